@@ -25,6 +25,7 @@ from restow.model.admission import (
     PriorityClass,
     ResourceQuota,
 )
+from restow.model.affinity import ANYWHERE
 from restow.model.pod import PodSpec
 
 _REQUESTS_ONLY = Doubt(
@@ -100,10 +101,12 @@ def _revisions(
 ) -> list[dict[str, str]]:
     """A template does not say whether it is the one that runs, so both cases are tried."""
     given = REVISION_LABELS.get(question.owner.kind, ()) if question.owner else ()
-    used = _matched_keys(question.template.spec)
-    keys = [key for key in given if key in used and key not in labels]
+    spec, own = question.template.spec, labels
     labels = dict.fromkeys(given, _NEW_REVISION) | labels  # A selector may ask that they exist.
-    if not keys:
+    if spec.affinity is ANYWHERE and not spec.topology_spread_constraints:
+        return [labels]
+    used = _matched_keys(spec)
+    if not (keys := [key for key in given if key in used and key not in own]):
         return [labels]
     seen = {tuple(record.labels.get(key, _NEW_REVISION) for key in keys) for record in records}
     values = [*sorted(seen)[:_MOST_REVISIONS], (_NEW_REVISION,) * len(keys)]

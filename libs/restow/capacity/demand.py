@@ -118,10 +118,10 @@ def demand_of(
         spec,
         labels,
         shape,
-        NodeFilter(
+        _node_filter(
             tuple(sorted(spec.node_selector.items())) if spec.node_selector else (),
             affinity.node_affinity.required,
-            _with_defaults(spec.tolerations),
+            spec.tolerations,
             spec.node_name,
         ),
         terms_of(attracts, namespace, labels) if attracts else (),
@@ -148,11 +148,16 @@ def _spreads(spec: PodSpec, labels: Mapping[str, str]) -> tuple[Spread, ...]:
     )
 
 
-@lru_cache(maxsize=256)
-def _with_defaults(tolerations: Sequence[Toleration]) -> frozenset[Toleration]:
+@lru_cache(maxsize=1024)
+def _node_filter(
+    selector: tuple[tuple[str, str], ...],
+    affinity: NodeSelector | None,
+    tolerations: Sequence[Toleration],
+    node_name: str,
+) -> NodeFilter:
     """The API server adds two tolerations, unless the pod says something of those taints."""
     found = {Toleration(t.key, t.operator or "Equal", t.value, t.effect) for t in tolerations}
     for key in _TOLERATED_BY_DEFAULT:
         if not any(t.key in (key, "") and t.effect in ("NoExecute", "") for t in tolerations):
             found.add(Toleration(key, "Exists", "", "NoExecute"))
-    return frozenset(found)
+    return NodeFilter(selector, affinity, frozenset(found), node_name)

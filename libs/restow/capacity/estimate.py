@@ -20,8 +20,7 @@ _REVISION = Doubt("revision", "more may fit, depending on whether this is the re
 
 def estimate(inventory: Inventory, question: Question, reasons: bool = True) -> Estimate:
     """Raises InputError for a template that cannot be read. Leaving out reasons saves time."""
-    growing = inventory.pools.plan()
-    inventory.prepare()
+    growing = inventory.prepare()
     demands = admit(inventory, question)
     answer = lowest(inventory, demands, reasons)
     if growing:
@@ -60,7 +59,7 @@ def _answer(inventory: Inventory, demand: Demand, reasons: bool, planned: bool) 
     for each in quotas:  # They have been charged for the waiting pods already.
         most = min(most, each.limit or 0)
     low = max(0, min(on_nodes.low - alike, most))
-    doubts = (*demand.doubts, *tally.doubts)
+    doubts = demand.doubts + tally.doubts
     contested = supply.loss or tally.threats or tally.strangers
     if low < most and low < on_nodes.high - certain - alike + tally.strangers:
         doubts += (_WAITING if contested else _ORDER,)

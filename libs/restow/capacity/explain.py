@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from restow.capacity.layers import Bounds
 from restow.capacity.question import Reason
@@ -33,8 +33,10 @@ def reasons(
         found.append(
             Reason("waiting-pods", "", 0, max(0, on_nodes.low - alike), nodes_bind, message)
         )
-    found += [replace(each, binds=(each.limit or 0) - alike <= answer) for each in tally.limits]
-    found += [replace(each, binds=each.limit == answer) for each in quotas]
+    for each in tally.limits:
+        found.append(replace(each, binds=(each.limit or 0) - alike <= answer))
+    for each in quotas:
+        found.append(replace(each, binds=each.limit == answer))
     return tuple(found) or (Reason("nodes", "", 0, 0, True, "the member has no nodes"),)
 
 
@@ -43,32 +45,33 @@ def _by_node(tally: Tally, room: int, binding: bool) -> list[Reason]:
     found = list(tally.verdict.reasons)
     if not room:
         found = [replace(each, binds=True) for each in found]
-    left, unexplained = tally.verdict.passed, tally.fit > 0
-    count, usable = np.count_nonzero(left), np.count_nonzero(unexplained)
-    for rule, subject, nodes, message in map(astuple, tally.steps):
-        lost = filled = 0
-        if count > usable:
-            left = left & (nodes > 0)
-            lost = int(count - (count := np.count_nonzero(left)))
-        if nodes.dtype != bool:
-            before = np.count_nonzero(unexplained)
-            if before:
-                unexplained &= nodes != tally.fit
-                filled = int(before - np.count_nonzero(unexplained))
-            message = _scarce(message, lost, filled)
+    fit, left = tally.fit, tally.verdict.passed
+    to_fill = int(np.count_nonzero(fit))
+    to_lose = tally.verdict.count - to_fill
+    for step in tally.steps:
+        caps = step.nodes.dtype.kind != "b"
+        if not (to_lose or (caps and to_fill)):
+            continue
+        if step is tally.steps[-1]:
+            lost, filled = to_lose, to_fill
+        else:
+            stopped = step.nodes <= fit if caps else np.logical_not(step.nodes)
+            stopped &= left
+            left, count = left ^ stopped, int(np.count_nonzero(stopped))
+            filled = count if caps and to_fill else 0
+            if filled and to_lose:
+                filled = int(np.count_nonzero(np.logical_and(stopped, fit)))
+            lost = count - filled
         if lost or filled:
-            binds = binding and bool(filled or not room)
-            found.append(Reason(rule, subject, lost, room if filled else None, binds, message))
+            to_lose, to_fill = to_lose - lost, to_fill - filled
+            message = _scarce(step.message, lost, filled) if caps else step.message
+            binds, limit = binding and bool(filled or not room), room if filled else None
+            found.append(Reason(step.rule, step.subject, lost, limit, binds, message))
     return found
 
 
 def _scarce(what: str, lost: int, filled: int) -> str:
-    what = "pod slots" if what == "pods" else what
-    said = [f"no room on {_nodes(lost)}"] if lost else []
-    if filled:
-        said.append(f"the first limit reached on {_nodes(filled)}")
-    return f"{what}: {'; '.join(said)}"
-
-
-def _nodes(count: int) -> str:
-    return "1 node" if count == 1 else f"{count} nodes"
+    full = f"no room on {lost} node{'s' * (lost > 1)}" if lost else ""
+    first = f"the first limit reached on {filled} node{'s' * (filled > 1)}" if filled else ""
+    between = "; " if lost and filled else ""
+    return f"{'pod slots' if what == 'pods' else what}: {full}{between}{first}"

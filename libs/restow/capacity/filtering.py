@@ -41,7 +41,9 @@ def run_rules(
         claim_templates.apply(tally)
     if demand.attracts:
         pod_affinity.apply(tally)
-    anti_affinity.apply(tally)
+    others = contents.pods.index.may_repel(demand.namespace, demand.labels)
+    if others or demand.repels:
+        anti_affinity.apply(tally, others)
     if demand.spreads:
         spread.apply(tally)
     if demand.shape.ports:

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from itertools import starmap
-from operator import itemgetter
 from sys import intern
 from typing import Literal, TypeAlias
 
@@ -11,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from restow.model.pod import Container, PodSpec, PodStatus, Resources
-from restow.model.quantity import Quantity, ResourceList, amount
+from restow.model.quantity import Quantity, ResourceList, read_amount
 
 Amounts: TypeAlias = dict[str, int]
 Pairs: TypeAlias = tuple[tuple[str, int], ...]
@@ -21,8 +19,6 @@ Role: TypeAlias = Literal["app", "sidecar", "init", "pod"]
 
 LARGEST = 2**52
 """Amounts are cut at 4 PiB, so that their sums fit in 64 bits and stay exact as floats."""
-
-_AMOUNT = itemgetter(1)
 
 
 class Part(Struct, frozen=True, gc=False, order=True):
@@ -35,7 +31,11 @@ class Part(Struct, frozen=True, gc=False, order=True):
 
 
 def pairs(resources: ResourceList) -> Pairs:
-    return tuple(sorted(starmap(_pair, resources.items())))
+    found = []
+    for name in resources:
+        found.append(_pair(name, resources[name]))
+    found.sort()
+    return tuple(found)
 
 
 def frozen(amounts: Mapping[str, int]) -> Pairs:
@@ -44,7 +44,9 @@ def frozen(amounts: Mapping[str, int]) -> Pairs:
 
 def parts_of(spec: PodSpec) -> list[Part]:
     """The pod's parts, with the requests that the API server derives from limits."""
-    parts = [*map(_container, spec.containers)]
+    parts = []
+    for each in spec.containers:
+        parts.append(_container(each, "app"))
     for each in spec.init_containers:
         parts.append(_container(each, "sidecar" if each.restart_policy == "Always" else "init"))
     if spec.resources and (spec.resources.requests or spec.resources.limits):
@@ -102,7 +104,9 @@ def requests_of(parts: Iterable[Part], overhead: Pairs) -> Pairs:
     if overhead:
         add(requests, overhead)
     requests["pods"] = 1
-    return tuple(sorted(filter(_AMOUNT, requests.items())))
+    if 0 in requests.values():
+        requests = {name: value for name, value in requests.items() if value}
+    return tuple(sorted(requests.items()))
 
 
 def add(amounts: Amounts, more: Iterable[tuple[str, int]], times: int = 1) -> None:
@@ -119,11 +123,11 @@ def raise_to(amounts: Amounts, floor: Iterable[tuple[str, int]]) -> None:
 @lru_cache(maxsize=16384)
 def _pair(name: str, quantity: Quantity) -> tuple[str, int]:
     """Cached so that records share it. What is cut stays one more than any node can offer."""
-    value = amount(name, quantity)
+    value = read_amount(name, quantity)
     return intern(name), value if value <= LARGEST else LARGEST + 1
 
 
-def _container(container: Container, role: Role = "app") -> Part:
+def _container(container: Container, role: Role) -> Part:
     requests, limits = container.resources.requests, container.resources.limits
     if not limits:
         return Part(container.name, role, pairs(requests), ())

@@ -47,7 +47,7 @@ class Inventory(Contents):
     def __init__(self, auto_settle: bool = True, pools: Iterable[NodePool] = ()) -> None:
         super().__init__()
         self.waiting = Waiting(self)
-        self.pools = Pools(self.nodes, pools)
+        self.pools = Pools(self.nodes, pools) if pools else None
         self._auto_settle = auto_settle
         self._unjudged: dict[Hashable, None] = {}
         self._stuck, self._all = _Round(), _Round()
@@ -85,13 +85,15 @@ class Inventory(Contents):
             for key in keys:
                 self._set(key, None)
 
-    def prepare(self) -> None:
-        """Bring the waiting pods up to date for an estimate."""
+    def prepare(self) -> bool:
+        """Bring the pools and the waiting pods up to date. Says whether any pool can grow."""
+        growing = self.pools is not None and self.pools.plan()
         if self.pods.pending:
             self._take_pending()
         if self._auto_settle and self.waiting.groups:
             while self.settle():
                 pass
+        return growing
 
     def settle(self, limit: int = SETTLED_AT_ONCE) -> bool:
         """Judge up to `limit` templates of waiting pods anew. Says whether more are due."""

@@ -47,8 +47,6 @@ class Pools:
 
     def plan(self) -> bool:
         """Match the planned nodes to what each pool lacks. Says whether any can grow."""
-        if not self._pools:
-            return False
         nodes = self._nodes
         if self._version != nodes.version:
             lacking = [max(0, pool.max_nodes - self._size(pool)) for pool in self._pools]

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from restow.capacity.footprint import Pairs, Part, pairs, parts_of, requests_of, resized
 from restow.capacity.question import Owner
 from restow.capacity.terms import Term, terms_of
-from restow.model.affinity import Affinity
+from restow.model.affinity import ANYWHERE, Affinity
 from restow.model.meta import Meta
 from restow.model.pod import Pod, PodSpec, Volume
 
@@ -27,7 +27,7 @@ class HostPort(NamedTuple):
     address: str
 
 
-class Traits(NamedTuple):
+class Traits(msgspec.Struct, frozen=True, gc=False):
     """What the scopes of a quota ask about a pod, apart from its resources."""
 
     deadline: bool
@@ -96,13 +96,14 @@ def record_of(pod: Pod) -> PodRecord | None:
 
 def shape_of(spec: PodSpec, parts: Sequence[Part]) -> Shape:
     overhead = pairs(spec.overhead) if spec.overhead else ()
-    deadline = spec.active_deadline_seconds is not None
+    deadline, affinity = spec.active_deadline_seconds is not None, spec.affinity
+    crosses = affinity is not ANYWHERE and _crosses_namespaces(affinity)
     return Shape(
         tuple(parts),
         overhead,
         requests_of(parts, overhead),
         _host_ports(spec),
-        _traits(deadline, spec.priority_class_name, _crosses_namespaces(spec.affinity)),
+        Traits(deadline, spec.priority_class_name, crosses),
         _ephemeral_classes(spec.volumes) if spec.volumes else (),
         bool(spec.resource_claims),
     )
@@ -121,9 +122,6 @@ def owner_of(meta: Meta) -> Owner | None:
     if controller.kind == "ReplicaSet" and suffix == meta.labels.get("pod-template-hash"):
         return Owner("Deployment", intern(stem))
     return Owner(intern(controller.kind), intern(controller.name))
-
-
-_traits = lru_cache(maxsize=256)(Traits)
 
 
 @lru_cache(maxsize=4096, typed=True)

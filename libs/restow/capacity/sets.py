@@ -31,7 +31,7 @@ def estimate_sets(inventory: Inventory, components: Sequence[Component]) -> Esti
     components = [each for each in components if each.replicas > 0]
     if not components:
         return Estimate(MOST_REPLICAS)
-    growing = inventory.pools.plan()
+    growing = inventory.prepare()
     answer = _sets(inventory, components, planned=False)
     if growing:
         grown = _sets(inventory, components, planned=True).max_replicas
@@ -56,7 +56,6 @@ def _sets(inventory: Inventory, components: Sequence[Component], planned: bool) 
         return False
 
     order = list(range(len(components)))
-    inventory.prepare()
     demands = [admit(inventory, each.question) for each in components]
     alone = [room(index, 0) for index in range(len(components))]
     # A component that must be near another has no room alone.

@@ -71,21 +71,27 @@ class Tally:
     def __init__(self, contents: Contents, demand: Demand, rivals: Rivals, planned: bool) -> None:
         self.contents, self.demand, self.rivals, self.planned = contents, demand, rivals, planned
         self.verdict = verdict(contents.nodes, demand.node_filter, planned)
-        self.fit: Counts = contents.nodes.free("pods") * self.verdict.passed
+        self.fit: Counts = np.minimum(contents.nodes.columns["pods"], self.verdict.ceiling)
         """The replicas that each node could take by itself."""
         self.steps: list[Step] = []
-        self.needs: list[Need] = []
+        self.attached: list[Need] = []
+        """What each replica needs of a node besides its requests."""
         self.layers: list[Layer] = []
         self.confinements: list[Confinement] = []
         self.threats: list[Threat] = []
         self.strangers = 0
         """Waiting pods of other templates that use up the budgets of the layers."""
         self.limits: list[Reason] = []
-        self.doubts: list[Doubt] = []
+        self.doubts: tuple[Doubt, ...] = ()
 
     @property
     def present(self) -> Mask:
         return self.contents.nodes.present(self.planned)
+
+    @property
+    def needs(self) -> list[Need]:
+        free, requests = self.contents.nodes.free, self.demand.shape.requests
+        return [Need(name, free(name), request) for name, request in requests] + self.attached
 
     def is_matched(self, term: Term) -> bool:
         namespace = self.demand.namespace
@@ -100,13 +106,6 @@ class Tally:
     def cap_nodes(self, rule: str, subject: str, caps: Counts, scarce: str) -> None:
         self.steps.append(Step(rule, subject, caps, scarce))
         np.minimum(self.fit, caps, out=self.fit)
-
-    def consume(self, rule: str, subject: str, resource: str, free: Counts, request: int) -> None:
-        self.needs.append(Need(resource, free, request))
-        if resource == "pods":  # Every count starts from the free slots.
-            self.steps.append(Step(rule, subject, free, resource))
-        else:
-            self.cap_nodes(rule, subject, free // request, resource)
 
     def cap_total(self, rule: str, subject: str, limit: int, message: str) -> None:
         self.limits.append(Reason(rule, subject, limit=limit, message=message))
@@ -127,4 +126,4 @@ class Tally:
         self.threats.append(Threat(domains, reach, pods, topology_key))
 
     def doubt(self, cause: str, message: str) -> None:
-        self.doubts.append(Doubt(cause, message))
+        self.doubts += (Doubt(cause, message),)

@@ -51,6 +51,10 @@ class Affinity(View):
     pod_anti_affinity: PodAffinity = PodAffinity()
 
 
+ANYWHERE = Affinity()
+"""What a pod without affinity has, so that one test of identity rules out all of it."""
+
+
 class SpreadConstraint(View):
     topology_key: str
     max_skew: int

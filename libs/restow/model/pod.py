@@ -2,7 +2,7 @@
 
 from msgspec import field
 
-from restow.model.affinity import Affinity, SpreadConstraint
+from restow.model.affinity import ANYWHERE, Affinity, SpreadConstraint
 from restow.model.meta import Condition, Object
 from restow.model.quantity import ResourceList
 from restow.model.storage import Claim
@@ -62,7 +62,7 @@ class PodSpec(View):
     overhead: ResourceList = {}
     node_name: str = ""
     node_selector: dict[str, str] = {}
-    affinity: Affinity = Affinity()
+    affinity: Affinity = ANYWHERE
     tolerations: tuple[Toleration, ...] = ()
     topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
     host_network: bool = False

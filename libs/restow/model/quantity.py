@@ -14,12 +14,15 @@ ResourceList: TypeAlias = dict[str, Quantity]
 
 MAX_AMOUNT = 2**63 - 1
 
-_FORM = re.compile(
-    r"([+-]?(?:\d{1,64}(?:\.\d{0,64})?|\.\d{1,64}))(?:[eE]([+-]?\d{1,3})|([KMGTPE]i|[numkMGTPE])?)",
-    re.ASCII,
+_NUMBER = re.compile(
+    r"([+-]?(?:\d{1,64}(?:\.\d{0,64})?|\.\d{1,64}))(?:[eE]([+-]?\d{1,3}))?", re.ASCII
 )
 _BINARY = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", 1)}
-_DECIMAL = {suffix: 3 * power for power, suffix in enumerate([*"num", "", *"kMGTPE"], -3)}
+_DECIMAL = {suffix: 1000**power for power, suffix in enumerate(["", *"kMGTPE"])}
+_UNITS = {suffix: (size, 1) for suffix, size in (_BINARY | _DECIMAL).items()} | {
+    suffix: (1, 1000**power) for power, suffix in enumerate("mun", 1)
+}
+_IN_THOUSANDTHS = frozenset(("cpu", "requests.cpu", "limits.cpu"))
 
 
 def parse(quantity: Quantity) -> Fraction:
@@ -27,18 +30,20 @@ def parse(quantity: Quantity) -> Fraction:
 
 
 def _ratio(quantity: Quantity) -> tuple[int, int]:
-    found = _FORM.fullmatch(str(quantity).strip())
-    if not found:
-        raise InputError(f"{quoted(quantity)} is not a quantity such as 250m, 2 or 512Mi")
-    number, exponent, suffix = found.groups("")
-    whole, _, decimals = number.partition(".")
-    digits = int(whole + decimals) * _BINARY.get(suffix, 1)
-    power = (int(exponent) if exponent else _DECIMAL.get(suffix, 0)) - len(decimals)
-    return (digits * 10**power, 1) if power >= 0 else (digits, 10**-power)
+    text = str(quantity).strip()
+    number = text.rstrip("numkKMGTPEi")
+    if unit := _UNITS.get(text[len(number) :]):
+        if number.isdigit() and number.isascii() and len(number) <= 64:
+            return int(number) * unit[0], unit[1]
+        if (found := _NUMBER.fullmatch(number)) and (number == text or not found[2]):
+            whole, _, decimals = found[1].partition(".")
+            power = int(found[2] or 0) - len(decimals)
+            digits = int(whole + decimals) * unit[0]
+            return digits * 10 ** max(power, 0), unit[1] * 10 ** max(-power, 0)
+    raise InputError(f"{quoted(quantity)} is not a quantity such as 250m, 2 or 512Mi")
 
 
-@lru_cache(maxsize=16384)
-def amount(resource: str, quantity: Quantity) -> int:
+def read_amount(resource: str, quantity: Quantity) -> int:
     """What kube-scheduler counts: thousandths of a CPU, whole units of the rest, rounded up."""
     try:
         numerator, denominator = _ratio(quantity)
@@ -46,24 +51,23 @@ def amount(resource: str, quantity: Quantity) -> int:
         raise InputError(f"{resource}: {error}") from None
     if numerator < 0:
         raise InputError(f"{resource}: {quoted(quantity)} must not be negative")
-    scale = 1000 if _in_thousandths(resource) else 1
-    return min(-(-numerator * scale // denominator), MAX_AMOUNT)
+    value = -(-numerator * (1000 if resource in _IN_THOUSANDTHS else 1) // denominator)
+    return value if value < MAX_AMOUNT else MAX_AMOUNT
+
+
+amount = lru_cache(maxsize=16384)(read_amount)
 
 
 def amounts(resources: Mapping[str, Quantity]) -> dict[str, int]:
-    return {resource: amount(resource, quantity) for resource, quantity in resources.items()}
+    return {name: amount(name, quantity) for name, quantity in resources.items()}
 
 
 def format_amount(resource: str, value: int) -> str:
     """The inverse of `amount`."""
-    if _in_thousandths(resource):
+    if resource in _IN_THOUSANDTHS:
         return f"{value}m" if value % 1000 else str(value // 1000)
     if value and any(word in resource for word in ("memory", "storage", "hugepages-")):
         for suffix, size in reversed(_BINARY.items()):
             if value % size == 0:
                 return f"{value // size}{suffix}"
     return str(value)
-
-
-def _in_thousandths(resource: str) -> bool:
-    return resource in ("cpu", "requests.cpu", "limits.cpu")

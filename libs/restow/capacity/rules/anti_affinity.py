@@ -10,11 +10,9 @@ from restow.capacity.rules.pod_affinity import matched_by
 from restow.capacity.tally import Tally
 
 
-def apply(tally: Tally) -> None:
+def apply(tally: Tally, others: set[int]) -> None:
+    """`others` are the records that may keep the pod away."""
     demand, contents = tally.demand, tally.contents
-    others = contents.pods.index.may_repel(demand.namespace, demand.labels)
-    if not (others or demand.repels):
-        return
     avoided: defaultdict[str, set[int]] = defaultdict(set)
     for term in demand.repels:
         avoided[term.topology_key] |= matched_by(contents, term)

@@ -8,7 +8,7 @@ from restow.capacity.footprint import LARGEST
 from restow.capacity.store.arrays import Counts
 from restow.capacity.store.contents import Contents
 from restow.capacity.store.index import By
-from restow.capacity.tally import VOLUMES, Tally
+from restow.capacity.tally import VOLUMES, Need, Tally
 from restow.model.storage import Claim, CsiNode
 
 
@@ -31,7 +31,8 @@ def apply(tally: Tally) -> None:
             new += contents.pods.by_node(users) == 0
         free = limits - contents.attachments.count(driver) - new
         if own[driver]:
-            tally.consume("attach-limit", driver, VOLUMES, free, own[driver])
+            tally.attached.append(Need(VOLUMES, free, own[driver]))
+            tally.cap_nodes("attach-limit", driver, free // own[driver], VOLUMES)
             continue
         message = f"no more volumes of {driver} can be attached"
         tally.keep("attach-limit", driver, (free >= 0) | (new == 0), message)

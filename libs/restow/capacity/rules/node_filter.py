@@ -1,20 +1,24 @@
 """The rules that look at a node alone. Their verdict is kept until a node changes."""
 
-from typing import NamedTuple
-
 import numpy as np
+from msgspec import Struct
 
 from restow.capacity.demand import NodeFilter
+from restow.capacity.footprint import LARGEST
 from restow.capacity.question import Reason
 from restow.capacity.rules import node_affinity, taints
-from restow.capacity.store.arrays import Mask
+from restow.capacity.store.arrays import Counts, Mask
 from restow.capacity.store.nodes import NodeTable
 
 _MOST_TAINTS_NAMED = 8
+_REMEMBERED = 256
 
 
-class Verdict(NamedTuple):
+class Verdict(Struct, frozen=True, gc=False):
     passed: Mask
+    ceiling: Counts
+    """The same as a cap on each node, which NumPy applies twice as fast as a mask."""
+    count: int
     selected: Mask
     """By the selector and the affinity."""
     tolerated: Mask
@@ -22,7 +26,11 @@ class Verdict(NamedTuple):
 
 
 def verdict(nodes: NodeTable, wanted: NodeFilter, planned: bool = False) -> Verdict:
-    return nodes.derived((wanted, planned), lambda: _judge(nodes, wanted, planned))
+    if (found := nodes.verdicts.get((wanted, planned))) is None:
+        if len(nodes.verdicts) >= _REMEMBERED:
+            del nodes.verdicts[next(iter(nodes.verdicts))]
+        found = nodes.verdicts[wanted, planned] = _judge(nodes, wanted, planned)
+    return found
 
 
 def _judge(nodes: NodeTable, wanted: NodeFilter, planned: bool) -> Verdict:
@@ -49,4 +57,5 @@ def _judge(nodes: NodeTable, wanted: NodeFilter, planned: bool) -> Verdict:
     keep(labelled, "node-selector", shown, f"not labelled {shown}")
     affine = node_affinity.selected(nodes, wanted.affinity)
     keep(affine, "node-affinity", "", "the node affinity does not match")
-    return Verdict(passed, labelled & affine, tolerated, tuple(reasons))
+    count = int(np.count_nonzero(passed))
+    return Verdict(passed, passed * LARGEST, count, labelled & affine, tolerated, tuple(reasons))

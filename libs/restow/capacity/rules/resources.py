@@ -1,9 +1,15 @@
 """A node holds as many pods as its scarcest resource allows. Pod slots are one such resource."""
 
-from restow.capacity.tally import Tally
+import numpy as np
+
+from restow.capacity.tally import Step, Tally
 
 
 def apply(tally: Tally) -> None:
-    free = tally.contents.nodes.free
+    nodes, fit = tally.contents.nodes, tally.fit
     for name, request in tally.demand.shape.requests:
-        tally.consume("resources", name, name, free(name), request)
+        caps = nodes.columns.get(name, nodes.zeros)
+        if name != "pods":  # Every count starts from the free slots.
+            caps = caps // request
+            np.minimum(fit, caps, out=fit)
+        tally.steps.append(Step("resources", name, caps, name))

@@ -73,11 +73,11 @@ class Contents:
     def records_of(self, namespace: str, owner: Owner) -> dict[PodRecord, int]:
         """The workload's pods that have neither finished nor been deleted."""
         index, counts = self.pods.index, self.pods.counts
-        return {
-            index.records[number]: counts[number]
-            for number in index.find(By.OWNER, (namespace, *owner))
-            if number in counts and not index.records[number].terminating
-        }
+        found = {}
+        for number in index.find(By.OWNER, (namespace, *owner)):
+            if number in counts and not (record := index.records[number]).terminating:
+                found[record] = counts[number]
+        return found
 
     def count_pods(self, namespace: str, owner: Owner) -> int:
         return sum(self.records_of(namespace, owner).values())

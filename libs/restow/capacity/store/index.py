@@ -84,10 +84,11 @@ class RecordIndex:
         found: set[int] = set()
         keys: Any
         for keys, anchors in self._repelling.items():
-            values = tuple(map(labels.get, keys))
-            for where in (namespace, None):
-                if anchored := anchors.get((where, *values)):
-                    found |= _as_set(anchored)
+            if not keys or keys[0] in labels:
+                values = tuple(map(labels.get, keys))
+                for where in (namespace, None):
+                    if anchored := anchors.get((where, *values)):
+                        found |= _as_set(anchored)
         return found
 
     def _any_of(self, key: str, values: tuple[str, ...]) -> AbstractSet[int]:

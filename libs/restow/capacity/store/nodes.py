@@ -63,7 +63,10 @@ class NodeTable:
         self.zeros: Counts = np.zeros(1, np.int64)
         self.cells: dict[str, memoryview] = {}
         """The columns again: Python changes one cell three times faster through these."""
-        self._free: dict[str, Counts] = {}
+        self.columns: dict[str, Counts] = {}
+        """What is free of each resource. Below zero where a node is overcommitted."""
+        self.verdicts: dict[Hashable, Any] = {}
+        """What the rules that look at a node alone have said, until a node changes."""
         self._spare: list[int] = []
         self._derived: dict[Hashable, Any] = {}
         self.add_columns((("pods", 0),))
@@ -119,13 +122,12 @@ class NodeTable:
 
     def add_columns(self, amounts: Pairs) -> None:
         for name, _ in amounts:
-            if name not in self._free:
-                self._free[name] = np.zeros(self.size, np.int64)
-                self.cells[name] = self._free[name].data
+            if name not in self.columns:
+                self.columns[name] = np.zeros(self.size, np.int64)
+                self.cells[name] = self.columns[name].data
 
     def free(self, resource: str) -> Counts:
-        """Below zero where a node is overcommitted."""
-        return self._free.get(resource, self.zeros)
+        return self.columns.get(resource, self.zeros)
 
     def derived(self, key: Hashable, compute: Callable[[], T]) -> T:
         """A value that depends on the nodes alone, kept until one of them changes."""
@@ -175,13 +177,14 @@ class NodeTable:
         self.names += [""] * more
         self.facts += [None] * more
         self.zeros = np.zeros(self.size, np.int64)
-        for name, column in self._free.items():
-            self._free[name] = grown(column, self.size)
-            self.cells[name] = self._free[name].data
+        for name, column in self.columns.items():
+            self.columns[name] = grown(column, self.size)
+            self.cells[name] = self.columns[name].data
         self._changed()
 
     def _changed(self) -> None:
         self.version += 1
+        self.verdicts.clear()
         self._derived.clear()
 
 
