@@ -10,7 +10,8 @@ import time
 import uuid
 from pathlib import Path
 
-import restow.cli.scheduler  # noqa: F401  # so that the total has all that the service loads
+import restow.cli.service
+import restow.scheduler.service  # noqa: F401  # so that the total has all that the service loads
 from restow.fleet.hub import Hub
 from restow.interpreter.interpreter import Interpreter
 from restow.kube.wire import views

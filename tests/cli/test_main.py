@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from restow.cli.main import build, main
+from restow.cli.output import print_json
 
 COMMANDS = [name for name in build() if not name.startswith("-")]
 
@@ -50,6 +51,8 @@ def test_a_service_takes_karmadas_flags_in_gos_spelling(service):
     ("arguments", "message"),
     [
         ("schedule", 'Did you mean "scheduler"'),
+        ("sandbox up --nodez=1", "See `restow sandbox up --help`."),
+        ("drain -l a=b -l c=d", "multiple times"),
         ("descheduler --unschedulable-threshold=5", "'5' is not a duration"),
         ("scheduler --feature-gates=Failover", "write Failover=true or Failover=false"),
         (
@@ -64,7 +67,60 @@ def test_bad_input_exits_2_and_names_the_cause(arguments, message, capsys):
     assert message in capsys.readouterr().err
 
 
-def test_help_imports_no_heavy_library():
-    script = "import sys; from restow.cli.main import main; main(['--help']); print(*sys.modules)"
-    imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert {"numpy", "grpc", "aiohttp", "structlog"}.isdisjoint(imported)
+def test_the_last_of_a_services_repeated_flags_wins_as_in_go():
+    arguments = ["scheduler", "--v=2", "--leader-elect=true", "--v=4", "--leader-elect=false"]
+    given = build().parse_args(arguments, exit_on_error=False)[1].kwargs
+    assert (given["flags"].v, given["leader"].leader_elect) == (4, False)
+
+
+def test_a_line_break_in_a_name_forges_no_message(capsys):
+    assert main(["status", "--kubeconfig=a\nrestow: all is well"]) == 2
+    assert [line[:7] for line in capsys.readouterr().err.splitlines()].count("restow:") == 1
+
+
+def test_json_holds_nothing_that_steers_a_terminal(capsys):
+    print_json({"name": "a\x1b\x9b\u202eé"})
+    assert capsys.readouterr().out == '{\n  "name": "a\\u001b\\u009b\\u202eé"\n}\n'
+
+
+def test_help_shows_a_commands_whole_description_and_breaks_no_flag(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "60")
+    main(["propagator", "--help"])
+    main(["status", "--help"])
+    shown = capsys.readouterr().out
+    assert "PropagationPolicyPreemption" in shown
+    assert "  --scheduler-estimator-service-namespace NAME\n" in shown
+
+
+@pytest.fixture(scope="module")
+def bash_script():
+    return build().generate_completion(shell="bash")
+
+
+@pytest.mark.parametrize(
+    ("line", "offered"),
+    [
+        ("restow re", ["rebalance", "resume"]),
+        ("restow sandbox ", ["down", "up"]),
+        ("restow drain node-7 --parallel-", ["--parallel-nodes", "--parallel-volumes"]),
+        ("restow status -o ", ["json", "table"]),
+        ("restow estimator --log", ["--logging-format"]),
+    ],
+)
+def test_bash_completes_commands_flags_and_choices(bash_script, line, offered):
+    press_tab = f"""
+        COMP_LINE='{line}' COMP_POINT={len(line)} COMP_CWORD={line.count(" ")}
+        COMP_WORDS=({line} {"''" * line.endswith(" ")})
+        $(complete -p restow | sed 's/.*-F \\([^ ]*\\).*/\\1/'); echo "${{COMPREPLY[@]}}"
+    """
+    shown = subprocess.check_output(["bash"], input=bash_script + press_tab, text=True)
+    assert sorted(shown.split()) == offered
+
+
+def test_no_help_imports_a_heavy_library():
+    light = set(COMMANDS) - {"estimate", "plan", "snapshot", "audit", "interpret", "fairness"}
+    calls = "; ".join(f"main(['{command}', '--help'])" for command in light)
+    script = f"import sys; from restow.cli.main import main; {calls}; print('|', *sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", script], text=True).rpartition("|")
+    heavy = {"numpy", "grpc", "aiohttp", "structlog", "asyncio", "yaml", "markdown_it"}
+    assert heavy.intersection(imported[2].split()) == set()

@@ -131,7 +131,7 @@ async def test_rebalancing_picks_workloads_by_name_or_label(hub, restow):
     assert await triggers(hub) == {}
     assert await restow("rebalance", "deploy/db") == (
         0,
-        "Deployment default/db will be divided afresh\n",
+        "Deployment default/db will be divided afresh.\n",
     )
     assert list(await triggers(hub)) == ["db"]
     await restow("pause")

@@ -2,9 +2,8 @@
 
 from restow.cli.flags import Duration
 from restow.cli.grpc_flags import EstimatorFlags, ListenFlags
-from restow.cli.service import LeaderFlags, ServiceFlags, run_service
+from restow.cli.service_flags import LeaderFlags, ServiceFlags
 from restow.descheduler.options import Options
-from restow.descheduler.service import LEASE, run
 
 _HEALTH_PORT = 10358
 _USUAL = Options()
@@ -36,6 +35,9 @@ def descheduler(
     dry_run
         Only log and list what would move. It writes nothing and takes no Lease.
     """
+    from restow.cli.service import run_service
+    from restow.descheduler.service import LEASE, run
+
     options = Options(unschedulable_threshold, descheduling_interval, max_moves_per_minute, dry_run)
     settings, election = estimators.settings(), leader.election(LEASE)
     listener = None if listen.server_port is None else listen.listener()

@@ -1,50 +1,30 @@
-"""restow drain: empty nodes without stampeding their volumes."""
+"""restow drain"""
 
-import asyncio
 import signal
 from typing import Annotated, Literal
 
-from cyclopts import App, Parameter
-from msgspec.structs import replace
+from cyclopts import Parameter
 
-from restow.cli.drain_output import narrating, print_outcome
-from restow.cli.flags import Duration, KubeFlags
+from restow.cli.flags import Duration, KubeFlags, Selector
 from restow.cli.output import Output
-from restow.drain import pool
 from restow.drain.options import DryRun, Options
-from restow.drain.progress import Progress
-from restow.runtime.tasks import until_signalled
 
 _OLD_SPELLINGS: dict[str, DryRun] = {"true": "client", "false": "none"}
-
-drain = App(name="drain", help_flags=[], version_flags=[])
-_command = App(
-    name="restow drain",
-    version_flags=[],
-    default_parameter=Parameter(negative=()),
-    result_action="return_value",
-)
+_CLUSTER = KubeFlags()
+_DRY_RUN = Parameter(show_choices=False, show_default=False, metavar="[=client|server]")
+_SECONDS = Parameter(metavar="SECONDS")
 
 
-@drain.default
-def _read_as_kubectl(*words: Annotated[str, Parameter(allow_leading_hyphen=True)]) -> int | None:
-    """A bare --dry-run never takes the next word, which the parser cannot be told."""
-    spelled = ["--dry-run=client" if word == "--dry-run" else word for word in words]
-    status: int | None = _command(spelled, exit_on_error=False, print_error=False)
-    return status
-
-
-@_command.default
-def _drain(
+async def drain(
     *nodes: str,
-    selector: Annotated[str, Parameter(name=["--selector", "-l"], show_default=False)] = "",
-    pod_selector: Annotated[str, Parameter(show_default=False)] = "",
+    selector: Selector = None,
+    pod_selector: Annotated[str, Parameter(metavar="SELECTOR")] = "",
     ignore_daemonsets: bool = False,
     delete_emptydir_data: bool = False,
     force: bool = False,
     disable_eviction: bool = False,
-    grace_period: int = Options.grace_period,
-    skip_wait_for_delete_timeout: int = 0,
+    grace_period: Annotated[int, _SECONDS] = Options.grace_period,
+    skip_wait_for_delete_timeout: Annotated[int, _SECONDS] = 0,
     timeout: Duration = Options.timeout,
     volume_timeout: Duration = Options.volume_timeout,
     wait_reattach: bool = False,
@@ -52,10 +32,13 @@ def _drain(
     parallel_volumes: int = Options.parallel_volumes,
     parallel_nodes: int = Options.parallel_nodes,
     require_room: bool = False,
-    dry_run: DryRun | Literal["true", "false"] = "none",
+    dry_run: Annotated[
+        DryRun | Literal["true", "false"],
+        _DRY_RUN,
+    ] = "none",
     chunk_size: Annotated[int, Parameter(show=False)] = 0,
     output: Output = "table",
-    kube: KubeFlags = KubeFlags(),  # noqa: B008
+    kube: KubeFlags = _CLUSTER,
 ) -> int:
     """Empty nodes without stampeding their volumes.
 
@@ -100,8 +83,15 @@ def _drain(
         Print the order of eviction and change nothing. Bare, it means client. With server, the
         API server also says which evictions it would refuse now.
     """
+    from msgspec.structs import replace
+
+    from restow.cli.drain_output import narrating, print_outcome
+    from restow.drain import pool
+    from restow.drain.progress import Progress
+    from restow.runtime.tasks import until_signalled
+
     options = Options(
-        selector=selector,
+        selector=selector or "",
         pod_selector=pod_selector,
         ignore_daemonsets=ignore_daemonsets,
         delete_emptydir_data=delete_emptydir_data,
@@ -118,15 +108,13 @@ def _drain(
         require_room=require_room,
         dry_run=_OLD_SPELLINGS[dry_run] if dry_run in ("true", "false") else dry_run,
     )
-    progress, ended = Progress(), False
+    progress = Progress()
 
     async def run() -> None:
-        nonlocal ended
         async with kube.connect() as api, narrating(progress, options, output):
             await pool.drain(api, nodes, options, progress)
-        ended = True
 
-    asyncio.run(until_signalled(run()))
+    ended = await until_signalled(run())
     report = progress.report(options.dry_run)
     print_outcome(replace(report, ok=report.ok and ended), output, interrupted=not ended)
     return int(not report.ok) if ended else 128 + signal.SIGINT

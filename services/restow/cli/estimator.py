@@ -1,13 +1,9 @@
 """restow estimator"""
 
-from pathlib import Path
-
+from restow.cli.flags import File, Name
 from restow.cli.grpc_flags import ListenFlags
-from restow.cli.service import IgnoredValue, ServiceFlags, run_service
-from restow.estimator.service import run
-from restow.member.pools import read_pools
+from restow.cli.service_flags import IgnoredValue, ServiceFlags
 from restow.model.errors import InputError
-from restow.rpc.locate import USUAL_PORT
 
 _HEALTH_PORT = 10351
 _SERVICE, _LISTEN = ServiceFlags(), ListenFlags()
@@ -15,8 +11,8 @@ _SERVICE, _LISTEN = ServiceFlags(), ListenFlags()
 
 def estimator(
     *,
-    cluster_name: str,
-    node_pools: Path | None = None,
+    cluster_name: Name,
+    node_pools: File = None,
     listen: ListenFlags = _LISTEN,
     flags: ServiceFlags = _SERVICE,
     parallelism: IgnoredValue = None,
@@ -30,6 +26,11 @@ def estimator(
     node_pools
         A file of the nodes that an autoscaler can add.
     """
+    from restow.cli.service import run_service
+    from restow.estimator.service import run
+    from restow.member.pools import read_pools
+    from restow.rpc.locate import USUAL_PORT
+
     if not cluster_name:
         raise InputError("--cluster-name must not be empty")
     listener = listen.listener(USUAL_PORT)

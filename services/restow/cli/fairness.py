@@ -1,23 +1,13 @@
-"""restow fairness: give each tenant a fair share of an API server."""
+"""restow fairness"""
 
-import asyncio
-from collections.abc import Awaitable, Callable
-from typing import Annotated, TypeVar
+from typing import Annotated
 
-import yaml
 from cyclopts import App, Parameter
 
-from restow.cli.flags import KubeFlags
-from restow.cli.output import Output, print_json, print_table, say, table
-from restow.cli.service import LeaderFlags, ServiceFlags, run_service
-from restow.fairness import commands, controller
-from restow.fairness.matching import Request
+from restow.cli.flags import KubeFlags, Name, Namespace, OptionalName, Selector
+from restow.cli.output import Output, print_json, say
+from restow.cli.service_flags import LeaderFlags, ServiceFlags
 from restow.fairness.objects import Settings
-from restow.kube.api import Api
-from restow.kube.kubeconfig import load_connection
-from restow.model.meta import Key
-
-T = TypeVar("T")
 
 _HEALTH_PORT = 10359
 _KUBE, _SERVICE, _LEADER = KubeFlags(), ServiceFlags(), LeaderFlags()
@@ -28,7 +18,7 @@ fairness = App(name="fairness")
 @fairness.default
 def _run(
     *,
-    selector: Annotated[str, Parameter(name=["--selector", "-l"], show_default=False)] = "",
+    selector: Selector = None,
     budget: int = Settings.budget,
     lendable_percent: int = Settings.lendable_percent,
     borrowing_limit_percent: int = Settings.borrowing_limit_percent,
@@ -52,46 +42,54 @@ def _run(
     dry_run
         Print the objects, and each level's seats before and after. Change nothing.
     """
+    import asyncio
+
+    from restow.cli.fairness_output import print_preview
+    from restow.cli.service import connect, run_service
+    from restow.fairness import commands, controller
+
     settings = Settings(
         budget=budget,
         lendable_percent=lendable_percent,
         borrowing_limit_percent=borrowing_limit_percent,
     )
+
+    async def preview() -> commands.Preview:
+        async with connect(service) as api:
+            return await commands.preview(api, settings, selector or "")
+
     if dry_run:
-        preview = _once(service, lambda api: commands.preview(api, settings, selector))
-        (print_json if output == "json" else _print_preview)(preview)
+        (print_json if output == "json" else print_preview)(asyncio.run(preview()))
         return
     election = leader.election(controller.LEASE)
     run_service(
         "fairness",
         service,
-        lambda api, readiness: controller.run(api, readiness, settings, selector, election),
+        lambda api, readiness: controller.run(api, readiness, settings, selector or "", election),
         health_port=_HEALTH_PORT,
     )
 
 
 @fairness.command
-def show(*, output: Output = "table", kube: KubeFlags = _KUBE) -> None:
+async def show(*, output: Output = "table", kube: KubeFlags = _KUBE) -> None:
     """List the tenants with their seats, and their queued and rejected requests."""
-    rows = _once(kube, commands.usage)
-    if output == "json":
-        print_json(rows)
-    elif not rows:
-        say("No tenant has a share yet. `restow fairness --dry-run` shows what they would get.")
-    else:
-        header = ["tenant", "shares", "seats", "seats now", "executing", "queued", "rejected"]
-        print_table([*header, "level"], map(_usage_row, rows))
+    from restow.cli.fairness_output import print_usage
+    from restow.fairness.commands import usage
+
+    async with kube.connect() as api:
+        rows = await usage(api)
+    (print_json if output == "json" else print_usage)(rows)
 
 
 @fairness.command
-def why(
+async def why(
     *,
-    user: str,
-    group: Annotated[tuple[str, ...], Parameter(show_default=False)] = (),
-    namespace: Annotated[str, Parameter(name=["--namespace", "-n"], show_default=False)] = "",
-    resource: str = "pods",
-    verb: str | None = None,
-    path: Annotated[str, Parameter(show_default=False)] = "",
+    user: Name,
+    group: Annotated[tuple[str, ...], Parameter(metavar="NAME")] = (),
+    namespace: Namespace = None,
+    resource: Name = "pods",
+    verb: OptionalName = None,
+    path: Annotated[str, Parameter(metavar="PATH")] = "",
     output: Output = "table",
     kube: KubeFlags = _KUBE,
 ) -> None:
@@ -112,11 +110,17 @@ def why(
     path
         A URL that is no resource, such as /version, in place of --resource.
     """
+    from restow.fairness import commands
+    from restow.fairness.matching import Request
+
     name, slash, subresource = resource.partition("/")
     plural, _, api_group = name.partition(".")
     verb = verb or ("get" if path else "list")
-    request = Request(user, group, namespace, verb, plural + slash + subresource, api_group, path)
-    verdict = _once(kube, lambda api: commands.why(api, request))
+    request = Request(
+        user, group, namespace or "", verb, plural + slash + subresource, api_group, path
+    )
+    async with kube.connect() as api:
+        verdict = await commands.why(api, request)
     if output == "json":
         print_json(verdict)
         return
@@ -126,45 +130,25 @@ def why(
 
 
 @fairness.command
-def remove(
+async def remove(
     *,
-    leader_elect_resource_name: str = controller.LEASE,
-    leader_elect_resource_namespace: str = _LEADER.leader_elect_resource_namespace,
+    leader_elect_resource_name: OptionalName = None,
+    leader_elect_resource_namespace: Name = _LEADER.leader_elect_resource_namespace,
     kube: KubeFlags = _KUBE,
 ) -> None:
-    """Delete every level and schema that the controller made, and its Lease. Stop it first."""
-    lease = Key(leader_elect_resource_namespace, leader_elect_resource_name)
-    removed = _once(kube, lambda api: commands.remove(api, lease))
+    """Delete every level and schema that the controller made, and its Lease. Stop it first.
+
+    Parameters
+    ----------
+    leader_elect_resource_name
+        The Lease's name, if the controller was given one.
+    leader_elect_resource_namespace
+        The Lease's namespace.
+    """
+    from restow.fairness import commands, controller
+    from restow.model.meta import Key
+
+    lease = Key(leader_elect_resource_namespace, leader_elect_resource_name or controller.LEASE)
+    async with kube.connect() as api:
+        removed = await commands.remove(api, lease)
     say(f"Priority levels and flow schemas removed: {removed}")
-
-
-def _once(kube: KubeFlags, work: Callable[[Api], Awaitable[T]]) -> T:
-    async def connected() -> T:
-        master = kube.master if isinstance(kube, ServiceFlags) else None
-        async with Api(load_connection(kube.kubeconfig, kube.context, master)) as api:
-            return await work(api)
-
-    return asyncio.run(connected())
-
-
-def _usage_row(row: commands.Usage) -> list[object]:
-    level = row.level + f" (shared by {row.tenants_in_level})" * (row.tenants_in_level > 1)
-    counts = row.shares, row.seats, row.current_seats, row.executing, row.queued, row.rejected
-    return [row.tenant, *counts, level]
-
-
-def _print_preview(preview: commands.Preview) -> None:
-    """The table is in comments, so that the whole output is still a manifest."""
-    print(yaml.safe_dump_all(preview.objects, sort_keys=False), end="")
-    rows = [
-        [each.level, each.shares_before, each.shares_after, each.seats_before, each.seats_after]
-        for each in preview.levels
-    ]
-    header = ["level", "shares before", "shares after", "seats before", "seats after"]
-    seats = table(header, [["-" if cell is None else cell for cell in row] for row in rows])
-    for line in [
-        f"The server has {preview.total_seats} seats.",
-        *seats.split("\n"),
-        *preview.notes,
-    ]:
-        say(f"# {line}")

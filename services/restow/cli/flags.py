@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from cyclopts import Parameter, Token
+from cyclopts import Group, Parameter, Token
 
 from restow.model.duration import format_duration, parse_duration
 from restow.model.errors import InputError
@@ -27,6 +27,13 @@ Duration = Annotated[
 ]
 """Seconds, given as 1m30s."""
 
+Name = Annotated[str, Parameter(metavar="NAME")]
+OptionalName = Annotated[str | None, Parameter(metavar="NAME")]
+File = Annotated[Path | None, Parameter(metavar="FILE")]
+Address = Annotated[str | None, Parameter(metavar="HOST:PORT")]
+Namespace = Annotated[str | None, Parameter(name=["--namespace", "-n"], metavar="NAMESPACE")]
+Selector = Annotated[str | None, Parameter(name=["--selector", "-l"], metavar="SELECTOR")]
+
 Files = Annotated[
     list[str],
     Parameter(
@@ -39,12 +46,20 @@ Files = Annotated[
 ]
 
 
+def listed_under(title: str, place: int) -> Parameter:
+    """Help lists shared flags under their title, after the command's own."""
+    return Parameter(group=Group(title, sort_key=place))
+
+
+_CLUSTER = listed_under("Reaching the cluster", 1)
+
+
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class KubeFlags:
-    kubeconfig: Path | None = None
+    kubeconfig: Annotated[File, _CLUSTER] = None
     """The cluster's kubeconfig. By default $KUBECONFIG, ~/.kube/config or the pod's account."""
-    context: str | None = None
+    context: Annotated[OptionalName, _CLUSTER] = None
     """The kubeconfig's context to use."""
 
     def connect(self) -> "Api":

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter, validators
 
-from restow.cli.flags import Duration
+from restow.cli.flags import Duration, File, Name, listed_under
 from restow.model.errors import InputError
 from restow.runtime.address import Address
 
@@ -16,23 +16,25 @@ if TYPE_CHECKING:  # commands that stay offline start faster without gRPC
     from restow.rpc.server import Listener
     from restow.rpc.tls import TlsFiles
 
-_PORT = Parameter(validator=validators.Number(gte=0, lte=65535))
+_PORT = Parameter(metavar="PORT", validator=validators.Number(gte=0, lte=65535))
+_SERVING = listed_under("Serving gRPC", 4)
+_CALLING, _FINDING = listed_under("Calling estimators", 5), listed_under("Finding estimators", 6)
 
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class ListenFlags:
-    server_port: Annotated[int | None, _PORT] = None
-    """The port to serve gRPC on. The estimator's is 10352 by default."""
-    bind_address: str | None = None
+    server_port: Annotated[int | None, _PORT, _SERVING] = None
+    """The port to serve gRPC on. By default 10352 for the estimator, and none for the others."""
+    bind_address: Annotated[str | None, Parameter(metavar="IP"), _SERVING] = None
     """The IP address to serve gRPC on. By default loopback, or every address with a certificate."""
-    grpc_auth_cert_file: Path | None = None
+    grpc_auth_cert_file: Annotated[File, _SERVING] = None
     """The server's certificate. It is read again when it changes."""
-    grpc_auth_key_file: Path | None = None
+    grpc_auth_key_file: Annotated[File, _SERVING] = None
     """The key of the server's certificate."""
-    grpc_client_ca_file: Path | None = None
+    grpc_client_ca_file: Annotated[File, _SERVING] = None
     """The CAs that clients' certificates must come from."""
-    insecure_skip_grpc_client_verify: bool = False
+    insecure_skip_grpc_client_verify: Annotated[bool, _SERVING] = False
     """Let anyone who can reach the port call, even beyond loopback."""
 
     def listener(self, usual_port: int = 0) -> "Listener":
@@ -55,15 +57,15 @@ class ListenFlags:
 class DialFlags:
     """How to call an estimator whose address is known."""
 
-    scheduler_estimator_timeout: Duration = 3
+    scheduler_estimator_timeout: Annotated[Duration, _CALLING] = 3
     """How long to wait for an estimator's answer."""
-    scheduler_estimator_ca_file: Path | None = None
+    scheduler_estimator_ca_file: Annotated[File, _CALLING] = None
     """The CAs that estimators' certificates must come from. It turns TLS on."""
-    scheduler_estimator_cert_file: Path | None = None
+    scheduler_estimator_cert_file: Annotated[File, _CALLING] = None
     """The certificate to show to estimators."""
-    scheduler_estimator_key_file: Path | None = None
+    scheduler_estimator_key_file: Annotated[File, _CALLING] = None
     """The key of that certificate."""
-    insecure_estimator_plaintext: bool = False
+    insecure_estimator_plaintext: Annotated[bool, _CALLING] = False
     """Call estimators beyond loopback without TLS."""
     insecure_skip_estimator_verify: Annotated[bool, Parameter(show=False)] = False
 
@@ -93,11 +95,11 @@ class DialFlags:
 class EstimatorFlags(DialFlags):
     """How to find and call the estimators of a fleet."""
 
-    scheduler_estimator_port: Annotated[int, _PORT] = 10352
+    scheduler_estimator_port: Annotated[int, _PORT, _FINDING] = 10352
     """The port of an estimator's Service."""
-    scheduler_estimator_service_namespace: str = "karmada-system"
+    scheduler_estimator_service_namespace: Annotated[Name, _FINDING] = "karmada-system"
     """The namespace of the estimators' Services."""
-    scheduler_estimator_service_prefix: str = "karmada-scheduler-estimator"
+    scheduler_estimator_service_prefix: Annotated[Name, _FINDING] = "karmada-scheduler-estimator"
     """A cluster's estimator is behind the Service PREFIX-CLUSTER."""
 
     def settings(self) -> "PoolSettings":

@@ -1,16 +1,14 @@
 """restow install"""
 
-import asyncio
-import json
-
-import yaml
-
-from restow.admin import install as installing
 from restow.cli.flags import KubeFlags
-from restow.cli.output import print_table, warn
+from restow.cli.output import Output, print_json, print_table, print_warning
+
+_HUB = KubeFlags()
 
 
-def install(*, hub: KubeFlags | None = None, dry_run: bool = False, check: bool = True) -> None:
+async def install(
+    *, dry_run: bool = False, check: bool = True, output: Output = "table", hub: KubeFlags = _HUB
+) -> None:
     """Add Restow's APIs to a hub, or bring them up to date. Those of Karmada are left alone.
 
     Parameters
@@ -20,16 +18,24 @@ def install(*, hub: KubeFlags | None = None, dry_run: bool = False, check: bool 
     check
         Refuse a cluster that would run the workloads itself.
     """
+    import json
+
+    import yaml
+
+    from restow.admin import install as installing
+
     if dry_run:
-        unshared = json.loads(json.dumps(installing.manifests()))  # or YAML would use anchors
-        print(yaml.safe_dump_all(unshared, sort_keys=False), end="")
+        manifests = json.loads(json.dumps(installing.manifests()))  # or YAML would use anchors
+        if output == "json":
+            print_json({"apiVersion": "v1", "kind": "List", "items": manifests})
+        else:
+            print(yaml.safe_dump_all(manifests, sort_keys=False), end="")
         return
-
-    async def run() -> installing.Installed:
-        async with (hub or KubeFlags()).connect() as api:
-            return await installing.install(api, check=check)
-
-    installed = asyncio.run(run())
-    print_table(("api", "outcome"), installed.outcomes.items())
+    async with hub.connect() as api:
+        installed = await installing.install(api, check=check)
+    if output == "json":
+        print_json([{"api": name, "outcome": how} for name, how in installed.outcomes.items()])
+    else:
+        print_table(("api", "outcome"), installed.outcomes.items())
     for warning in installed.warnings:
-        warn(f"warning: {warning}")
+        print_warning(warning)

@@ -1,32 +1,30 @@
 """restow join"""
 
-import asyncio
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from restow.admin import membership
-from restow.cli.flags import KubeFlags
+from restow.cli.flags import Address, KubeFlags, Name, OptionalName
 from restow.cli.output import say
-from restow.kube.api import connect
 from restow.model.errors import InputError
-from restow.model.manifests import blaming
-from restow.runtime.address import parse_address
+from restow.model.text import quoted
+
+_HUB = KubeFlags()
 
 
-def join(
+async def join(
     name: str,
     /,
     *,
-    cluster_kubeconfig: Path,
-    cluster_context: str | None = None,
-    hub: KubeFlags | None = None,
-    cluster_provider: str = "",
-    cluster_region: str = "",
-    cluster_zones: str = "",
-    estimator: str = "",
-    label: Annotated[tuple[str, ...], Parameter(show_default=False)] = (),
+    cluster_kubeconfig: Annotated[Path, Parameter(metavar="FILE")],
+    cluster_context: OptionalName = None,
+    cluster_provider: Name = "",
+    cluster_region: Name = "",
+    cluster_zones: Annotated[str, Parameter(metavar="NAMES")] = "",
+    estimator: Address = None,
+    label: Annotated[tuple[str, ...], Parameter(metavar="KEY=VALUE")] = (),
+    hub: KubeFlags = _HUB,
 ) -> None:
     """Register a member. The hub gets a service account there, and keeps none of your credentials.
 
@@ -45,12 +43,18 @@ def join(
     cluster_zones
         The member's zones, with commas between.
     estimator
-        HOST:PORT of the member's estimator, as the scheduler reaches it.
+        The member's estimator, as the scheduler reaches it.
     label
-        KEY=VALUE for policies to select by. May be repeated.
+        A label for policies to select by. May be repeated.
     """
-    if not all("=" in pair for pair in label):
-        raise InputError("--label: write KEY=VALUE")
+    from restow.admin import membership
+    from restow.kube.api import connect
+    from restow.model.manifests import blaming
+    from restow.runtime.address import parse_address
+
+    for pair in label:
+        if "=" not in pair:
+            raise InputError(f"--label: {quoted(pair)} is not KEY=VALUE")
     if estimator:
         with blaming("--estimator"):
             parse_address(estimator)
@@ -59,15 +63,8 @@ def join(
         cluster_region,
         tuple(filter(None, cluster_zones.split(","))),
         dict(pair.split("=", 1) for pair in label),
-        estimator,
+        estimator or "",
     )
-
-    async def run() -> None:
-        async with (
-            (hub or KubeFlags()).connect() as api,
-            connect(cluster_kubeconfig, cluster_context) as member,
-        ):
-            await membership.join(api, member, name, description)
-
-    asyncio.run(run())
-    say(f"{name} has joined")
+    async with hub.connect() as api, connect(cluster_kubeconfig, cluster_context) as member:
+        await membership.join(api, member, name, description)
+    say(f"{name} has joined.")

@@ -3,11 +3,13 @@
 import io
 import sys
 from collections.abc import Coroutine
+from typing import Any
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
+from restow.cli.help import PlainHelp
+from restow.cli.output import print_error, warn
 from restow.model.errors import InputError, RestowError
-from restow.model.text import printable
 
 _COMMANDS = {
     "Try it": {
@@ -39,7 +41,10 @@ _COMMANDS = {
         "propagator": "Apply workloads to members, on a hub without Karmada.",
         "fairness": "Give each tenant a fair share of an API server.",
     },
+    "Set up": {"completion": "Print the completion script for bash, zsh or fish."},
 }
+# Charts and operators override a flag by repeating it, which Go's programs allow.
+_KARMADAS, _LAST_WINS = ("estimator", "scheduler", "descheduler"), Parameter(allow_repeating=True)
 
 
 def _version() -> str:
@@ -48,23 +53,35 @@ def _version() -> str:
     return version("restow")
 
 
-def build() -> App:
+def build(chosen: str = "") -> App:
+    """The `chosen` command has its whole description, and the others only a line each."""
     app = App(
         name="restow",
         help="Place replicas across Kubernetes clusters, and move the ones that get stuck.",
         version=_version,
         default_parameter=Parameter(negative=()),
+        help_format="plaintext",
+        help_formatter=PlainHelp(),
     )
+    app["--help"].help = "Show this, or after a command its flags."
+    app["--version"].help = "Print Restow's version."
+    app["--help"].group = app["--version"].group = "Flags"
     for title, commands in _COMMANDS.items():
         group = Group.create_ordered(title)
         for name, summary in commands.items():
-            app.command(f"restow.cli.{name}:{name}", name=name, help=summary, group=group)
+            settings: dict[str, Any] = {"help": None if name == chosen else summary, "group": group}
+            if name in _KARMADAS:
+                settings["default_parameter"] = _LAST_WINS
+            app.command(f"restow.cli.{name}:{name}", name=name, **settings)
     return app
 
 
-def _run(arguments: list[str] | None) -> int:
-    app = build()
-    command, given, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
+def _run(words: list[str]) -> int:
+    chosen = words[0] if words else ""
+    if chosen == "drain":
+        # As in kubectl, a bare --dry-run never takes the next word. The parser cannot be told so.
+        words = ["--dry-run=client" if word == "--dry-run" else word for word in words]
+    command, given, _ = build(chosen).parse_args(words, exit_on_error=False, print_error=False)
     if command.__module__.startswith("restow."):  # help answers faster without it
         from restow.runtime.logs import configure_logs
 
@@ -82,13 +99,17 @@ def main(arguments: list[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        return _run(arguments)
+        return _run(sys.argv[1:] if arguments is None else arguments)
     except* (RestowError, CycloptsError) as group:
         error: BaseException = group
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
-        for line in f"restow: {error}".split("\n"):
-            print(printable(line), file=sys.stderr)
+        first, *rest = str(error).split("\n")
+        print_error(first)
+        for line in rest:
+            warn(f"  {line}")  # indented, so that no name with a line break forges a message
+        if isinstance(error, CycloptsError):
+            warn(f"See `{' '.join(['restow', *(error.command_chain or ())])} --help`.")
         status = 2 if isinstance(error, InputError | CycloptsError) else 1
     except* KeyboardInterrupt:
         status = 130

@@ -1,14 +1,15 @@
 """Flags that give something for each member, as NAME=FILE."""
 
 from collections.abc import Collection, Iterable
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from restow.capacity.inventory import Inventory
-from restow.member.snapshot import read_snapshot
 from restow.model.errors import InputError
 from restow.model.text import quoted
+
+if TYPE_CHECKING:
+    from restow.capacity.inventory import Inventory
 
 MemberSnapshots = Annotated[
     tuple[str, ...],
@@ -31,7 +32,11 @@ def by_member(flag: str, values: Iterable[str], clusters: Collection[str]) -> di
     return files
 
 
-def read_member_snapshots(values: Iterable[str], clusters: Collection[str]) -> dict[str, Inventory]:
+def read_member_snapshots(
+    values: Iterable[str], clusters: Collection[str]
+) -> "dict[str, Inventory]":
+    from restow.member.snapshot import read_snapshot
+
     files = by_member("--member-snapshot", values, clusters)
     if "" in files:
         raise InputError(f"--member-snapshot: write NAME={files['']}, with the cluster's name")

@@ -1,10 +1,10 @@
 """Print results: tables for people, JSON for programs."""
 
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Literal
 
-import msgspec
 from cyclopts import Parameter
 
 from restow.model.text import printable
@@ -14,17 +14,32 @@ Output = Annotated[
     Parameter(name=["--output", "-o"], help="A table for people, or JSON for programs."),
 ]
 
+# What can steer a terminal, and JSON does not have to escape.
+_STEERING = re.compile(r"[\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
 
 def say(line: str = "") -> None:
     print(printable(line), flush=True)
 
 
 def warn(line: str) -> None:
+    """Progress and remarks, which stay out of what a program reads."""
     print(printable(line), file=sys.stderr, flush=True)
 
 
+def print_warning(text: str) -> None:
+    warn(f"warning: {text}")
+
+
+def print_error(text: str) -> None:
+    warn(f"restow: {text}")
+
+
 def print_json(value: object) -> None:
-    print(msgspec.json.format(msgspec.json.encode(value)).decode(), flush=True)
+    import msgspec  # help answers faster without it
+
+    text = msgspec.json.format(msgspec.json.encode(value)).decode()
+    print(_STEERING.sub(lambda found: f"\\u{ord(found[0]):04x}", text), flush=True)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -1,26 +1,26 @@
 """restow pause"""
 
-import asyncio
 from dataclasses import dataclass
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from restow.admin import pause as pausing
 from restow.cli.flags import Duration, KubeFlags
-from restow.cli.output import print_table, say, warn
+from restow.cli.output import Output, print_json, print_table, say, warn
 from restow.model.errors import InputError
-from restow.model.meta import Key
 from restow.model.pause import PauseScope
+
+if TYPE_CHECKING:
+    from restow.admin.pause import Pauses
 
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class ScopeFlags:
-    cluster: Annotated[tuple[str, ...], Parameter(show_default=False)] = ()
+    cluster: Annotated[tuple[str, ...], Parameter(metavar="NAME")] = ()
     """Only moves out of this cluster or into it. May be repeated."""
     namespace: Annotated[
-        tuple[str, ...], Parameter(name=["--namespace", "-n"], show_default=False)
+        tuple[str, ...], Parameter(name=["--namespace", "-n"], metavar="NAMESPACE")
     ] = ()
     """Only the workloads of this namespace. May be repeated."""
 
@@ -33,13 +33,17 @@ class ScopeFlags:
         ] or [PauseScope()]
 
 
-def pause(
+_FLEET, _HUB = ScopeFlags(), KubeFlags()
+
+
+async def pause(
     *,
-    where: ScopeFlags | None = None,
-    reason: str = "",
+    where: ScopeFlags = _FLEET,
+    reason: Annotated[str, Parameter(metavar="TEXT")] = "",
     settle: bool = False,
     timeout: Duration = 900,
-    hub: KubeFlags | None = None,
+    output: Output = "table",
+    hub: KubeFlags = _HUB,
 ) -> None:
     """Stop moves in the fleet, a cluster or a namespace, until `restow resume`. Scaling goes on.
 
@@ -52,21 +56,28 @@ def pause(
     timeout
         How long --settle waits.
     """
-    scopes = (where or ScopeFlags()).scopes()
+    from restow.admin import pause as pausing
 
-    def waiting(keys: list[Key]) -> None:
-        warn(f"waiting for: {pausing.names(keys)}")
-
-    async def run() -> None:
-        async with (hub or KubeFlags()).connect() as api:
-            print_pauses(await pausing.pause(api, scopes, reason))
-            if settle:
-                await pausing.settle(api, scopes, timeout, waiting)
-                say("No move is half done.")
-
-    asyncio.run(run())
+    scopes = where.scopes()
+    async with hub.connect() as api:
+        print_pauses(await pausing.pause(api, scopes, reason), output)
+        if settle:
+            await pausing.settle(
+                api, scopes, timeout, lambda keys: warn(f"Waiting for {pausing.names(keys)}…")
+            )
+            (say if output == "table" else warn)("No move is half done.")
 
 
-def print_pauses(pauses: pausing.Pauses) -> None:
-    rows = ((scope, note.since, note.reason) for scope, note in pauses.items())
-    print_table(("paused", "since", "reason"), rows)
+def print_pauses(pauses: "Pauses", output: Output) -> None:
+    if output == "json":
+        print_json(
+            [
+                {**scope._asdict(), "since": note.since, "reason": note.reason}
+                for scope, note in pauses.items()
+            ]
+        )
+    elif pauses:
+        rows = ((scope, note.since, note.reason) for scope, note in pauses.items())
+        print_table(("paused", "since", "reason"), rows)
+    else:
+        say("Nothing is paused.")

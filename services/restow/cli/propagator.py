@@ -1,11 +1,8 @@
 """restow propagator"""
 
 from restow.cli.flags import Duration, parse_gates
-from restow.cli.service import LeaderFlags, ServiceFlags, run_service
+from restow.cli.service_flags import LeaderFlags, ServiceFlags
 from restow.model.errors import InputError
-from restow.policy.preemption import GATE
-from restow.propagator.health import Timing
-from restow.propagator.service import Options, run
 
 _SERVICE, _LEADER = ServiceFlags(), LeaderFlags()
 
@@ -25,12 +22,17 @@ def propagator(
     Parameters
     ----------
     cluster_status_update_frequency
-        How often to probe each member.
+        How often to probe each member and read its APIs.
     cluster_failure_threshold
         How long probes fail before a member is not ready.
     cluster_success_threshold
         How long probes pass before it is ready again.
     """
+    from restow.cli.service import run_service
+    from restow.policy.preemption import GATE
+    from restow.propagator.health import Timing
+    from restow.propagator.service import Options, run
+
     if cluster_status_update_frequency <= 0:
         raise InputError("--cluster-status-update-frequency must be more than 0")
     gates = parse_gates(flags.feature_gates)

@@ -1,24 +1,24 @@
 """restow rebalance"""
 
-import asyncio
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from restow.admin import rebalance as rebalancing
-from restow.cli.flags import KubeFlags
-from restow.cli.output import say, warn
-from restow.kube.errors import ApiError
+from restow.cli.flags import KubeFlags, Namespace, Selector
+from restow.cli.output import Output, print_error, print_json, print_warning, say
 from restow.model.errors import InputError
 
+_HUB = KubeFlags()
 
-def rebalance(
+
+async def rebalance(
     *workloads: str,
-    selector: Annotated[str | None, Parameter(name=["--selector", "-l"])] = None,
-    namespace: Annotated[str | None, Parameter(name=["--namespace", "-n"])] = None,
+    selector: Selector = None,
+    namespace: Namespace = None,
     all_namespaces: Annotated[bool, Parameter(name=["--all-namespaces", "-A"])] = False,
     dry_run: bool = False,
-    hub: KubeFlags | None = None,
+    output: Output = "table",
+    hub: KubeFlags = _HUB,
 ) -> int:
     """Divide workloads' replicas afresh. New pods become ready before old ones go.
 
@@ -35,30 +35,33 @@ def rebalance(
     dry_run
         Only list the workloads.
     """
+    from restow.admin import rebalance as rebalancing
+    from restow.kube.errors import ApiError
+
     if bool(workloads) == (selector is not None):
         raise InputError("give either KIND/NAME, such as deployment/web, or --selector")
     if all_namespaces and (workloads or namespace):
         raise InputError("--all-namespaces goes with --selector, and without --namespace")
-
-    async def run() -> int:
-        async with (hub or KubeFlags()).connect() as api:
-            where = "" if all_namespaces else namespace or api.connection.namespace
-            if selector is None:
-                bindings = await rebalancing.named(api, where, list(workloads))
-            else:
-                bindings = await rebalancing.selected(api, where, selector)
-            failed = 0
-            for binding in bindings:
-                name = f"{binding.spec.resource.kind} {binding.spec.resource.key}"
-                try:
-                    if not dry_run:
-                        await rebalancing.trigger(api, binding)
-                    say(f"{name} {'would' if dry_run else 'will'} be divided afresh")
-                except ApiError as error:
-                    warn(f"{name}: {error}")
-                    failed = 1
-            for scope in await rebalancing.pauses_over(api, bindings):
-                warn(f"warning: {scope} is paused, so moves there wait for `restow resume`")
-            return failed
-
-    return asyncio.run(run())
+    done = []
+    async with hub.connect() as api:
+        where = "" if all_namespaces else namespace or api.connection.namespace
+        if selector is None:
+            bindings = await rebalancing.named(api, where, list(workloads))
+        else:
+            bindings = await rebalancing.selected(api, where, selector)
+        for binding in bindings:
+            kind, key = binding.spec.resource.kind, binding.spec.resource.key
+            try:
+                if not dry_run:
+                    await rebalancing.trigger(api, binding)
+            except ApiError as error:
+                print_error(f"{kind} {key}: {error}")
+                continue
+            done.append({"kind": kind, **key._asdict()})
+            if output == "table":
+                say(f"{kind} {key} {'would' if dry_run else 'will'} be divided afresh.")
+        for scope in await rebalancing.pauses_over(api, bindings):
+            print_warning(f"{scope} is paused, so moves there wait for `restow resume`")
+    if output == "json":
+        print_json(done)
+    return int(len(done) < len(bindings))

@@ -1,21 +1,23 @@
-"""`restow sandbox up` and `restow sandbox down`"""
+"""restow sandbox up and restow sandbox down"""
 
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
-import uvloop
 from cyclopts import App, Parameter, validators
 
-from restow.cli.output import print_table, say
-from restow.runtime.tasks import until_signalled
-from restow.sandbox import playground
-from restow.sandbox.programs import cache_folder, programs_folder
+from restow.cli.output import Output, print_json, print_table, say
 
 sandbox = App(name="sandbox", help="Run a local hub and members to play with.")
 
 Folder = Annotated[
-    Path | None, Parameter(name="--dir", help="The sandbox's folder. By default in your cache.")
+    Path | None,
+    Parameter(
+        name="--dir",
+        metavar="FOLDER",
+        help="Where kubeconfigs and logs go. By default ~/.cache/restow/sandbox.",
+    ),
 ]
 
 
@@ -28,51 +30,68 @@ def up(
     services: bool = False,
     foreground: bool = False,
     folder: Folder = None,
+    output: Output = "table",
 ) -> None:
     """Start a hub and its members on loopback, with fresh credentials.
 
     Parameters
     ----------
     members
-        How many member clusters.
+        How many member clusters. They are named m1, m2 and so on.
     nodes
         How many nodes in each member.
     cpu
         How many CPUs in each node.
     services
-        Also install Restow, join the members and run its services.
+        Also install Restow, join the members and run its services. Replicas then move after 5s.
     foreground
         Stay in this terminal, and stop on Ctrl-C.
     """
+    import uvloop
+
+    from restow.runtime.tasks import until_signalled
+    from restow.sandbox import playground
+
     home = _home(folder)
     shape = playground.Shape([f"m{n}" for n in range(1, members + 1)], nodes, cpu, services)
     if foreground:
-        uvloop.run(until_signalled(playground.keep(home, shape, lambda: _describe(home, shape))))
+        keeping = playground.keep(home, shape, lambda: _describe(home, shape.members, output))
+        uvloop.run(until_signalled(keeping))
         return
     given = {"members": members, "nodes": nodes, "cpu": cpu, "services": services, "dir": home}
     arguments = ["sandbox", "up", "--foreground", *(f"--{k}={v}" for k, v in given.items())]
     if not uvloop.run(until_signalled(playground.detach(home, arguments))):
         raise KeyboardInterrupt
-    _describe(home, shape)
-    say(f"Stop:  restow sandbox down{f' --dir {shlex.quote(str(home))}' if folder else ''}")
+    _describe(home, shape.members, output)
+    if output == "table":
+        say(f"Stop:  restow sandbox down{f' --dir {shlex.quote(str(home))}' if folder else ''}")
 
 
 @sandbox.command
-def down(*, folder: Folder = None) -> None:
+async def down(*, folder: Folder = None) -> None:
     """Stop the sandbox, and delete its clusters and credentials."""
+    from restow.sandbox import playground
+
     home = _home(folder)
-    found = uvloop.run(playground.take_down(home))
+    found = await playground.take_down(home)
     say("The sandbox is down." if found else f"There is no sandbox in {home}.")
 
 
 def _home(folder: Path | None) -> Path:
+    from restow.sandbox.programs import cache_folder
+
     return (folder or cache_folder() / "sandbox").absolute()
 
 
-def _describe(home: Path, shape: playground.Shape) -> None:
-    rows = [(name, home / f"{name}.kubeconfig") for name in ("hub", *shape.members)]
-    print_table(["cluster", "kubeconfig"], rows)
-    kubectl = [programs_folder() / "kubectl", "--kubeconfig", rows[-1][1], "get", "nodes"]
+def _describe(home: Path, members: Sequence[str], output: Output) -> None:
+    from restow.sandbox.programs import programs_folder
+
+    files = {name: str(home / f"{name}.kubeconfig") for name in ("hub", *members)}
+    kubectl = str(programs_folder() / "kubectl")
+    if output == "json":
+        print_json({"kubeconfigs": files, "kubectl": kubectl, "logs": str(home)})
+        return
+    print_table(["cluster", "kubeconfig"], files.items())
     say()
-    say(f"Try:   {shlex.join(map(str, kubectl))}")
+    say(f"Try:   {shlex.join([kubectl, '--kubeconfig', [*files.values()][-1], 'get', 'nodes'])}")
     say(f"Logs:  {home}")

@@ -4,16 +4,14 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from restow.cli.flags import Duration
+from restow.cli.flags import Duration, Name
 from restow.cli.grpc_flags import EstimatorFlags, ListenFlags
-from restow.cli.service import IgnoredValue, LeaderFlags, ServiceFlags, run_service
+from restow.cli.service_flags import IgnoredValue, LeaderFlags, ServiceFlags
 from restow.model.binding import DEFAULT_SCHEDULER
 from restow.model.errors import InputError
 from restow.model.text import quoted
 from restow.placement.facts import Options
-from restow.placement.filters import PLUGINS
 from restow.runtime.backoff import Backoff
-from restow.scheduler.service import Config, run
 
 _HEALTH_PORT = 10351
 _LEASE = "karmada-scheduler"
@@ -24,12 +22,15 @@ _OPTIONS, _BACKOFF = Options(), Backoff()
 
 def scheduler(
     *,
-    scheduler_name: str = DEFAULT_SCHEDULER,
+    scheduler_name: Name = DEFAULT_SCHEDULER,
     dry_run: bool = False,
     enable_scheduler_estimator: bool = True,
     disable_scheduler_estimator_in_pull_mode: bool = False,
     enable_empty_workload_propagation: bool = False,
-    plugins: Annotated[tuple[str, ...], Parameter(allow_leading_hyphen=True)] = ("*",),
+    plugins: Annotated[
+        tuple[str, ...],
+        Parameter(allow_leading_hyphen=True, metavar="NAMES", show_default=",".join),
+    ] = ("*",),
     move_timeout: Duration = _OPTIONS.move_timeout,
     rate_limiter_base_delay: Duration = _BACKOFF.first,
     rate_limiter_max_delay: Duration = _BACKOFF.longest,
@@ -47,7 +48,7 @@ def scheduler(
     scheduler_name
         Decide only the bindings that name this scheduler.
     dry_run
-        Only log decisions: take no Lease, reserve nothing and write nothing.
+        Only log each decision, as `would decide`: take no Lease, reserve nothing and write nothing.
     enable_scheduler_estimator
         Ask the members' estimators for room. Without them it goes by the clusters' summaries.
     disable_scheduler_estimator_in_pull_mode
@@ -63,6 +64,9 @@ def scheduler(
     rate_limiter_max_delay
         The longest such wait.
     """
+    from restow.cli.service import run_service
+    from restow.scheduler.service import Config, run
+
     if not scheduler_name:
         raise InputError("--scheduler-name must not be empty")
     if min(move_timeout, rate_limiter_base_delay, rate_limiter_max_delay) <= 0:
@@ -91,6 +95,8 @@ def scheduler(
 
 
 def _disabled(values: tuple[str, ...]) -> frozenset[str]:
+    from restow.placement.filters import PLUGINS
+
     names = [name.strip() for value in values for name in value.split(",") if name.strip()]
     for name in names:
         if name != "*" and name.removeprefix("-") not in PLUGINS:

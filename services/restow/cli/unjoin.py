@@ -1,24 +1,25 @@
 """restow unjoin"""
 
-import asyncio
 from contextlib import nullcontext
-from pathlib import Path
+from typing import Annotated
 
-from restow.admin import membership
-from restow.cli.flags import Duration, KubeFlags
-from restow.cli.output import say, warn
-from restow.kube.api import connect
+from cyclopts import Parameter
+
+from restow.cli.flags import Duration, File, KubeFlags, OptionalName
+from restow.cli.output import print_warning, say
+
+_HUB = KubeFlags()
 
 
-def unjoin(
+async def unjoin(
     name: str,
     /,
     *,
-    hub: KubeFlags | None = None,
-    cluster_kubeconfig: Path | None = None,
-    cluster_context: str | None = None,
-    wait: Duration = 300,
+    cluster_kubeconfig: File = None,
+    cluster_context: OptionalName = None,
+    timeout: Annotated[Duration, Parameter(alias="--wait")] = 300,
     force: bool = False,
+    hub: KubeFlags = _HUB,
 ) -> None:
     """Remove a member, once its workloads run elsewhere, and the hub's account in it.
 
@@ -30,20 +31,17 @@ def unjoin(
         The member's kubeconfig. Without it, the hub's account removes itself.
     cluster_context
         The context to use in it.
-    wait
+    timeout
         How long to wait for the workloads to leave.
     force
         Do not wait, and leave what runs in the member as it is.
     """
+    from restow.admin import membership
+    from restow.kube.api import connect
 
-    async def run() -> list[str]:
-        path = cluster_kubeconfig
-        async with (
-            (hub or KubeFlags()).connect() as api,
-            connect(path, cluster_context) if path else nullcontext() as member,
-        ):
-            return await membership.unjoin(api, member, name, wait, force)
-
-    for warning in asyncio.run(run()):
-        warn(f"warning: {warning}")
-    say(f"{name} has left")
+    own = connect(cluster_kubeconfig, cluster_context) if cluster_kubeconfig else nullcontext()
+    async with hub.connect() as api, own as member:
+        warnings = await membership.unjoin(api, member, name, timeout, force)
+    for warning in warnings:
+        print_warning(warning)
+    say(f"{name} has left.")

@@ -1,0 +1,68 @@
+"""The flags of `explain` and `status`: whom they ask beside the hub."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from cyclopts import Parameter
+
+from restow.cli.flags import Address, KubeFlags
+from restow.cli.grpc_flags import EstimatorFlags
+from restow.runtime.address import parse_address
+
+if TYPE_CHECKING:
+    from restow.descheduler.listing import StuckList, Wanted
+    from restow.fleet.hub import Hub
+    from restow.fleet.rooms import Rooms
+    from restow.scheduler.client import SchedulerAt
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class AskFlags(KubeFlags, EstimatorFlags):
+    scheduler: Address = None
+    """The leading scheduler's --server-port. It is called with the estimators' TLS flags."""
+    descheduler: Address = None
+    """A descheduler's --server-port, to learn what it does about stuck replicas."""
+    enable_scheduler_estimator: bool = True
+    """Ask the members' estimators from here for what those two are not asked."""
+
+    def scheduler_at(self) -> "SchedulerAt | None":
+        from restow.model.manifests import blaming
+        from restow.scheduler.client import SchedulerAt
+
+        if self.scheduler is None:
+            return None
+        with blaming("--scheduler"):
+            address = parse_address(self.scheduler)
+        return SchedulerAt(address, self.dialer(), self.scheduler_estimator_timeout)
+
+    @asynccontextmanager
+    async def consulting(self) -> "AsyncIterator[tuple[Hub, Rooms]]":
+        from restow.fleet.hub import watching_hub
+        from restow.fleet.rooms import Rooms
+        from restow.rpc.pool import Pool
+        from restow.runtime.tasks import running
+
+        settings = self.settings()
+        async with (
+            self.connect() as api,
+            watching_hub(api, patient=False, all_workloads=False) as hub,
+        ):
+            rooms = Rooms(hub, Pool(api, settings) if self.enable_scheduler_estimator else None)
+            async with running(rooms.run()):
+                yield hub, rooms
+
+    async def stuck(self, hub: "Hub", wanted: "Wanted") -> "StuckList":
+        from restow.descheduler.listing import StuckList, ask_descheduler, ask_estimators
+        from restow.model.manifests import blaming
+
+        if self.descheduler is not None:
+            with blaming("--descheduler"):
+                address = parse_address(self.descheduler)
+            timeout = self.scheduler_estimator_timeout
+            return await ask_descheduler(address, self.dialer(), timeout, wanted)
+        if self.enable_scheduler_estimator:
+            return await ask_estimators(hub, self.settings(), wanted)
+        return StuckList([], 0, list(hub.fleet.names))
