@@ -112,6 +112,7 @@ def test_it_returns_though_without_requests_it_passes_for_no_workload_at_zero(pl
     hub = Hub(tree, {"a": 9, "c": 0}).know(volumes=True)
     assert hub.edit(replicas=2).settle() == {"a": 2}
     assert hub.edit(replicas=4).settle() == {"a": 4}
-    assert not any(hub.know(volumes=False).edit(replicas=0).settle().values())
+    assert not any(hub.edit(replicas=0).settle().values())
+    assert not any(hub.know(volumes=False).settle().values())
     hub.capacity["c"] = 900
     assert hub.know(volumes=True).edit(replicas=4).settle() == {"a": 4}

@@ -87,3 +87,15 @@ async def test_a_slow_interpreter_holds_up_only_its_own_workload(stage, here, mo
     assert (await stage.get("slow")).scheduled is None
     released.set()
     assert await stage.placed("slow") == {"m1": 1}
+
+
+async def test_volumes_are_remembered_when_the_first_decision_is_a_scale_to_zero(stage):
+    await stage.cluster("m1", 4)
+    await stage.cluster("m2", 400)
+    claim = {"name": "data", "persistentVolumeClaim": {"claimName": "data"}}
+    await stage.deploy("db", 0, volumes=[claim])
+    await stage.bind("db", 0, replicaRequirements=None, clusters=[{"name": "m1", "replicas": 2}])
+    async with stage.scheduler():
+        assert not any((await stage.placed("db")).values())
+        await stage.edit("db", replicas=2)
+        assert await stage.placed("db") == {"m1": 2}

@@ -79,7 +79,7 @@ class Workloads:
         return None
 
     async def get(self, binding: Binding, fleet: Fleet) -> Workload:
-        if not binding.is_workload:
+        if not binding.runs_pods:
             return Workload()
         try:
             packed = await self._templates.packed(binding)

@@ -91,7 +91,7 @@ async def workload_of(
     overrides: Sequence[OverridePolicy] = (),
 ) -> Workload:
     """`overrides` are those that select the workload, as `policy.overrides.selecting` gives."""
-    if not binding.is_workload:
+    if not binding.runs_pods:
         return Workload()
     try:
         usual, _ = await _interpreted(binding, tree, interpreter)
@@ -125,7 +125,8 @@ def questions_in(ask: Ask | RestowError) -> list[Question]:
 async def _interpreted(
     binding: Binding, tree: Tree, interpreter: Interpreter
 ) -> tuple[Ask, ReplicaRequirements | None]:
-    if binding.has_replicas and (one := await interpreter.replicas(tree)):
+    emptied = binding.runs_pods and not binding.is_workload
+    if (binding.has_replicas or emptied) and (one := await interpreter.replicas(tree)):
         if one.template or one.requirements:
             question = _question(binding, tree, one.template, one.requirements)
             return question, convert(one.requirements or {}, ReplicaRequirements)

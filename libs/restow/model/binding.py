@@ -195,6 +195,11 @@ class Binding(Object):
         spec = self.spec
         return bool(spec.replicas or spec.replica_requirements) and len(spec.components) <= 1
 
+    @property
+    def runs_pods(self) -> bool:
+        """One that asks for no resources is no workload at 0 replicas, while its shares remain."""
+        return self.is_workload or any(cluster.replicas for cluster in self.spec.clusters)
+
     def belongs_to(self, scheduler_name: str) -> bool:
         """Whether that scheduler decides it, when scheduling is not suspended."""
         named = self.spec.scheduler_name or DEFAULT_SCHEDULER

@@ -35,9 +35,6 @@ def remembered(problem: Problem, decision: Decision) -> Decision:
     if not is_divided(binding) and any(after.values()):
         homes = {}
     homes = {name: n for name, n in sorted(homes.items()) if n > after.get(name, 0)}
-    if not (binding.spec.replica_requirements or state.move):
-        # At 0 it will pass for no workload, whose volumes nobody looks up. So note them ahead.
-        homes = {name: n for name, n in after.items() if n} | homes
     return replace(decision, state=with_fields(state, homes=homes))
 
 
