@@ -4,7 +4,7 @@ from collections import Counter
 
 from restow.admin.objects import ensure_namespace
 from restow.kube.resources import BINDINGS, CLUSTER_BINDINGS, CLUSTERS, CONFIG_MAPS
-from restow.model.binding import APPLIED_PLACEMENT, CLUSTER_POLICY_ID, Binding
+from restow.model.binding import APPLIED_PLACEMENT, CLUSTER_POLICY_ID, POLICY_NAME, Binding
 from restow.model.meta import Key
 from restow.model.pause import PAUSE_KEY
 from restow.model.view import decode
@@ -205,3 +205,28 @@ async def test_an_adopted_binding_leaves_a_cluster_that_is_relabelled(stage):
         assert await stage.placed("web") == {"m1": 2}
         await stage.api.patch(CLUSTERS, Key("", "m1"), {"metadata": {"labels": {"tier": "tin"}}})
         assert (await stage.when("web", lambda b: b.state.move)).state.move.target == {"m2": 2}
+
+
+async def test_a_policys_other_objects_leave_a_cluster_only_after_its_workloads(stage):
+    await stage.cluster("m1", 9)
+    await stage.cluster("m2", 9)
+    await stage.bind("web", 2, DYNAMIC | only("m1"))
+    for name, policy in (("service", "web"), ("unrelated", "other")):
+        tree = binding(stage.namespace, name, 0, only("m1"), replicaRequirements=None)
+        tree["metadata"]["annotations"][POLICY_NAME] = policy
+        await stage.api.create(BINDINGS, tree)
+    async with stage.scheduler():
+        assert await stage.placed("web") == {"m1": 2}
+        await stage.report("web", m1=2)
+        for name in ("service", "unrelated"):
+            assert await stage.placed(name) == {"m1": 0}
+            await stage.edit(name, placement=only("m2"))
+        assert await stage.placed("unrelated") == {"m2": 0}
+        assert await stage.placed("service") == {"m1": 0, "m2": 0}
+        await stage.edit("web", placement=only("m2"))
+        assert await stage.placed("web") == {"m1": 2, "m2": 2}
+        assert "also stays in m1" in (await stage.get("service")).scheduled.message
+        await stage.report("web", m1=2, m2=2)
+        left = await stage.when("service", lambda one: one.shares == {"m2": 0})
+        assert left.state.request is None
+        assert await stage.placed("web") == {"m2": 2}

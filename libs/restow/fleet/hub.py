@@ -4,9 +4,12 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from restow.fleet.access import filled_or_forbidden, first_try, forbidden
+from restow.fleet.anchors import Anchors
 from restow.fleet.bindings import Bindings
 from restow.fleet.ledger import Ledger
 from restow.fleet.live_workloads import Workloads
@@ -28,6 +31,7 @@ from restow.model.meta import Key
 from restow.model.pause import NO_PAUSE, PAUSE_KEY, PauseRecord
 from restow.placement.facts import Facts, Options
 from restow.placement.fleet import Fleet
+from restow.placement.needs import cause
 from restow.runtime.tasks import running
 
 _GATHER_CHANGES = 0.02
@@ -82,7 +86,17 @@ class Hub:
             self.pause,
             options=self.options,
         )
-        return self.ledger.with_peers(binding, facts)
+        facts = self.ledger.with_peers(binding, facts)
+        if binding.spec.clusters and not binding.is_workload and cause(binding, self.fleet, facts):
+            return replace(facts, anchors=self._anchors.of(binding))
+        return facts
+
+    @cached_property
+    def _anchors(self) -> Anchors:
+        """They take memory for each binding, so they are counted only from the first need on."""
+        anchors = Anchors(lambda: self.ledger.on_room())
+        self.bindings.subscribe(anchors.changed)
+        return anchors
 
     async def case(self, binding: Binding) -> Case:
         workload = await self.workloads.get(binding, self.fleet)

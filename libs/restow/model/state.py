@@ -5,6 +5,7 @@ may add fields, and readers skip those that they do not know.
 """
 
 from enum import StrEnum
+from functools import lru_cache
 from typing import Annotated, TypeAlias
 
 import msgspec
@@ -107,6 +108,7 @@ class State(View):
 NO_STATE = State(VERSION)
 
 
+@lru_cache(maxsize=512)  # a decision reads it many times; nobody may change the result
 def read_state(text: str) -> State:
     """A damaged annotation reads as empty: the shares and the status are enough to go on."""
     try:

@@ -89,6 +89,8 @@ def _toward(
     hold = halts.hold_of(problem, kept.state, request.cause, decision.target)
     if hold is None and is_volume(problem.binding):
         return halts.volume_kept(problem, decision)
+    if hold is None and (anchored := halts.anchored(problem, decision)):
+        return anchored
     if move or hold is None:
         return advance(problem, decision, request, kept.group, hold)
 

@@ -33,6 +33,8 @@ class Facts:
     """The clusters that hold all placed workloads of its affinity group. None if there is none."""
     apart: frozenset[str] = frozenset()
     """The clusters that hold another workload of its anti-affinity group."""
+    anchors: frozenset[str] = frozenset()
+    """If it is no workload, the clusters in which workloads of its policy run."""
     relabelled: bool = False
     """One of its clusters was just seen to change its labels or fields."""
     options: Options = Options()

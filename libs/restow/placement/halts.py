@@ -89,6 +89,22 @@ def volume_kept(problem: Problem, decision: Decision) -> Decision:
     return replace(decision, shares=shares, target=shares, message=message, hold=Hold.VOLUMES)
 
 
+def anchored(problem: Problem, decision: Decision) -> Decision | None:
+    """Pods move in steps, and need their Service or Secret until the last one has left."""
+    left = problem.lasting(problem.shares).keys() - decision.target.keys()
+    staying = dict.fromkeys(sorted(left & problem.facts.anchors), 0)
+    if not staying:
+        return None
+    text = f"It also stays in {shares_text(staying)}, until its policy's workloads have left."
+    return replace(
+        decision,
+        shares=staying | decision.target,
+        state=with_fields(decision.state, request=Request(Cause.PLACEMENT)),
+        message=bounded(text),
+        waits_for_room=True,
+    )
+
+
 def ended(decision: Decision, shares: Shares, reason: str, text: str) -> Decision:
     state = with_fields(decision.state, move=None, taken_back=None)
     decision = decision.telling(Event(reason, bounded(text)))

@@ -16,7 +16,7 @@ from restow.placement.readiness import mixed_revisions, reported_ready, statuses
 from restow.placement.spread import rules_of, unmet, widen
 
 
-def cause(binding: Binding, fleet: Fleet, facts: Facts, now: float = 0) -> Cause | None:
+def cause(binding: Binding, fleet: Fleet, facts: Facts) -> Cause | None:
     """None if the shares stay whatever the room is."""
     found = request(binding, fleet, facts, binding.state)
     return found.cause if found else None
