@@ -20,6 +20,7 @@ from restow.kube.resources import (
     DEPLOYMENTS,
     EVENTS,
     POLICIES,
+    REPLICA_SETS,
 )
 from restow.model.meta import Key
 from restow.model.view import decode
@@ -159,6 +160,18 @@ class Stage:
         status = dict.fromkeys(counts, copy["spec"]["replicas"])
         status["observedGeneration"] = copy["metadata"]["generation"]
         await self.patch(DEPLOYMENTS, name, {"status": status}, member, subresource="status")
+
+    async def add_dependent(self, member):
+        """The ReplicaSet that a controller would make for the copy of web."""
+        uid = (await self.get(DEPLOYMENTS, "web", member))["metadata"]["uid"]
+        metadata = {
+            "name": "web",
+            "ownerReferences": [DEPLOYMENT | {"name": "web", "uid": uid}],
+            "finalizers": ["example.com/slow"],
+        }
+        await self.create(
+            REPLICA_SETS, {"metadata": metadata, "spec": deployment()["spec"]}, member
+        )
 
     async def entry(self, member, holds, name="web-deployment"):
         """The member's part of a binding's status, once it `holds`."""

@@ -1,4 +1,14 @@
-from restow.kube.resources import BINDINGS, CONFIG_MAPS, DEPLOYMENTS, NAMESPACES, POLICIES
+import pytest
+
+from restow.kube.resources import (
+    BINDINGS,
+    CONFIG_MAPS,
+    DEPLOYMENTS,
+    NAMESPACES,
+    POLICIES,
+    REPLICA_SETS,
+    STATEFUL_SETS,
+)
 from tests.policy.builders import deployment
 
 HUB_LABEL = "restow.dev/hub"
@@ -101,28 +111,102 @@ async def test_a_namespace_follows_unless_the_member_has_put_its_own_objects_the
     assert kept["status"]["phase"] == "Active"
 
 
-async def test_an_orphaning_deletion_orphans_the_pods_in_members_too(stage):
-    await stage.run_web()
+async def orphan(stage):
     path = DEPLOYMENTS.path(stage.namespace, "web")
-
     await stage.fleet.hub.api.request("DELETE", path, query={"propagationPolicy": "Orphan"})
 
-    copy = await stage.wait(DEPLOYMENTS, "web", "m1", lambda it: it["metadata"]["finalizers"])
-    assert copy["metadata"]["finalizers"] == ["orphan"]
+
+async def deleting(stage, member):
+    """The finalizers of the copy, once it has been deleted."""
+    copy = await stage.wait(DEPLOYMENTS, "web", member, lambda it: it["metadata"]["finalizers"])
+    return copy["metadata"]["finalizers"]
 
 
-async def test_a_deployment_without_a_share_goes_only_once_its_controller_reports_no_pods(stage):
-    await stage.run_web(shares={"m1": 3, "m2": 1})
-    await stage.become_ready("m2")
-    await stage.entry("m2", lambda entry: entry["health"] == "Healthy")
-    uid = (await stage.runs("m2", 1))["metadata"]["uid"]
+async def test_an_orphaning_deletion_orphans_the_pods_in_members_too(stage):
+    await stage.run_web()
+    await stage.add_dependent("m1")
 
-    await stage.schedule(m1=4)
-    await stage.runs("m2", 0)
-    await stage.schedule(m1=3, m2=1)
-    assert (await stage.runs("m2", 1))["metadata"]["uid"] == uid
+    await orphan(stage)
 
-    await stage.schedule(m1=4)
-    await stage.runs("m2", 0)
-    await stage.become_ready("m2")
+    assert await deleting(stage, "m1") == ["orphan"]
+
+
+async def test_an_orphaning_deletion_that_no_propagator_saw_keeps_pods_and_shares(stage):
+    await stage.run_web()
+    await stage.add_dependent("m1")
+    old = (await stage.get(DEPLOYMENTS, "web"))["metadata"]["uid"]
+    [owner] = (await stage.get(BINDINGS, "web-deployment"))["metadata"]["ownerReferences"]
+    assert owner["uid"] == old
+
+    async with stage.propagator.down():
+        await orphan(stage)
+        # What the hub's garbage collector does.
+        await stage.patch(BINDINGS, "web-deployment", {"metadata": {"ownerReferences": None}})
+        await stage.patch(DEPLOYMENTS, "web", {"metadata": {"finalizers": None}})
+
+    assert await deleting(stage, "m1") == ["orphan"]
     await stage.gone(DEPLOYMENTS, "web", "m2")
+    await stage.create(DEPLOYMENTS, deployment())
+    await stage.patch(REPLICA_SETS, "web", {"metadata": {"ownerReferences": None}}, "m1")
+    await stage.runs("m2", 1)
+    await stage.entry("m1", lambda entry: entry["applied"])
+    assert "finalizers" not in (await stage.runs("m1", 3))["metadata"]
+
+
+async def test_a_binding_that_loses_its_owner_by_mistake_gets_it_back(stage):
+    await stage.run_web()
+
+    await stage.patch(BINDINGS, "web-deployment", {"metadata": {"ownerReferences": None}})
+
+    await stage.wait(BINDINGS, "web-deployment", holds=lambda it: it["metadata"]["ownerReferences"])
+
+
+@pytest.mark.parametrize("cause", ["share", "hub", "member"])
+async def test_a_name_is_used_again_only_once_the_old_dependents_are_being_deleted(stage, cause):
+    await stage.run_web()
+    await stage.become_ready("m2")
+    await stage.add_dependent("m2")
+    old = (await stage.runs("m2", 1))["metadata"]["uid"]
+
+    if cause == "member":
+        await stage.delete(DEPLOYMENTS, "web", "m2")
+    else:
+        await (stage.delete(DEPLOYMENTS, "web") if cause == "hub" else stage.schedule(m1=4))
+        assert await deleting(stage, "m2") == ["foregroundDeletion"]
+        if cause == "hub":
+            await stage.create(DEPLOYMENTS, deployment())
+        await stage.schedule(m1=3, m2=1)
+
+    entry = await stage.entry("m2", lambda entry: "earlier copy" in entry["appliedMessage"])
+    assert "status" not in entry
+    await stage.delete(REPLICA_SETS, "web", "m2")  # its finalizer stays, as for a slow pod
+    await stage.wait(DEPLOYMENTS, "web", "m2", lambda copy: copy["metadata"]["uid"] != old)
+
+
+async def test_a_copy_that_only_loses_its_label_is_not_taken_for_deleted(stage):
+    await stage.run_web()
+    await stage.add_dependent("m2")
+
+    await stage.patch(DEPLOYMENTS, "web", {"metadata": {"labels": {HUB_LABEL: None}}}, "m2")
+
+    await stage.wait(DEPLOYMENTS, "web", "m2", lambda copy: not is_released(copy))
+
+
+async def test_a_stateful_set_that_would_take_its_claims_along_is_only_scaled_to_zero(stage):
+    kind = {"apiVersion": "apps/v1", "kind": "StatefulSet"}
+    workload = deployment() | kind
+    workload["spec"]["persistentVolumeClaimRetentionPolicy"] = {"whenDeleted": "Delete"}
+    await stage.policy("web", kind)
+    await stage.create(STATEFUL_SETS, workload)
+    await stage.schedule("web-statefulset", m2=4)
+    await stage.wait(STATEFUL_SETS, "web", "m2")
+
+    await stage.schedule("web-statefulset", m1=4)
+
+    stopped = await stage.wait(STATEFUL_SETS, "web", "m2", lambda it: not it["spec"]["replicas"])
+    await stage.settle()
+    assert await stage.get(STATEFUL_SETS, "web", "m2") == stopped
+    await stage.schedule("web-statefulset", m2=4)
+    await stage.wait(STATEFUL_SETS, "web", "m2", lambda it: it["spec"]["replicas"] == 4)
+    await stage.delete(STATEFUL_SETS, "web")
+    await stage.gone(STATEFUL_SETS, "web", "m2")

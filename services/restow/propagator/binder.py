@@ -9,19 +9,20 @@ from restow.model.policy import Policy
 from restow.model.view import Tree
 from restow.policy.bindings import bind, binding_name, with_claim, with_demand
 from restow.policy.claims import DORMANT
-from restow.policy.preemption import Preemption
 from restow.propagator.claiming import claim
 from restow.propagator.failover import Failover
-from restow.propagator.hub import Hub, members_of
+from restow.propagator.hub import Hub
+from restow.propagator.lineage import with_owner
 from restow.propagator.members import Members
 from restow.propagator.objects import Item, Ref, Stored
 from restow.propagator.orders import SOURCE, orders_of
+from restow.propagator.unbinding import Unbinder
 from restow.runtime.queue import WorkQueue
 
 
 class Binder:
-    def __init__(self, hub: Hub, members: Members, preemption: Preemption) -> None:
-        self._hub, self._members, self._preemption = hub, members, preemption
+    def __init__(self, hub: Hub, members: Members) -> None:
+        self._hub, self._unbinder = hub, Unbinder(hub, members)
         self.queue: WorkQueue[Ref] = WorkQueue("bindings")
         self.failover = Failover(hub, members, self.queue)
 
@@ -33,16 +34,20 @@ class Binder:
         if bound and self._is_foreign(ref, bound):
             if item:  # somebody else keeps this binding, but it still fails over
                 await self.failover.reconcile(ref, item, bound)
-        elif bound and (
-            item is None or bound.view.spec.resource.uid not in ("", item.metadata.uid)
-        ):
-            await self._unbind(ref, bound, is_replaced=item is not None)
+        elif bound and not (item and _passes_to(bound, item)):
+            self.failover.forget(ref)
+            if delay := await self._unbinder.unbind(ref, bound, is_replaced=item is not None):
+                self.queue.add_after(ref, delay)
         elif item:
-            owner, item = await claim(
-                hub, self._preemption, ref, item, bound.view if bound else None
-            )
+            self._unbinder.forget(ref)
+            if bound and orders_of(bound).is_disowned:  # our view of the resource may be behind
+                await hub.resources.confirm_living(ref, item.metadata.uid)
+            owner, item = await claim(hub, ref, item, bound.view if bound else None)
             if bound := await self._bind(ref, item, owner, bound):
                 await self.failover.reconcile(ref, item, bound)
+        else:
+            self._unbinder.forget(ref)
+            self.failover.forget(ref)
 
     def _is_foreign(self, ref: Ref, bound: Stored[Binding]) -> bool:
         """One that we did not make becomes ours when a policy may select its resource."""
@@ -65,6 +70,8 @@ class Binder:
                 message = f"Cannot apply {owner}: {error}"
                 hub.events.record(item.event_subject, "ApplyPolicyFailed", message, warning=True)
                 raise
+        if wanted and _source(wanted, item):
+            wanted = with_owner(wanted, item)
         if wanted is None or wanted == existing:
             return bound
         write = hub.api.replace if bound else hub.api.create
@@ -74,7 +81,7 @@ class Binder:
         hub = self._hub
         subject, content = hub.resources.subject(ref, item), hub.content(item)
         demand = await demand_of(hub.interpreter, item.tree())
-        is_same = content == (existing or {}).get("metadata", {}).get("annotations", {}).get(SOURCE)
+        is_same = existing is not None and _source(existing, item) == content
         if existing and is_same and owner.spec.activation_preference == "Lazy":
             return with_claim(with_demand(existing, subject, demand), owner)
         reference = owner.spec.schedule_priority
@@ -94,16 +101,17 @@ class Binder:
             }
         return binding
 
-    async def _unbind(self, ref: Ref, bound: Stored[Binding], is_replaced: bool) -> None:
-        """Members remove their copies by themselves. Only an order to keep them must reach them."""
-        hub = self._hub
-        self.failover.forget(ref)
-        holders = (name for name in members_of(bound.view) if not self._members.lacks(name, ref))
-        if not is_replaced and hub.is_preserved(bound) and any(holders):
-            self.queue.add_after(ref, 1)
-        else:
-            await hub.resources.confirm_gone(ref, bound.view.spec.resource.uid)
-            await hub.api.delete(bound.resource, bound.view.key, uid=bound.metadata.uid)
+
+def _source(binding: Tree, item: Item) -> str | None:
+    """The content that we made it from, if we made it from this very resource."""
+    is_its = binding["spec"]["resource"].get("uid") == item.metadata.uid
+    return binding["metadata"].get("annotations", {}).get(SOURCE) if is_its else None
+
+
+def _passes_to(bound: Stored[Binding], item: Item) -> bool:
+    """Whether it is the resource's own binding, or one left by an orphaning deletion."""
+    uid = bound.view.spec.resource.uid
+    return uid in ("", item.metadata.uid) or uid in orders_of(bound).orphaned
 
 
 def missing_overrides(hub: Hub, policy: Policy) -> list[str]:

@@ -4,7 +4,6 @@ from restow.model.binding import Binding
 from restow.model.policy import Policy
 from restow.policy.claims import DORMANT, MARKS, Claim, claim_marks, read_claim
 from restow.policy.ownership import Ownership, decide_owner
-from restow.policy.preemption import Preemption
 from restow.propagator.hub import Hub
 from restow.propagator.metrics import PREEMPTIONS
 from restow.propagator.objects import Item, Ref, event_subject
@@ -12,13 +11,13 @@ from restow.runtime.queue import StaleError
 
 
 async def claim(
-    hub: Hub, preemption: Preemption, ref: Ref, item: Item, binding: Binding | None
+    hub: Hub, ref: Ref, item: Item, binding: Binding | None
 ) -> tuple[Policy | None, Item]:
     """Gives the owner, and the resource as it is with that claim."""
     meta = binding.metadata if binding else None
     remembered = read_claim(meta.labels, meta.annotations) if meta else None
     subject = hub.resources.subject(ref, item)
-    ownership = decide_owner(subject, hub.policies.near(ref), preemption, remembered)
+    ownership = decide_owner(subject, hub.policies.near(ref), hub.preemption, remembered)
     if ownership.claim and ownership.changes:
         await _confirm_loss(hub, ownership.claim)
     marks = claim_marks(owner := ownership.owner)

@@ -10,14 +10,23 @@ from restow.propagator.leaving import follow_deletion, leave
 from restow.propagator.member import PENDING, Member, Report, Terms
 from restow.propagator.objects import NAMESPACE, Ref
 from restow.propagator.orders import orders_of
+from restow.propagator.remains import Remains
 from restow.propagator.sending import Sender
 from restow.runtime.queue import StaleError
+from restow.runtime.tasks import running
+
+_WORKERS = 8
 
 
 class Dispatcher:
     def __init__(self, hub: Hub, member: Member) -> None:
         self._hub, self._member, self._applier = hub, member, Applier(hub, member)
-        self._sender = Sender(hub, member, self._applier)
+        self._remains = Remains(member)
+        self._sender = Sender(hub, member, self._applier, self._remains)
+
+    async def run(self) -> None:
+        async with running(self._remains.queue.run(self._remains.reconcile, _WORKERS // 2)):
+            await self._member.queue.run(self.reconcile, _WORKERS)
 
     async def reconcile(self, ref: Ref) -> None:
         hub, member = self._hub, self._member
@@ -27,15 +36,20 @@ class Dispatcher:
         if ref.kind in member.copies.caches and not member.knows(ref.kind, ref):
             return
         source, bound, copy = hub.resources.living(ref), hub.binding(ref), member.copy(ref)
-        if source is None or (copy and copy.record.uid != source.metadata.uid):
+        is_its_own = source and bound and bound.view.spec.resource.uid in ("", source.metadata.uid)
+        case = Case(ref, source, cluster, bound if is_its_own else None, copy) if source else None
+        is_wanted = case is not None and (
+            case.share is not None or bool(member.intended.terms(ref, case.source.metadata.labels))
+        )
+        self._remains.follow(ref, is_wanted, is_urgent=cluster.deleting)
+        is_running = copy is not None and not copy.is_deleting
+        if case is None or (copy and is_running and copy.record.uid != case.source.metadata.uid):
             member.intend(ref, (), Terms())
-            if copy:
+            if copy and is_running:
                 await follow_deletion(hub, member, ref, bound, copy)
             else:
                 self._forget(ref)
             return
-        is_its_own = bound and bound.view.spec.resource.uid in ("", source.metadata.uid)
-        case = Case(ref, source, cluster, bound if is_its_own else None, copy)
         try:
             problem = await self._bring(case)
         except StaleError:
@@ -43,7 +57,7 @@ class Dispatcher:
         except RestowError as error:
             if ref not in member.reports or member.reports[ref].problem != str(error):
                 message = f"Cannot apply it to {member.name}: {error}"
-                hub.events.record(source.event_subject, "SyncFailed", message, warning=True)
+                hub.events.record(case.source.event_subject, "SyncFailed", message, warning=True)
             await self._report(case, str(error))
             raise
         await self._report(case, problem)
@@ -62,7 +76,7 @@ class Dispatcher:
             return await self._sender.send_along(case, terms)
         if case.share is not None:
             return "" if case.copy else "no policy selects it"
-        if case.copy and case.ref.kind == NAMESPACE:
+        if case.copy and not case.copy.is_deleting and case.ref.kind == NAMESPACE:
             return await self._sender.send_along(case, set())
         if case.copy:
             await leave(hub, member, case, case.copy)
@@ -71,7 +85,8 @@ class Dispatcher:
     async def _report(self, case: Case, problem: str) -> None:
         member, interpreter = self._member, self._hub.interpreter
         basis = case.share, self._hub.content(case.source)
-        if copy := member.copy(case.ref):
+        # The pods of a copy that is being deleted must not count as ready.
+        if (copy := member.copy(case.ref)) and not copy.is_deleting:
             tree, generation = copy.item.tree(), case.source.metadata.generation
             if not problem and case.bound and case.bound.metadata.labels:
                 # A copy that needed no change stands for the hub's latest generation too.

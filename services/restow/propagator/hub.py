@@ -27,6 +27,7 @@ from restow.model.override import OverridePolicy
 from restow.model.pause import NO_PAUSE, PAUSE_KEY, Pause, PauseRecord
 from restow.model.policy import Policy, TaintPolicy
 from restow.policy.claims import unmarked
+from restow.policy.preemption import Preemption
 from restow.propagator.objects import Item, Kind, Ref, Stored, body, digest, storing
 from restow.propagator.orders import orders_of
 from restow.propagator.policies import Policies, policy_cache
@@ -41,13 +42,19 @@ class PriorityClass(Object):
 
 class Hub:
     def __init__(
-        self, api: Api, identity: str, discovery: Discovery, interpreter: Interpreter
+        self,
+        api: Api,
+        identity: str,
+        discovery: Discovery,
+        interpreter: Interpreter,
+        may_preempt: bool,
     ) -> None:
         self.api, self.identity, self.interpreter = api, identity, interpreter
         self.orphaned: deque[str] = deque(maxlen=1000)
-        """The uids of the last resources that were deleted with --cascade=orphan."""
+        """The uids of the last resources that we saw being deleted with --cascade=orphan."""
         self.events = Recorder(api, "restow-propagator")
         self.resources = Resources(api, discovery)
+        self.preemption = Preemption(may_preempt, self.resources.namespaced)
         self.policies = Policies(api, POLICIES, CLUSTER_POLICIES, Policy)
         self.overrides = Policies(api, OVERRIDE_POLICIES, CLUSTER_OVERRIDE_POLICIES, OverridePolicy)
         self.taint_policies = policy_cache(api, TAINT_POLICIES, TaintPolicy)

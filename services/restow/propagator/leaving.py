@@ -1,33 +1,40 @@
 """Decide whether a copy that is no longer wanted may go. In doubt it stays."""
 
+from restow.interpreter.fields import read
 from restow.model.binding import Binding, EvictionTask
 from restow.model.view import decode
+from restow.policy.claims import Claim
+from restow.policy.ownership import decide_owner
 from restow.policy.shares import may_shrink
 from restow.propagator.case import Case
 from restow.propagator.hub import Hub
 from restow.propagator.member import Copy, Member
 from restow.propagator.metrics import MEMBER_WRITES
-from restow.propagator.objects import VOLUMES, Kind, Ref, Stored
+from restow.propagator.objects import VOLUMES, Ref, Stored
+from restow.propagator.orders import orders_of
 from restow.propagator.removing import PINNED, pin_needs, release, remove
 from restow.runtime.queue import StaleError
 
 _LOOK_AGAIN = 1.0
-_DEPLOYMENT = Kind("apps", "Deployment")
 
 
 async def follow_deletion(
     hub: Hub, member: Member, ref: Ref, bound: Stored[Binding] | None, copy: Copy
 ) -> None:
     """For a copy whose resource is not in the hub's cache."""
-    if copy.item.metadata.deletion_timestamp:
-        return
-    await hub.resources.confirm_gone(ref, copy.record.uid)
-    record = copy.record
+    record, orders = copy.record, orders_of(bound) if bound else None
     policies = {record.policy, *member.held.terms(ref, copy.item.metadata.labels)}
+    if record.policy:  # a hand-over since then has left no mark on the copy
+        subject = hub.resources.subject(ref, copy.item)
+        heir = decide_owner(subject, hub.policies.near(ref), hub.preemption, Claim(record.policy))
+        policies.add(heir.owner.key if heir.owner else None)
     preserve = record.preserve or any(map(hub.preserves, policies))
     if bound and bound.view.spec.resource.uid == record.uid and not record.is_dependency:
         preserve = hub.is_preserved(bound)
-    keeps_pods = record.uid in hub.orphaned
+    if orders and orders.owner == record.uid and not preserve:
+        return  # the binding is about to go, or to say that the pods stay
+    await hub.resources.confirm_gone(ref, record.uid)
+    keeps_pods = record.uid in (*(orders.orphaned if orders else ()), *hub.orphaned)
     if preserve or keeps_pods:
         await pin_needs(member, copy)
     if preserve or PINNED in copy.item.metadata.annotations:
@@ -39,38 +46,33 @@ async def follow_deletion(
 async def leave(hub: Hub, member: Member, case: Case, copy: Copy) -> None:
     """For a copy whose resource lives on, with no share here and nobody being sent who needs it."""
     ref, bound = case.ref, case.bound
-    if copy.item.metadata.deletion_timestamp or _may_be_needed(hub, member, case, copy):
+    if copy.is_deleting or _may_be_needed(hub, member, case, copy):
         return
     if not (await _is_unplaced(hub, case, bound) if bound else copy.record.is_dependency):
         return
-    if ref.kind in VOLUMES:
-        # No move and no scaling deletes data. Only deleting the claim on the hub does.
-        if case.cluster.deleting or (bound and _task(case, bound)):
+    # No move and no scaling deletes data. Only a deletion on the hub does.
+    if ref.kind in VOLUMES or _deletes_claims(copy):
+        is_idle = ref.kind in VOLUMES or await _has_stopped(member, ref, copy)
+        if is_idle and (case.cluster.deleting or (bound and _task(case, bound))):
             await release(member, ref, copy)
     elif PINNED in copy.item.metadata.annotations:
         await release(member, ref, copy)
-    elif await _has_wound_down(hub, member, ref, copy):
+    else:
         await remove(member, ref, copy)
 
 
-async def _has_wound_down(hub: Hub, member: Member, ref: Ref, copy: Copy) -> bool:
-    """Scale a Deployment to zero, and tell whether its controller has followed.
+def _deletes_claims(copy: Copy) -> bool:
+    """As a StatefulSet may be told to."""
+    policy = "spec.persistentVolumeClaimRetentionPolicy.whenDeleted"
+    return read(copy.item.tree(), policy, "") == "Delete"
 
-    A share can come back within seconds. If the copy is deleted and made again while the member's
-    garbage collector has lost its watch, that sees no deletion, and the old pods run for ever.
-    """
-    tree = copy.item.tree()
-    status = tree.get("status", {})
-    if ref.kind != _DEPLOYMENT or "observedGeneration" not in status:
-        return True
-    if not tree["spec"].get("replicas"):
-        is_current = status["observedGeneration"] >= copy.item.metadata.generation
-        return is_current and not status.get("replicas")
+
+async def _has_stopped(member: Member, ref: Ref, copy: Copy) -> bool:
+    """Scale it to zero, and tell whether its controller has followed."""
+    tree, version = copy.item.tree(), copy.item.metadata.resource_version
+    if not read(tree, "spec.replicas", 1):
+        return not read(tree, "status.replicas", 0)
     none = {"spec": {"replicas": 0}}
-    retained = await hub.interpreter.retain(tree, tree | {"spec": tree["spec"] | none["spec"]})
-    if not retained["spec"].get("replicas"):
-        return True  # the member owns the count, so a share that came back would stay at zero
-    version = copy.item.metadata.resource_version
     written = await member.api.patch(copy.item.resource, ref.key, none, version=version)
     member.copies.caches[ref.kind].observe(written)
     MEMBER_WRITES.labels(member.name, "update").inc()

@@ -49,6 +49,10 @@ class Copy(NamedTuple):
     item: Item
     record: Record
 
+    @property
+    def is_deleting(self) -> bool:
+        return self.item.metadata.deletion_timestamp is not None
+
 
 class _SentKinds(msgspec.Struct):
     version: int = 1

@@ -24,7 +24,6 @@ from restow.runtime.tasks import cancel, running
 
 log = structlog.get_logger()
 
-_WORKERS = 8
 _SUMMARY_EVERY = 1.0
 
 
@@ -125,7 +124,7 @@ class Members:
 
     async def _dispatch(self, member: Member) -> None:
         await self._leading.wait()
-        await member.queue.run(Dispatcher(self._hub, member).reconcile, _WORKERS)
+        await Dispatcher(self._hub, member).run()
 
     async def _summarize(self, name: str, summary: Summary) -> None:
         for watch in summary.watches:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from restow.model.meta import Key
 from restow.model.policy import AnyPolicy, Policy
-from restow.policy.preemption import Preemption
 from restow.policy.support import unsupported
 from restow.propagator.binder import missing_overrides
 from restow.propagator.hub import Hub
@@ -12,8 +11,8 @@ from restow.propagator.objects import Kind, event_subject
 
 
 class Notices:
-    def __init__(self, hub: Hub, preemption: Preemption) -> None:
-        self._hub, self._preemption = hub, preemption
+    def __init__(self, hub: Hub) -> None:
+        self._hub = hub
         self._told: dict[str, set[tuple[str, str]]] = {}
 
     def changed(self, old: AnyPolicy | None, new: AnyPolicy | None) -> None:
@@ -30,7 +29,7 @@ class Notices:
         if not isinstance(policy, Policy):
             return
         hub = self._hub
-        for message in unsupported(policy, self._preemption):
+        for message in unsupported(policy, hub.preemption):
             yield "Unsupported", message
         for name in missing_overrides(hub, policy):
             yield "Waiting", f"Nothing is sent until the override policy {name} exists"

@@ -9,6 +9,10 @@ from restow.propagator.objects import Stored
 
 SOURCE = "restow.dev/source"
 """On a binding: the digest of the resource's content that it was made from."""
+OWNER = "restow.dev/owner"
+"""On a binding: the uid of the resource that it was given an owner reference to."""
+ORPHANED = "restow.dev/orphaned"
+"""On a binding: the uids of the resources of its name that were deleted with --cascade=orphan."""
 
 
 class Orders(NamedTuple):
@@ -17,6 +21,10 @@ class Orders(NamedTuple):
     with_needs: bool
     overwrite: bool
     preserve: bool
+    owner: str
+    is_disowned: bool
+    """Whether the reference to `owner` has been removed."""
+    orphaned: tuple[str, ...]
 
 
 class _Spec(View):
@@ -31,9 +39,14 @@ class _Binding(Object):
 
 def orders_of(bound: Stored[Binding]) -> Orders:
     binding = bound.read(_Binding)
+    meta = binding.metadata
+    owner = meta.annotations.get(OWNER, "")
     return Orders(
-        binding.metadata.annotations.get(SOURCE, ""),
+        meta.annotations.get(SOURCE, ""),
         binding.spec.propagate_deps,
         binding.spec.conflict_resolution == "Overwrite",
         binding.spec.preserve_resources_on_deletion,
+        owner,
+        bool(owner) and all(each.uid != owner for each in meta.owner_references),
+        tuple(filter(None, meta.annotations.get(ORPHANED, "").split(","))),
     )

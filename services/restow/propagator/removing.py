@@ -1,19 +1,22 @@
 """Take a copy out of a member, or leave it there as the member's own."""
 
+from contextlib import suppress
+from http import HTTPStatus
+
 import msgspec
 
 from restow.kube.api import Api
 from restow.kube.discovery import discover
-from restow.kube.errors import NotFoundError
-from restow.kube.listing import Scope, list_objects
+from restow.kube.errors import ApiError, NotFoundError
 from restow.kube.resources import Resource
-from restow.kube.wire import metadata_only
 from restow.model.errors import RestowError
-from restow.model.meta import Meta, Object, group_of
+from restow.model.meta import Meta, group_of
+from restow.propagator.contents import contents, stored_kinds
 from restow.propagator.member import Copy, Member
 from restow.propagator.metrics import MEMBER_WRITES
 from restow.propagator.objects import NAMESPACE, Kind, Ref
 from restow.propagator.record import HUB_LABEL, MANAGED_LABEL, RECORD, record_of
+from restow.propagator.remains import has_controller
 from restow.runtime.queue import StaleError
 
 PINNED = "restow.dev/pinned"
@@ -46,29 +49,36 @@ async def release(member: Member, ref: Ref, copy: Copy) -> None:
 
 async def remove(member: Member, ref: Ref, copy: Copy, *, orphan: bool = False) -> None:
     """Deleting a namespace or a CRD deletes all that is in it, so one that holds others' stays."""
-    if ref.kind in (NAMESPACE, _DEFINITION) and await _holds_others(member.api, ref, copy):
-        await release(member, ref, copy)
-    elif orphan:
-        options = {"propagationPolicy": "Orphan", "preconditions": {"uid": copy.item.metadata.uid}}
+    if ref.kind in (NAMESPACE, _DEFINITION):
+        if await _holds_others(member.api, ref, copy):
+            return await release(member, ref, copy)
+        cascade = "Background"
+    else:
+        cascade = "Foreground" if has_controller(copy.item) else "Background"
+    options = {
+        "propagationPolicy": "Orphan" if orphan else cascade,
+        "preconditions": {"uid": copy.item.metadata.uid},
+    }
+    with suppress(NotFoundError):
         path = copy.item.resource.path(*ref.key)
         await member.api.request("DELETE", path, body=msgspec.json.encode(options))
         MEMBER_WRITES.labels(member.name, "delete").inc()
-    elif await member.api.delete(copy.item.resource, ref.key, uid=copy.item.metadata.uid):
-        MEMBER_WRITES.labels(member.name, "delete").inc()
+    return None
 
 
 async def _holds_others(api: Api, ref: Ref, copy: Copy) -> bool:
     """Our own copies in it go first, each by its own rules."""
-    has_ours = False
-    scope = Scope(namespace=ref.key.name if ref.kind == NAMESPACE else "")
+    has_ours, namespace = False, ref.key.name if ref.kind == NAMESPACE else ""
     resources = await _kinds_inside(api, ref)
     inside = {Kind.of(each.api_version, each.kind) for each in resources}
     for resource in resources:
         try:
-            listed = await list_objects(api, resource, metadata_only(Object), scope)
-        except NotFoundError:
-            continue
-        for meta in (each.metadata for each in listed if not each.metadata.deletion_timestamp):
+            listed = await contents(api, resource, namespace)
+        except ApiError as error:
+            if error.code == HTTPStatus.FORBIDDEN:  # under a narrow role we shall never know
+                return True
+            raise
+        for meta in (each for each in listed if not each.deletion_timestamp):
             inner = Ref(Kind.of(resource.api_version, resource.kind), meta.key)
             if record_of(copy.record.hub, inner, meta):
                 has_ours = True
@@ -90,11 +100,9 @@ def _is_by_product(kind: str, meta: Meta, inside: set[Kind]) -> bool:
 
 async def _kinds_inside(api: Api, ref: Ref) -> list[Resource]:
     discovery = await discover(api)
-    stored = [
-        it.resource for it in discovery.kinds.values() if it.preferred and "delete" in it.verbs
-    ]
+    stored = stored_kinds(discovery)
     if ref.kind == _DEFINITION:
         return [resource for resource in stored if str(resource) == ref.key.name]
     if down := sorted(map(group_of, discovery.stale)):
         raise RestowError(f"cannot see what {ref} holds while {', '.join(down)} is down")
-    return [it for it in stored if it.namespaced and it.kind != "Event"]
+    return [it for it in stored if it.namespaced]

@@ -81,19 +81,25 @@ class Resources(Kinds):
         return served is not None and served.resource.namespaced
 
     async def confirm_gone(self, ref: Ref, uid: str) -> None:
+        if await self._lives(ref, uid) is not False:
+            raise StaleError(f"{ref} may still be on the hub")
+
+    async def confirm_living(self, ref: Ref, uid: str) -> None:
+        if not await self._lives(ref, uid):
+            raise StaleError(f"{ref} may have been deleted")
+
+    async def _lives(self, ref: Ref, uid: str) -> bool | None:
         """Ask the hub itself. A cache may lag, and is empty while its version is not served."""
-        if served := self.served.get(ref.kind):
-            try:
-                meta = decode(await self._api.get(served.resource, ref.key), Object).metadata
-                if uid not in ("", meta.uid) or meta.deletion_timestamp:
-                    return
-            except NotFoundError as error:
-                if str(error).endswith('" not found'):
-                    return
-                self._outdated.set()
-        elif self._is_withdrawn(ref.kind):
-            return
-        raise StaleError(f"{ref} may still be on the hub")
+        if (served := self.served.get(ref.kind)) is None:
+            return False if self._is_withdrawn(ref.kind) else None
+        try:
+            meta = decode(await self._api.get(served.resource, ref.key), Object).metadata
+        except NotFoundError as error:
+            if str(error).endswith('" not found'):
+                return False
+            self._outdated.set()
+            return None
+        return uid in ("", meta.uid) and not meta.deletion_timestamp
 
     def _is_withdrawn(self, kind: Kind) -> bool:
         """Whether its CRD was deleted, and its objects with it."""

@@ -14,6 +14,7 @@ from restow.propagator.needs import Need
 from restow.propagator.objects import Stored
 from restow.propagator.orders import orders_of
 from restow.propagator.record import Record
+from restow.propagator.remains import Remains
 from restow.propagator.rendering import needs_of, new_record, render, render_share
 from restow.runtime.queue import StaleError
 
@@ -23,8 +24,8 @@ _CONFLICT_RESOLUTION = "work.karmada.io/conflict-resolution"
 class Sender:
     """Each method gives why the copy is not as it should be, or nothing."""
 
-    def __init__(self, hub: Hub, member: Member, applier: Applier) -> None:
-        self._hub, self._member, self._applier = hub, member, applier
+    def __init__(self, hub: Hub, member: Member, applier: Applier, remains: Remains) -> None:
+        self._hub, self._member, self._applier, self._remains = hub, member, applier, remains
 
     async def send_share(self, case: Case, bound: Stored[Binding]) -> str:
         hub, binding, orders = self._hub, bound.view, orders_of(bound)
@@ -67,7 +68,7 @@ class Sender:
             return PENDING
         if self._member.copy(case.ref) != case.copy:
             raise StaleError("the member's copies were listed in the meantime")
-        if case.copy and case.copy.item.metadata.deletion_timestamp:
+        if case.copy.is_deleting if case.copy else case.ref in self._remains:
             return "the member is still deleting an earlier copy"
         return ""
 

@@ -15,7 +15,7 @@ from restow.kube.resources import BINDINGS, CLUSTERS, CONFIG_MAPS, NAMESPACES, P
 from restow.model.errors import RestowError
 from restow.model.meta import Key, Object
 from restow.model.view import decode
-from restow.policy.preemption import GATE, Preemption
+from restow.policy.preemption import GATE
 from restow.propagator.binder import Binder
 from restow.propagator.clusters import Clusters
 from restow.propagator.health import Timing
@@ -44,13 +44,12 @@ async def run(api: Api, readiness: Readiness, options: Options) -> None:
     _check_hub(api, discovery)
     identity = decode(await api.get(NAMESPACES, Key("", "kube-system")), Object).metadata.uid
     async with following(api) as interpreter:
-        hub = Hub(api, identity, discovery, interpreter)
-        preemption = Preemption(options.preemption, hub.resources.namespaced)
+        hub = Hub(api, identity, discovery, interpreter, options.preemption)
         members = Members(hub, options.timing)
-        binder, statuses = Binder(hub, members, preemption), Statuses(hub, members)
+        binder, statuses = Binder(hub, members), Statuses(hub, members)
         clusters = Clusters(hub, members, options.timing)
         async with watching(*hub.caches):
-            Triggers(hub, members, binder, statuses, clusters, Notices(hub, preemption)).connect()
+            Triggers(hub, members, binder, statuses, clusters, Notices(hub)).connect()
             readiness.require("the hub", lambda: all(cache.watch.live for cache in hub.caches))
             async with (
                 running(hub.resources.run(), hub.resources.rediscover(), members.run()),

@@ -62,7 +62,9 @@ class Statuses:
     ) -> Tree | None:
         member, cluster = self._members.connected.get(name), self._hub.cluster(name)
         is_ready = cluster is not None and cluster.ready
-        if name not in members_of(binding) and (not is_ready or self._members.lacks(name, ref)):
+        copy = member and member.copy(ref)
+        has_left = copy.is_deleting if copy else self._members.lacks(name, ref)
+        if name not in members_of(binding) and (has_left or not is_ready):
             return None
         report = member.reports.get(ref) if member else None
         if report is None and before:  # after a restart, what was known stands until we know more

@@ -19,7 +19,9 @@ from restow.propagator.member import URGENT
 from restow.propagator.members import Members
 from restow.propagator.notices import Notices
 from restow.propagator.objects import NAMESPACE, Item, Kind, Ref, Stored
+from restow.propagator.orders import orders_of
 from restow.propagator.policies import reached
+from restow.propagator.remains import ORPHAN
 from restow.propagator.status import Statuses
 
 _PREEMPTION = URGENT + 1
@@ -59,7 +61,7 @@ class Triggers:
         item = new or old
         assert item is not None
         meta, hub = item.metadata, self.hub
-        if meta.deletion_timestamp and "orphan" in meta.finalizers and meta.uid not in hub.orphaned:
+        if meta.deletion_timestamp and ORPHAN in meta.finalizers and meta.uid not in hub.orphaned:
             hub.orphaned.append(meta.uid)
         if old and new and _is_status_change(old, new):
             self.statuses.expect(ref)
@@ -82,7 +84,7 @@ class Triggers:
         versions = [stored.view for stored in (old, new) if stored]
         for ref in set(map(ref_of, versions)):
             self.hub.resources.want(ref.kind)
-            if old and new and _decision(old.view) == _decision(new.view):
+            if old and new and _decision(old) == _decision(new):
                 if new.view.spec.graceful_eviction_tasks:
                     self.binder.queue.add(ref)
                 continue
@@ -137,7 +139,7 @@ class Triggers:
         name = stored.metadata.name
         self.clusters.queue.add(name)
         before, after = (each.view if each else Cluster() for each in (old, new))
-        if (before.spec.taints, before.ready) != (after.spec.taints, after.ready) or not new:
+        if _standing(before) != _standing(after) or not new:
             for ref in self.hub.bound_to(name):
                 self.binder.queue.add(ref)
                 self.statuses.reported(ref)
@@ -161,10 +163,16 @@ def _is_status_change(old: Item, new: Item) -> bool:
     return same and new.metadata.generation > 0
 
 
-def _decision(binding: Binding) -> tuple[object, ...]:
+def _decision(bound: Stored[Binding]) -> tuple[object, ...]:
     """All of a binding that its copies depend on."""
-    meta = binding.metadata
-    return meta.uid, meta.generation, meta.labels, meta.annotations, may_shrink(binding)
+    meta = bound.metadata
+    marks = meta.labels, meta.annotations, orders_of(bound)
+    return meta.uid, meta.generation, marks, may_shrink(bound.view)
+
+
+def _standing(cluster: Cluster) -> tuple[object, ...]:
+    """All of a Cluster that its bindings depend on."""
+    return cluster.spec.taints, cluster.ready, cluster.deleting
 
 
 def _place(cluster: Cluster) -> tuple[object, ...]:

@@ -1,0 +1,52 @@
+"""End the binding of a deleted resource, once no member needs to hear from it."""
+
+import time
+
+from restow.model.binding import Binding
+from restow.policy.bindings import with_claim
+from restow.propagator.hub import Hub, members_of
+from restow.propagator.lineage import orphaned
+from restow.propagator.members import Members
+from restow.propagator.objects import Ref, Stored
+from restow.propagator.orders import orders_of
+
+_LOOK_AGAIN = 1.0
+_KEPT_FOR_SUCCESSOR = 3600.0
+
+
+class Unbinder:
+    def __init__(self, hub: Hub, members: Members) -> None:
+        self._hub, self._members = hub, members
+        self._orphaned_at: dict[Ref, float] = {}
+
+    def forget(self, ref: Ref) -> None:
+        self._orphaned_at.pop(ref, None)
+
+    async def unbind(self, ref: Ref, bound: Stored[Binding], is_replaced: bool) -> float | None:
+        """Gives the seconds after which to call it again, if the binding has to stay."""
+        hub, orders, uid = self._hub, orders_of(bound), bound.view.spec.resource.uid
+        holders = members_of(bound.view)
+        is_held = not all(self._members.lacks(name, ref) for name in holders)
+        if uid in orders.orphaned:
+            if is_held or self._awaits_successor(ref, holders):
+                return _LOOK_AGAIN if is_held else 60
+        elif hub.is_preserved(bound):
+            if is_held and not is_replaced:
+                return _LOOK_AGAIN
+        elif orders.is_disowned or uid in hub.orphaned:
+            await hub.resources.confirm_gone(ref, uid)
+            tree = with_claim(orphaned(bound.tree(), orders, uid), None)
+            hub.bindings_for(ref).observe(await hub.api.replace(bound.resource, tree))
+            return _LOOK_AGAIN
+        await hub.resources.confirm_gone(ref, uid)
+        meta = bound.metadata
+        # With its version, since a newer one may have lost its owner.
+        await hub.api.delete(bound.resource, meta.key, uid=meta.uid, version=meta.resource_version)
+        return None
+
+    def _awaits_successor(self, ref: Ref, holders: set[str]) -> bool:
+        """A resource of the same name inherits the shares, and so finds the pods that were left."""
+        since = self._orphaned_at.setdefault(ref, time.monotonic())
+        clusters = filter(None, map(self._hub.cluster, holders))
+        is_recent = time.monotonic() - since < _KEPT_FOR_SUCCESSOR
+        return is_recent and not any(cluster.deleting for cluster in clusters)
