@@ -1,62 +1,135 @@
-"""The most room that the replicas of one workload can take from another's, without asking again."""
+"""The most room that some workloads' replicas can take from another's, without asking again."""
 
+from array import array
 from typing import NamedTuple
 
-from restow.capacity.footprint import add, pairs, parts_of, requests_of
-from restow.capacity.question import Component, Question
-from restow.fleet.workloads import Ask, questions_in
+import msgspec
+import numpy as np
+
+from restow.capacity.footprint import pairs, parts_of, requests_of
+from restow.capacity.question import Question
+from restow.fleet.workloads import Workload, questions_in
 from restow.model.errors import InputError
 from restow.model.selectors import LabelSelector
+from restow.model.state import Shares
+from restow.placement.fleet import Column, Fleet, Mask
 
-ALL = 2**31
+_ALL = 2**31
 """One replica may leave no room at all."""
+_LARGEST = 2**62
 
 
-class Footprint(NamedTuple):
-    """What one replica, or one set, takes."""
+class _Footprint(NamedTuple):
+    """What one replica takes."""
 
-    ask: Ask
+    workload: Workload
     requests: dict[str, int]
+    """Empty for a set, whose pods fall on different nodes, each of which may then lack a little."""
     shuns: tuple[LabelSelector, ...]
     """The pods that it keeps away from, or spreads over."""
+    likeness: int
+    """Equal for pods that take the same room."""
 
 
-def footprint(ask: Ask) -> Footprint:
-    parts = (Component(ask, 1),) if isinstance(ask, Question) else ask
-    requests: dict[str, int] = {}
+class Takings:
+    """Replicas that were placed, one workload after another, as columns."""
+
+    def __init__(self, fleet: Fleet) -> None:
+        self._fleet = fleet
+        self._known: dict[int, _Footprint] = {}
+        self._specs: dict[bytes, int] = {}
+        self._placed: list[tuple[_Footprint, Shares]] = []
+        self._requests: dict[str, array[int]] = {}
+        self._likeness = array("q")
+        # An entry for each cluster of each taking, and where each taking's entries start.
+        self._rows, self._counts, self._owners, self._starts = (array("q") for _ in range(4))
+
+    def __len__(self) -> int:
+        return len(self._placed)
+
+    def add(self, workload: Workload, counts: Shares) -> None:
+        placed, index = self._footprint(workload), self._fleet.index
+        for name in placed.requests.keys() - self._requests.keys():
+            self._requests[name] = array("q", bytes(8 * len(self)))
+        for name, amounts in self._requests.items():
+            amounts.append(placed.requests.get(name, 0))
+        self._likeness.append(placed.likeness)
+        self._starts.append(len(self._rows))
+        for name in counts.keys() & index.keys():
+            self._rows.append(index[name])
+            self._counts.append(counts[name])
+            self._owners.append(len(self))
+        self._placed.append((placed, counts))
+
+    def loss(self, workload: Workload, since: int) -> tuple[Column, Mask]:
+        """The room that the takings from `since` on cost it, and where that is only a bound."""
+        fleet, own = self._fleet, self._footprint(workload)
+        if since == len(self):
+            return np.zeros(len(fleet), np.int64), np.zeros(len(fleet), bool)
+        # On its node a pod displaces as many as would fit in its worst resource, rounded up.
+        each = np.ones(len(self) - since, np.int64)
+        for name in own.requests.keys() & self._requests.keys():
+            displaced = -(_column(self._requests[name], since) // -own.requests[name])
+            each = np.maximum(each, displaced)
+        alike, varied = _column(self._likeness, since) == own.likeness, set[str]()
+        for at, (placed, counts) in enumerate(self._placed[since:]):
+            if not (placed.requests and own.requests) or _clash(placed, own):
+                each[at], alike[at] = _ALL, False
+            if placed.workload.variants or workload.variants:
+                varied |= (placed.workload.variants.keys() | workload.variants) & counts.keys()
+
+        start = self._starts[since]
+        rows, owners = _column(self._rows, start), _column(self._owners, start) - since
+        lost = _column(self._counts, start) * np.minimum(each, _ALL)[owners]
+        loss = np.minimum(np.bincount(rows, lost, len(fleet)), 2 * _ALL).astype(np.int64)
+        rough = fleet.named(varied)
+        loss[rough] = 2 * _ALL
+        rough[rows[~alike[owners]]] = True
+        return loss, rough
+
+    def _footprint(self, workload: Workload) -> _Footprint:
+        if (known := self._known.get(id(workload))) is None:
+            ask, spec = workload.usual, b""
+            if isinstance(ask, Question):
+                spec = msgspec.json.encode((ask.namespace, ask.template.spec))
+            likeness = self._specs.setdefault(spec, len(self._specs))
+            known = _Footprint(workload, _requests(workload), _shuns(workload), likeness)
+            self._known[id(workload)] = known
+        return known
+
+
+def _column(values: "array[int]", start: int) -> Column:
+    return np.frombuffer(values[start:], np.int64)
+
+
+def _requests(workload: Workload) -> dict[str, int]:
+    if not isinstance(workload.usual, Question):
+        return {}
+    spec = workload.usual.template.spec
+    try:
+        requests = requests_of(parts_of(spec), pairs(spec.overhead))
+    except InputError:
+        return {"pods": 1}  # no pod can be made from it
+    return {name: min(value, _LARGEST) for name, value in requests}
+
+
+def _shuns(workload: Workload) -> tuple[LabelSelector, ...]:
     shuns: list[LabelSelector | None] = []
-    for part in parts:
-        spec = part.question.template.spec
-        try:
-            add(requests, requests_of(parts_of(spec), pairs(spec.overhead)), part.replicas)
-        except InputError:
-            continue  # no pod can be made from it
+    for question in questions_in(workload.usual):
+        spec = question.template.spec
         shuns += [term.label_selector for term in spec.affinity.pod_anti_affinity.required]
         shuns += [
             spread.label_selector
             for spread in spec.topology_spread_constraints
             if spread.when_unsatisfiable == "DoNotSchedule"
         ]
-    return Footprint(ask, requests, tuple(one for one in shuns if one is not None))
+    return tuple(one for one in shuns if one is not None)
 
 
-def crowding(placed: Footprint, other: Footprint) -> tuple[int, bool]:
-    """How many of `other` one more of `placed` displaces at most, and whether exactly so many."""
-    if _shuns(placed, other) or _shuns(other, placed):
-        return ALL, False
-    mine, theirs = placed.ask, other.ask
-    if not (isinstance(mine, Question) and isinstance(theirs, Question)):
-        # A set's pods fall on different nodes, each of which may then lack a little.
-        return ALL, False
-    # On its node a pod displaces as many as would fit in its worst resource, rounded up.
-    ratios = (-(-placed.requests.get(name, 0) // each) for name, each in other.requests.items())
-    alike = mine.namespace == theirs.namespace and mine.template.spec == theirs.template.spec
-    return min(max(ratios, default=1), ALL), alike
-
-
-def _shuns(one: Footprint, other: Footprint) -> bool:
-    return any(
+def _clash(first: _Footprint, second: _Footprint) -> bool:
+    return bool(first.shuns or second.shuns) and any(
         selector.matches(question.template.metadata.labels)
+        for one, other in ((first, second), (second, first))
         for selector in one.shuns
-        for question in questions_in(other.ask)
+        for question in questions_in(other.workload.usual)
     )

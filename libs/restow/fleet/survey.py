@@ -9,9 +9,9 @@ import msgspec
 import numpy as np
 
 from restow.capacity.question import Component, Estimate, Question
-from restow.fleet.crowding import ALL, Footprint, crowding, footprint
+from restow.fleet.crowding import Takings
 from restow.fleet.estimators import Estimators
-from restow.fleet.workloads import Ask, Case
+from restow.fleet.workloads import Ask, Case, Workload
 from restow.model.errors import RestowError
 from restow.model.meta import Key
 from restow.model.placement import Strategy
@@ -43,8 +43,9 @@ class Survey:
         self.absent: dict[str, str] = {}
         """Why each cluster that was not asked has only its summary."""
         self._answers: dict[Key, Answers] = {}
-        self._taken: list[tuple[Case, Shares, Column]] = []
-        self._footprints: dict[int, Footprint] = {}
+        self._taken = Takings(fleet)
+        self._assumed: dict[str, list[Component]] = {}
+        self._untold: list[tuple[Workload, Shares]] = []
         self._losses: tuple[object, tuple[Column, Mask]] | None = None
 
     async def refresh(self, cases: Iterable[Case], *, always: bool = False) -> None:
@@ -52,7 +53,11 @@ class Survey:
         names = self.fleet.names
         self.absent = {name: why for name in names if (why := self._estimators.absence(name))}
         self._losses = None
-        asked: dict[str, list[tuple[Case, Answers]]] = {}
+        for workload, counts in self._untold:
+            for name, count in counts.items():
+                self._assumed.setdefault(name, []).extend(workload.components(name, count))
+        self._untold.clear()
+        asked: dict[str, list[tuple[Case, Answers, bytes]]] = {}
         askable, zeros = ~self.fleet.named(self.absent), np.zeros(len(names), np.int64)
         for case in cases if len(self.absent) < len(names) else ():
             if case.workload.usual and (always or reads_room(case)):
@@ -61,8 +66,9 @@ class Survey:
                 # Its peers may be placed elsewhere before its own turn comes.
                 facts = replace(case.facts, together=None, apart=frozenset())
                 rows = np.flatnonzero(askable & candidates(case.binding, self.fleet, facts))
+                entry = case, answers, _identity(case.workload.usual, case)
                 for name in self.fleet.names_of(rows):
-                    asked.setdefault(name, []).append((case, answers))
+                    asked.setdefault(name, []).append(entry)
         await asyncio.gather(*(self._ask(name, waiting) for name, waiting in asked.items()))
 
     def answers(self, case: Case) -> Answers | None:
@@ -90,7 +96,8 @@ class Survey:
     def take(self, case: Case, counts: Shares) -> None:
         """Deduct these new replicas from the estimators' answers. Summaries follow the ledger."""
         if counts := {name: count for name, count in counts.items() if count > 0}:
-            self._taken.append((case, counts, self.fleet.column(counts)))
+            self._taken.add(case.workload, counts)
+            self._untold.append((case.workload, counts))
 
     def outdated(self, case: Case, *, exact: bool = False) -> bool:
         """Whether a deduction that is only on the safe side could change where it goes."""
@@ -108,16 +115,13 @@ class Survey:
             return False
         return bool((rough & (left < needed)).any())
 
-    async def _ask(self, cluster: str, waiting: list[tuple[Case, Answers]]) -> None:
+    async def _ask(self, cluster: str, waiting: list[tuple[Case, Answers, bytes]]) -> None:
         distinct: dict[bytes, tuple[Ask, list[Answers]]] = {}
-        for case, answers in waiting:
+        for case, answers, usual in waiting:
             if not isinstance(ask := case.workload.ask(cluster), RestowError):
-                distinct.setdefault(_identity(ask, case), (ask, []))[1].append(answers)
-        assumed: list[Component] = []
-        for case, counts, _ in self._taken:
-            assumed += (
-                case.workload.components(cluster, counts[cluster]) if cluster in counts else ()
-            )
+                identity = usual if ask is case.workload.usual else _identity(ask, case)
+                distinct.setdefault(identity, (ask, []))[1].append(answers)
+        assumed = self._assumed.get(cluster, [])[:]
         try:
             asks = [ask for ask, _ in distinct.values()]
             found = await self._estimators.estimate(cluster, asks, assumed) if asks else ()
@@ -150,26 +154,9 @@ class Survey:
     def _loss(self, case: Case, answers: Answers) -> tuple[Column, Mask]:
         """The room that was taken since the answers, and where that is only an upper bound."""
         stamp = case.binding.key, len(self._taken)
-        if self._losses and self._losses[0] == stamp:
-            return self._losses[1]
-        loss, rough = np.zeros(len(self.fleet), np.int64), np.zeros(len(self.fleet), bool)
-        for other, counts, column in self._taken[answers.taken_before :]:
-            each, exact = crowding(self._footprint(other), self._footprint(case))
-            loss = np.minimum(loss + column * each, 2 * ALL)
-            if not exact:
-                rough |= column > 0
-            if other.workload.variants or case.workload.variants:
-                varied = (other.workload.variants.keys() | case.workload.variants) & counts.keys()
-                loss[self.fleet.named(varied)] = 2 * ALL
-                rough |= self.fleet.named(varied)
-        self._losses = stamp, (loss, rough)
-        return loss, rough
-
-    def _footprint(self, case: Case) -> Footprint:
-        ask = case.workload.usual
-        if id(ask) not in self._footprints:
-            self._footprints[id(ask)] = footprint(ask)
-        return self._footprints[id(ask)]
+        if not (self._losses and self._losses[0] == stamp):
+            self._losses = stamp, self._taken.loss(case.workload, answers.taken_before)
+        return self._losses[1]
 
 
 def reads_room(case: Case) -> bool:

@@ -33,6 +33,8 @@ class Agenda:
         self._held: set[Key] = set()
         self._moving: set[Key] = set()
         self._deciding: set[Key] = set()
+        self._overtaken: set[Key] = set()
+        """Those being decided whose answers may lack room that has appeared since."""
         self._writing: set[Key] = set()
         self._relabelled_clusters: set[str] = set()
         self._relabelled_when_taken: set[Key] = set()
@@ -61,14 +63,15 @@ class Agenda:
 
     async def take(self, limit: int) -> list[Key]:
         keys = await self.queue.take(limit)
-        # Room that appears from now on may be missing from the answers that these get.
         self._deciding.update(keys)
         self._relabelled_when_taken.update(self.relabelled.intersection(keys))
         return keys
 
     def decided(self, key: Key, decision: Decision) -> None:
         """Note what the binding waits for. Its write, if any, starts now."""
-        self._deciding.discard(key)
+        if key in self._overtaken and decision.waits_for_room:
+            self._room.set()
+        self._not_deciding(key)
         self._writing.add(key)
         _mark(self._waiting, key, decision.waits_for_room)
         _mark(self._held, key, decision.hold is not None or decision.state.request is not None)
@@ -78,7 +81,7 @@ class Agenda:
 
     def done(self, key: Key, written: Binding | None) -> None:
         """`written` is the binding as the decision left it. None if it is not ours any more."""
-        self._deciding.discard(key)
+        self._not_deciding(key)
         self._writing.discard(key)
         self.queue.done(key)
         if written is None:
@@ -92,18 +95,22 @@ class Agenda:
 
     def postponed(self, key: Key) -> None:
         """Until `again`."""
-        self._deciding.discard(key)
+        self._not_deciding(key)
         self.queue.done(key)
 
     def again(self, key: Key) -> None:
         self._add([self._hub.bindings.get(key)], metrics.UPDATED, urgent=True)
 
     def failed(self, key: Key, error: Exception) -> None:
-        self._deciding.discard(key)
+        self._not_deciding(key)
         self._writing.discard(key)
         binding = self._hub.bindings.get(key)
         metrics.FAILED.inc()
         self.queue.failed(key, error, _priority(binding, urgent=True) if binding else 0)
+
+    def _not_deciding(self, key: Key) -> None:
+        self._deciding.discard(key)
+        self._overtaken.discard(key)
 
     def _binding_changed(self, old: Binding | None, new: Binding | None) -> None:
         binding = new or old
@@ -152,9 +159,8 @@ class Agenda:
         while await self._room.wait():
             self._room.clear()
             started = time.monotonic()
-            self._add(
-                map(self.ours, [*self._waiting, *self._deciding]), metrics.ROOM_CHANGED, False
-            )
+            self._overtaken.update(self._deciding)
+            self._add(map(self.ours, self._waiting), metrics.ROOM_CHANGED, urgent=False)
             while len(self.queue) and time.monotonic() - started < _LONGEST_REST:
                 await asyncio.sleep(_SHORTEST_REST)
             worked = time.monotonic() - started

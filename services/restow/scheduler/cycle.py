@@ -5,6 +5,7 @@ import time
 from collections import deque
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 
 from restow.fleet.hub import Hub
 from restow.fleet.planning import Outcome, growth, outcome
@@ -20,7 +21,9 @@ from restow.placement.target import Reason
 from restow.scheduler.agenda import Agenda, input_of
 from restow.scheduler.writer import Writer
 
-BATCH = 32
+BATCH = 128
+
+_FEWEST_ASKED = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,16 +34,22 @@ class Cycle:
     writer: Writer
 
     async def run(self) -> None:
+        most = BATCH
         while True:
             await self.writer.vacancy()
             keys = await self.agenda.take(BATCH)
             started = time.monotonic()
             cases = deque(filter(None, await asyncio.gather(*map(self._case, keys))))
             while cases:
-                survey = await self.rooms.survey(cases)
+                asked = list(islice(cases, most))
+                survey, decided = await self.rooms.survey(asked), 0
                 # Each decision uses up room. Near a cluster's limit the rest ask again.
-                while cases and not survey.outdated(cases[0]):
+                while decided < len(asked) and not survey.outdated(cases[0]):
                     self._decide(cases.popleft(), survey, started)
+                    decided += 1
+                    await asyncio.sleep(0)  # the writes go on meanwhile
+                # There, most answers of a whole batch would go unused.
+                most = max(2 * decided, _FEWEST_ASKED, most if decided == len(asked) else 0)
 
     async def _case(self, key: Key) -> Case | None:
         """None if there is nothing to decide now. That is found out without reading any room."""

@@ -23,7 +23,7 @@ from restow.scheduler.reports import Reports
 
 WRITERS = 16
 
-_BACKLOG = 16
+_BACKLOG = 64
 _STATUS_TRIES = 5
 _REWORD_EVERY = 10.0
 

@@ -8,7 +8,7 @@ from google.protobuf.message import DecodeError, Message
 
 from restow.capacity.footprint import pairs, parts_of, requests_of
 from restow.capacity.question import Component, Question
-from restow.model.affinity import Affinity, NodeAffinity, NodeSelector, NodeSelectorTerm
+from restow.model.affinity import ANYWHERE, Affinity, NodeAffinity, NodeSelector, NodeSelectorTerm
 from restow.model.errors import InputError
 from restow.model.pod import Container, PodSpec, PodTemplate, Resources
 from restow.model.quantity import ResourceList, format_amount
@@ -22,8 +22,6 @@ from restow.rpc.messages import check_components
 M = TypeVar("M", bound=Message)
 
 Requirements: TypeAlias = pb.ReplicaRequirements | pb.ComponentReplicaRequirements
-
-_ANYWHERE = Affinity()
 
 
 def read_question(needs: Requirements, namespace: str) -> Question:
@@ -114,7 +112,7 @@ def _read_affinity(claim: pb.NodeClaim) -> Affinity:
     elif claim.HasField("nodeAffinity"):
         selector = claim.nodeAffinity
     else:
-        return _ANYWHERE
+        return ANYWHERE
     terms = [
         NodeSelectorTerm(_requirements(term.matchExpressions), _requirements(term.matchFields))
         for term in selector.nodeSelectorTerms
