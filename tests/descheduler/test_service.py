@@ -14,6 +14,7 @@ import pytest
 from restow.admin.install import install
 from restow.descheduler.listing import Wanted, ask_descheduler, ask_estimators
 from restow.fleet.hub import watching_hub
+from restow.fleet.rooms import Rooms
 from restow.kube.listing import Scope, list_objects
 from restow.kube.resources import (
     BINDINGS,
@@ -30,8 +31,9 @@ from restow.model.meta import Key
 from restow.model.state import State
 from restow.model.view import decode
 from restow.rpc.channel import Dialer
-from restow.rpc.pool import PoolSettings
+from restow.rpc.pool import Pool, PoolSettings
 from restow.runtime.address import Address
+from restow.runtime.tasks import running
 from restow.sandbox.processes import LOOPBACK, free_port, until
 from tests.descheduler.builders import APIS, binding_tree, report_of
 from tests.descheduler.estimators import Scripted
@@ -318,7 +320,9 @@ async def test_what_is_stuck_can_be_listed_without_a_descheduler(rig):
     ):
         rig.m1.report(key, TWO_STUCK)
     async with watching_hub(rig.hub.api, patient=False, all_workloads=False) as hub:
-        listed = await ask_estimators(hub, PoolSettings(timeout=30), Wanted(rig.namespace))
+        pool = Pool(hub.api, PoolSettings(timeout=30), on_stuck=lambda _: None)
+        async with running(Rooms(hub, pool).run()):
+            listed = await ask_estimators(hub, pool, Wanted(rig.namespace))
 
     assert [(one.name, one.verdict) for one in listed.entries] == [
         ("db", "Volumes"),

@@ -5,6 +5,7 @@ from itertools import chain
 
 from restow.kube.api import Api
 from restow.kube.cache import Cache
+from restow.kube.listing import Scope
 from restow.kube.resources import BINDINGS, CLUSTER_BINDINGS, Resource
 from restow.model.binding import Binding
 from restow.model.meta import Key
@@ -23,9 +24,9 @@ def resource_of(key: Key) -> Resource:
 
 
 class Bindings:
-    def __init__(self, api: Api) -> None:
+    def __init__(self, api: Api, namespace: str = "") -> None:
         self._api = api
-        self.namespaced = Cache(api, BINDINGS, Binding)
+        self.namespaced = Cache(api, BINDINGS, Binding, Scope(namespace))
         self.cluster_scoped = Cache(api, CLUSTER_BINDINGS, Binding, optional=True)
         # Nearly every binding is found by its name, so only the others cost an index entry.
         self._oddly_named = self.namespaced.index(_odd_name), self.cluster_scoped.index(_odd_name)
@@ -56,9 +57,6 @@ class Bindings:
     def subscribe(self, handler: Callable[[Binding | None, Binding | None], object]) -> None:
         self.namespaced.subscribe(handler)
         self.cluster_scoped.subscribe(handler)
-
-    def resource(self, key: Key) -> Resource:
-        return resource_of(key)
 
     async def patch(self, binding: Binding, patch: Tree, subresource: str = "") -> Binding:
         """Raises ConflictError unless the binding is still as given."""

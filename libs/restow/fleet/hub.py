@@ -42,7 +42,9 @@ _UNKNOWN = Workload()
 class Hub:
     """Open one with `watching_hub`."""
 
-    def __init__(self, api: Api, interpreter: Interpreter, options: Options) -> None:
+    def __init__(
+        self, api: Api, interpreter: Interpreter, options: Options, namespace: str
+    ) -> None:
         self.api, self.interpreter, self.options = api, interpreter, options
         self._handlers: list[Callable[[Collection[Key]], object]] = []
         self._changed_policies: set[Key] = set()
@@ -51,7 +53,7 @@ class Hub:
         self._fleet, self._fleet_is_current = Fleet(()), True
 
         self.clusters = Cache(api, CLUSTERS, Cluster)
-        self.bindings = Bindings(api)
+        self.bindings = Bindings(api, namespace)
         self.policies = Policies(api, self._policy_changed)
         self.templates = Templates(api, self._workload_changed)
         self.workloads = Workloads(api, self.templates, interpreter, self._everything_changed)
@@ -152,16 +154,22 @@ def reshaped(old: Cluster | None, new: Cluster | None) -> bool:
 
 @asynccontextmanager
 async def watching_hub(
-    api: Api, options: Options = _OPTIONS, *, patient: bool = True, all_workloads: bool = True
+    api: Api,
+    options: Options = _OPTIONS,
+    *,
+    patient: bool = True,
+    all_workloads: bool = True,
+    namespace: str = "",
 ) -> AsyncIterator[Hub]:
     """Enters once the hub has been read. It does without any kind that the role may not read,
     but for clusters and ResourceBindings.
 
     A command is not `patient`: it fails where a service waits for the hub. One that looks at few
-    workloads turns `all_workloads` off, and reads each on demand.
+    workloads turns `all_workloads` off, and reads each on demand. With a `namespace` it lacks the
+    bindings of the others, and so their reservations.
     """
     async with following(api) if patient else _following_at_once(api) as interpreter:
-        hub = Hub(api, interpreter, options)
+        hub = Hub(api, interpreter, options, namespace)
         needed: list[Cache[Any]] = [hub.clusters, hub.bindings.namespaced]
         others: list[Cache[Any]] = [hub.bindings.cluster_scoped, hub.pauses]
         others += [*hub.policies.caches, *hub.workloads.overrides]

@@ -20,7 +20,7 @@ class Ledger:
     """It is derived from the bindings alone, so a restart loses nothing."""
 
     def __init__(self, lapse: float = Options().reservation_lapse) -> None:
-        self.summaries = Summaries(lapse)
+        self.summaries = Summaries()
         self.totals: Counter[str] = Counter()
         """The reserved replicas in each cluster."""
         self.on_change: Callable[[Key], object] = lambda _: None

@@ -9,11 +9,12 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from restow.model.cluster import SYSTEM_NAMESPACE
 from restow.model.errors import InputError
 from restow.model.meta import Key, Object
 from restow.model.view import View, decode
 
-PAUSE_KEY = Key("karmada-system", "restow-pause")
+PAUSE_KEY = Key(SYSTEM_NAMESPACE, "restow-pause")
 VERSION = 1
 
 

@@ -42,6 +42,3 @@ class StuckReport(View):
     @property
     def count(self) -> int:
         return sum(replicas.count for replicas in self.stuck)
-
-    def stuck_before(self, time: float) -> int:
-        return sum(replicas.count for replicas in self.stuck if replicas.since <= time)

@@ -96,7 +96,7 @@ def relay(way: Way) -> Shares:
         free = missing - sum(way.stopping.values())
         return add(way.shares, fill_up([way.starts(), way.rises()], free))
     if missing < 0 and not way.copies:
-        return thin(way, -missing)
+        return lower(way, -missing, anywhere=True)
     if missing < 0 and not way.rises():
         return surge(way)
     if not any(way.starts().values()):
@@ -114,23 +114,19 @@ def scale(way: Way) -> Shares:
     """Reach the target's total and move nothing."""
     missing = way.total - sum(way.shares.values())
     if missing < 0:
-        return thin(way, -missing)
+        return lower(way, -missing, anywhere=True)
     return add(way.shares, fill_up([way.starts(), way.rises()], missing))
 
 
-def thin(way: Way, count: int) -> Shares:
-    """Scale down, by replicas that are not ready wherever they are, and then at the sources."""
+def lower(way: Way, count: int, *, anywhere: bool = False) -> Shares:
+    """Take replicas from the sources, first those that are not ready.
+
+    A scale-down takes those that are not ready `anywhere` before one that is.
+    """
     above = {name: way.shares[name] - way.target.get(name, 0) for name in way.sources}
     unready = {name: share - way.ready.get(name, 0) for name, share in way.shares.items()}
-    dropped = fill_up([{n: min(above[n], unready[n]) for n in above}, unready, above], count)
-    return {name: share - dropped.get(name, 0) for name, share in way.shares.items()}
-
-
-def lower(way: Way, count: int) -> Shares:
-    """Take replicas from the sources, first those that are not ready."""
-    above = {name: way.shares[name] - way.target.get(name, 0) for name in way.sources}
-    unready = {n: min(above[n], way.shares[n] - way.ready.get(n, 0)) for n in above}
-    dropped = fill_up([unready, above], count)
+    at_sources = {name: min(above[name], unready[name]) for name in above}
+    dropped = fill_up([at_sources, unready if anywhere else {}, above], count)
     return {name: share - dropped.get(name, 0) for name, share in way.shares.items()}
 
 

@@ -12,31 +12,21 @@ from restow.model.errors import InputError
 from restow.model.meta import Key
 from restow.model.quantity import MAX_AMOUNT, amount, amounts
 from restow.model.state import Shares
-from restow.placement.facts import Options
 from restow.placement.fleet import Column, Fleet
 from restow.placement.grades import Grades
-from restow.placement.readiness import pending
 from restow.placement.room import MAX_ROOM
 
 
 class Summaries:
     """Holds the reservations as sums, so that their number does not slow an answer."""
 
-    def __init__(self, lapse: float = Options().reservation_lapse) -> None:
-        self._lapse = lapse
+    def __init__(self) -> None:
         self._claims: dict[Key, tuple[Mapping[str, int], Shares]] = {}
         self._reserved: dict[str, Counter[str]] = {}
         self._fleet = Fleet(())
         self._free: dict[str, list[int]] = {}
         self._left: dict[str, Column] = {}
         self._grades = Grades(())
-
-    def reserve(self, binding: Binding, now: float) -> float | None:
-        """Replace the binding's reservation. Call again at the time returned, when one lapses."""
-        counts = pending(binding, now, self._lapse)
-        self.put(binding, counts)
-        changes = binding.state.changes if counts else {}
-        return min((changes[name].at + self._lapse for name in counts), default=None)
 
     def put(self, binding: Binding, counts: Shares) -> None:
         """Reserve exactly these replicas, or sets. Negative counts free room."""

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from restow.model.cluster import ESTIMATOR_ANNOTATION, SYSTEM_NAMESPACE
 from restow.model.errors import InputError
 from restow.model.manifests import blaming
 from restow.model.meta import Key, Object
 from restow.model.view import View
 from restow.runtime.address import Address, parse_address
 
-ANNOTATION = "restow.dev/estimator"
 USUAL_PORT = 10352
 
 
@@ -36,7 +36,7 @@ class Location(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Naming:
-    namespace: str = "karmada-system"
+    namespace: str = SYSTEM_NAMESPACE
     prefix: str = "karmada-scheduler-estimator"
     port: int = USUAL_PORT
 
@@ -45,7 +45,7 @@ class Naming:
 
     def locate(self, cluster: str, annotation: str, service: Service | None) -> Location:
         if annotation:
-            with blaming(ANNOTATION):
+            with blaming(ESTIMATOR_ANNOTATION):
                 return Location((parse_address(annotation.strip()),))
         key = self.service(cluster)
         if service is None or service.spec.type != "ExternalName":

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -68,6 +69,13 @@ class Pool:
 
     def get(self, cluster: str) -> Link | None:
         return self._links[cluster] if cluster in self._followed else None
+
+    async def tried(self) -> None:
+        """Wait until each estimator has been tried once, but not for one that hangs."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._caller.timeout + 1):
+                for cluster in list(self._followed):
+                    await self._links[cluster].tried.wait()
 
     def reserve(self, cluster: str, key: str, reservation: Reservation) -> None:
         self._link(cluster).outbox.put(key, reservation)

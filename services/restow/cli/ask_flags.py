@@ -39,7 +39,8 @@ class AskFlags(KubeFlags, EstimatorFlags):
         return SchedulerAt(address, self.dialer(), self.scheduler_estimator_timeout)
 
     @asynccontextmanager
-    async def consulting(self) -> "AsyncIterator[tuple[Hub, Rooms]]":
+    async def consulting(self, namespace: str = "") -> "AsyncIterator[tuple[Hub, Rooms]]":
+        """With a namespace, it knows nothing of the bindings in the others."""
         from restow.fleet.hub import watching_hub
         from restow.fleet.rooms import Rooms
         from restow.rpc.pool import Pool
@@ -48,13 +49,14 @@ class AskFlags(KubeFlags, EstimatorFlags):
         settings = self.settings()
         async with (
             self.connect() as api,
-            watching_hub(api, patient=False, all_workloads=False) as hub,
+            watching_hub(api, patient=False, all_workloads=False, namespace=namespace) as hub,
         ):
-            rooms = Rooms(hub, Pool(api, settings) if self.enable_scheduler_estimator else None)
+            pool = Pool(api, settings, on_stuck=None if self.descheduler else lambda _: None)
+            rooms = Rooms(hub, pool if self.enable_scheduler_estimator else None)
             async with running(rooms.run()):
                 yield hub, rooms
 
-    async def stuck(self, hub: "Hub", wanted: "Wanted") -> "StuckList":
+    async def stuck(self, hub: "Hub", rooms: "Rooms", wanted: "Wanted") -> "StuckList":
         from restow.descheduler.listing import StuckList, ask_descheduler, ask_estimators
         from restow.model.manifests import blaming
 
@@ -63,6 +65,6 @@ class AskFlags(KubeFlags, EstimatorFlags):
                 address = parse_address(self.descheduler)
             timeout = self.scheduler_estimator_timeout
             return await ask_descheduler(address, self.dialer(), timeout, wanted)
-        if self.enable_scheduler_estimator:
-            return await ask_estimators(hub, self.settings(), wanted)
+        if rooms.pool:
+            return await ask_estimators(hub, rooms.pool, wanted)
         return StuckList([], 0, list(hub.fleet.names))

@@ -31,15 +31,24 @@ async def explain(
 
     configure_logs(verbosity=-2)  # the output itself says which estimators do not answer
     scheduler = ask.scheduler_at()
-    async with ask.consulting() as (hub, rooms):
-        found = await find(hub, workload, namespace or hub.api.connection.namespace)
-        if (binding := found.binding) is None or binding.spec.placement is None:
-            show(found, [], StuckList([]), output, asked=False, recorded=False)
-            return
-        made = await scheduler.decisions(binding.spec.resource) if scheduler else []
-        decisions = made or [await decided_now(hub, rooms, binding)]
-        wanted = Wanted(found.key.namespace, found.resource.kind, found.key.name)
-        stuck = await ask.stuck(hub, wanted) if binding.is_workload else StuckList([])
+    async with ask.connect() as api:
+        namespace = namespace or api.connection.namespace
+    # Only a decision that is worked out here needs the reservations of all the other bindings.
+    for scope in (namespace, "") if scheduler else ("",):
+        async with ask.consulting(scope) as (hub, rooms):
+            found = await find(hub, workload, namespace)
+            if (binding := found.binding) is None or binding.spec.placement is None:
+                show(found, [], StuckList([]), output, asked=False, recorded=False)
+                return
+            made = await scheduler.decisions(binding.spec.resource) if scheduler else []
+            if made or not scope:
+                decisions = made or [await decided_now(hub, rooms, binding)]
+                wanted = Wanted(found.key.namespace, found.resource.kind, found.key.name)
+                stuck = (
+                    await ask.stuck(hub, rooms, wanted) if binding.is_workload else StuckList([])
+                )
+                break
+    assert binding
     there = [name for name in stuck.unknown_clusters if name in binding.shares]
     stuck = StuckList(stuck.entries, stuck.omitted, there)
     show(found, decisions, stuck, output, asked=scheduler is not None, recorded=bool(made))

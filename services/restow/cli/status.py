@@ -35,16 +35,17 @@ async def status(
     from restow.descheduler.listing import StuckList, Wanted
     from restow.rpc.channel import CallError
     from restow.runtime.logs import configure_logs
-    from restow.scheduler.overview import Overview, overview, tried_sources
+    from restow.scheduler.overview import Overview, overview, sources
 
     configure_logs(verbosity=-2)  # the output itself says which estimators do not answer
     scheduler = ask.scheduler_at()
 
     async def look() -> tuple[Overview, StuckList] | str:
-        timeout = ask.scheduler_estimator_timeout
+        if rooms.pool and not scheduler:
+            await rooms.pool.tried()
         try:
-            known = await (scheduler.sources() if scheduler else tried_sources(hub, rooms, timeout))
-            stuck = await ask.stuck(hub, Wanted(namespace or ""))
+            known = await scheduler.sources() if scheduler else sources(hub, rooms)
+            stuck = await ask.stuck(hub, rooms, Wanted(namespace or ""))
         except CallError as error:
             if not watch:
                 raise

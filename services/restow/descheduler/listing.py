@@ -1,9 +1,7 @@
 """List what is stuck, from a descheduler or straight from the estimators."""
 
-import asyncio
 import time
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,11 +15,10 @@ from restow.placement.stuck import Finding, Verdict, judge
 from restow.rpc.channel import CallError, Dialer, describe
 from restow.rpc.client import Dialect
 from restow.rpc.messages import Workload
-from restow.rpc.pool import Pool, PoolSettings
+from restow.rpc.pool import Pool
 from restow.rpc.v1 import descheduler_pb2 as pb
 from restow.rpc.v1 import descheduler_pb2_grpc as stubs
 from restow.runtime.address import Address
-from restow.runtime.tasks import running
 
 MAX_ENTRIES = 5000
 
@@ -80,21 +77,17 @@ async def ask_descheduler(
     return StuckList(entries, response.omitted, list(response.unknown_clusters))
 
 
-async def ask_estimators(hub: Hub, settings: PoolSettings, wanted: Wanted) -> StuckList:
-    """It knows neither the descheduler's threshold nor the room, and cannot ask Karmada's."""
-    pool = Pool(hub.api, settings, on_stuck=lambda _: None)
+async def ask_estimators(hub: Hub, pool: Pool, wanted: Wanted) -> StuckList:
+    """It knows neither the descheduler's threshold nor the room, and cannot ask Karmada's.
+
+    The pool must run, with an `on_stuck`.
+    """
+    await pool.tried()
     reports, unknown = Reports(hub.bindings, lambda _: None), []
-    for cluster in hub.clusters:
-        pool.follow(cluster.name, cluster.estimator_address)
-    links = [link for name in hub.fleet.names if (link := pool.get(name))]
-    async with running(pool.run()):
-        with suppress(TimeoutError):
-            tries = asyncio.gather(*(link.tried.wait() for link in links))
-            await asyncio.wait_for(tries, settings.timeout + 1)
-        for link in links:
-            reports.hear(link.cluster, link.stuck)
-            if link.dialect is not Dialect.RESTOW:
-                unknown.append(link.cluster)
+    for link in filter(None, map(pool.get, hub.fleet.names)):
+        reports.hear(link.cluster, link.stuck)
+        if link.dialect is not Dialect.RESTOW:
+            unknown.append(link.cluster)
     found = []
     for binding in list(reports.bindings()):
         if wanted._replace(cluster="").matches(workload_of(binding), ""):

@@ -76,7 +76,7 @@ async def run(
         if listener:
             service = served(descheduler.board, descheduler.pool, hub)
             await stack.enter_async_context(serving(listener, service, healthy=lambda: hub.live))
-        readiness.require("hub", lambda: hub.live)
+        readiness.require("the hub", lambda: hub.live)
         if options.dry_run:
             await forever()
         async with leading(api, election), running(descheduler.recorder.run()):

@@ -2,26 +2,15 @@
 
 import time
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, NoReturn, TypeAlias, TypeVar
-
-import grpc
+from typing import Any, TypeVar
 
 from restow.estimator.metrics import CallMeter
-from restow.kube.errors import ApiError, KubeError, NotFoundError
-from restow.model.errors import InputError, RestowError
-from restow.model.text import shorten
+from restow.model.errors import RestowError
+from restow.rpc.statuses import Context, abort
 
 S = TypeVar("S")
 Q = TypeVar("Q")
 A = TypeVar("A")
-
-Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
-
-
-class RefusalError(RestowError):
-    def __init__(self, code: grpc.StatusCode, message: str) -> None:
-        super().__init__(message)
-        self.code = code
 
 
 def unary(
@@ -41,23 +30,3 @@ def unary(
         return response
 
     return handle
-
-
-async def abort(context: Context, error: RestowError) -> NoReturn:
-    # A status travels in a header, and a long header is dropped with the status.
-    await context.abort(_code(error), shorten(str(error), 500))
-
-
-def _code(error: RestowError) -> grpc.StatusCode:
-    match error:
-        case RefusalError():
-            return error.code
-        case InputError():
-            return grpc.StatusCode.INVALID_ARGUMENT
-        case NotFoundError():
-            return grpc.StatusCode.NOT_FOUND
-        case ApiError(code=403):
-            return grpc.StatusCode.FAILED_PRECONDITION
-        case KubeError():
-            return grpc.StatusCode.UNAVAILABLE
-    return grpc.StatusCode.INTERNAL

@@ -10,12 +10,13 @@ import structlog
 
 from restow.capacity.question import Component
 from restow.estimator import metrics
-from restow.estimator.calls import Context, RefusalError, abort, unary
+from restow.estimator.calls import unary
 from restow.estimator.state import State
 from restow.model.errors import InputError, RestowError
 from restow.model.manifests import blaming
 from restow.rpc.limits import HEARTBEAT, MAX_ASSUMED, MAX_BATCH
 from restow.rpc.messages import Answer, Workload, answer_message, read_ask, read_components
+from restow.rpc.statuses import Context, RefusalError, abort, check_batch
 from restow.rpc.v1 import estimator_pb2 as pb
 from restow.rpc.v1.stuck_pb2 import StuckWorkload
 
@@ -35,7 +36,7 @@ class RestowService:
     @unary
     async def Estimate(self, request: pb.EstimateRequest) -> pb.EstimateResponse:
         self._state.check(request.cluster)
-        _check_batch("asks", len(request.asks))
+        check_batch("asks", len(request.asks))
         if request.HasField("after") and not self._state.ledger.has(request.after):
             await self._wait_for(request.after)
             self._state.check(request.cluster)
@@ -56,7 +57,7 @@ class RestowService:
         try:
             async for request in requests:
                 self._state.check_cluster(request.cluster)
-                _check_batch("reservations", len(request.reservations))
+                check_batch("reservations", len(request.reservations))
                 if session not in (None, request.mark.session):
                     raise InputError("mark.session: must stay the same within a stream")
                 session = request.mark.session
@@ -140,9 +141,3 @@ class RestowService:
         for start in range(0, max(len(cleared), len(changed)), MAX_BATCH):
             part = slice(start, start + MAX_BATCH)
             yield pb.WatchResponse(stuck=changed[part], cleared=cleared[part])
-
-
-def _check_batch(field: str, size: int) -> None:
-    if size > MAX_BATCH:
-        message = f"{field}: {size} are more than the {MAX_BATCH} allowed in one message"
-        raise RefusalError(grpc.StatusCode.RESOURCE_EXHAUSTED, message)

@@ -12,13 +12,13 @@ from restow.capacity.inventory import Inventory
 from restow.capacity.pools import NodePool
 from restow.capacity.question import Estimate, Question
 from restow.capacity.sets import estimate_sets
-from restow.estimator.calls import RefusalError
 from restow.estimator.ledger import Ledger
 from restow.estimator.stuck import Stuck
 from restow.kube.api import Api
 from restow.member.live import Member
 from restow.model.text import quoted
 from restow.rpc.messages import Ask
+from restow.rpc.statuses import RefusalError
 from restow.runtime.tasks import running
 
 log = structlog.get_logger()

@@ -7,12 +7,11 @@ from dataclasses import dataclass, field
 
 from restow.kube.errors import ConflictError
 from restow.kube.resources import NAMESPACES, SERVICES
+from restow.model.cluster import SYSTEM_NAMESPACE
+from restow.rpc.locate import USUAL_PORT
 from restow.sandbox.plane import HUB, MEMBER, Parts, Plane
 from restow.sandbox.processes import LOOPBACK, free_port
 from restow.sandbox.sandbox import Sandbox, Service
-
-_NAMESPACE = "karmada-system"
-_ESTIMATOR_PORT = 10352
 
 
 @dataclass
@@ -52,14 +51,14 @@ class LocalFleet:
     async def announce_estimator(self, member: str, port: int) -> None:
         """Make the Service through which the hub's programs find it."""
         with suppress(ConflictError):
-            await self.hub.api.create(NAMESPACES, {"metadata": {"name": _NAMESPACE}})
+            await self.hub.api.create(NAMESPACES, {"metadata": {"name": SYSTEM_NAMESPACE}})
         name = f"karmada-scheduler-estimator-{member}"
         spec = {
             "type": "ExternalName",
             "externalName": LOOPBACK,
-            "ports": [{"port": _ESTIMATOR_PORT, "targetPort": port}],
+            "ports": [{"port": USUAL_PORT, "targetPort": port}],
         }
-        service = {"metadata": {"namespace": _NAMESPACE, "name": name}, "spec": spec}
+        service = {"metadata": {"namespace": SYSTEM_NAMESPACE, "name": name}, "spec": spec}
         await self.hub.api.apply(SERVICES, service)
         self.estimators[member] = f"{LOOPBACK}:{port}"
 

@@ -2,10 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
 
 import grpc
 
@@ -13,20 +11,17 @@ from restow.fleet.consulting import source_of
 from restow.fleet.forecasts import forecast
 from restow.fleet.hub import Hub
 from restow.fleet.rooms import Rooms
-from restow.kube.errors import KubeError
 from restow.model.errors import InputError, RestowError
 from restow.model.manifests import Manifest, blaming
 from restow.model.meta import Key, Object, group_of
-from restow.model.text import quoted, shorten
+from restow.model.text import quoted
 from restow.model.view import decode
-from restow.rpc.limits import MAX_BATCH
+from restow.rpc.statuses import Context, RefusalError, abort, check_batch
 from restow.rpc.v1 import scheduler_pb2 as pb
 from restow.rpc.v1.scheduler_pb2_grpc import SchedulerServicer
 from restow.scheduler.explanation import explained
 from restow.scheduler.history import History
 from restow.scheduler.overview import sources
-
-Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
 
 PLANS_AT_ONCE = 2
 
@@ -59,25 +54,25 @@ class Calls(SchedulerServicer):
         return pb.ExplainResponse(binding=str(key), decisions=map(explained, own))
 
     async def Plan(self, request: pb.PlanRequest, context: Context) -> pb.PlanResponse:
-        if len(request.objects) > MAX_BATCH:
-            message = f"objects: {len(request.objects)} are more than the {MAX_BATCH} allowed"
-            await context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, message)
-        if self._planning.locked():
-            message = f"{PLANS_AT_ONCE} plans are running already; try again"
-            await context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, message)
-        async with self._planning, _statuses(context):
+        try:
+            check_batch("objects", len(request.objects))
+            if self._planning.locked():
+                message = f"{PLANS_AT_ONCE} plans are running already; try again"
+                raise RefusalError(grpc.StatusCode.RESOURCE_EXHAUSTED, message)
             if not (request.objects or request.without):
                 raise InputError("give objects, or clusters to plan without")
-            manifests, source = _manifests(request.objects), await source_of(self.hub)
-            forecasts, warnings = await forecast(
-                manifests,
-                source,
-                self.rooms.estimators,
-                time.time(),
-                namespace=request.namespace or "default",
-                without=list(request.without),
-                independent=request.independent,
-            )
+            async with self._planning:
+                forecasts, warnings = await forecast(
+                    _manifests(request.objects),
+                    await source_of(self.hub),
+                    self.rooms.estimators,
+                    time.time(),
+                    namespace=request.namespace or "default",
+                    without=list(request.without),
+                    independent=request.independent,
+                )
+        except RestowError as error:
+            await abort(context, error)
         results = (
             pb.Planned(
                 **one.key._asdict(), reason=one.reason, clusters=one.target, message=one.remark
@@ -101,14 +96,3 @@ def _manifests(objects: Sequence[str]) -> list[Manifest]:
                 raise InputError("needs apiVersion and kind")
         manifests.append(Manifest(where, head.api_version, head.kind, *head.metadata.key, raw))
     return manifests
-
-
-@asynccontextmanager
-async def _statuses(context: Context) -> AsyncIterator[None]:
-    try:
-        yield
-    except RestowError as error:
-        code = grpc.StatusCode.INVALID_ARGUMENT
-        if isinstance(error, KubeError):
-            code = grpc.StatusCode.UNAVAILABLE
-        await context.abort(code, shorten(str(error), 500))

@@ -1,9 +1,7 @@
 """The state of a fleet, as `restow status` shows it."""
 
-import asyncio
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import suppress
 
 from restow.fleet.hub import Hub
 from restow.fleet.rooms import Rooms
@@ -60,14 +58,6 @@ def sources(hub: Hub, rooms: Rooms) -> list[pb.ClusterSource]:
         cause = "" if dialect else cause or "not connected yet"
         found.append(pb.ClusterSource(name=name, estimator=dialect or "", cause=cause))
     return found
-
-
-async def tried_sources(hub: Hub, rooms: Rooms, timeout: float) -> list[pb.ClusterSource]:
-    """Once each estimator has been tried."""
-    links = filter(None, map(rooms.pool.get, hub.fleet.names)) if rooms.pool else ()
-    with suppress(TimeoutError):
-        await asyncio.wait_for(asyncio.gather(*(link.tried.wait() for link in links)), timeout)
-    return sources(hub, rooms)
 
 
 def overview(hub: Hub, known: Iterable[pb.ClusterSource], namespace: str = "") -> Overview:
