@@ -24,12 +24,16 @@ metadata:
 
 {{/*
 A pod of one container. Takes command, resources, and optionally image, account, ports, probes,
-and secrets and configMaps, which map a folder under /etc/restow to an object's name.
+secrets and configMaps, which map a folder under /etc/restow to an object's name, and readAtStart,
+whose change restarts the pod.
 */}}
 {{- define "restow.pod" -}}
 {{- $values := .root.Values -}}
 metadata:
   labels: {{- include "restow.labels" . | nindent 4 }}
+  {{- with .readAtStart }}
+  annotations: {checksum/files: {{ toJson . | sha256sum | quote }}}
+  {{- end }}
 spec:
   automountServiceAccountToken: {{ not (empty .account) }}
   {{- with .account }}

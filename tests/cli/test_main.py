@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 
@@ -52,6 +53,11 @@ def test_a_service_takes_karmadas_flags_in_gos_spelling(service):
     [
         ("schedule", 'Did you mean "scheduler"'),
         ("sandbox up --nodez=1", "See `restow sandbox up --help`."),
+        ("explain deployment web", "unexpected argument 'web'"),
+        ("explain", "WORKLOAD is missing"),
+        ("join m1", "--cluster-kubeconfig is missing"),
+        ("status --kubeconfig", "--kubeconfig needs a value"),
+        ("--kubeconfig x status", "give the command first, and '--kubeconfig' after it"),
         ("drain -l a=b -l c=d", "multiple times"),
         ("descheduler --unschedulable-threshold=5", "'5' is not a duration"),
         ("scheduler --feature-gates=Failover", "write Failover=true or Failover=false"),
@@ -65,6 +71,12 @@ def test_a_service_takes_karmadas_flags_in_gos_spelling(service):
 def test_bad_input_exits_2_and_names_the_cause(arguments, message, capsys):
     assert main(arguments.split()) == 2
     assert message in capsys.readouterr().err
+
+
+def test_help_and_version_are_words_too(capsys):
+    assert (main(["help", "sandbox", "up"]), main(["version"])) == (0, 0)
+    shown = capsys.readouterr().out.splitlines()
+    assert (shown[0], shown[-1]) == ("Usage: restow sandbox up [OPTIONS]", version("restow"))
 
 
 def test_the_last_of_a_services_repeated_flags_wins_as_in_go():

@@ -85,6 +85,15 @@ def test_the_estimator_may_watch_every_kind_that_it_reads(render):
     assert watched == {kind.plural for kind in KINDS} | {"events"}
 
 
+def test_a_change_of_node_pools_restarts_the_estimator(render):
+    def pod(most):
+        settings = f"clusterName=m1,estimator.tls.secret=x,estimator.nodePools[0].maxNodes={most}"
+        objects = render("restow-member", "m1", settings)
+        return next(each["spec"]["template"] for each in objects if each["kind"] == "Deployment")
+
+    assert pod(10) != pod(20)
+
+
 async def in_cluster(plane, pod):
     """The environment that stands for a pod's mounted service account."""
     path = SERVICE_ACCOUNTS.path("karmada-system", pod.spec["serviceAccountName"], "token")

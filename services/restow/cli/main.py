@@ -9,6 +9,7 @@ from cyclopts import App, CycloptsError, Group, Parameter
 
 from restow.cli.help import PlainHelp
 from restow.cli.output import print_error, warn
+from restow.cli.words import as_kubectl_reads, complaint
 from restow.model.errors import InputError, RestowError
 
 _COMMANDS = {
@@ -77,11 +78,8 @@ def build(chosen: str = "") -> App:
 
 
 def _run(words: list[str]) -> int:
-    chosen = words[0] if words else ""
-    if chosen == "drain":
-        # As in kubectl, a bare --dry-run never takes the next word. The parser cannot be told so.
-        words = ["--dry-run=client" if word == "--dry-run" else word for word in words]
-    command, given, _ = build(chosen).parse_args(words, exit_on_error=False, print_error=False)
+    words = as_kubectl_reads(words)
+    command, given, _ = build(*words[:1]).parse_args(words, exit_on_error=False, print_error=False)
     if command.__module__.startswith("restow."):  # help answers faster without it
         from restow.runtime.logs import configure_logs
 
@@ -104,12 +102,11 @@ def main(arguments: list[str] | None = None) -> int:
         error: BaseException = group
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
-        first, *rest = str(error).split("\n")
+        text = complaint(error) if isinstance(error, CycloptsError) else str(error)
+        first, *rest = text.split("\n")
         print_error(first)
         for line in rest:
             warn(f"  {line}")  # indented, so that no name with a line break forges a message
-        if isinstance(error, CycloptsError):
-            warn(f"See `{' '.join(['restow', *(error.command_chain or ())])} --help`.")
         status = 2 if isinstance(error, InputError | CycloptsError) else 1
     except* KeyboardInterrupt:
         status = 130

@@ -47,6 +47,7 @@ data:
   "account" (ternary "" $name (not (empty .kubeconfigSecret)))
   "secrets" $secrets
   "configMaps" $configMaps
+  "readAtStart" .nodePools
   "ports" (dict "grpc" 10352)
   "ingress" (list (dict "ports" (list (dict "port" "grpc")) "from" .service.from))) $it) }}
 {{- include "restow.entrance" (merge (dict "fullName" $service "port" 10352 "settings" .service) $it) }}
