@@ -8,8 +8,9 @@ from restow.cli.main import build
 def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
     """Print the script that completes commands and flags in a shell.
 
-    For bash, add `source <(restow completion bash)` to ~/.bashrc. For zsh, save it as _restow in
-    a folder of $fpath, and for fish as ~/.config/fish/completions/restow.fish.
+    Save it as `~/.local/share/bash-completion/completions/restow`, as `_restow` in a folder of
+    zsh's `$fpath`, or as `~/.config/fish/completions/restow.fish`. To try it in this bash, run
+    `source <(restow completion bash)`.
 
     Parameters
     ----------

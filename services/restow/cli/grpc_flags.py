@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter, validators
 
 from restow.cli.flags import Duration, File, Name, listed_under
+from restow.model.cluster import SYSTEM_NAMESPACE
 from restow.model.errors import InputError
 from restow.runtime.address import Address
 
@@ -97,7 +98,7 @@ class EstimatorFlags(DialFlags):
 
     scheduler_estimator_port: Annotated[int, _PORT, _FINDING] = 10352
     """The port of an estimator's Service."""
-    scheduler_estimator_service_namespace: Annotated[Name, _FINDING] = "karmada-system"
+    scheduler_estimator_service_namespace: Annotated[Name, _FINDING] = SYSTEM_NAMESPACE
     """The namespace of the estimators' Services."""
     scheduler_estimator_service_prefix: Annotated[Name, _FINDING] = "karmada-scheduler-estimator"
     """A cluster's estimator is behind the Service PREFIX-CLUSTER."""

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Parameter
 
 from restow.cli.flags import Address, Duration, KubeFlags, Name, OptionalName, listed_under
+from restow.model.cluster import SYSTEM_NAMESPACE
 
 if TYPE_CHECKING:
     from restow.kube.lease import Election
@@ -75,7 +76,7 @@ class LeaderFlags:
     """Act only while holding a Lease, so that standbys can run."""
     leader_elect_resource_name: Annotated[OptionalName, _LEADER] = None
     """The Lease's name. By default the service's own."""
-    leader_elect_resource_namespace: Annotated[Name, _LEADER] = "karmada-system"
+    leader_elect_resource_namespace: Annotated[Name, _LEADER] = SYSTEM_NAMESPACE
     """The Lease's namespace."""
     leader_elect_lease_duration: Annotated[Duration, _LEADER] = 15
     """How long a standby waits for a silent leader."""
