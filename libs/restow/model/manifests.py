@@ -1,38 +1,38 @@
 """Read objects from files as people save them: JSON or YAML, several documents, Lists."""
 
-import json
-import re
-import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
-from restow.model.errors import InputError
-from restow.model.view import Json, Tree, View, decode
-from restow.model.yaml_trees import parse_yaml
+from restow.model.documents import documents, source_of
+from restow.model.errors import InputError, Report, refuse, reporting
+from restow.model.errors import blaming as blaming
+from restow.model.meta import Key
+from restow.model.view import Json, Tree, View, decode, decode_tree
 
 T = TypeVar("T")
 
-MAX_FILE_BYTES = 2**31
 SUFFIXES = (".json", ".yaml", ".yml")
 
-_SPACE = re.compile(r"\s*")
+_MOST_LISTS = 10
+_NULL = msgspec.Raw(b"null")
 
 
 class _Name(View):
-    name: str = ""
-    namespace: str = ""
+    name: str | None = None
+    namespace: str | None = None
 
 
 class _Head(View):
-    api_version: str = ""
-    kind: str = ""
-    metadata: _Name = _Name()
-    items: msgspec.Raw = msgspec.Raw(b"null")
+    """Null is allowed everywhere, since `decode` would drop it by making a tree of a whole List."""
+
+    api_version: str | None = None
+    kind: str | None = None
+    metadata: _Name | None = None
+    items: list[msgspec.Raw] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,8 +47,7 @@ class Manifest:
     raw: Json
 
     def __str__(self) -> str:
-        name = f"{self.namespace}/{self.name}" if self.namespace else self.name
-        return f"{self.source}: {self.kind} {name}".rstrip()
+        return f"{self.source}: {self.kind} {Key(self.namespace, self.name)}".rstrip()
 
     def view(self, view: type[T]) -> T:
         with blaming(self):
@@ -56,119 +55,71 @@ class Manifest:
 
     def tree(self) -> Tree:
         """The whole object. An item of a PodList, say, gets the kind that it lacks."""
-        return {**self.view(dict), "apiVersion": self.api_version, "kind": self.kind}
+        with blaming(self):
+            return {**decode_tree(self.raw), "apiVersion": self.api_version, "kind": self.kind}
 
 
-@contextmanager
-def blaming(where: object) -> Iterator[None]:
-    """Put a file, object or field in front of any InputError from the block."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{where}: {error}") from None
-
-
-def read_manifests(paths: Iterable[str | Path]) -> list[Manifest]:
+def read_manifests(paths: Iterable[str | Path], bad: Report = refuse) -> list[Manifest]:
     """The objects in files, in the manifests of folders, and in standard input for `-`."""
-    manifests: list[Manifest] = []
+    return list(each_manifest(paths, bad))
+
+
+def each_manifest(paths: Iterable[str | Path], bad: Report = refuse) -> Iterator[Manifest]:
+    """The same, one at a time. A file that is given twice is read once."""
+    files: dict[Path, Path] = {}
     for path in map(Path, paths):
-        in_folder = (file for file in path.glob("*") if file.suffix in SUFFIXES)
+        in_folder = (one for one in path.glob("*") if one.suffix in SUFFIXES and one.is_file())
         for file in sorted(in_folder) if path.is_dir() else [path]:
-            for number, document in enumerate(read_documents(file), 1):
-                with blaming(f"{_source(file)}: document {number}"):
-                    manifests.extend(_objects(document, _source(file), _Head()))
-    return manifests
+            files.setdefault(file.resolve(), file)
+    for file in files.values():
+        source = source_of(file)
+        for place, raw in documents(file, bad, unpack=True):
+            yield from _objects(raw, source, place, (), bad)
 
 
-def read_trees(path: str | Path) -> list[Any]:
+def read_trees(path: str | Path, bad: Report = refuse) -> list[Any]:
     """The documents of a file that need not hold Kubernetes objects."""
-    return [msgspec.json.decode(document) for document in read_documents(path)]
+    trees = []
+    for place, raw in documents(path, bad):
+        with reporting(bad), blaming(place):
+            trees.append(decode_tree(raw))
+    return trees
 
 
 def read_documents(path: str | Path) -> list[Json]:
     """Each document of a file that is not empty, as JSON."""
-    with blaming(_source(path)):
-        try:
-            return _documents(_read_text(path))
-        except OSError as error:
-            raise InputError(error.strerror) from None
-        except UnicodeError as error:
-            raise InputError(f"not text in UTF-8 or UTF-16: {error}") from None
-        except RecursionError:
-            raise InputError("nested too deeply") from None
+    return [document.raw for document in documents(path)]
 
 
-def _source(path: str | Path) -> str:
-    return "standard input" if str(path) == "-" else str(path)
+def _objects(
+    raw: Json, source: str, place: str, around: tuple[_Head, ...], bad: Report
+) -> Iterator[Manifest]:
+    """As for kubectl, whatever has `items` is a list."""
+    try:
+        if len(around) > _MOST_LISTS:
+            raise InputError(f"within more than {_MOST_LISTS} lists")
+        head = _head(raw, around[-1] if around else _Head())
+    except InputError as error:
+        bad(InputError(f"{place}: {error}"))
+        return
+    kind, name = head.kind or "", head.metadata or _Name()
+    if head.items is None and (name.name or not kind.endswith("List")):
+        yield Manifest(
+            source, head.api_version or "", kind, name.namespace or "", name.name or "", raw
+        )
+    for index, item in enumerate(head.items or ()):
+        if item != _NULL:
+            yield from _objects(item, source, f"{place}: items[{index}]", (*around, head), bad)
 
 
-def _read_text(path: str | Path) -> str:
-    with nullcontext(sys.stdin.buffer) if str(path) == "-" else open(path, "rb") as file:
-        too_large = file.seekable() and file.seek(0, 2) > MAX_FILE_BYTES
-        if file.seekable():
-            file.seek(0)
-        if too_large or len(data := file.read(MAX_FILE_BYTES + 1)) > MAX_FILE_BYTES:
-            raise InputError(f"larger than {MAX_FILE_BYTES >> 30} GiB")
-    return data.decode(json.detect_encoding(data))
-
-
-def _documents(text: str) -> list[Json]:
-    if re.match(r'\s*(\[\s*)?\{\s*"', text):
-        try:
-            return [msgspec.json.decode(text, type=msgspec.Raw)]
-        except msgspec.DecodeError:
-            trees = _json_stream(text)
-    else:
-        trees = parse_yaml(text)
-    return [msgspec.json.encode(tree) for tree in trees if tree is not None]
-
-
-def _json_stream(text: str) -> Iterator[Any]:
-    """JSON values one after another, as jq prints them, or with `---` between them."""
-    position, decoder = 0, json.JSONDecoder()
-    while (position := _SPACE.match(text, position).end()) < len(text):  # type: ignore[union-attr]
-        if text.startswith(("---", "#"), position):
-            yield from parse_yaml(text[position:])
-            return
-        try:
-            tree, position = decoder.raw_decode(text, position)
-        except json.JSONDecodeError as error:
-            raise InputError(f"line {error.lineno}: {error.msg}") from None
-        yield tree
-
-
-def _objects(raw: Json, source: str, around: _Head) -> Iterator[Manifest]:
+def _head(raw: Json, around: _Head) -> _Head:
     if memoryview(raw)[0] == ord("["):
-        head, items = around, raw
-    else:
-        head = _head(raw)
-        kind = head.kind or around.kind.removesuffix("List")
-        api_version = head.api_version or around.api_version
-        if not (kind and api_version):
-            raise InputError(f"{'apiVersion' if kind else 'kind'}: missing")
-        if not kind.endswith("List") or head.metadata.name:
-            name = head.metadata
-            yield Manifest(source, api_version, kind, name.namespace, name.name, raw)
-            return
-        items = head.items
-    for index, item in enumerate(_items(items)):
-        try:
-            yield from _objects(item, source, head)
-        except InputError as error:
-            raise InputError(f"items[{index}]: {error}") from None
-
-
-def _head(raw: Json) -> _Head:
-    try:
-        return msgspec.json.decode(raw, type=_Head)
-    except msgspec.ValidationError:
-        fields = decode(raw, dict[str, Any])
-        items = msgspec.Raw(msgspec.json.encode(fields.pop("items", None)))
-        return msgspec.structs.replace(decode(msgspec.json.encode(fields), _Head), items=items)
-
-
-def _items(raw: Json) -> list[msgspec.Raw]:
-    try:
-        return msgspec.json.decode(raw, type=list[msgspec.Raw] | None) or []
-    except msgspec.ValidationError as error:
-        raise InputError(f"items: {error}") from None
+        return msgspec.structs.replace(around, items=decode(raw, list[msgspec.Raw]))
+    if memoryview(raw)[0] != ord("{"):
+        raise InputError("not a Kubernetes object in JSON or YAML")
+    head = decode(raw, _Head)
+    kind = head.kind or (around.kind or "").removesuffix("List")
+    api_version = head.api_version or (around.kind != "List" and around.api_version)
+    if not (kind and api_version):
+        raise InputError(f"{'apiVersion' if kind else 'kind'}: missing")
+    return _Head(api_version, kind, head.metadata, head.items)

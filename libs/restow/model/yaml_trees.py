@@ -1,130 +1,142 @@
 """Parse YAML into the trees that kubectl would send, within limits.
 
-PyYAML's own loader recurses without bound, expands aliases without bound, and types scalars
-differently from kubectl (dates, 1:30, 1e3), so the trees are built from its parser's events.
+PyYAML's own loader recurses without bound, expands aliases without bound, holds a whole List at
+once, and types scalars differently from kubectl, so the trees are built from its parser's events.
 """
 
-import re
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Callable, Iterator
+from types import SimpleNamespace
 from typing import Any
 
 import yaml
+from yaml import MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
 
 from restow.model.errors import InputError
 from restow.model.text import quoted
+from restow.model.view import MAX_DEPTH, TOO_DEEP, Tree
+from restow.model.yaml_scalars import key_of, plain, tagged
 
-MAX_DEPTH = 200
-MAX_ALIASED = 50_000_000
-"""Characters that aliases may repeat in one file, a value counting for at least 16."""
-
-_WORDS: dict[str, Any] = {
-    spelling: value
-    for words, value in (("null ~", None), ("true yes y on", True), ("false no n off", False))
-    for word in words.split()
-    for spelling in (word, word.title(), word.upper())
-} | {"": None}
-_OCTAL = re.compile(r"[+-]?0[0-7]{1,22}")
-_DECIMAL = re.compile(r"[+-]?[0-9]{1,19}")
-_PREFIXED = re.compile(r"[+-]?0(x[0-9a-fA-F]{1,16}|o[0-7]{1,22}|b[01]{1,64})")
-_FLOAT = re.compile(r"[+-]?(\.[0-9]{1,64}|[0-9]{1,64}(\.[0-9]{0,64})?)([eE][+-]?[0-9]{1,2})?")
-_TYPED = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null")}
-
-
-@dataclass(slots=True)
-class _Open:
-    """A list or map whose end has not come yet."""
-
-    tree: Any
-    anchor: str | None = None
-    size_before: int = 0
-    key: str | None = None
+MAX_ALIASED = 5_000_000
+"""Characters that aliases may repeat in one file, beyond ten times its own size."""
 
 
 def parse_yaml(text: str) -> Iterator[Any]:
     """Each document of the text. An empty document is None."""
-    try:
-        yield from _documents(yaml.parse(text, yaml.CSafeLoader))
-    except yaml.MarkedYAMLError as error:
-        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise InputError(f"{line}{error.problem}") from None
-    except yaml.YAMLError as error:
-        raise InputError(str(error).partition("\n")[0]) from None
+    data = memoryview(text.encode(errors="surrogatepass"))
+    return (tree for _, tree in YamlReader(len(data)).read(data))
 
 
-def _documents(events: Iterator[Any]) -> Iterator[Any]:
-    top, parents = _Open([]), list[_Open]()
-    anchors: dict[str, tuple[Any, int]] = {}
-    size = aliased = 0
-    for event in events:
-        kind = type(event)
-        if kind is yaml.ScalarEvent:
-            value, weight = event.value, 16 + len(event.value)
-            size += weight
-            is_key = top.key is None and type(top.tree) is dict
-            if not is_key and (event.implicit[0] or event.tag in _TYPED):
-                value = _scalar(value)
-            if event.anchor:
-                anchors[event.anchor] = value, weight
-        elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
-            if len(parents) >= MAX_DEPTH:
-                raise _error(event, f"nested deeper than {MAX_DEPTH} levels")
-            parents.append(top)
-            top = _Open({} if kind is yaml.MappingStartEvent else [], event.anchor, size)
-            size += 16
-            continue
-        elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
-            value = _merged(top.tree, event) if kind is yaml.MappingEndEvent else top.tree
-            if top.anchor:
-                anchors[top.anchor] = value, size - top.size_before
-            top = parents.pop()
+class YamlReader:
+    """Reads the parts of one file of `size` bytes, which share a limit on aliases."""
+
+    def __init__(self, size: int) -> None:
+        self._most_aliased, self._aliased = MAX_ALIASED + 10 * size, 0
+        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._first_line = 1
+        self._next: Callable[[], Any]
+
+    def read(
+        self, data: memoryview, first_line: int = 1, *, unpack: bool = False
+    ) -> Iterator[tuple[int, Any]]:
+        """Each document and its line. To `unpack` is to give a List's objects first, one by one."""
+        chunks = (bytes(data[start : start + 2**16]) for start in range(0, len(data), 2**16))
+        stream: Any = SimpleNamespace(read=lambda _: next(chunks, b""))
+        self._next, self._first_line = yaml.CSafeLoader(stream).get_event, first_line
+        try:
+            for event in iter(self._next, None):
+                if type(event) is yaml.DocumentStartEvent:
+                    self._anchors, root = {}, self._next()
+                    if unpack and type(root) is MappingStartEvent:
+                        yield from self._unpacked(root)
+                    else:
+                        yield self._line(root), self._value(root, 0)
+        except yaml.MarkedYAMLError as error:
+            line = first_line + (error.problem_mark.line if error.problem_mark else 0)
+            raise InputError(f"line {line}: {error.problem}") from None
+        except yaml.reader.ReaderError as error:
+            line = first_line + bytes(data[: error.position]).count(b"\n")
+            raise InputError(f"line {line}: {error.reason}") from None
+
+    def _unpacked(self, root: Any) -> Iterator[tuple[int, Any]]:
+        """An item that needs its list's kind stays in it, as do those after it."""
+        tree: Tree = {}
+        if self._fill(tree, 1, stop_at="items") is None:
+            items = tree["items"] = []
+            while type(event := self._next()) is not SequenceEndEvent:
+                item = self._value(event, 2)
+                whole = isinstance(item, dict) and item.get("kind") and item.get("apiVersion")
+                if whole and not (items and items[-1]):
+                    yield self._line(event), item
+                    item = None
+                items.append(item)
+            self._fill(tree, 1)
+        yield self._line(root), tree
+
+    def _value(self, event: Any, depth: int) -> Any:
+        kind, aliased, end = type(event), self._aliased, event
+        value: Any
+        if kind is ScalarEvent:
+            value = event.value
+            if event.tag:
+                value = tagged(event.tag, value)
+            elif not event.style:
+                value = plain(value)
         elif kind is yaml.AliasEvent:
-            if event.anchor not in anchors:
-                raise _error(event, f"no anchor named {quoted(event.anchor)} ends before this line")
-            value, weight = anchors[event.anchor]
-            size, aliased = size + weight, aliased + weight
-            if aliased > MAX_ALIASED:
-                raise _error(event, f"aliases repeat more than {MAX_ALIASED:,} characters")
+            return self._alias(event)
+        elif depth >= MAX_DEPTH:
+            raise self._error(event, TOO_DEEP)
+        elif kind is MappingStartEvent:
+            end = self._fill(value := {}, depth + 1)
         else:
-            if kind is yaml.DocumentEndEvent:
-                yield top.tree.pop()
-            continue
+            value = []
+            while type(end := self._next()) is not SequenceEndEvent:
+                value.append(self._value(end, depth + 1))
+        if event.anchor:
+            size = end.end_mark.index - event.start_mark.index
+            self._anchors[event.anchor] = value, size + self._aliased - aliased
+        return value
 
-        if type(top.tree) is list:
-            top.tree.append(value)
-        elif top.key is not None:
-            top.tree[top.key], top.key = value, None
-        elif not isinstance(value, str):
-            raise _error(event, "a key must be text; is this a template that was not rendered?")
-        elif value in top.tree:
-            raise _error(event, f"the key {quoted(value)} appears twice; is a --- missing?")
-        else:
-            top.key = value
+    def _fill(self, tree: Tree, depth: int, stop_at: str | None = None) -> Any:
+        """Read a map's entries, and give its last event, or None within the list at `stop_at`."""
+        read, merged = self._next, None
+        while type(event := read()) is not MappingEndEvent:
+            if type(event) is ScalarEvent and not event.anchor:
+                key = event.value if event.style or event.tag else key_of(event.value)
+            elif not isinstance(key := self._value(event, depth), str):
+                raise self._error(event, "a key must be text; is this an unrendered template?")
+            start = read()
+            if key == stop_at and type(start) is yaml.SequenceStartEvent and key not in tree:
+                return None
+            value = self._value(start, depth)
+            if key == "<<" and not getattr(event, "style", None):
+                # As in kubectl, what is merged replaces the keys above it.
+                tree |= (bases := self._bases(event, value))
+                merged = {*bases, *(merged or ())}
+            elif key not in tree or (merged and key in merged):
+                tree[key] = value
+            elif tree[key] != value:  # Helm charts often repeat a label, which loses nothing.
+                hint = "; is a --- missing?" if depth == 1 else " with different values"
+                raise self._error(event, f"the key {quoted(key)} appears twice{hint}")
+        return event
 
+    def _bases(self, event: Any, value: Any) -> Tree:
+        bases = value if isinstance(value, list) else [value]
+        if not all(isinstance(base, dict) for base in bases):
+            raise self._error(event, "<< merges maps only")
+        return {key: item for base in reversed(bases) for key, item in base.items()}
 
-@lru_cache(maxsize=4096)
-def _scalar(text: str) -> Any:
-    if text in _WORDS:
-        return _WORDS[text]
-    digits = text if text[0] == "_" else text.replace("_", "")
-    for form, base in ((_OCTAL, 8), (_DECIMAL, 10), (_PREFIXED, 0)):
-        if form.fullmatch(digits):
-            return int(digits, base)
-    if not _FLOAT.fullmatch(digits):
-        return text
-    number = float(digits)
-    return int(number) if number.is_integer() and abs(number) < 2**63 else number
+    def _alias(self, event: Any) -> Any:
+        if event.anchor not in self._anchors:
+            cause = f"no anchor named {quoted(event.anchor)} ends earlier in this document"
+            raise self._error(event, cause)
+        value, size = self._anchors[event.anchor]
+        self._aliased += size
+        if self._aliased > self._most_aliased:
+            raise self._error(event, f"aliases repeat more than {self._most_aliased:,} characters")
+        return value
 
+    def _line(self, event: Any) -> int:
+        return self._first_line + int(event.start_mark.line)
 
-def _merged(tree: dict[str, Any], event: Any) -> dict[str, Any]:
-    bases = tree.pop("<<", [])
-    for base in bases if isinstance(bases, list) else [bases]:
-        if not isinstance(base, dict):
-            raise _error(event, "<< merges maps only")
-        tree = base | tree
-    return tree
-
-
-def _error(event: Any, cause: str) -> InputError:
-    return InputError(f"line {event.start_mark.line + 1}: {cause}")
+    def _error(self, event: Any, cause: str) -> InputError:
+        return InputError(f"line {self._line(event)}: {cause}")
