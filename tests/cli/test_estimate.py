@@ -79,7 +79,7 @@ def test_a_daemon_set_gets_one_pod_on_each_node_that_lacks_it(run):
 
 def test_a_snapshot_with_no_pods_is_pointed_out(run):
     assert (
-        run([workload()])[2] == "restow: cluster.yaml has no pods, so every node counts as empty\n"
+        run([workload()])[2] == "warning: cluster.yaml has no pods, so every node counts as empty\n"
     )
 
 
@@ -137,6 +137,10 @@ def test_the_room_of_node_pools_is_shown_apart(run):
         ([POOL | {"maxNodes": -1}], "pools[0].maxNodes: Expected `int` >= 0"),
         ([POOL | {"max": 1}], "pools[0]: Object contains unknown field `max`"),
         ([POOL | {"template": {}}], "pools[0]: template.status.allocatable: missing"),
+        (
+            [POOL | {"template": POOL["template"] | {"taints": []}}],
+            "unknown field 'pools[0].template.taints'",
+        ),
         ([POOL, POOL], "pools: 2 are named large"),
     ],
 )
@@ -149,3 +153,45 @@ def test_only_one_source_may_be_given(run):
     status, _, errors = run([workload()], "--estimator", "127.0.0.1:1")
     assert status == 2
     assert "give only one of" in errors
+
+
+def test_a_pool_may_be_a_copy_of_a_real_node(run):
+    node = b.node("real", 16, "a", providerID="x")
+    node["metadata"]["managedFields"], node["status"]["nodeInfo"] = [], {}
+    answer = run([workload()], "-o", "json", pools={"pools": [POOL | {"template": node}]})[1]
+    assert answer["poolReplicas"] == 32
+
+
+def test_a_workload_that_is_given_twice_is_answered_once(run):
+    assert run([workload(), workload()], "-o", "json")[1]["maxReplicas"] == 6
+
+
+@pytest.mark.parametrize(
+    ("bad", "words"),
+    [
+        ({"replicaCount": 1}, "web.yaml: line 1: kind: missing"),
+        (b.quota({"pods": []}), "web.yaml: ResourceQuota default/q: "),
+        (
+            workload("db", tree={"spec": {"containers": [{"resources": {"request": {}}}]}}),
+            "unknown field 'spec.containers[0].resources.request'; did you mean requests?",
+        ),
+        (workload("db", tree=b.template(nodeselector={})), "did you mean nodeSelector?"),
+    ],
+)
+def test_a_bad_object_beside_the_workload_is_named(run, bad, words):
+    status, out, errors = run([bad, workload()])
+    assert (status, out.splitlines()[0][:38]) == (2, "Deployment default/web: 6 more replica")
+    assert words in errors
+
+
+def test_a_customization_beside_the_workload_says_what_it_needs(run):
+    script = "function GetReplicas(o) return 1, {resourceRequest = {cpu = o.spec.cpu}} end"
+    target = {"apiVersion": "example.test/v1", "kind": "Thing"}
+    customization = {
+        "apiVersion": "config.karmada.io/v1alpha1",
+        "kind": "ResourceInterpreterCustomization",
+        "metadata": {"name": "thing"},
+        "spec": {"target": target, "customizations": {"replicaResource": {"luaScript": script}}},
+    }
+    thing = target | {"metadata": {"name": "one"}, "spec": {"cpu": "2"}}
+    assert run([thing, customization], "-o", "json")[1]["maxReplicas"] == 3

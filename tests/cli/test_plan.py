@@ -149,7 +149,9 @@ def test_a_cluster_scoped_binding_and_a_suspended_one_are_planned_too(plan):
             binding_tree(1, replicaRequirements={"resourceRequest": {"cpu": "x"}}),
             "resourceRequest.cpu: 'x' is not a quantity",
         ),
+        (binding_tree(1, replica=2), "unknown field 'spec.replica'"),
         (deployment("web", 1), "no policy selects it"),
+        (deployment("web", 1) | {"spec": {"replicas": 1}}, "spec.template: missing"),
     ],
 )
 def test_a_bad_object_is_named_and_does_not_stop_the_others(plan, bad, words):
@@ -175,3 +177,69 @@ def test_bad_input_exits_with_2(plan, flags, hub, words):
     status, out, errors = plan([binding_tree(1)], *flags, hub=hub)
     assert (status, out) == (2, "")
     assert words in errors
+
+
+def test_an_object_that_is_given_twice_is_planned_once_as_it_is_given_last(plan):
+    twice = [deployment("web", 6), policy("p"), binding_tree(3, name="db")] * 2
+    assert plan(twice) == (0, [row("web", a=4, b=2), row("db", a=2, b=1)], "")
+    assert plan([deployment("web", 6), policy("p"), deployment("web", 3)]) == (
+        0,
+        [row("web", a=2, b=1)],
+        "warning: in.yaml: Deployment default/web replaces the earlier one in in.yaml\n",
+    )
+
+
+def test_a_binding_that_was_saved_twice_is_lost_once(plan):
+    assert plan(None, "--without", "a", hub=running({"a": 2}) * 2)[:2] == (0, [row("web", b=2)])
+
+
+def edited(tree, old, new):
+    return json.loads(json.dumps(tree).replace(old, new))
+
+
+MINE = policy("mine", name="web", priority=1)
+
+
+@pytest.mark.parametrize(
+    ("bad", "words"),
+    [
+        (edited(MINE, 'replicaScheduling"', 'scheduling"'), "'spec.placement.scheduling'"),
+        (MINE | {"placement": only("a")}, "unknown field 'placement'"),
+        (edited(MINE, "annotations", "annotation"), "unknown field 'metadata.annotation'"),
+        (policy("mine", only(False), "web"), "clusterNames[0]: Expected `str`, got `bool`"),
+        (policy("mine", name="web", annotations={"restow.dev/partal": "true"}), "did you mean"),
+    ],
+)
+def test_a_bad_policy_stops_only_what_it_selects(plan, bad, words):
+    status, rows, errors = plan([bad, policy("all"), deployment("web", 1), deployment("db", 1)])
+    assert (status, rows) == (2, [row("web", "SchedulerError"), row("db", a=1)])
+    assert errors.startswith("restow: in.yaml: PropagationPolicy default/mine: ")
+    assert words in errors.splitlines()[0]
+
+
+def test_a_misspelt_kind_is_named(plan):
+    status, _, errors = plan([MINE | {"kind": "PropogationPolicy"}])
+    assert status == 2
+    assert "kind: policy.karmada.io/v1alpha1 has only PropagationPolicy, " in errors
+
+
+def test_a_saved_hub_may_hold_a_faulty_policy_or_binding_as_a_live_one_may(plan):
+    hub = [*CLUSTERS, policy("other", name="other", unheard=1)]
+    assert plan([binding_tree(1)], hub=hub) == (0, [row("web", a=1)], "")
+    status, rows, errors = plan([binding_tree(1)], hub=[*CLUSTERS, binding_tree("x", name="db")])
+    assert (status, rows) == (2, [row("web", a=1)])
+    assert "hub.json: ResourceBinding default/db-deployment: spec.replicas" in errors
+
+
+def test_what_the_plan_leaves_out_is_pointed_out(plan):
+    assert plan([cluster_tree("c"), policy("p", only("a", "c"))])[2].splitlines() == [
+        "warning: PropagationPolicy default/p: the hub has no cluster c",
+        "warning: these stay on the hub, and play no part in the plan: 1 Cluster",
+    ]
+
+
+def test_each_input_uses_up_the_room_of_a_member_snapshot(plan, tmp_path):
+    (tmp_path / "a.json").write_text(json.dumps(member.node("n", 7)))
+    inputs = [deployment(f"w{number}", 1, f"{100 + number % 2}m") for number in range(80)]
+    rows = plan([*inputs, policy("p", DYNAMIC | only("a"))], "--member-snapshot", "a=a.json")[1]
+    assert [one["reason"] for one in rows] == ["Success"] * 69 + ["Unschedulable"] * 11

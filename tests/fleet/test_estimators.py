@@ -4,8 +4,8 @@ import pytest
 
 from restow.capacity.question import Estimate
 from restow.fleet.estimators import LiveEstimators
-from restow.rpc.channel import CallError
 from restow.rpc.client import Dialect
+from restow.rpc.errors import CallError
 
 
 class Link:

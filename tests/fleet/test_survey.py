@@ -15,7 +15,7 @@ from restow.model.view import convert
 from restow.placement.facts import Facts
 from restow.placement.fleet import Fleet
 from restow.placement.summaries import Summaries
-from restow.rpc.channel import CallError
+from restow.rpc.errors import CallError
 from restow.sandbox.kubelet import node_manifest
 from tests.scheduler import stage
 

@@ -31,7 +31,7 @@ async def test_a_hubs_changes_take_effect_without_a_restart(apiserver):
         await until(lambda: count_is(2), "the changed script")
 
         await api.create(CRDS, definition(GADGET, "gadgets", scale=".spec.size"))
-        await read_once(apiserver.kubeconfig, tiers := Tiers())
+        await read_once(apiserver.api, tiers := Tiers())
         assert tiers.answerer(TARGET, Operation.REPLICAS).tier is Tier.CUSTOMIZATION
         assert tiers.answerer(TARGET, Operation.REVISE).tier is Tier.SCALE
 

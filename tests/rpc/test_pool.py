@@ -13,8 +13,9 @@ from restow.estimator.state import State
 from restow.kube.resources import PODS, SERVICES
 from restow.model.errors import InputError
 from restow.model.meta import Key
-from restow.rpc.channel import CallError, Dialer
+from restow.rpc.channel import Dialer
 from restow.rpc.client import Dialect, estimate_at
+from restow.rpc.errors import CallError
 from restow.rpc.karmada import service_pb2_grpc
 from restow.rpc.limits import MAX_BATCH
 from restow.rpc.locate import Naming

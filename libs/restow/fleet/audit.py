@@ -8,7 +8,7 @@ from restow.capacity.inventory import Inventory
 from restow.capacity.question import Question
 from restow.fleet.estimators import Snapshots
 from restow.fleet.ledger import Ledger
-from restow.fleet.planning import growth, outcome
+from restow.fleet.planning import growth, in_turn, outcome
 from restow.fleet.survey import Survey, limit_of
 from restow.fleet.workloads import Case
 from restow.model.errors import InputError
@@ -46,17 +46,16 @@ async def audit(
     cases: Sequence[Case], fleet: Fleet, members: Mapping[str, Inventory], now: float
 ) -> list[Finding]:
     """Each finding uses up the room that it would take."""
+    misfitting = {case.binding.key: _misfits(case, members) for case in cases}
+    listed = [
+        case
+        for case in cases
+        if misfitting[case.binding.key] or needs.cause(case.binding, fleet, case.facts) is not None
+    ]
     ledger, findings = Ledger(), []
     survey = Survey(fleet, ledger.summaries, Snapshots(members))
-    for case in cases:
-        binding = case.binding
-        misfits = [
-            one for name in binding.shares if (one := _misfit(case, name, members.get(name)))
-        ]
-        undecided = needs.cause(binding, fleet, case.facts) is not None
-        if not (misfits or undecided):
-            continue
-        await survey.refresh([case], always=True)
+    async for case in in_turn(listed, survey, always=True):
+        binding, misfits = case.binding, misfitting[case.binding.key]
         decision = outcome(case, survey, now).decision
         target, action = decision.target, decision.message
         if target != binding.shares:
@@ -69,6 +68,10 @@ async def audit(
         ledger.put(binding.key, binding, more)
         findings.append(Finding(binding.key, binding.shares, misfits, target, action))
     return findings
+
+
+def _misfits(case: Case, members: Mapping[str, Inventory]) -> list[Misfit]:
+    return [one for name in case.binding.shares if (one := _misfit(case, name, members.get(name)))]
 
 
 def _misfit(case: Case, cluster: str, member: Inventory | None) -> Misfit | None:

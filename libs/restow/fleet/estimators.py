@@ -4,20 +4,22 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from contextlib import suppress
+from typing import TYPE_CHECKING, Protocol
 
 import structlog
 
-from restow.capacity.estimate import estimate
 from restow.capacity.inventory import Inventory
-from restow.capacity.question import Component, Estimate, Question
-from restow.capacity.sets import estimate_sets
+from restow.capacity.question import Component, Estimate
 from restow.fleet.workloads import Ask
+from restow.member.offline import answer
 from restow.model.errors import InputError
-from restow.rpc.channel import CallError
-from restow.rpc.link import Link
-from restow.rpc.pool import Pool
+from restow.rpc.errors import CallError
 from restow.runtime.clock import Clock
+
+if TYPE_CHECKING:  # a plan from files starts faster without gRPC
+    from restow.rpc.link import Link
+    from restow.rpc.pool import Pool
 
 log = structlog.get_logger()
 
@@ -44,6 +46,7 @@ class Snapshots:
 
     def __init__(self, inventories: Mapping[str, Inventory] | None = None) -> None:
         self._inventories = inventories or {}
+        self._reserved: dict[str, list[Component]] = {}
 
     def absence(self, cluster: str) -> str:
         return "" if cluster in self._inventories else "no estimator is in use"
@@ -51,24 +54,22 @@ class Snapshots:
     async def estimate(
         self, cluster: str, asks: Sequence[Ask], assumed: Sequence[Component]
     ) -> Answers:
-        inventory = self._inventories[cluster]
-        with inventory.assuming(assumed):
-            return [_answer(inventory, ask) for ask in asks]
-
-
-def _answer(inventory: Inventory, ask: Ask) -> Estimate | InputError:
-    try:
-        if isinstance(ask, Question):
-            return estimate(inventory, ask)
-        return estimate_sets(inventory, ask)
-    except InputError as error:
-        return error
+        # A survey assumes what it did last time and some more, so only the rest is reserved anew.
+        inventory, before = self._inventories[cluster], self._reserved.get(cluster, [])
+        kept = len(before) if list(assumed[: len(before)]) == before else 0
+        for number in range(kept, len(before)):
+            inventory.release(number)
+        for number, part in enumerate(assumed[kept:], kept):
+            with suppress(InputError):  # The member would refuse its pods, so they take no room.
+                inventory.reserve(number, part.question, part.replicas)
+        self._reserved[cluster] = list(assumed)
+        return [answer(inventory, ask) for ask in asks]
 
 
 class LiveEstimators:
     """The pool drops an estimator that times out. This one stops waiting for one that drags."""
 
-    def __init__(self, pool: Pool, clock: Clock = time.monotonic) -> None:
+    def __init__(self, pool: "Pool", clock: Clock = time.monotonic) -> None:
         self._pool, self._clock = pool, clock
         self._strikes: Counter[str] = Counter()
         self._trials: dict[str, asyncio.Task[Answers | CallError]] = {}
@@ -101,7 +102,7 @@ class LiveEstimators:
         return answers
 
     async def _timed(
-        self, link: Link, asks: Sequence[Ask], assumed: Sequence[Component]
+        self, link: "Link", asks: Sequence[Ask], assumed: Sequence[Component]
     ) -> Answers | CallError:
         started = self._clock()
         answers: Answers | CallError

@@ -9,11 +9,13 @@ from restow.fleet.planning import Outcome, plan
 from restow.fleet.proposals import Proposer
 from restow.fleet.source import Source
 from restow.fleet.survey import reads_room
-from restow.model.errors import InputError
+from restow.model.errors import InputError, Report, refuse
 from restow.model.manifests import Manifest
 from restow.model.meta import Key
 from restow.model.state import Shares
+from restow.model.text import quoted
 from restow.placement.decision import PLACED
+from restow.placement.fleet import Fleet
 from restow.placement.target import Reason
 
 
@@ -23,9 +25,14 @@ class Forecast(NamedTuple):
     shares: Shares
     target: Shares
     remark: str = ""
-    by_summary: Collection[str] = ()
-    """The eligible clusters for which no estimate was to be had."""
     unreadable: bool = False
+
+
+class Plan(NamedTuple):
+    forecasts: list[Forecast]
+    warnings: list[str]
+    by_summary: list[str]
+    """The eligible clusters for which no estimate was to be had."""
 
 
 async def forecast(
@@ -38,35 +45,34 @@ async def forecast(
     without: Collection[str] = (),
     independent: bool = False,
     preemption: bool | None = None,
-) -> tuple[list[Forecast], list[str]]:
-    """The forecasts and any warnings. With no manifests, for all that `without` holds."""
+    bad: Report = refuse,
+) -> Plan:
+    """With no manifests, for all that `without` holds. `bad` hears of what has no forecast."""
+    fleet = source.fleet
+    if unknown := [name for name in without if name not in fleet.index]:
+        raise InputError(f"without: there is no cluster {quoted(unknown[0])}")
+    fleet = Fleet(one for one in fleet.clusters if one.name not in without) if without else fleet
     gate = bool(source.preemption if preemption is None else preemption)
-    proposer = Proposer(Overlay(source, manifests, namespace, gate))
+    proposer = Proposer(Overlay(source, manifests, namespace, gate, bad), bad)
     proposals = await (proposer.proposals() if manifests else proposer.holding(without))
     cases = [one.case for one in proposals if not isinstance(one.case, InputError)]
-    outcomes = iter(
-        await plan(
-            cases,
-            source.fleet,
-            source.ledger,
-            estimators,
-            now,
-            without=without,
-            independent=independent,
-        )
-    )
-    return [
-        Forecast(one.key, Reason.SCHEDULER_ERROR, {}, {}, str(one.case), unreadable=True)
-        if isinstance(one.case, InputError)
-        else _told(next(outcomes), one.note)
-        for one in proposals
-    ], proposer.warnings
+    outcomes = plan(cases, fleet, source.ledger, estimators, now, independent=independent)
+    forecasts, by_summary = [], fleet.named(())
+    for key, case, note in proposals:
+        if isinstance(case, InputError):
+            forecasts.append(Forecast(key, Reason.SCHEDULER_ERROR, {}, {}, str(case), True))
+            continue
+        forecasts.append(_told(outcome := await anext(outcomes), note))
+        if (eligibility := outcome.decision.eligibility) and reads_room(case):
+            answers, rows = outcome.survey.answers(case), eligibility.eligible
+            by_summary |= rows & ~answers.answered if answers else rows
+    await outcomes.aclose()
+    return Plan(forecasts, proposer.warnings, fleet.names_of(by_summary.nonzero()[0]))
 
 
 def _told(outcome: Outcome, note: str) -> Forecast:
-    case, decision, fleet = outcome.case, outcome.decision, outcome.survey.fleet
-    binding, reason = case.binding, decision.reason
-    remarks = [note, *(event.message for event in decision.events)]
+    binding, decision, fleet = outcome.case.binding, outcome.decision, outcome.survey.fleet
+    reason, remarks = decision.reason, [note, *(event.message for event in decision.events)]
     if binding.spec.suspension.scheduling:
         remarks.append("Its scheduling is suspended.")
         reason = reason if binding.spec.clusters else Reason.UNSCHEDULABLE
@@ -74,11 +80,5 @@ def _told(outcome: Outcome, note: str) -> Forecast:
         remarks.append("It follows the workloads that depend on it.")
     elif decision.message != PLACED and (reason is not Reason.SUCCESS or not decision.events):
         remarks.append(decision.message)
-    by_summary: Collection[str] = ()
-    if decision.eligibility and reads_room(case):
-        answers, rows = outcome.survey.answers(case), decision.eligibility.eligible
-        by_summary = fleet.names_of((rows & ~answers.answered if answers else rows).nonzero()[0])
     target = {name: n for name, n in sorted(decision.target.items()) if name in fleet.index}
-    return Forecast(
-        binding.key, reason, binding.shares, target, " ".join(filter(None, remarks)), by_summary
-    )
+    return Forecast(binding.key, reason, binding.shares, target, " ".join(filter(None, remarks)))

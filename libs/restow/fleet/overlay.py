@@ -3,11 +3,16 @@
 from collections.abc import Sequence
 from itertools import product
 
+from msgspec.structs import replace
+
+from restow.fleet.given import check_kind, fault_of, housed, policy_in
 from restow.fleet.source import Source
 from restow.fleet.workloads import Case, from_binding, workload_of
 from restow.model.binding import Binding, WorkloadReference
+from restow.model.errors import InputError, Report, reporting
 from restow.model.manifests import Manifest
 from restow.model.meta import Key, group_of
+from restow.model.override import OverridePolicy
 from restow.model.policy import Policy
 from restow.model.settings import NO_SETTINGS, read_settings
 from restow.model.view import Tree
@@ -16,7 +21,6 @@ from restow.policy.claims import read_claim
 from restow.policy.overrides import selecting
 from restow.policy.ownership import Ownership, decide_owner
 from restow.policy.preemption import Preemption
-from restow.policy.reading import overrides_in, policies_in
 from restow.policy.selection import Subject, closeness
 
 Identity = tuple[str, str, str, str]
@@ -30,27 +34,47 @@ class Overlay:
     """Objects in the files stand in for those of the same name on the hub."""
 
     def __init__(
-        self, source: Source, manifests: Sequence[Manifest], namespace: str, preemption: bool
+        self,
+        source: Source,
+        manifests: Sequence[Manifest],
+        namespace: str,
+        preemption: bool,
+        bad: Report,
     ) -> None:
-        self.source, self.manifests, self.namespace = source, manifests, namespace
+        self.source, self.namespace = source, namespace
         self.preemption = Preemption(preemption, source.resources.namespaced)
-        policies = (*source.policies, *policies_in(manifests, namespace))
-        self._policies = {policy.key: policy for policy in policies}
+        self.warnings: list[str] = []
+        self.given: dict[Identity, Manifest] = {}
+        """Of an object that is given twice the last counts, as if they were applied in order."""
+        for manifest in manifests:
+            with reporting(bad):
+                check_kind(manifest)
+                earlier = self.given.get(identity := identity_of(self.head(manifest)))
+                self.given[identity] = manifest
+                if earlier and earlier.name and earlier.tree() != manifest.tree():
+                    self.warnings.append(f"{manifest} replaces the earlier one in {earlier.source}")
+        self.given_policies: dict[Identity, Policy | OverridePolicy] = {}
+        for identity, manifest in self.given.items():
+            if policy := policy_in(manifest, namespace):
+                if fault := fault_of(manifest, policy):
+                    bad(InputError(f"{manifest}: {fault}"))
+                self.given_policies[identity] = replace(policy, fault=fault)
+        every = (*source.policies, *source.overrides, *self.given_policies.values())
+        self._policies = {one.key: one for one in every if isinstance(one, Policy)}
+        overrides = {one.key: one for one in every if isinstance(one, OverridePolicy)}
+        self._overrides = list(overrides.values())
         self._selecting: dict[Key, dict[Key, Policy]] = {}
         for key, policy in self._policies.items():
             for selector in policy.spec.resource_selectors:
                 self._selecting.setdefault(Key(key.namespace, selector.name), {})[key] = policy
-        overrides = (*source.overrides, *overrides_in(manifests, namespace))
-        self._overrides = list({policy.key: policy for policy in overrides}.values())
         self.bound = {identity_of(one.spec.resource): one for one in source.bindings}
         self._held: dict[Key | None, list[WorkloadReference]] = {}
         for binding in self.bound.values():
             self._held.setdefault(binding.policy, []).append(binding.spec.resource)
-        self.given = {identity_of(self.head(one)): one for one in manifests}
 
     async def case(self, binding: Binding, tree: Tree | None = None) -> Case:
         source, workload = self.source, from_binding(binding)
-        if binding.is_workload and (tree := tree or await self._find(binding.spec.resource)):
+        if binding.runs_pods and (tree := tree or await self._find(binding.spec.resource)):
             chosen = selecting(Subject.of(tree), self._overrides) if self._overrides else []
             workload = await workload_of(binding, tree, source.interpreter, source.fleet, chosen)
         policy = self._policies.get(binding.policy) if binding.policy else None
@@ -106,6 +130,4 @@ class Overlay:
         return Subject(manifest.api_version, manifest.kind, home, manifest.name)
 
     def tree(self, manifest: Manifest) -> Tree:
-        tree = manifest.tree()
-        home = {"namespace": self.head(manifest).namespace}
-        return tree | {"metadata": (tree.get("metadata") or {}) | home}
+        return housed(manifest.tree(), self.head(manifest).namespace)

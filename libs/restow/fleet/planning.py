@@ -1,6 +1,6 @@
 """What would happen to some bindings, one after another. It changes nothing."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import AsyncGenerator, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,7 +11,6 @@ from restow.fleet.workloads import Case
 from restow.model.binding import Binding
 from restow.model.errors import InputError
 from restow.model.state import Shares
-from restow.model.text import quoted
 from restow.placement.decide import decide, refused
 from restow.placement.decision import Decision
 from restow.placement.fleet import Fleet
@@ -52,6 +51,22 @@ def growth(binding: Binding, shares: Shares) -> Shares:
     }
 
 
+def by_priority(bindings: Iterable[Binding]) -> list[Binding]:
+    return sorted(bindings, key=lambda one: (-one.spec.schedule_priority.priority, one.key))
+
+
+async def in_turn(
+    cases: Sequence[Case], survey: Survey, *, always: bool = False
+) -> AsyncGenerator[Case, None]:
+    """Each case, once the survey has answers for it that count what was taken before."""
+    for number, case in enumerate(cases):
+        if number % _BATCH == 0:
+            await survey.refresh(cases[number : number + _BATCH], always=always)
+        if survey.outdated(case, exact=number < _EXACT_FOR):
+            await survey.refresh([case], always=always)
+        yield case
+
+
 async def plan(
     cases: Sequence[Case],
     fleet: Fleet,
@@ -59,23 +74,15 @@ async def plan(
     estimators: Estimators,
     now: float,
     *,
-    without: Collection[str] = (),
     independent: bool = False,
-) -> list[Outcome]:
+) -> AsyncGenerator[Outcome, None]:
     """Each case uses up the room of its target, unless they are `independent`."""
-    if unknown := [name for name in without if name not in fleet.index]:
-        raise InputError(f"without: there is no cluster {quoted(unknown[0])}")
-    fleet = Fleet(one for one in fleet.clusters if one.name not in without) if without else fleet
     ledger = ledger.fork()
-    survey, outcomes = Survey(fleet, ledger.summaries, estimators), []
-    for number, given in enumerate(cases):
+    survey = Survey(fleet, ledger.summaries, estimators)
+    async for given in in_turn(cases, survey):
         binding = given.binding
         case = given._replace(facts=ledger.with_peers(binding, given.facts))
-        if number % _BATCH == 0:
-            await survey.refresh(cases[number : number + _BATCH])
-        if survey.outdated(case, exact=number < _EXACT_FOR):
-            await survey.refresh([case])
-        outcomes.append(found := outcome(case, survey, now))
+        yield (found := outcome(case, survey, now))
         if not independent:
             more = growth(binding, target := found.decision.target)
             survey.take(case, more)
@@ -84,4 +91,3 @@ async def plan(
                 more[name] = more.get(name, 0) + count
             placed = applied(binding, replace(found.decision, shares=target), now)
             ledger.put(binding.key, placed, more)
-    return outcomes

@@ -1,28 +1,29 @@
 """Turn the bindings, workloads and policies of files into the cases that a plan decides."""
 
+from collections import Counter
 from collections.abc import AsyncIterator, Collection
 from typing import NamedTuple
 
 import msgspec
-from msgspec.structs import replace
 
+from restow.fleet.given import binding_in, check_binding, is_binding
 from restow.fleet.overlay import Identity, Overlay, identity_of
-from restow.fleet.saved import is_binding
+from restow.fleet.planning import by_priority
 from restow.fleet.workloads import Case
+from restow.interpreter.customizations import KIND as CUSTOMIZATION
 from restow.interpreter.demand import demand_of
+from restow.interpreter.operations import Operation, Target, Tier
+from restow.member.workloads import ask_of
 from restow.model.binding import Binding
-from restow.model.errors import InputError, RestowError
+from restow.model.errors import InputError, Report, RestowError, reporting
 from restow.model.manifests import Manifest, blaming
-from restow.model.meta import Key
+from restow.model.meta import Key, Object
 from restow.model.placement import Placement
 from restow.model.policy import Policy
-from restow.model.settings import read_settings
-from restow.model.text import quoted
 from restow.model.view import Tree, convert, decode
-from restow.placement.summaries import demand
+from restow.placement.messages import listed
 from restow.policy.bindings import bind, binding_name
 from restow.policy.ownership import Ownership
-from restow.policy.reading import policies_in, unknown_fields
 from restow.policy.selection import Subject, stays_on_hub
 from restow.policy.support import unsupported
 
@@ -35,37 +36,36 @@ class Proposal(NamedTuple):
 
 
 class Proposer:
-    def __init__(self, overlay: Overlay) -> None:
-        self.warnings: list[str] = []
-        self._overlay = overlay
+    def __init__(self, overlay: Overlay, bad: Report) -> None:
+        self.warnings = overlay.warnings
+        self._overlay, self._bad = overlay, bad
         self._done: set[Identity] = set()
 
     async def proposals(self) -> list[Proposal]:
         """In the order of the files. A policy stands for what it would take, keep or let go of."""
-        found: list[Proposal] = []
-        bindings = {}
-        for number, manifest in enumerate(self._overlay.manifests):
-            if is_binding(manifest):
-                bindings[number] = self._binding(manifest)
+        given, policies = self._overlay.given, self._overlay.given_policies
+        found, unplanned = list[Proposal](), Counter[str]()
+        bindings = {key: self._binding(one) for key, one in given.items() if is_binding(one)}
         self._done |= {
             identity_of(b.spec.resource) for b in bindings.values() if isinstance(b, Binding)
         }
-        for number, manifest in enumerate(self._overlay.manifests):
+        for identity, manifest in given.items():
             head = self._overlay.head(manifest)
-            if policies := policies_in([manifest], self._overlay.namespace):
-                with blaming(manifest):
-                    found += [one async for one in self._of_policy(policies[0])]
-                continue
-            name = manifest.name if number in bindings else binding_name(head)
-            try:
-                if isinstance(binding := bindings.get(number), InputError):
-                    raise binding
-                if binding:
-                    found.append(await self._of_binding(binding))
-                elif one := await self._of_manifest(manifest, head):
-                    found.append(one)
-            except InputError as error:
-                found.append(Proposal(Key(head.namespace, name), error))
+            if isinstance(binding := bindings.get(identity), InputError):
+                found.append(Proposal(Key(head.namespace, head.name), binding))
+            elif binding:
+                found.append(await self._of_binding(binding))
+            elif policy := policies.get(identity):
+                if isinstance(policy, Policy) and not policy.fault:
+                    with reporting(self._bad), blaming(manifest):
+                        found += [one async for one in self._of_policy(policy)]
+            elif stays_on_hub(head.api_version, head.kind, head.namespace):
+                unplanned[head.kind] += head.kind != CUSTOMIZATION
+            elif identity not in self._done and (one := await self._of_manifest(manifest, head)):
+                found.append(one)
+        if +unplanned:
+            kinds = ", ".join(f"{count} {kind}" for kind, count in (+unplanned).items())
+            self.warnings.append(f"these stay on the hub, and play no part in the plan: {kinds}")
         return found
 
     async def holding(self, clusters: Collection[str]) -> list[Proposal]:
@@ -75,62 +75,62 @@ class Proposer:
             for one in self._overlay.source.bindings
             if not one.shares.keys().isdisjoint(clusters)
         ]
-        there.sort(key=lambda one: (-one.spec.schedule_priority.priority, one.key))
-        return [await self._of_binding(one) for one in there if one.spec.placement]
+        return [await self._of_binding(one) for one in by_priority(there) if one.spec.placement]
 
     async def _of_binding(
         self, binding: Binding, tree: Tree | None = None, note: str = ""
     ) -> Proposal:
-        return Proposal(binding.key, await self._overlay.case(binding, tree), note)
+        try:
+            return Proposal(binding.key, await self._overlay.case(binding, tree), note)
+        except InputError as error:
+            return Proposal(binding.key, InputError(f"{binding.spec.resource.key}: {error}"))
 
     def _binding(self, manifest: Manifest) -> Binding | InputError:
         try:
-            binding = manifest.view(Binding)
-            spec = manifest.tree().get("spec") or {}
-            with blaming(manifest):
-                if unknown := unknown_fields(spec.get("placement"), Placement, "spec.placement"):
-                    raise InputError(f"unknown field {quoted(unknown[0])}")
-                _check(binding, attached="requiredBy" in spec)
+            return binding_in(manifest, self._overlay.head(manifest).namespace)
         except InputError as error:
             return error
-        home = self._overlay.head(manifest).namespace
-        return replace(binding, metadata=replace(binding.metadata, namespace=home))
 
     async def _of_manifest(self, manifest: Manifest, head: Subject) -> Proposal | None:
-        if identity_of(head) in self._done or stays_on_hub(
-            head.api_version, head.kind, head.namespace
-        ):
-            return None
-        tree = self._overlay.tree(manifest)
-        with blaming(manifest):
-            if not manifest.name:
-                raise InputError("metadata.name: missing")
-            if found := await self._of_resource(tree, self._overlay.ownership(tree), edited=True):
-                return found
-            if await self._overlay.source.interpreter.replicas(tree):
-                raise InputError("no policy selects it; give its PropagationPolicy with -f too")
-        self.warnings.append(f"{manifest}: no policy selects it, so it stays on the hub")
+        interpreter = self._overlay.source.interpreter
+        try:
+            tree = self._overlay.tree(manifest)
+            manifest.view(Object)  # names a wrong field of the metadata by its whole path
+            with blaming(manifest):
+                if not manifest.name:
+                    raise InputError("metadata.name: missing")
+                if interpreter.tier(Target.of(tree), Operation.REPLICAS) is Tier.BUILT_IN:
+                    await ask_of(interpreter, tree)  # which checks its pod template
+                if found := await self._of_resource(tree, self._overlay.ownership(tree), True):
+                    if isinstance(found.case, Case) and found.case.workload.problem:
+                        raise InputError(found.case.workload.problem)
+                    return found
+                if await interpreter.replicas(tree):
+                    raise InputError("no policy selects it; give its PropagationPolicy with -f too")
+        except InputError as error:
+            return Proposal(Key(head.namespace, binding_name(head)), error)
+        self.warnings.append(f"{manifest}: no policy selects it, so it is not planned")
         return None
 
     async def _of_policy(self, policy: Policy) -> AsyncIterator[Proposal]:
-        for problem in read_settings(policy.metadata.annotations).problems:
-            raise InputError(f"metadata.annotations: {problem}")
         self.warnings += (
             f"{policy}: {why}" for why in unsupported(policy, self._overlay.preemption)
         )
+        if absent := _names_in(policy.spec.placement) - self._overlay.source.fleet.index.keys():
+            self.warnings.append(f"{policy}: the hub has no cluster {listed(sorted(absent))}")
         for tree in await self._overlay.concerning(policy):
             identity = identity_of(Subject.of(tree))
             if identity in self._overlay.given or identity in self._done:
                 continue
-            ownership = self._overlay.ownership(tree)
+            ownership, what = self._overlay.ownership(tree), f"{identity[1]} {Key(*identity[2:])}"
             owner, claim = ownership.owner, ownership.claim
             if (owner and owner.key == policy.key) or (claim and claim.policy == policy.key):
                 self._done.add(identity)
-                if found := await self._of_resource(tree, ownership, edited=False):
-                    yield found
+                with reporting(self._bad), blaming(what):
+                    if found := await self._of_resource(tree, ownership, edited=False):
+                        yield found
             for rival in ownership.rivals:
                 if rival.policy.key == policy.key and identity not in self._done:
-                    what = f"{identity[1]} {Key(*identity[2:])}"
                     self.warnings.append(
                         f"{policy} does not get {what} from {owner}: {rival.reason}"
                     )
@@ -152,25 +152,15 @@ class Proposer:
             raise InputError(str(error)) from None
         existing = decode(msgspec.json.encode(bound), dict) if bound else None
         binding = convert(bind(subject, owner, needs, existing), Binding)
-        _check(binding, attached=False)
+        check_binding(binding)
         return await self._of_binding(binding, tree, note.strip())
 
 
-def _check(binding: Binding, attached: bool) -> None:
-    """A binding that is `attached` to others as their dependency needs no placement."""
-    spec = binding.spec
-    for field, value in (
-        ("metadata.name", binding.metadata.name),
-        ("spec.resource.apiVersion", spec.resource.api_version),
-        ("spec.resource.kind", spec.resource.kind),
-        ("spec.placement", spec.placement or attached),
-    ):
-        if not value:
-            raise InputError(f"{field}: missing")
-    if len(binding.shares) < len(spec.clusters):
-        raise InputError("spec.clusters: a cluster is named twice")
-    with blaming("spec"):
-        demand(binding)
-    if spec.placement:
-        with blaming("spec.placement"):
-            spec.placement.check()
+def _names_in(placement: Placement) -> set[str]:
+    affinities = (
+        placement.cluster_affinity,
+        *placement.cluster_affinities,
+        *(more for group in placement.cluster_affinities for more in group.overflow_affinities),
+        *(weight.target_cluster for weight in placement.static_weights),
+    )
+    return {name for one in affinities if one for name in (*one.cluster_names, *one.exclude)}

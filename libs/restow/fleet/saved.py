@@ -2,20 +2,22 @@
 
 from collections.abc import Iterable, Sequence
 
+from restow.fleet.given import is_binding, policy_in
 from restow.fleet.ledger import Ledger
 from restow.fleet.source import Source
-from restow.interpreter.customizations import KIND, Customization
+from restow.interpreter.authoring.files import take_in
 from restow.interpreter.interpreter import Interpreter
-from restow.model.binding import BINDING_API_VERSION, BINDING_KINDS, Binding
+from restow.model.binding import Binding
 from restow.model.cluster import CLUSTER_API_VERSION, Cluster
-from restow.model.errors import InputError
+from restow.model.errors import InputError, Report, reporting
 from restow.model.manifests import Manifest, blaming, read_manifests
 from restow.model.meta import Key, group_of
+from restow.model.override import OverridePolicy
 from restow.model.pause import NO_PAUSE
+from restow.model.policy import Policy
 from restow.model.quantity import amounts
 from restow.model.view import Tree
 from restow.placement.fleet import Fleet
-from restow.policy.reading import overrides_in, policies_in
 
 _CLUSTER_SCOPED = (
     "APIService",
@@ -51,42 +53,45 @@ class SavedResources:
         return [one.tree() for one in saved if namespace in ("", one.namespace)]
 
 
-def saved_hub(paths: Sequence[str], interpreter: Interpreter, now: float) -> Source:
+def saved_hub(paths: Sequence[str], interpreter: Interpreter, now: float, bad: Report) -> Source:
+    """Every decision reads the Clusters, so a bad one is an error. `bad` hears of the others."""
     manifests = read_manifests(paths)
     fleet = _fleet(manifests)
     if not len(fleet):
         raise InputError(
             f"{', '.join(paths)}: no Cluster objects. Use `kubectl get clusters -o yaml`."
         )
-    add_customizations(interpreter, manifests)
-    bindings, ledger = [one.view(Binding) for one in manifests if is_binding(one)], Ledger()
-    for binding in bindings:
-        ledger.observe(binding.key, binding, now)
-    resources = SavedResources(manifests)
-    policies, overrides = policies_in(manifests), overrides_in(manifests)
-    return Source(
-        fleet, ledger, interpreter, resources, bindings, policies, overrides, NO_PAUSE, None
-    )
-
-
-def is_binding(manifest: Manifest) -> bool:
-    return manifest.kind in BINDING_KINDS and _in_group(manifest, BINDING_API_VERSION)
-
-
-def add_customizations(interpreter: Interpreter, manifests: Iterable[Manifest]) -> None:
+    take_in(interpreter.tiers, manifests, bad)
+    bindings, ledger = dict[Key, Binding](), Ledger()
+    policies, overrides = list[Policy](), list[OverridePolicy]()
     for manifest in manifests:
-        if manifest.kind == KIND:
-            interpreter.tiers.change_customization(None, manifest.view(Customization))
-
-
-def _in_group(manifest: Manifest, api_version: str) -> bool:
-    return group_of(manifest.api_version) == group_of(api_version)
+        if is_binding(manifest):
+            with reporting(bad):
+                binding = manifest.view(Binding)
+                bindings[binding.key] = binding
+                ledger.observe(binding.key, binding, now)
+        elif isinstance(policy := policy_in(manifest), Policy):
+            policies.append(policy)
+        elif policy:
+            overrides.append(policy)
+    resources = SavedResources(manifests)
+    return Source(
+        fleet,
+        ledger,
+        interpreter,
+        resources,
+        bindings.values(),
+        policies,
+        overrides,
+        NO_PAUSE,
+        None,
+    )
 
 
 def _fleet(manifests: Iterable[Manifest]) -> Fleet:
     clusters: dict[str, Cluster] = {}
     for manifest in manifests:
-        if _in_group(manifest, CLUSTER_API_VERSION):
+        if group_of(manifest.api_version) == group_of(CLUSTER_API_VERSION):
             if manifest.kind != "Cluster":
                 raise InputError(f"{manifest}: kind: {manifest.api_version} has only Cluster")
             cluster = manifest.view(Cluster)

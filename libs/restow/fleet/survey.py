@@ -20,7 +20,7 @@ from restow.placement.filters import candidates, placement_of
 from restow.placement.fleet import Column, Fleet, Mask
 from restow.placement.room import Room, needs_room
 from restow.placement.summaries import Summaries
-from restow.rpc.channel import CallError
+from restow.rpc.errors import CallError
 
 
 @dataclass(slots=True)

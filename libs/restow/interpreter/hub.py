@@ -3,7 +3,6 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from http import HTTPStatus
-from pathlib import Path
 from typing import Any
 
 import structlog
@@ -13,7 +12,7 @@ from restow.interpreter.definitions import Definition
 from restow.interpreter.interpreter import Interpreter
 from restow.interpreter.tiers import Tiers
 from restow.interpreter.webhooks import WebhookConfiguration
-from restow.kube.api import Api, connect
+from restow.kube.api import Api
 from restow.kube.cache import Cache, watching
 from restow.kube.errors import ApiError, KubeError, NotFoundError
 from restow.kube.listing import list_objects
@@ -47,17 +46,16 @@ async def following(hub: Api) -> AsyncIterator[Interpreter]:
             yield interpreter
 
 
-async def read_once(kubeconfig: Path, tiers: Tiers) -> None:
+async def read_once(hub: Api, tiers: Tiers) -> None:
     """Take in what the hub has now, for a command."""
-    async with connect(kubeconfig) as hub:
-        with suppress(NotFoundError):
-            for customization in await list_objects(hub, CUSTOMIZATIONS, Customization):
-                tiers.change_customization(None, customization)
-        with suppress(NotFoundError):
-            for configuration in await list_objects(hub, WEBHOOKS, WebhookConfiguration):
-                tiers.change_webhooks(None, configuration)
-        for definition in await list_objects(hub, CRDS, Definition):
-            tiers.change_definition(None, definition)
+    with suppress(NotFoundError):
+        for customization in await list_objects(hub, CUSTOMIZATIONS, Customization):
+            tiers.change_customization(None, customization)
+    with suppress(NotFoundError):
+        for configuration in await list_objects(hub, WEBHOOKS, WebhookConfiguration):
+            tiers.change_webhooks(None, configuration)
+    for definition in await list_objects(hub, CRDS, Definition):
+        tiers.change_definition(None, definition)
 
 
 async def _may_list(hub: Api, resource: Resource) -> bool:

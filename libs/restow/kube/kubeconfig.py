@@ -84,7 +84,8 @@ def load_connection(
     """From the given file, else $KUBECONFIG, else ~/.kube/config, else the pod's own account."""
     usual = os.environ.get("KUBECONFIG") or "~/.kube/config"
     candidates = [Path(path).expanduser() for path in usual.split(os.pathsep) if path]
-    paths = [Path(kubeconfig)] if kubeconfig else [path for path in candidates if path.exists()]
+    given = Path(kubeconfig or "")  # `--kubeconfig=` arrives as the empty path
+    paths = [given] if given != Path() else [path for path in candidates if path.exists()]
     if paths:
         found = _from_files(paths, context)
     elif in_pod():

@@ -1,20 +1,27 @@
-"""Estimate for the workloads in files, with no service running."""
+"""Estimate for the workloads in files: from an inventory, or from a running estimator."""
 
-from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+from msgspec import json
+from msgspec.structs import replace
 
 from restow.capacity.estimate import estimate
 from restow.capacity.inventory import Inventory
 from restow.capacity.question import Component, Estimate, Question
 from restow.capacity.sets import estimate_sets
+from restow.interpreter.authoring.files import take_in
 from restow.interpreter.interpreter import Interpreter
 from restow.member.snapshot import kind_of
 from restow.member.workloads import ask_of
-from restow.model.errors import InputError, RestowError
+from restow.model.errors import InputError, Report, RestowError, reporting
 from restow.model.manifests import Manifest, blaming
 from restow.model.node import Node
 from restow.model.pod import Pod
-from restow.model.view import convert
+from restow.runtime.address import Address
+
+if TYPE_CHECKING:
+    from restow.rpc.channel import Dialer
 
 
 class Asked(NamedTuple):
@@ -24,48 +31,77 @@ class Asked(NamedTuple):
     """An error if the workload cannot be read, which does not stop the others."""
 
 
-async def read_workloads(manifests: Iterable[Manifest], namespace: str) -> list[Asked]:
-    found = []
+Answered: TypeAlias = tuple[Asked, Estimate | RestowError]
+
+
+async def read_workloads(manifests: Sequence[Manifest], namespace: str, bad: Report) -> list[Asked]:
+    """One that is given twice alike is there once."""
+    found: dict[bytes, Asked] = {}
     async with Interpreter() as interpreter:
+        take_in(interpreter.tiers, manifests, bad)
         for manifest in manifests:
-            ask: Question | list[Component] | RestowError | None
-            try:
-                ask = await ask_of(interpreter, manifest.tree(), namespace)
-            except RestowError as error:
-                ask = error
-            if ask is not None:
-                found.append(Asked(manifest, manifest.namespace or namespace, ask))
-    return found
+            with reporting(bad):
+                tree = manifest.tree()
+                ask: Question | list[Component] | RestowError | None
+                try:
+                    ask = await ask_of(interpreter, tree, namespace)
+                except RestowError as error:
+                    ask = error
+                if ask is not None:
+                    home = manifest.namespace or namespace
+                    what = str(ask) if isinstance(ask, RestowError) else ask
+                    key = json.encode([manifest.kind, home, manifest.name, what], order="sorted")
+                    found.setdefault(key, Asked(manifest, home, ask))
+    return list(found.values())
+
+
+async def ask_all(
+    address: Address, workloads: Sequence[Asked], dialer: "Dialer", timeout: float, cluster: str
+) -> list[Answered]:
+    """From a running estimator."""
+    from restow.rpc.client import estimate_at  # the other ways start faster without gRPC
+
+    asks = [each.ask for each in workloads if not isinstance(each.ask, RestowError)]
+    answers = iter(await estimate_at(address, asks, dialer, timeout, cluster))
+    return [(w, w.ask if isinstance(w.ask, RestowError) else next(answers)) for w in workloads]
 
 
 def answer_all(
     inventory: Inventory,
     workloads: Iterable[Asked],
-    qualified: Callable[..., Estimate] = lambda answer, *_: answer,
-) -> list[tuple[Asked, Estimate | RestowError]]:
+    qualified: Callable[..., Estimate] = lambda found, *_: found,
+) -> list[Answered]:
     """Each workload on its own: one does not use up the room of the next."""
 
-    def answer(ask: Question | list[Component] | RestowError) -> Estimate | RestowError:
-        try:
-            if isinstance(ask, Question):
-                return qualified(estimate(inventory, ask), ask)
-            if isinstance(ask, list):
-                return qualified(estimate_sets(inventory, ask), *(each.question for each in ask))
-        except InputError as error:
-            return error
-        return ask
+    def qualified_answer(ask: Question | list[Component] | RestowError) -> Estimate | RestowError:
+        if isinstance(ask, RestowError):
+            return ask
+        if isinstance(found := answer(inventory, ask), InputError):
+            return found
+        questions = [ask] if isinstance(ask, Question) else [part.question for part in ask]
+        return qualified(found, *questions)
 
-    return [(each, answer(each.ask)) for each in workloads]
+    return [(each, qualified_answer(each.ask)) for each in workloads]
 
 
-def add_companions(inventory: Inventory, manifests: Iterable[Manifest], namespace: str) -> None:
+def answer(inventory: Inventory, ask: Question | Sequence[Component]) -> Estimate | InputError:
+    try:
+        return (
+            estimate(inventory, ask) if isinstance(ask, Question) else estimate_sets(inventory, ask)
+        )
+    except InputError as error:
+        return error
+
+
+def add_companions(
+    inventory: Inventory, manifests: Sequence[Manifest], namespace: str, bad: Report
+) -> None:
     """Count the claims, quotas and such that come with a workload, unless the member has them."""
-    for manifest in manifests:
+    for manifest in reversed(manifests):  # Of two with one name, applying them leaves the last.
         if (kind := kind_of(manifest)) and kind.view not in (Pod, Node):
-            with blaming(manifest):
-                tree = manifest.tree()
-                tree["metadata"] = {**(tree.get("metadata") or {})}
-                tree["metadata"]["namespace"] = manifest.namespace or namespace
-                view = convert(tree, kind.view)
-                if not inventory.objects.get(kind.view, view.metadata.key):
-                    inventory.put(view)
+            with reporting(bad):
+                view = manifest.view(kind.view)
+                metadata = replace(view.metadata, namespace=manifest.namespace or namespace)
+                if not inventory.objects.get(kind.view, metadata.key):
+                    with blaming(manifest):
+                        inventory.put(replace(view, metadata=metadata))

@@ -1,12 +1,20 @@
 """Read the file that `--node-pools` names."""
 
+import re
 from collections import Counter
 from pathlib import Path
 
 from restow.capacity.pools import MOST_NODES, NodePool
 from restow.model.errors import InputError
 from restow.model.manifests import blaming, read_documents
+from restow.model.text import quoted
 from restow.model.view import View, decode
+from restow.policy.reading import unknown_fields
+
+# A template may be a copy of a real node, whose metadata and status hold much that is not read.
+_UNREAD = re.compile(
+    r"template\.(metadata\.(?!label)|status\.(?!alloc)|spec\.(podCIDRs?|providerID)$)"
+)
 
 
 class _File(View, forbid_unknown_fields=True):
@@ -21,6 +29,10 @@ def read_pools(path: str | Path | None) -> list[NodePool]:
         if not documents:
             raise InputError("pools: missing")
         pools = [pool for document in documents for pool in decode(document, _File).pools]
+        for document in documents:
+            for field in unknown_fields(decode(document, dict), _File, ""):
+                if not _UNREAD.search(field):
+                    raise InputError(f"unknown field {quoted(field)}")
         for name, count in Counter(pool.name for pool in pools).items():
             if count > 1:
                 raise InputError(f"pools: {count} are named {name}")

@@ -7,8 +7,9 @@ from restow.capacity.inventory import Inventory
 from restow.capacity.kinds import KINDS, Kind
 from restow.capacity.pools import NodePool
 from restow.model.admission import MutatingWebhookConfiguration
+from restow.model.documents import source_of
 from restow.model.errors import InputError
-from restow.model.manifests import Manifest, blaming, read_manifests
+from restow.model.manifests import Manifest, blaming, each_manifest
 from restow.model.meta import group_of
 from restow.model.view import decode
 
@@ -23,22 +24,11 @@ def kind_of(manifest: Manifest) -> Kind | None:
 
 
 def read_snapshot(paths: Sequence[str | Path], pools: Iterable[NodePool] = ()) -> Inventory:
-    manifests = read_manifests(paths)
-    if not any(map(kind_of, manifests)):
-        raise InputError(
-            f"{', '.join(map(str, paths))}: no nodes, pods or other objects of a member. "
-            "Save a snapshot with `restow snapshot`."
-        )
-    return inventory_of(manifests, pools)
-
-
-def inventory_of(manifests: Iterable[Manifest], pools: Iterable[NodePool] = ()) -> Inventory:
     """Other kinds are passed over. A bad object is an error, since a count needs them all."""
-    inventory = Inventory(pools=pools)
-    inventory.knows_webhooks = False
-    for manifest in manifests:
+    inventory, views = Inventory(pools=pools), set[type]()
+    for manifest in each_manifest(paths):
         if kind := kind_of(manifest):
-            inventory.knows_webhooks |= kind.view is MutatingWebhookConfiguration
+            views.add(kind.view)
             with blaming(manifest):
                 if not manifest.name:
                     raise InputError("metadata.name: missing")
@@ -46,5 +36,11 @@ def inventory_of(manifests: Iterable[Manifest], pools: Iterable[NodePool] = ()) 
         elif manifest.kind == MARKER["kind"] and group_of(manifest.api_version) == "restow.dev":
             if manifest.api_version != MARKER["apiVersion"]:
                 raise InputError(f"{manifest}: saved by a later release of Restow; upgrade")
-            inventory.knows_webhooks = True
+            views.update(kind.view for kind in KINDS)
+    if not views:
+        raise InputError(
+            f"{', '.join(map(source_of, paths))}: no nodes, pods or other objects of a member. "
+            "Save a snapshot with `restow snapshot`."
+        )
+    inventory.knows_webhooks = MutatingWebhookConfiguration in views
     return inventory

@@ -5,8 +5,8 @@ from restow.interpreter.fields import find
 from restow.interpreter.interpreter import Interpreter
 from restow.interpreter.replicas import claim_templates
 from restow.model.affinity import Affinity, NodeAffinity, NodeSelector
-from restow.model.errors import InputError
-from restow.model.manifests import blaming
+from restow.model.errors import InputError, blaming
+from restow.model.misspelt import refuse_misspelt
 from restow.model.pod import Container, PodSpec, PodTemplate, Resources
 from restow.model.quantity import ResourceList
 from restow.model.storage import Claim
@@ -32,18 +32,23 @@ async def ask_of(
     interpreter: Interpreter, tree: Tree, namespace: str = "default"
 ) -> Question | list[Component] | None:
     """None for an object that makes no pods. `namespace` is for one that names none."""
+
+    def asked(template: Tree | None, requirements: Tree | None) -> Question:
+        with blaming("the pod template"):
+            refuse_misspelt(template, PodTemplate)
+        return question_of(tree, template, requirements, namespace)
+
     if components := await interpreter.components(tree):
         return [
-            Component(question_of(tree, each.template, each.requirements, namespace), each.replicas)
-            for each in components
+            Component(asked(one.template, one.requirements), one.replicas) for one in components
         ]
     replicas = await interpreter.replicas(tree)
     if replicas and (replicas.template or replicas.requirements):
-        return question_of(tree, replicas.template, replicas.requirements, namespace)
+        return asked(replicas.template, replicas.requirements)
     for path in _TEMPLATE_PATHS:
         template = find(tree, path)
         if isinstance(template, dict) and find(template, "spec.containers"):
-            return question_of(tree, template, None, namespace)
+            return asked(template, None)
     if replicas:
         raise InputError("spec.template: missing")
     return None

@@ -5,17 +5,13 @@ from dataclasses import dataclass
 
 import grpc
 
-from restow.model.errors import InputError, RestowError
+from restow.model.errors import InputError
 from restow.model.text import quoted, shorten
 from restow.rpc.limits import MAX_MESSAGE_BYTES
 from restow.rpc.tls import TlsFiles, channel_credentials
 from restow.runtime.address import Address
 
 _HOST = re.compile(r"[A-Za-z0-9_.:-]{1,253}")
-
-
-class CallError(RestowError):
-    """A call got no answer."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,8 @@ import grpc
 
 from restow.capacity.question import Component, Doubt, Estimate, Question
 from restow.model.errors import InputError
-from restow.rpc.channel import CallError, Dialer, describe
+from restow.rpc.channel import Dialer, describe
+from restow.rpc.errors import CallError
 from restow.rpc.karmada import messages_pb2 as karmada
 from restow.rpc.karmada import requests, service_pb2_grpc
 from restow.rpc.messages import (

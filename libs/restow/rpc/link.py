@@ -12,8 +12,9 @@ import structlog
 
 from restow.capacity.question import Component
 from restow.model.errors import RestowError
-from restow.rpc.channel import CallError, Dialer, describe
+from restow.rpc.channel import Dialer, describe
 from restow.rpc.client import Client, Dialect
+from restow.rpc.errors import CallError
 from restow.rpc.limits import HEARTBEAT
 from restow.rpc.messages import Answer, Ask, Workload
 from restow.rpc.reservations import Outbox

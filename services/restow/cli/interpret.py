@@ -2,52 +2,61 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import App, Parameter
 
-from restow.cli.output import Output, print_json, print_table, say, warn
-from restow.interpreter import predefined
-from restow.interpreter.authoring import checks, files
-from restow.interpreter.authoring.calls import Call, perform
-from restow.interpreter.authoring.cases import read_cases
-from restow.interpreter.authoring.export import exported
-from restow.interpreter.authoring.verdicts import judge
-from restow.interpreter.customizations import KIND
-from restow.interpreter.interpreter import Interpreter
-from restow.interpreter.operations import InterpretError, Operation, Tier, operation_named
-from restow.model.errors import InputError
-from restow.model.manifests import read_manifests
+from restow.cli.bad_input import BadInput
+from restow.cli.flags import File, Files, KubeFlags, Name
+from restow.cli.output import Output, print_error, print_json, print_table, say, warn
+from restow.model.errors import InputError, RestowError, reporting
+
+if TYPE_CHECKING:
+    from restow.interpreter.interpreter import Interpreter
 
 interpret = App(name="interpret", help="List, run and test the interpreters of kinds.")
 
 Customizations = Annotated[
     tuple[Path, ...],
-    Parameter(help="A file or folder of customizations, or of CRDs with a scale subresource."),
+    Parameter(
+        show_default=False,
+        metavar="FILE",
+        help="A file or folder of customizations, or of CRDs with a scale subresource.",
+    ),
 ]
-Hub = Annotated[Path | None, Parameter(help="A hub whose customizations apply too.")]
+_NO_HUB = KubeFlags()
 
 
 @asynccontextmanager
 async def _interpreter(
-    paths: Sequence[Path], hub: Path | None = None
-) -> AsyncIterator[Interpreter]:
-    async with Interpreter() as interpreter:
-        if hub:
-            from restow.interpreter.hub import read_once  # the API client is slow to import
+    paths: Sequence[Path], bad: BadInput, hub: KubeFlags = _NO_HUB
+) -> AsyncIterator["Interpreter"]:
+    from restow.interpreter.authoring import files
+    from restow.interpreter.interpreter import Interpreter
 
-            await read_once(hub, interpreter.tiers)
-        files.load(interpreter.tiers, paths)
+    async with Interpreter() as interpreter:
+        if hub != _NO_HUB:
+            from restow.interpreter.hub import read_once
+
+            async with hub.connect() as api:
+                await read_once(api, interpreter.tiers)
+        files.load(interpreter.tiers, paths, bad)
         yield interpreter
 
 
 @interpret.command(name="list")
 async def list_kinds(
-    *, customizations: Customizations = (), kubeconfig: Hub = None, output: Output = "table"
-) -> None:
-    """List the kinds, their operations, and the tier that answers each."""
-    async with _interpreter(customizations, kubeconfig) as interpreter:
+    *, customizations: Customizations = (), hub: KubeFlags = _NO_HUB, output: Output = "table"
+) -> int:
+    """List the kinds, their operations, and the tier that answers each.
+
+    A hub's customizations apply too, if --kubeconfig or --context names one.
+    """
+    from restow.interpreter.operations import Operation, Tier
+
+    async with _interpreter(customizations, bad := BadInput(), hub) as interpreter:
         kinds = {
             target: {op: tier for op in Operation if (tier := interpreter.tier(target, op))}
             for target in interpreter.tiers.targets()
@@ -59,37 +68,38 @@ async def list_kinds(
                 for target, tiers in kinds.items()
             ]
         )
-        return
-    rows = (
-        (*target, tier, ",".join(op for op in tiers if tiers[op] is tier))
-        for target, tiers in kinds.items()
-        for tier in Tier
-        if tier in tiers.values()
-    )
-    print_table(("apiVersion", "kind", "tier", "operations"), rows)
+    else:
+        rows = (
+            (*target, tier, ",".join(op for op in tiers if tiers[op] is tier))
+            for target, tiers in kinds.items()
+            for tier in Tier
+            if tier in tiers.values()
+        )
+        print_table(("apiVersion", "kind", "tier", "operations"), rows)
+    return 2 if bad else 0
 
 
 @interpret.command
 async def run(
     *,
-    operation: str,
-    filename: Annotated[Path, Parameter(name=["--filename", "-f"], allow_leading_hyphen=True)],
+    operation: Name,
+    files: Files,
     replicas: int | None = None,
-    observed: Path | None = None,
-    status_items: Path | None = None,
+    observed: File = None,
+    status_items: File = None,
     customizations: Customizations = (),
-    kubeconfig: Hub = None,
+    hub: KubeFlags = _NO_HUB,
     output: Annotated[Literal["yaml", "json"], Parameter(name=["--output", "-o"])] = "yaml",
 ) -> int:
-    """Run one operation on each object of a file.
+    """Run one operation on each object of some files.
+
+    A hub's customizations apply too, if --kubeconfig or --context names one.
 
     Parameters
     ----------
     operation
         GetReplicas, GetComponents, ReviseReplica, Retain, ReflectStatus, AggregateStatus,
         InterpretHealth or GetDependencies.
-    filename
-        The objects; - for standard input.
     replicas
         The new count, for ReviseReplica.
     observed
@@ -99,41 +109,63 @@ async def run(
     output
         One document for each object.
     """
-    if not (manifests := read_manifests([filename])):
-        raise InputError(f"{filename}: holds no object")
-    copy = files.only_object(observed) if observed else None
-    items = files.status_items(status_items) if status_items else None
-    calls = [Call(operation_named(operation), m.tree(), copy, replicas, items) for m in manifests]
-    results = []
-    async with _interpreter(customizations, kubeconfig) as interpreter:
-        for manifest, call in zip(manifests, calls, strict=True):
-            try:
-                results.append(await perform(interpreter, call))
-            except InterpretError as error:
-                warn(f"restow: {manifest}: {error}")
-    if output == "yaml":
-        print(files.as_yaml(*results), end="")
-    else:
-        for result in results:
-            print_json(result)
-    return int(len(results) < len(calls))
+    from restow.interpreter.authoring import files as reading
+    from restow.interpreter.authoring.calls import Call, perform
+    from restow.interpreter.operations import operation_named
+    from restow.model.manifests import read_manifests
+
+    if not (manifests := read_manifests(files, bad := BadInput())) and not bad:
+        raise InputError(f"{', '.join(files)}: holds no object")
+    copy = reading.only_object(observed) if observed else None
+    items = reading.status_items(status_items) if status_items else None
+    asked = Call(operation_named(operation), {}, copy, replicas, items)
+    failed, between = False, ""
+    async with _interpreter(customizations, bad, hub) as interpreter:
+        for manifest in manifests:
+            with reporting(bad):
+                call = replace(asked, tree=manifest.tree())
+                try:
+                    result = await perform(interpreter, call)
+                except RestowError as error:
+                    print_error(f"{manifest}: {error}")
+                    failed = True
+                    continue
+                if output == "json":
+                    print_json(result)
+                else:
+                    print(between + reading.as_yaml(result), end="")
+                    between = "---\n"
+    return 2 if bad else int(failed)
 
 
 @interpret.command
-async def check(file: Annotated[Path, Parameter(allow_leading_hyphen=True)], /) -> int:
-    """Validate the customizations in a file or folder: their fields, scripts and functions."""
-    if not (manifests := [each for each in files.manifests_under(file) if each.kind == KIND]):
+async def check(
+    file: Annotated[Path, Parameter(allow_leading_hyphen=True, metavar="FILE")], /
+) -> int:
+    """Validate customizations: their fields, scripts and functions.
+
+    Parameters
+    ----------
+    file
+        A file or folder of them; - is standard input.
+    """
+    from restow.interpreter.authoring import checks, files
+    from restow.interpreter.customizations import KIND
+
+    bad = BadInput()
+    manifests = [one for one in files.manifests_under(file, bad) if one.kind == KIND]
+    if not (manifests or bad):
         raise InputError(f"{file}: holds no {KIND}")
-    async with Interpreter() as interpreter:
+    async with _interpreter((), bad) as interpreter:
         found = [await checks.problems(interpreter.runner, each) for each in manifests]
     for problem in (problem for problems in found for problem in problems):
         warn(problem)
     say(f"{found.count([])} valid, {len(found) - found.count([])} not valid")
-    return int(any(found))
+    return 2 if bad else int(any(found))
 
 
 @interpret.command
-def export(kind: str, /) -> None:
+def export(kind: Name, /) -> None:
     """Print a catalog kind as self-contained YAML, to apply to a Karmada hub.
 
     Parameters
@@ -141,16 +173,15 @@ def export(kind: str, /) -> None:
     kind
         Such as CloneSet, Job.batch.volcano.sh or helm.toolkit.fluxcd.io/v2/HelmRelease.
     """
-    print(files.as_yaml(*exported(kind)), end="")
+    from restow.interpreter.authoring.export import exported
+    from restow.interpreter.authoring.files import as_yaml
+
+    print(as_yaml(*exported(kind)), end="")
 
 
 @interpret.command(name="test")
 async def run_cases(
-    directory: Path | None = None,
-    /,
-    *,
-    customizations: Customizations = (),
-    output: Output = "table",
+    directory: File = None, /, *, customizations: Customizations = (), output: Output = "table"
 ) -> int:
     """Run test cases, in the catalog's format or Karmada's, and show a diff for each failure.
 
@@ -159,10 +190,17 @@ async def run_cases(
     directory
         A folder or file of cases; the catalog's own if it is left out.
     """
-    cases, failed = read_cases(directory or predefined.CATALOG), 0
+    from restow.interpreter.authoring.cases import read_cases
+    from restow.interpreter.authoring.files import tested_customizations
+    from restow.interpreter.authoring.verdicts import judge
+    from restow.interpreter.predefined import CATALOG
+
+    cases, failed = read_cases(directory or CATALOG, bad := BadInput()), 0
+    if not (cases or bad):
+        raise InputError(f"{directory}: holds no test cases")
     show = warn if output == "json" else say
-    beside = files.tested_customizations(case.file for case in cases)
-    async with _interpreter(customizations or beside) as interpreter:
+    beside = tested_customizations(case.file for case in cases)
+    async with _interpreter(customizations or beside, bad) as interpreter:
         for case in cases:
             if lines := await judge(interpreter, case):
                 failed += 1
@@ -172,4 +210,4 @@ async def run_cases(
         print_json({"passed": len(cases) - failed, "failed": failed})
     else:
         say(f"{len(cases) - failed} passed, {failed} failed")
-    return int(failed > 0)
+    return 2 if bad else int(failed > 0)

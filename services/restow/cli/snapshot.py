@@ -1,16 +1,20 @@
 """restow snapshot"""
 
-import asyncio
 import sys
-from pathlib import Path
-from typing import BinaryIO
+from contextlib import nullcontext
 
-from restow.cli.flags import KubeFlags
+from restow.cli.flags import File, KubeFlags
 from restow.cli.output import warn
-from restow.member.capture import replacing, write_snapshot
+
+_MEMBER = KubeFlags()
 
 
-def snapshot(file: Path | None = None, /, *, member: KubeFlags | None = None) -> None:
+async def snapshot(
+    file: File = None,
+    /,
+    *,
+    member: KubeFlags = _MEMBER,
+) -> None:
     """Save what an estimate needs from a cluster. It holds no Secrets and no environment values.
 
     Parameters
@@ -18,16 +22,11 @@ def snapshot(file: Path | None = None, /, *, member: KubeFlags | None = None) ->
     file
         Where to save it. By default it is printed.
     """
+    from restow.member.capture import replacing, write_snapshot
 
-    async def save(target: BinaryIO) -> dict[str, int]:
-        async with (member or KubeFlags()).connect() as api:
-            return await write_snapshot(api, target)
-
-    if file is None or str(file) == "-":
-        counts = asyncio.run(save(sys.stdout.buffer))
-        sys.stdout.flush()
-    else:
-        with replacing(file) as target:
-            counts = asyncio.run(save(target))
+    async with member.connect() as api:
+        with replacing(file) if file and str(file) != "-" else nullcontext(sys.stdout.buffer) as to:
+            counts = await write_snapshot(api, to)
+            to.flush()
     nodes, pods = counts.pop("Node"), counts.pop("Pod")
     warn(f"saved nodes: {nodes}, pods: {pods}, other objects: {sum(counts.values())}")

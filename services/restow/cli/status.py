@@ -33,7 +33,7 @@ async def status(
 
     from restow.cli.status_output import show
     from restow.descheduler.listing import StuckList, Wanted
-    from restow.rpc.channel import CallError
+    from restow.rpc.errors import CallError
     from restow.runtime.logs import configure_logs
     from restow.scheduler.overview import Overview, overview, sources
 

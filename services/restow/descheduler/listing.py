@@ -12,8 +12,9 @@ from restow.fleet.hub import Hub
 from restow.model.binding import Binding
 from restow.model.view import View
 from restow.placement.stuck import Finding, Verdict, judge
-from restow.rpc.channel import CallError, Dialer, describe
+from restow.rpc.channel import Dialer, describe
 from restow.rpc.client import Dialect
+from restow.rpc.errors import CallError
 from restow.rpc.messages import Workload
 from restow.rpc.pool import Pool
 from restow.rpc.v1 import descheduler_pb2 as pb

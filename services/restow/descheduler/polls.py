@@ -12,8 +12,8 @@ from restow.model.binding_status import Counts
 from restow.model.meta import Key
 from restow.model.stuck import StuckReplicas, StuckReport
 from restow.placement.readiness import statuses
-from restow.rpc.channel import CallError
 from restow.rpc.client import Dialect
+from restow.rpc.errors import CallError
 from restow.rpc.link import Link
 from restow.rpc.pool import Pool
 from restow.runtime.clock import Clock

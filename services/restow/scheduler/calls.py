@@ -62,7 +62,7 @@ class Calls(SchedulerServicer):
             if not (request.objects or request.without):
                 raise InputError("give objects, or clusters to plan without")
             async with self._planning:
-                forecasts, warnings = await forecast(
+                forecasts, warnings, _ = await forecast(
                     _manifests(request.objects),
                     await source_of(self.hub),
                     self.rooms.estimators,

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import grpc
 
 from restow.model.binding import WorkloadReference
-from restow.rpc.channel import CallError, Dialer, describe
+from restow.rpc.channel import Dialer, describe
+from restow.rpc.errors import CallError
 from restow.rpc.messages import Workload
 from restow.rpc.v1 import scheduler_pb2 as pb
 from restow.rpc.v1.scheduler_pb2_grpc import SchedulerStub

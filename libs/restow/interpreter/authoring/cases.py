@@ -11,8 +11,8 @@ from restow.interpreter.authoring.calls import OUTPUT, Call
 from restow.interpreter.authoring.files import files_under, only_object
 from restow.interpreter.fields import read
 from restow.interpreter.operations import Operation, operation_named
-from restow.model.errors import InputError
-from restow.model.manifests import blaming, read_trees
+from restow.model.errors import InputError, Report, blaming, refuse, reporting
+from restow.model.manifests import read_trees
 from restow.model.view import Tree, View, convert
 
 
@@ -47,25 +47,25 @@ class _KarmadaTest(View):
     output: Tree = {}
 
 
-def read_cases(path: Path) -> list[Case]:
+def read_cases(path: Path, bad: Report = refuse) -> list[Case]:
     """The cases of a file, or of a folder at any depth. Other documents are passed over."""
-    cases = [case for file in files_under(path) for case in _cases(file)]
-    if not cases:
-        raise InputError(f"{path}: holds no test cases")
+    cases: list[Case] = []
+    for file in files_under(path):
+        for number, document in enumerate(read_trees(file, bad), 1):
+            if isinstance(document, dict) and "kind" not in document:
+                cases += _cases(file, f"{file}: document {number}", document, bad)
     return cases
 
 
-def _cases(file: Path) -> Iterator[Case]:
-    for number, document in enumerate(read_trees(file), 1):
-        if not isinstance(document, dict) or "kind" in document:
-            continue
-        with blaming(f"{file}: document {number}"):
-            if "tests" not in document and document.keys() & {"operation", "output"}:
-                yield _karmada_case(file, _view(document, _KarmadaTest))
-            tests: list[Any] = read(document, "tests", [])
-            for index, test in enumerate(tests):
-                with blaming(f"tests[{index}]"):
-                    yield _own_case(file, _view(test, _Test))
+def _cases(file: Path, place: str, document: Tree, bad: Report) -> Iterator[Case]:
+    tests: list[Any] = []
+    with reporting(bad), blaming(place):
+        if "tests" not in document and document.keys() & {"operation", "output"}:
+            yield _karmada_case(file, _view(document, _KarmadaTest))
+        tests = read(document, "tests", [])
+    for index, test in enumerate(tests):
+        with reporting(bad), blaming(f"{place}: tests[{index}]"):
+            yield _own_case(file, _view(test, _Test))
 
 
 def _view(tree: Any, view: Any) -> Any:

@@ -1,6 +1,5 @@
 """Find customizations and inputs in files and folders, and write objects as YAML."""
 
-import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -12,12 +11,14 @@ from restow.interpreter.definitions import Definition
 from restow.interpreter.fields import copied, entries
 from restow.interpreter.predefined import FILE
 from restow.interpreter.tiers import Tiers
-from restow.model.errors import InputError
+from restow.model.errors import InputError, Report, refuse, reporting
 from restow.model.manifests import SUFFIXES, Manifest, blaming, read_manifests, read_trees
 from restow.model.view import Tree
-from restow.model.yaml_trees import parse_yaml
+from restow.model.yaml_scalars import plain
 
 TESTS = "customizations_test.yaml"
+
+_CRD = "CustomResourceDefinition"
 
 
 def files_under(path: Path) -> list[Path]:
@@ -26,27 +27,32 @@ def files_under(path: Path) -> list[Path]:
     return sorted(file for file in path.rglob("*") if file.suffix in SUFFIXES and file.is_file())
 
 
-def manifests_under(path: Path) -> list[Manifest]:
+def manifests_under(path: Path, bad: Report = refuse) -> list[Manifest]:
     """The objects of a file, or of a folder at any depth but for its tests."""
-    return read_manifests(
+    files = (
         file
         for file in files_under(path)
         if file == path or not (file.name == TESTS or "testdata" in file.relative_to(path).parts)
     )
+    return read_manifests(files, bad)
 
 
-def load(tiers: Tiers, paths: Iterable[Path]) -> None:
-    """Take in customizations, and the scale subresources of CRDs, as if a hub had them."""
+def load(tiers: Tiers, paths: Iterable[Path], bad: Report) -> None:
     for path in paths:
-        manifests = [
-            m for m in manifests_under(path) if m.kind in (KIND, "CustomResourceDefinition")
-        ]
-        if not manifests:
-            raise InputError(f"{path}: holds no {KIND} and no CustomResourceDefinition")
-        for manifest in manifests:
-            if manifest.kind == KIND:
+        manifests = manifests_under(path, bad)
+        if not any(manifest.kind in (KIND, _CRD) for manifest in manifests):
+            raise InputError(f"{path}: holds no {KIND} and no {_CRD}")
+        take_in(tiers, manifests, bad)
+
+
+def take_in(tiers: Tiers, manifests: Iterable[Manifest], bad: Report) -> None:
+    """Customizations, and the scale subresources of CRDs, count as if a hub had them."""
+    for manifest in manifests:
+        if manifest.kind == KIND:
+            with reporting(bad):
                 tiers.change_customization(None, manifest.view(Customization))
-            else:
+        elif manifest.kind == _CRD:
+            with reporting(bad):
                 tiers.change_definition(None, manifest.view(Definition))
 
 
@@ -76,18 +82,14 @@ def tested_customizations(tests: Iterable[Path]) -> list[Path]:
     return sorted(file for file in beside if file.is_file())
 
 
-class _Dumper(yaml.SafeDumper):
+class _Dumper(yaml.CSafeDumper):
     def represent_str(self, data: str) -> yaml.ScalarNode:
-        style = "|" if "\n" in data else None if _stays_text(data) else '"'
+        # PyYAML would leave y, n and 1e3 unquoted, which kubectl reads as booleans and a number.
+        style = "|" if "\n" in data else None if plain(data) == data else '"'
         return self.represent_scalar("tag:yaml.org,2002:str", data, style)
 
 
 _Dumper.add_representer(str, _Dumper.represent_str)
-
-
-def _stays_text(text: str) -> bool:
-    """PyYAML would leave y, n and 1e3 unquoted, which kubectl reads as booleans and a number."""
-    return not re.fullmatch(r"[.+-]?\w[\w.+-]*", text, re.ASCII) or list(parse_yaml(text)) == [text]
 
 
 def as_yaml(*documents: Any, sort_keys: bool = False) -> str:
