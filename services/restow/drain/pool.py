@@ -7,7 +7,6 @@ from restow.drain.cluster import Cluster, recent_pods_on
 from restow.drain.emptying import empty_node
 from restow.drain.events import recording
 from restow.drain.eviction import evict, explain
-from restow.drain.fanout import each
 from restow.drain.options import Options
 from restow.drain.plan import Entry, plan_node, refusal_of, reports_of
 from restow.drain.progress import Progress, Report, Step
@@ -21,6 +20,7 @@ from restow.model.errors import InputError
 from restow.model.meta import Key
 from restow.model.text import quoted
 from restow.model.view import decode
+from restow.runtime.tasks import each
 
 
 async def drain(

@@ -10,7 +10,6 @@ from restow.capacity.placing import stranded
 from restow.capacity.question import Estimate, Question
 from restow.drain.checks import daemon_set_of
 from restow.drain.cluster import recent_pods_on
-from restow.drain.fanout import each
 from restow.drain.options import Options
 from restow.drain.plan import Entry
 from restow.drain.progress import Progress, Step
@@ -21,6 +20,7 @@ from restow.kube.resources import PODS
 from restow.member.live import Member
 from restow.model.meta import Key
 from restow.model.pod import Pod
+from restow.runtime.tasks import each
 
 
 async def check_room(
