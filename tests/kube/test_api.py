@@ -1,10 +1,15 @@
+import json
+
 import pytest
 
+from restow.kube import listing
 from restow.kube.discovery import discover
-from restow.kube.errors import ConflictError
+from restow.kube.errors import Cause, ConflictError, Details, Status, api_error
 from restow.kube.events import Recorder, Subject
-from restow.kube.listing import Scope, field_equals, list_objects
+from restow.kube.listing import Scope, field_equals, list_objects, pages
 from restow.kube.resources import CONFIG_MAPS, DEPLOYMENTS, EVENTS
+from restow.kube.transport import pause_after
+from restow.kube.wire import views
 from restow.model.errors import InputError
 from restow.model.meta import Key, Object
 from restow.model.view import decode
@@ -68,3 +73,34 @@ async def test_repeats_of_an_event_raise_its_count(apiserver, namespace):
         await recorder.flush()
     [event] = await list_objects(apiserver.api, EVENTS, dict, Scope(namespace))
     assert (event["count"], event["type"], len(event["message"])) == (3, "Warning", 1024)
+
+
+@pytest.mark.parametrize("text", ["a\x85b", "a \u2028 b", "\x7f\x9f", "\ufeff\uffff é \U0001f600"])
+async def test_an_applied_string_is_stored_as_it_is(apiserver, namespace, text):
+    tree = {"metadata": {"namespace": namespace, "name": "a"}, "data": {"text": text}}
+    assert json.loads(await apiserver.api.apply(CONFIG_MAPS, tree))["data"] == {"text": text}
+
+
+async def test_pages_of_large_objects_get_shorter(apiserver, namespace, monkeypatch):
+    monkeypatch.setattr(listing, "_PAGE_BYTES", 150_000)
+    for name in "abcdefgh":
+        tree = {"metadata": {"namespace": namespace, "name": name}, "data": {"a": "x" * 100_000}}
+        await apiserver.api.create(CONFIG_MAPS, tree)
+    listed = pages(apiserver.api, CONFIG_MAPS, views(Object), Scope(namespace, page_size=4))
+    assert [len(list(page.items)) async for page in listed] == [4, 2, 2]
+
+
+@pytest.mark.parametrize(
+    ("code", "cause", "header", "pause"),
+    [
+        (429, "", "3", 3),
+        (429, "", "", 1),
+        (503, "", "1", 1),
+        (500, "", "600", 30),
+        (503, "", "", None),
+        (409, "", "1", None),
+        (504, "ResourceVersionTooLarge", "1", None),
+    ],
+)
+def test_a_refusal_is_tried_again_when_the_server_asks(code, cause, header, pause):
+    assert pause_after(api_error(Status(code, details=Details((Cause(cause),)))), header) == pause

@@ -1,18 +1,21 @@
 import asyncio
 import signal
+from contextlib import suppress
 
 import pytest
 
 from restow.kube.cache import Cache, watching
-from restow.kube.errors import UnreachableError
+from restow.kube.errors import NotFoundError, UnreachableError
 from restow.kube.listing import Scope
-from restow.kube.resources import CONFIG_MAPS, Resource
+from restow.kube.resources import CONFIG_MAPS, CRDS, Resource
 from restow.kube.watch import Watch
 from restow.kube.wire import views
+from restow.model.errors import InputError
 from restow.model.meta import Key, Object
 from restow.model.view import View
 from restow.runtime.tasks import running
 from restow.sandbox.processes import until
+from tests.interpreter.builders import definition
 
 
 class Data(View):
@@ -78,6 +81,59 @@ async def test_a_malformed_object_stops_no_other_and_does_not_look_deleted(apise
     assert cache.malformed == {
         Key(namespace, name): "data: not a colour" for name in ("never-good", "once-good")
     }
+
+
+async def test_an_object_nested_too_deep_to_skip_stops_no_other(apiserver, namespace):
+    api, wells = apiserver.api, Resource("deep.example.com/v1", "Well", "wells")
+    await api.create(CRDS, definition({"apiVersion": wells.api_version, "kind": "Well"}, "wells"))
+
+    async def create(name, depth):
+        head = f'"apiVersion":"{wells.api_version}","kind":"Well","metadata":{{"name":"{name}"}}'
+        body = f'{{{head},"text":"]\\"[","spec":{"[" * depth}{"]" * depth}}}'
+        with suppress(NotFoundError):
+            return await api.request("POST", wells.collection(namespace), body=body.encode())
+
+    await until(lambda: create("listed", 1))
+    await create("deep-listed", 9900)
+    cache = Cache(api, wells, Object, Scope(namespace))
+    async with asyncio.timeout(60), watching(cache):
+        await create("deep-watched", 9900)
+        await create("watched", 1)
+        await until(lambda: Key(namespace, "watched") in cache)
+    assert {each.metadata.name for each in cache} | {key.name for key in cache.malformed} == {
+        "listed",
+        "deep-listed",
+        "deep-watched",
+        "watched",
+    }
+
+
+async def test_a_late_deletion_does_not_take_an_observed_namesake_away(apiserver, namespace):
+    api, changes = apiserver.api, []
+    await paint(api, namespace, "a", "red")
+    cache = Cache(api, CONFIG_MAPS, Painted, Scope(namespace))
+    await cache.watch.list()
+    await api.delete(CONFIG_MAPS, Key(namespace, "a"))
+    cache.observe(await paint(api, namespace, "a", "blue"))
+    await paint(api, namespace, "last", "green")
+    cache.subscribe(lambda _, new: changes.append(new and new.data.colour))
+    async with watching(cache):
+        await until(lambda: len(cache) == 2)
+    assert changes == ["blue", "green"]
+
+
+async def test_an_object_that_an_index_refused_enters_it_once_mended(apiserver, namespace):
+    def terms(each):
+        if each.data.colour == "plaid":
+            raise InputError("not plain")
+        return [each.data.colour]
+
+    await paint(apiserver.api, namespace, "a", "plaid")
+    cache = Cache(apiserver.api, CONFIG_MAPS, Painted, Scope(namespace))
+    await cache.watch.list()
+    index = cache.index(terms)
+    cache.observe(await paint(apiserver.api, namespace, "a", "red"))
+    assert index == {"red": {Key(namespace, "a")}}
 
 
 async def test_an_optional_kind_that_is_not_served_is_empty(apiserver):

@@ -1,16 +1,24 @@
+import asyncio
 import base64
 import json
+import ssl
 import sys
 
 import pytest
 import yaml
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
+from yarl import URL
 
-from restow.kube.api import connect
+from restow.kube import credentials, transport
+from restow.kube.api import Api, connect
 from restow.kube.errors import CredentialsError, UnreachableError
-from restow.kube.kubeconfig import load_connection
+from restow.kube.kubeconfig import Connection, Server, User, load_connection
+from restow.kube.proxies import proxy_for
 from restow.kube.resources import SERVICE_ACCOUNTS
 from restow.model.errors import InputError
 from restow.sandbox.pki import Authority
+from restow.sandbox.processes import LOOPBACK
 
 
 async def whoami(api):
@@ -41,16 +49,14 @@ def kubeconfig(apiserver, tmp_path):
     return write
 
 
-def plugin(file):
-    script = "import sys; print(open(sys.argv[1]).read())"
-    version = "client.authentication.k8s.io/v1"
-    return {
-        "exec": {"apiVersion": version, "command": sys.executable, "args": ["-c", script, file]}
-    }
+def plugin(file, script="", **settings):
+    script = f"import os, sys\n{script}\nprint(open(sys.argv[1]).read())"
+    command = {"command": sys.executable, "args": ["-c", script, file]}
+    return {"exec": {"apiVersion": "client.authentication.k8s.io/v1", **command, **settings}}
 
 
-def answer(token):
-    status = {"token": token, "expirationTimestamp": "2020-01-01T00:00:00Z"}
+def answer(token, year=2020):
+    status = {"token": token, "expirationTimestamp": f"{year}-01-01T00:00:00Z"}
     version = "client.authentication.k8s.io/v1"
     return json.dumps({"apiVersion": version, "kind": "ExecCredential", "status": status})
 
@@ -80,6 +86,87 @@ async def test_a_refused_token_file_is_read_again(kubeconfig, token_of, tmp_path
             await whoami(api)
         (tmp_path / "token").write_text(await token_of("rotated") + "\n")
         assert (await whoami(api)).endswith("rotated")
+
+
+async def test_a_plugin_is_told_of_the_cluster_and_its_prompt_is_shown(
+    kubeconfig, token_of, tmp_path, capfd, apiserver
+):
+    (file := tmp_path / "answer").write_text(answer(await token_of("me"), 2999))
+    script = "print(os.environ['KUBERNETES_EXEC_INFO'], file=sys.stderr)"
+    async with connect(kubeconfig(plugin(str(file), script, provideClusterInfo=True))) as api:
+        assert (await whoami(api)).endswith("me")
+    assert json.loads(capfd.readouterr().err)["spec"]["cluster"]["server"] == apiserver.api.address
+
+
+async def test_a_missing_plugin_says_how_to_install_it(kubeconfig, tmp_path):
+    user = plugin("", command=str(tmp_path / "login"), installHint="Ask the platform team.")
+    async with connect(kubeconfig(user)) as api:
+        with pytest.raises(CredentialsError, match=r"login is not installed\. Ask the platform"):
+            await whoami(api)
+
+
+async def test_many_calls_with_a_revoked_token_run_the_plugin_once(kubeconfig, token_of, tmp_path):
+    file, good = tmp_path / "answer", answer(await token_of("me"), 2999)
+    file.write_text(answer("revoked", 2999))
+    script = (
+        "runs = open(sys.argv[1] + '.runs', 'a')\n"
+        f"if runs.tell(): open(sys.argv[1], 'w').write({good!r})\n"
+        "runs.write('x')"
+    )
+    async with connect(kubeconfig(plugin(str(file), script))) as api:
+        await asyncio.gather(*(whoami(api) for _ in range(20)))
+    assert (tmp_path / "answer.runs").read_text() == "xx"
+
+
+async def test_a_token_file_caught_empty_makes_no_call_anonymous(
+    kubeconfig, token_of, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(credentials, "_REREAD_AFTER", 0)
+    (tmp_path / "token").write_text(await token_of("me"))
+    async with connect(config := kubeconfig({"tokenFile": "token"})) as api:
+        await whoami(api)
+        (tmp_path / "token").write_text("")
+        assert (await whoami(api)).endswith("me")
+    async with connect(config) as api:
+        with pytest.raises(CredentialsError, match="token is empty"):
+            await whoami(api)
+
+
+async def test_an_authority_need_not_be_a_root_and_may_have_comments(kubeconfig, apiserver):
+    own = await asyncio.to_thread(ssl.get_server_certificate, (LOOPBACK, apiserver.port))
+    data = base64.b64encode(f"# Zürich\n{own}".encode()).decode()
+    async with connect(kubeconfig(cluster={"certificate-authority-data": data})) as api:
+        assert await whoami(api) == "admin"
+
+
+async def test_a_token_never_leaves_the_machine_in_plaintext(monkeypatch):
+    async def echo(request):
+        return web.Response(text=request.headers.get("Authorization", "none"))
+
+    async with RawTestServer(echo, host=LOOPBACK) as server:
+        connection = Connection(Server(str(server.make_url(""))), User(token="secret"))
+        for near, seen in ((True, b"Bearer secret"), (False, b"none")):
+            monkeypatch.setattr(transport, "is_loopback", lambda _, near=near: near)
+            async with Api(connection) as api:
+                assert await api.request("GET", "/") == seen
+
+
+@pytest.mark.parametrize(
+    ("server", "exceptions", "direct"),
+    [
+        ("10.96.0.1", "localhost, 10.96.0.0/12", True),
+        ("10.112.0.1", "10.96.0.0/12", False),
+        ("[fd00::1]", "fd00::/64", True),
+        ("api.corp.test", "*.corp.test", True),
+        ("api.corp.test:6443", "api.corp.test:6443", True),
+        ("api.corp.test", "other.test,*", True),
+        ("api.corp.test", "", False),
+    ],
+)
+def test_no_proxy_means_what_it_does_to_kubectl(monkeypatch, server, exceptions, direct):
+    monkeypatch.setenv("https_proxy", "proxy.test:3128")
+    monkeypatch.setenv("no_proxy", exceptions)
+    assert proxy_for(URL(f"https://{server}")) == (None if direct else "http://proxy.test:3128")
 
 
 async def test_a_server_of_another_authority_is_refused(kubeconfig, tmp_path):

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from restow.kube.api import connect
+from restow.kube.api import Api, connect
 from restow.kube.lease import Election, LeaseLostError, leading
 from restow.kube.resources import CONFIG_MAPS, LEASES
 from restow.model.meta import Key
@@ -54,3 +54,21 @@ async def test_a_leader_whose_lease_is_taken_stops_and_cannot_write(apiserver, n
         with pytest.raises(LeaseLostError):
             await api.create(CONFIG_MAPS, {"metadata": key._asdict()})
         assert json.loads(await api.get(LEASES, key))["spec"]["holderIdentity"] == "rival"
+
+
+async def test_one_renewal_that_hangs_does_not_cost_the_lease(apiserver, namespace, monkeypatch):
+    find, calls, renewed = Api.find, [], asyncio.Event()
+
+    async def second_hangs(*arguments):
+        calls.append(arguments)
+        if len(calls) == 2:
+            await forever()
+        if len(calls) == 3:
+            renewed.set()
+        return await find(*arguments)
+
+    monkeypatch.setattr(Api, "find", second_hangs)
+    election = Election(Key(namespace, "it"), 60, 5, 0.01)
+    async with connect(apiserver.kubeconfig) as api, leading(api, election):
+        await renewed.wait()
+        assert await api.create(CONFIG_MAPS, {"metadata": election.lease._asdict()})

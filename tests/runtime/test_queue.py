@@ -1,6 +1,7 @@
 import asyncio
 
 import pytest
+from prometheus_client import REGISTRY
 
 from restow.runtime.backoff import Backoff
 from restow.runtime.queue import WorkQueue
@@ -95,3 +96,16 @@ def test_a_bucket_allows_its_burst_and_then_its_rate():
     bucket = TokenBucket(per_second=2, burst=3)
     assert [bucket.take(now=100) for _ in range(5)] == [0, 0, 0, 0.5, 1]
     assert bucket.wait(now=110) == 0
+
+
+async def test_a_queue_that_has_ended_leaves_no_series_but_its_successors():
+    def depth():
+        return REGISTRY.get_sample_value("restow_queue_depth", {"queue": "member"})
+
+    async with running(WorkQueue("member").run(asyncio.sleep)):
+        await asyncio.sleep(0)
+        successor = WorkQueue("member")
+    assert depth() == 0
+    async with running(successor.run(asyncio.sleep)):
+        await asyncio.sleep(0)
+    assert depth() is None

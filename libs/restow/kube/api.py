@@ -1,5 +1,6 @@
 """The verbs of the Kubernetes API. Objects come back as raw JSON, to decode into a view."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
@@ -14,6 +15,9 @@ from restow.model.meta import Key
 from restow.model.view import Tree
 
 FIELD_MANAGER = "restow"
+
+# An applied object is read as YAML, which folds or refuses these where JSON keeps them.
+_NOT_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 PatchType = Literal["merge", "json", "strategic-merge"]
 
@@ -67,11 +71,12 @@ class Api(Transport):
         self, resource: Resource, tree: Tree, *, manager: str = FIELD_MANAGER, subresource: str = ""
     ) -> bytes:
         """Server-side apply: create the object, or take over the fields that `tree` has."""
+        text = _typed(resource, tree).decode()
         return await self.request(
             "PATCH",
             resource.path(*_key(tree), subresource),
             query={"fieldManager": manager, "force": "true"},
-            body=_typed(resource, tree),
+            body=_NOT_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode(),
             content_type="application/apply-patch+yaml",
         )
 
@@ -83,12 +88,13 @@ class Api(Transport):
         uid: str = "",
         version: str = "",
         grace: int | None = None,
+        cascade: Literal["Background", "Foreground", "Orphan"] = "Background",
     ) -> bool:
         """False if it was gone already. `uid` and `version` are preconditions."""
         options = {
             "preconditions": {"uid": uid or None, "resourceVersion": version or None},
             "gracePeriodSeconds": grace,
-            "propagationPolicy": "Background",
+            "propagationPolicy": cascade,
         }
         try:
             await self.request("DELETE", resource.path(*key), body=msgspec.json.encode(options))

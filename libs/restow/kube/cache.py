@@ -2,8 +2,8 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Iterator
-from contextlib import asynccontextmanager
-from typing import Any, Generic, Protocol, TypeVar
+from contextlib import asynccontextmanager, suppress
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 import structlog
 
@@ -34,6 +34,8 @@ class Cacheable(Protocol):
 T = TypeVar("T", bound=Cacheable)
 H = TypeVar("H", bound=Hashable)
 
+Handler: TypeAlias = Callable[[T | None, T | None], object]
+
 
 class Cache(Generic[T]):
     """Run `watch.run()` to fill it. A new list replaces the old one at once."""
@@ -54,7 +56,7 @@ class Cache(Generic[T]):
         so look here before taking an absent object for a deleted one."""
         self._items: dict[Key, T] = {}
         self._listing: dict[Key, T | Malformed] = {}
-        self._handlers: list[Callable[[T | None, T | None], object]] = []
+        self._handlers: list[Handler[T]] = []
 
     def __len__(self) -> int:
         return len(self._items)
@@ -68,11 +70,11 @@ class Cache(Generic[T]):
     def get(self, key: Key) -> T | None:
         return self._items.get(key)
 
-    def subscribe(self, handler: Callable[[T | None, T | None], object]) -> None:
+    def subscribe(self, handler: Handler[T]) -> None:
         """Call `handler(old, new)` for what is there and after each change, in this order."""
         self._handlers.append(handler)
         for item in self:
-            handler(None, item)
+            self._call(handler, None, item)
 
     def index(self, terms: Callable[[T], Iterable[H]]) -> dict[H, set[Key]]:
         """The keys of the objects that have each term, kept current."""
@@ -80,12 +82,13 @@ class Cache(Generic[T]):
 
         def update(old: T | None, new: T | None) -> None:
             if old is not None:
-                for term in set(terms(old)):
-                    index[term].discard(old.metadata.key)
-                    if not index[term]:
-                        del index[term]
+                with suppress(InputError):  # it was said when `old` came, and left it out
+                    for term in set(terms(old)):
+                        index[term].discard(old.metadata.key)
+                        if not index[term]:
+                            del index[term]
             if new is not None:
-                for term in terms(new):
+                for term in set(terms(new)):
                     index.setdefault(term, set()).add(new.metadata.key)
 
         self.subscribe(update)
@@ -132,7 +135,10 @@ class Cache(Generic[T]):
         old = self._items.get(key)
         self.malformed.pop(key, None)
         if deleted:
-            if old is not None:
+            # A namesake that we wrote and observed may be ahead of its forerunner's deletion.
+            if old is not None and (
+                isinstance(item, Malformed) or not _is_later(_version(old), _version(item))
+            ):
                 self._notify(self._items.pop(key), None)
         elif isinstance(item, Malformed):
             self.malformed[key] = item.error
@@ -142,12 +148,15 @@ class Cache(Generic[T]):
 
     def _notify(self, old: T | None, new: T | None) -> None:
         for handler in self._handlers:
-            try:
-                handler(old, new)
-            except InputError as error:
-                name = next(item for item in (new, old) if item is not None).metadata.key
-                kind = self.watch.resource.kind
-                log.warning("cannot use an object", kind=kind, name=name, error=error)
+            self._call(handler, old, new)
+
+    def _call(self, handler: Handler[T], old: T | None, new: T | None) -> None:
+        try:
+            handler(old, new)
+        except InputError as error:
+            name = next(item for item in (new, old) if item is not None).metadata.key
+            kind = self.watch.resource.kind
+            log.warning("cannot use an object", kind=kind, name=name, error=error)
 
 
 @asynccontextmanager

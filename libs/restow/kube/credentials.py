@@ -2,20 +2,25 @@
 
 import asyncio
 import base64
+import math
 import os
 import ssl
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from datetime import datetime
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+import structlog
 
 from restow.kube.errors import CredentialsError
 from restow.kube.kubeconfig import Connection, Server, User
+from restow.kube.plugins import ask_plugin
+
+log = structlog.get_logger()
 
 _REREAD_AFTER = 60.0
-_PLUGIN_TIMEOUT = 120.0
+_RETRY_AFTER = 5.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,13 +28,15 @@ class _Identity:
     authorization: str = field(default="", repr=False)
     certificate: bytes = b""
     key: bytes = field(default=b"", repr=False)
-    good_until: float = 0.0
+    renew_at: float = 0.0
+    expires_at: float = 0.0
 
 
 class Credentials:
     """Files are read again every minute, plugins run again before their answer expires.
 
-    When that fails, the call fails: it never goes out anonymously.
+    When that fails, the last answer serves while it is valid. Then calls fail: none goes out
+    anonymously.
     """
 
     def __init__(self, connection: Connection) -> None:
@@ -39,27 +46,38 @@ class Credentials:
         self._tls: ssl.SSLContext | None = None
         self._lock = asyncio.Lock()
 
-    def expire(self) -> None:
-        self._identity = _Identity()
+    def refused(self, headers: list[tuple[str, str]], tls: ssl.SSLContext) -> None:
+        """Of many calls that fail with the same credentials, only the first renews them."""
+        if (headers, tls) == (self._headers(), self._tls):
+            self._identity = _Identity()
 
     async def current(self) -> tuple[list[tuple[str, str]], ssl.SSLContext]:
         """The headers and the TLS context of the next request."""
         async with self._lock:
-            if self._tls is None or time.time() >= self._identity.good_until:
-                self._tls = await self._refresh()
+            if self._tls is None or time.time() >= self._identity.renew_at:
+                try:
+                    self._tls = await self._refresh()
+                except CredentialsError as error:
+                    if self._tls is None or time.time() >= self._identity.expires_at:
+                        raise
+                    log.warning("keeping the last good credentials", error=error)
+                    self._identity = replace(self._identity, renew_at=time.time() + _RETRY_AFTER)
+        return self._headers(), self._tls
+
+    def _headers(self) -> list[tuple[str, str]]:
         user = self._connection.user
         headers = [
             ("Authorization", self._identity.authorization),
             ("Impersonate-User", user.as_user),
             *(("Impersonate-Group", group) for group in user.as_groups),
         ]
-        return [header for header in headers if header[1]], self._tls
+        return [header for header in headers if header[1]]
 
     async def _refresh(self) -> ssl.SSLContext:
         server, user = self._connection.server, self._connection.user
         try:
-            identity = await _identify(user)
             authority = _content(server.certificate_authority_data, server.certificate_authority)
+            identity = await _identify(user, server, authority)
             material = authority, identity.certificate, identity.key
             # A new context opens new connections, so keep the old one while nothing changed.
             tls = self._tls if material == self._tls_from else None
@@ -70,52 +88,30 @@ class Credentials:
         return tls
 
 
-async def _identify(user: User) -> _Identity:
+async def _identify(user: User, server: Server, authority: bytes) -> _Identity:
     certificate = _content(user.client_certificate_data, user.client_certificate)
     key = _content(user.client_key_data, user.client_key)
-    token = Path(user.token_file).read_text() if user.token_file else user.token
-    good_until = time.time() + _REREAD_AFTER
+    token = (Path(user.token_file).read_text() if user.token_file else user.token).strip()
+    if user.token_file and not token:
+        raise CredentialsError(f"{user.token_file} is empty")
+    renew_at, expires_at = time.time() + _REREAD_AFTER, math.inf
     if not token and (user.exec or user.auth_provider):
-        status = await _ask_plugin(user)
-        token = status.get("token", "")
-        certificate = status.get("clientCertificateData", "").encode() or certificate
-        key = status.get("clientKeyData", "").encode() or key
-        if not (token or certificate):
-            raise CredentialsError("the plugin gave neither a token nor a certificate")
-        if expiry := status.get("expirationTimestamp"):
-            left = datetime.fromisoformat(expiry).timestamp() - time.time()
-            good_until = time.time() + 0.9 * left
+        grant = await ask_plugin(user, server, authority)
+        token = grant.token.strip()
+        certificate = grant.client_certificate_data.encode() or certificate
+        key = grant.client_key_data.encode() or key
+        if grant.expiration_timestamp:
+            expires_at = grant.expiration_timestamp.timestamp()
+            renew_at = time.time() + 0.9 * (expires_at - time.time())
         elif user.exec:
-            good_until = float("inf")
-    authorization = f"Bearer {token.strip()}" if token else ""
+            renew_at = math.inf
+    authorization = f"Bearer {token}" if token else ""
     if user.username and not token:
         pair = f"{user.username}:{user.password}".encode()
         authorization = f"Basic {base64.b64encode(pair).decode()}"
     if not authorization.isprintable():
         raise CredentialsError("the token holds a line break or a control character")
-    return _Identity(authorization, certificate, key, good_until)
-
-
-async def _ask_plugin(user: User) -> dict[str, str]:
-    # Importing `kubernetes` takes half a second, so only users with a plugin pay for it.
-    from kubernetes.aio.client import Configuration
-    from kubernetes.aio.config import kube_config
-
-    try:
-        async with asyncio.timeout(_PLUGIN_TIMEOUT):
-            if user.exec:
-                plugin = kube_config.ExecProvider(kube_config.ConfigNode("exec", user.exec))
-                return dict(await plugin.run())
-            config = {
-                "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
-                "clusters": [{"name": "it", "cluster": {}}],
-                "users": [{"name": "it", "user": {"auth-provider": user.auth_provider}}],
-            }
-            loaded = Configuration()
-            await kube_config.load_kube_config_from_dict(config, "it", loaded)
-            return {"token": loaded.api_key.get("BearerToken", "").removeprefix("Bearer ")}
-    except Exception as error:
-        raise CredentialsError(f"the plugin failed: {str(error) or 'no answer'}") from None
+    return _Identity(authorization, certificate, key, renew_at, expires_at)
 
 
 def _content(data: bytes, path: str) -> bytes:
@@ -126,10 +122,12 @@ def _tls_context(
     server: Server, authority: bytes, certificate: bytes, key: bytes
 ) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    # As in Go, a cluster's CA is trusted even if it is not a root.
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     if server.insecure_skip_tls_verify:
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     elif authority:
-        context.load_verify_locations(cadata=authority.decode())
+        context.load_verify_locations(cadata=authority.decode("ascii", "ignore"))
     else:
         context.load_default_certs()
     if certificate:

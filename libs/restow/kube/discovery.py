@@ -7,12 +7,16 @@ from restow.kube.api import Api
 from restow.kube.errors import KubeError
 from restow.kube.resources import Resource
 from restow.kube.transport import JSON
+from restow.model.meta import group_of
 from restow.model.view import View, decode
 
-_ACCEPT = ",".join(
-    f"{JSON};g=apidiscovery.k8s.io;v={version};as=APIGroupDiscoveryList"
-    for version in ("v2", "v2beta1")
-)
+_ACCEPT = (
+    ",".join(
+        f"{JSON};g=apidiscovery.k8s.io;v={version};as=APIGroupDiscoveryList"
+        for version in ("v2", "v2beta1")
+    )
+    + f",{JSON}"
+)  # an older server then answers, and can be told what it lacks
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +44,7 @@ class Discovery:
             for served in self.kinds.values()
             if served.preferred
             and short in (served.resource.kind.lower(), served.resource.plural, *served.short_names)
-            and group in ("", served.resource.api_version.rpartition("/")[0])
+            and group in ("", group_of(served.resource.api_version))
         ]
 
 

@@ -1,5 +1,8 @@
 """The ways in which a call to an API server fails."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from restow.model.errors import InputError, RestowError
 from restow.model.text import shorten
 from restow.model.view import View, decode
@@ -44,6 +47,11 @@ class ApiError(KubeError):
         super().__init__(status.message or f"HTTP {status.code}")
         self.code, self.reason, self.causes = status.code, status.reason, status.details.causes
 
+    @property
+    def is_ahead(self) -> bool:
+        """The request named a version that the server has not reached."""
+        return any(cause.reason == "ResourceVersionTooLarge" for cause in self.causes)
+
 
 class NotFoundError(ApiError):
     pass
@@ -55,6 +63,17 @@ class ConflictError(ApiError, StaleError):
 
 class ExpiredError(ApiError):
     """The resourceVersion or continue token is too old; list again."""
+
+
+@contextmanager
+def blaming_selector(flag: str) -> Iterator[None]:
+    """The API server is the judge of a user's selector."""
+    try:
+        yield
+    except ApiError as error:
+        if error.code == 400:
+            raise InputError(f"{flag}: {error}") from None
+        raise
 
 
 def api_error(status: Status) -> ApiError:

@@ -48,7 +48,7 @@ class Election:
 class _Spec(View):
     holder_identity: str = ""
     lease_duration_seconds: int = 0
-    renew_time: str = ""
+    renew_time: datetime | None = None
     lease_transitions: int = 0
 
 
@@ -79,6 +79,13 @@ async def leading(api: Api, election: Election | None) -> AsyncIterator[None]:
             await candidate.release()
 
 
+async def holder_of(api: Api, lease: Key) -> str:
+    """Who holds the Lease now, if the holder's clock agrees with ours."""
+    spec = decode(await api.find(LEASES, lease) or b"{}", _Lease).spec
+    renewed = spec.renew_time.timestamp() if spec.renew_time else 0
+    return spec.holder_identity if time.time() < renewed + spec.lease_duration_seconds else ""
+
+
 class _Candidate:
     def __init__(self, api: Api, election: Election) -> None:
         self._api, self._election = api, election
@@ -101,7 +108,8 @@ class _Candidate:
         while True:
             await asyncio.sleep(min(self._election.retry_period, self._left()))
             self.check()
-            await self._try(self._left())
+            # One call that hangs, such as on a dead server of several, leaves time for another.
+            await self._try(min(self._left(), self._election.renew_deadline / 2))
 
     async def release(self) -> None:
         self._good_until = 0

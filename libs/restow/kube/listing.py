@@ -16,6 +16,9 @@ T = TypeVar("T")
 
 log = structlog.get_logger()
 
+_FIRST_PAGE = 256
+_PAGE_BYTES = 16 << 20
+
 
 @dataclass(frozen=True, slots=True)
 class Scope:
@@ -25,6 +28,8 @@ class Scope:
     labels: str = ""
     fields: str = ""
     page_size: int = 2000
+    recent: bool = False
+    """A list may come from the server's cache and lag a little. An exact one may scan etcd."""
 
     @property
     def query(self) -> dict[str, str]:
@@ -43,15 +48,18 @@ async def pages(
 ) -> AsyncGenerator[Page[T], None]:
     """One consistent list. The server prepares the next page while the caller reads this one."""
 
-    def fetch(token: str) -> asyncio.Task[bytes]:
-        query = scope.query | {"limit": str(scope.page_size), "continue": token}
+    def fetch(token: str, limit: int) -> asyncio.Task[bytes]:
+        query = scope.query | {"limit": str(limit), "continue": token}
+        query["resourceVersion"] = "0" if scope.recent and not token else ""
         path = resource.collection(scope.namespace)
         return asyncio.create_task(api.request("GET", path, query=query, accept=wire.list_accept))
 
-    coming = fetch("")
+    coming = fetch("", limit := min(scope.page_size, _FIRST_PAGE))
     try:
-        while (page := wire.page(await coming)).next:
-            coming = fetch(page.next)
+        while (page := wire.page(body := await coming)).next:
+            # Objects may have a megabyte each, so pages are sized by the bytes of the last.
+            limit = min(scope.page_size, 1 + limit * _PAGE_BYTES // len(body))
+            coming = fetch(page.next, limit)
             await asyncio.sleep(0.001)  # lets the request leave before the caller holds the loop
             yield page
         yield page

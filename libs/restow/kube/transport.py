@@ -4,25 +4,26 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from typing import Self
 from urllib.parse import urlencode
-from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
 
 import aiohttp
 from prometheus_client import Counter
 from yarl import URL
 
 from restow.kube.credentials import Credentials
-from restow.kube.errors import UnreachableError, response_error
-from restow.kube.kubeconfig import Connection
+from restow.kube.errors import ApiError, UnreachableError, response_error
+from restow.kube.kubeconfig import Connection, User
+from restow.kube.proxies import proxy_for
 from restow.model.errors import InputError
-from restow.runtime.address import Address
+from restow.runtime.address import is_loopback
 from restow.runtime.rate import TokenBucket
 
 JSON = "application/json"
 
 _CONNECT_TIMEOUT = 10.0
-_THROTTLED_TRIES = 10
+_TRIES = 10
 
 _REQUESTS = Counter("restow_api_requests", "Requests to API servers.", ["method", "code"])
 
@@ -36,11 +37,13 @@ class Transport:
         self.writes_in_flight = 0
         try:
             self._url = URL(connection.server.server).with_user(None)
+            self._proxy = proxy_for(self._url, connection.server.proxy_url)
         except ValueError as error:
             raise InputError(f"{connection.source}: cluster.server: {error}") from None
         self.address = str(self._url).rstrip("/")
-        self._proxy = connection.server.proxy_url or _proxy_from_environment(self._url)
-        self._credentials = Credentials(connection)
+        # As in kubectl, credentials do not cross a network in plaintext.
+        private = self._url.scheme == "https" or is_loopback(self._url.host or "")
+        self._credentials = Credentials(connection if private else replace(connection, user=User()))
         self._bucket = TokenBucket(qps, max(burst, 1)) if qps > 0 else None
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
@@ -72,7 +75,7 @@ class Transport:
         timeout: float = 70,
         retry_throttled: bool = True,
     ) -> bytes:
-        """The body of a successful answer. A 429 is tried again as the server asks."""
+        """The body of a successful answer. A refusal is tried again if the server asks so."""
         if self._bucket and (wait := self._bucket.take(time.monotonic())):
             await asyncio.sleep(wait)
         headers = {"Accept": accept, "Content-Type": content_type}
@@ -123,13 +126,13 @@ class Transport:
                         yield response
                         return
                     error = response_error(response.status, await response.read())
-                    pause = response.headers.get("Retry-After", "")
+                    pause = pause_after(error, response.headers.get("Retry-After", ""))
                 tries += 1
                 if error.code == 401 and not refreshed:
-                    self._credentials.expire()
+                    self._credentials.refused(identity, tls)
                     refreshed = True
-                elif error.code == 429 and retry_throttled and tries < _THROTTLED_TRIES:
-                    await asyncio.sleep(min(int(pause), 30) if pause.isdecimal() else 1)
+                elif pause is not None and retry_throttled and tries < _TRIES:
+                    await asyncio.sleep(pause)
                 else:
                     raise error
         except aiohttp.ClientError as failure:
@@ -139,8 +142,10 @@ class Transport:
             raise UnreachableError(f"cannot reach {self.address}: {cause}") from None
 
 
-def _proxy_from_environment(url: URL) -> str | None:
-    host = url.host or ""
-    if Address(host, 0).is_loopback or proxy_bypass_environment(host):
+def pause_after(error: ApiError, retry_after: str) -> int | None:
+    """Seconds until the next try, if the server is busy, starting or shutting down."""
+    if error.is_ahead:  # the caller has a better way: a list of the latest version
         return None
-    return getproxies_environment().get(url.scheme)
+    if retry_after.isdecimal() and (error.code == 429 or error.code >= 500):
+        return min(int(retry_after), 30)
+    return 1 if error.code == 429 else None

@@ -64,16 +64,34 @@ class Watch(Generic[T]):
         self.resource = resource
         self.synced = asyncio.Event()
         """Set once the first list is in the sink."""
-        self.failure: Exception | None = None
-        """Why the sink is falling behind, if it is."""
+        self.live = False
+        """Whether the sink is filled and keeps up."""
+        self._tried = asyncio.Event()
+        self._failure: Exception | None = None
         self.version = ""
         self._api, self._wire, self._sink, self._scope = api, wire, sink, scope
         self._optional, self._period, self._cached = optional, period, cached
         self._at_least = "0"
 
     @property
-    def live(self) -> bool:
-        return self.synced.is_set() and self.failure is None
+    def failure(self) -> Exception | None:
+        """Why the sink is falling behind, if it is."""
+        return self._failure
+
+    @failure.setter
+    def failure(self, error: Exception | None) -> None:
+        self._failure, self.live = error, error is None and self.synced.is_set()
+        if error:
+            self._tried.set()
+
+    @property
+    def forbidden(self) -> bool:
+        return isinstance(self.failure, ApiError) and self.failure.code == 403
+
+    async def first_try(self) -> Exception | None:
+        """Wait until `run` has filled the sink, or give why it has not. It goes on trying."""
+        await self._tried.wait()
+        return None if self.synced.is_set() else self.failure
 
     async def run(self) -> None:
         failures, loop = 0, asyncio.get_running_loop()
@@ -125,6 +143,8 @@ class Watch(Generic[T]):
         self.version, self.failure = version, None
         self._sink.end_list()
         self.synced.set()
+        self.live = True
+        self._tried.set()
 
     async def _watch(self) -> None:
         seconds = max(1, round(self._period * random.uniform(0.7, 1)))
@@ -158,6 +178,5 @@ class Watch(Generic[T]):
 def _must_list_again(error: Exception) -> bool:
     """Whether watching on from the same version cannot work."""
     if isinstance(error, ApiError):
-        ahead = any(cause.reason == "ResourceVersionTooLarge" for cause in error.causes)
-        return ahead or error.code not in (401, 403, 429, 502, 503, 504)
+        return error.is_ahead or error.code not in (401, 403, 429, 502, 503, 504)
     return isinstance(error, InputError)

@@ -1,7 +1,9 @@
 """How list pages and watch events are encoded."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import msgspec
@@ -13,6 +15,12 @@ from restow.model.meta import Key
 from restow.model.view import Json, View, decode
 
 T = TypeVar("T")
+V = TypeVar("V")
+
+# A custom resource may be nested 10,000 deep, and the decoder cannot even skip 1,000 levels.
+_DEEPEST = 500
+_CUT = b'"\\u0000cut"'
+_TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"|([\[{])|([\]}])')
 
 
 class Malformed(NamedTuple):
@@ -75,32 +83,69 @@ class JsonWire(Generic[T]):
     watch_accept: str = JSON
 
     def page(self, body: bytes) -> Page[T]:
-        page = decode(body, _List)
-        items = map(self.item, page.items or ())
+        page, item = self._framed(body, _List)
+        items = map(item, page.items or ())
         return Page(page.metadata.resource_version, page.metadata.next, items)
 
     def events(self, buffer: bytearray) -> Iterator[Event[T]]:
-        end = buffer.rfind(b"\n") + 1
-        lines = bytes(buffer[:end]).splitlines()
-        del buffer[:end]
-        for line in filter(None, lines):
-            event = decode(line, _Event)
+        while (end := buffer.find(b"\n")) >= 0:
+            line = bytes(memoryview(buffer)[:end])
+            del buffer[: end + 1]
+            if not line.strip():
+                continue
+            event, read = self._framed(line, _Event)
             if event.type == "ERROR":
                 raise api_error(decode(event.object, Status))
-            version = decode(event.object, _Head).metadata.resource_version
-            item = None if event.type == "BOOKMARK" else self.item(event.object)
+            item = None if event.type == "BOOKMARK" else read(event.object)
+            # Most views have the version, which saves a pass over the object.
+            version = getattr(getattr(item, "metadata", None), "resource_version", "")
+            version = version or _head(event.object).resource_version
             yield Event(version, item, event.type == "DELETED")
 
     def item(self, raw: Json) -> T | Malformed:
         try:
             return self.read(raw)
         except InputError as error:
-            meta = decode(raw, _Head).metadata
-            return Malformed(Key(meta.namespace, meta.name), str(error))
+            return _malformed(raw, str(error))
+
+    def _framed(self, body: bytes, frame: type[V]) -> tuple[V, Callable[[Json], T | Malformed]]:
+        """A list or an event, and how to read its objects, even if one is too deep to skip."""
+
+        def unless_cut(raw: Json) -> T | Malformed:
+            return _malformed(raw, "nested too deeply") if _CUT in bytes(raw) else self.item(raw)
+
+        try:
+            return decode(body, frame), self.item
+        except InputError:
+            return decode(_shallow(body), frame), unless_cut
+
+
+def _malformed(raw: Json, cause: str) -> Malformed:
+    meta = _head(raw)
+    return Malformed(Key(meta.namespace, meta.name), cause)
+
+
+def _head(raw: Json) -> _Meta:
+    try:
+        return decode(raw, _Head).metadata
+    except InputError:
+        return decode(_shallow(bytes(raw)), _Head).metadata
+
+
+def _shallow(body: bytes) -> bytes:
+    """With a mark in place of each value that lies too deep."""
+    parts: list[bytes] = []
+    depth = start = 0
+    for token in _TOKEN.finditer(body):
+        if token[1] and (depth := depth + 1) == _DEEPEST:
+            parts += body[start : token.start()], _CUT
+        elif token[2] and (depth := depth - 1) == _DEEPEST - 1:
+            start = token.end()
+    return b"".join([*parts, body[start:]])
 
 
 def views(view: type[T]) -> JsonWire[T]:
-    return JsonWire(lambda raw: decode(raw, view))
+    return JsonWire(partial(decode, view=view))
 
 
 def metadata_only(view: type[T]) -> JsonWire[T]:

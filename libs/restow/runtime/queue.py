@@ -4,7 +4,9 @@ import asyncio
 import heapq
 import itertools
 from collections.abc import Awaitable, Callable, Hashable
+from contextlib import suppress
 from typing import Generic, TypeVar
+from weakref import WeakValueDictionary
 
 import structlog
 from prometheus_client import Counter, Gauge
@@ -19,6 +21,8 @@ log = structlog.get_logger()
 
 _DEPTH = Gauge("restow_queue_depth", "Keys that wait for a worker.", ["queue"])
 _RETRIES = Counter("restow_queue_retries", "Keys that failed and were queued again.", ["queue"])
+_SHOWN: WeakValueDictionary[str, object] = WeakValueDictionary()
+"""The queue behind each name's series. A successor may start before its forerunner has ended."""
 
 
 class StaleError(RestowError):
@@ -40,14 +44,11 @@ class WorkQueue(Generic[K]):
         self._timers: dict[K, tuple[float, asyncio.TimerHandle]] = {}
         self._failures: dict[K, int] = {}
         self._filled = asyncio.Event()
+        _SHOWN[name] = self
         _DEPTH.labels(name).set_function(self.__len__)
 
     def __len__(self) -> int:
         return len(self._waiting)
-
-    @property
-    def idle(self) -> bool:
-        return not (self._waiting or self._taken)
 
     def add(self, key: K, priority: int = 0) -> None:
         """Of several priorities for one key, the highest counts."""
@@ -122,5 +123,16 @@ class WorkQueue(Generic[K]):
                 # A long run of keys that need no I/O must not starve watches and probes.
                 await asyncio.sleep(0)
 
-        async with running(*(work() for _ in range(workers))):
-            await forever()
+        try:
+            async with running(*(work() for _ in range(workers))):
+                await forever()
+        finally:
+            self._retire()
+
+    def _retire(self) -> None:
+        while self._timers:
+            self._timers.popitem()[1][1].cancel()
+        if _SHOWN.get(self.name) is self:
+            for metric in (_DEPTH, _RETRIES):
+                with suppress(KeyError):
+                    metric.remove(self.name)
