@@ -117,6 +117,8 @@ class Storage:
                 claim = f"{pod.metadata.name}-{source['name']}"
             if claim:
                 bound = self._claims.get(Key(pod.metadata.namespace, claim))
+                if bound is None:
+                    continue
                 source = self._volumes.get(Key("", bound.spec.volume_name)).spec
             if csi := source.get("csi"):
                 yield f"kubernetes.io/csi/{csi['driver']}^{csi['volumeHandle']}"

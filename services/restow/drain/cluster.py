@@ -1,24 +1,29 @@
-"""What a drain knows of the cluster, and waiting for that to change."""
+"""What a drain knows of the cluster beyond one node."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+import time
+from collections import Counter
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
+from restow.drain.changes import Changes
 from restow.drain.checks import daemon_set_of
 from restow.drain.disks import Disk, all_claims, disks_of
 from restow.drain.views import ATTACHMENTS, BUDGETS, Attachment, Budget, Pod
 from restow.kube.api import Api
 from restow.kube.cache import Cache, watching
-from restow.kube.errors import ApiError
 from restow.kube.listing import Scope, field_equals
-from restow.kube.resources import CLAIMS, DAEMON_SETS, VOLUMES
+from restow.kube.resources import CLAIMS, DAEMON_SETS, VOLUMES, Resource
+from restow.model.errors import InputError
 from restow.model.meta import Key
 from restow.model.storage import Claim, PersistentVolume
 from restow.model.view import decode
 from restow.runtime.tasks import running
 
 _LOOKUPS_AT_ONCE = 16
+_EVICTIONS_AT_ONCE = 32
+_DAEMON_SET_LASTS = 60.0
 
 
 class Cluster:
@@ -30,30 +35,17 @@ class Cluster:
         self._of_volume = self.attachments.index(lambda each: [each.volume])
         self._in_namespace = self.budgets.index(lambda each: [each.metadata.namespace])
         self._budgets_of: dict[str, dict[str, list[Budget]]] = {}
-        self.budgets.subscribe(self._budget_changed)
         self._volumes: dict[str, dict[str, PersistentVolume]] = {}
         self._lookups = asyncio.Semaphore(_LOOKUPS_AT_ONCE)
-        self._changed = asyncio.Event()
-
-    @asynccontextmanager
-    async def following(self, *caches: Cache[Any]) -> AsyncIterator[None]:
-        """Keep the caches current, and let their changes wake `until`."""
-        for cache in caches:
-            cache.subscribe(self.wake)
-        async with running(_fail_if_forbidden(caches)), watching(*caches):
-            yield
-
-    def wake(self, *_: object) -> None:
-        self._changed.set()
-        self._changed = asyncio.Event()
-
-    async def until(self, holds: Callable[[], object], seconds: float | None = None) -> bool:
-        """False if the time ran out first."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                while not holds():
-                    await self._changed.wait()
-        return bool(holds())
+        self._daemon_sets: dict[Key, float] = {}
+        """Until when each is taken to exist."""
+        self.evictions = asyncio.Semaphore(_EVICTIONS_AT_ONCE)
+        """Each call under way takes a connection of its own."""
+        self.asking = Counter[Key]()
+        """By budget, the evictions that are about to use it."""
+        self.changes = Changes()
+        self.attachments.subscribe(self._attachment_changed)
+        self.budgets.subscribe(self._budget_changed)
 
     def attachments_on(self, node: str) -> list[Attachment]:
         return [each for key in self._on_node.get(node, ()) if (each := self.attachments.get(key))]
@@ -82,39 +74,47 @@ class Cluster:
     async def is_orphaned(self, pod: Pod) -> bool:
         if key := daemon_set_of(pod):
             async with self._lookups:
-                return await self.api.find(DAEMON_SETS, key) is None
+                if time.monotonic() >= self._daemon_sets.get(key, 0):
+                    if await self._find(DAEMON_SETS, key) is None:
+                        return True
+                    self._daemon_sets[key] = time.monotonic() + _DAEMON_SET_LASTS
         return False
+
+    def _attachment_changed(self, old: Attachment | None, new: Attachment | None) -> None:
+        if attachment := new or old:
+            self.changes.tell(("disks", attachment.spec.node_name), ("volume", attachment.volume))
 
     def _budget_changed(self, old: Budget | None, new: Budget | None) -> None:
         if budget := new or old:
             self._budgets_of.pop(budget.metadata.namespace, None)
+            self.changes.tell(("budget", budget.metadata.key))
 
     async def _volume_of(self, pod: Pod, claim: str) -> PersistentVolume | None:
-        raw = await self.api.find(CLAIMS, Key(pod.metadata.namespace, claim))
+        raw = await self._find(CLAIMS, Key(pod.metadata.namespace, claim))
         name = decode(raw, Claim).spec.volume_name if raw else ""
-        raw = await self.api.find(VOLUMES, Key("", name)) if name else None
+        raw = await self._find(VOLUMES, Key("", name)) if name else None
         return decode(raw, PersistentVolume) if raw else None
 
-
-def pods_on(node: str, labels: str = "") -> Scope:
-    return Scope(labels=labels, fields=field_equals("spec.nodeName", node))
-
-
-def recent_pods_on(node: str, labels: str = "") -> Scope:
-    """For looking ahead. An up-to-date list of one node's pods may scan every pod in etcd."""
-    return _FromServerCache(labels=labels, fields=pods_on(node).fields)
+    async def _find(self, resource: Resource, key: Key) -> bytes | None:
+        with suppress(InputError):  # a pod may refer to a name that nothing can have
+            return await self.api.find(resource, key)
+        return None
 
 
-class _FromServerCache(Scope):
-    @property
-    def query(self) -> dict[str, str]:
-        return super().query | {"resourceVersion": "0"}
+def pods_on(node: str, labels: str = "", *, recent: bool = False) -> Scope:
+    return Scope(labels=labels, fields=field_equals("spec.nodeName", node), recent=recent)
 
 
-async def _fail_if_forbidden(caches: tuple[Cache[Any], ...]) -> None:
+@asynccontextmanager
+async def following(*caches: Cache[Any]) -> AsyncIterator[None]:
     """A watch tries for ever. That outlasts an outage, but a missing permission must be said."""
-    while True:
-        await asyncio.sleep(0.5)
-        for cache in caches:
-            if isinstance(failure := cache.watch.failure, ApiError) and failure.code == 403:
-                raise failure
+
+    async def fail_if_forbidden() -> None:
+        while True:
+            await asyncio.sleep(0.5)
+            for cache in caches:
+                if cache.watch.failure and cache.watch.forbidden:
+                    raise cache.watch.failure
+
+    async with running(fail_if_forbidden()), watching(*caches):
+        yield

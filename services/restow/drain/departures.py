@@ -2,10 +2,10 @@
 
 import asyncio
 import time
-from collections import Counter
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 
+from restow.drain.changes import Topic
 from restow.drain.checks import given_up_at, grace_left
 from restow.drain.disks import Disk
 from restow.drain.eviction import Refusal, evict, explain
@@ -22,11 +22,11 @@ _ASK_AGAIN_AFTER = 5.0
 class Departures:
     def __init__(self, live: LiveNode, options: Options, progress: Progress) -> None:
         self._live, self._options, self._progress = live, options, progress
-        self._cluster, self._until = live.cluster, live.cluster.until
+        self._cluster, self._until = live.cluster, live.cluster.changes.until
         # First come, first served: pods line up in the plan's order, and a refused one at the back.
         self._turns = asyncio.Semaphore(options.parallel_volumes)
         self._open = asyncio.Event()
-        self._asking = Counter[Key]()
+        self._of_disks: list[Topic] = [("disks", live.name)]
         self._refused: dict[Key, tuple[Entry, Refusal]] = {}
 
     async def open_queue(self) -> None:
@@ -36,7 +36,9 @@ class Departures:
             self._tell(f"waiting for a detach under way: {', '.join(sorted(earlier.values()))}")
             stopping = (grace_left(pod, self._options, now) for pod in live.pods if pod.terminating)
             limit = max(stopping, default=0) + self._options.volume_timeout
-            if not await self._until(lambda: earlier.keys().isdisjoint(live.held()), limit):
+            if not await self._until(
+                self._of_disks, lambda: earlier.keys().isdisjoint(live.held()), limit
+            ):
                 names = sorted(name for disk, name in live.held().items() if disk in earlier)
                 self._tell(f"{', '.join(names)} did not detach within --volume-timeout", True)
         self._open.set()
@@ -74,12 +76,13 @@ class Departures:
     async def _evict(self, entry: Entry) -> Refusal | None:
         if not self._live.is_leaving(entry.pod):
             budgets = [budget.metadata.key for budget in self._cluster.budgets_of(entry.pod)]
-            self._asking.update(budgets)
+            self._cluster.asking.update(budgets)
             try:
-                if refusal := await evict(self._cluster.api, entry.pod, self._options):
-                    return refusal
+                async with self._cluster.evictions:
+                    if refusal := await evict(self._cluster.api, entry.pod, self._options):
+                        return refusal
             finally:
-                self._asking.subtract(budgets)
+                self._cluster.asking.subtract(budgets)
         self._live.evicted.add(entry.pod.metadata.uid)
         self._refused.pop(entry.key, None)
         silent = "the node is unreachable, so the pod's end cannot be confirmed"
@@ -98,12 +101,14 @@ class Departures:
             return self._live.is_leaving(entry.pod) or (
                 self._standing(entry) != before
                 and all(
-                    budget.status.disruptions_allowed > self._asking[budget.metadata.key]
+                    budget.status.disruptions_allowed > self._cluster.asking[budget.metadata.key]
                     for budget in self._cluster.budgets_of(entry.pod)
                 )
             )
 
-        await self._until(has_chance, _ASK_AGAIN_AFTER)
+        topics: list[Topic] = [("pod", entry.pod.metadata.uid)]
+        topics += (("budget", each.metadata.key) for each in self._cluster.budgets_of(entry.pod))
+        await self._until(topics, has_chance, _ASK_AGAIN_AFTER)
 
     async def _follow_disks(self, entry: Entry) -> str:
         """Wait for the pod's disks to move. Gives what went wrong, if anything."""
@@ -113,11 +118,14 @@ class Departures:
             return ""
         deadline = time.monotonic() + grace_left(pod, options, time.time()) + options.volume_timeout
         await self._until(
-            lambda: not (live.current(pod) and live.awaited(disks)), deadline - time.monotonic()
+            [("pod", pod.metadata.uid), *self._of_disks],
+            lambda: not (live.current(pod) and live.awaited(disks)),
+            deadline - time.monotonic(),
         )
         if not live.current(pod):
             self._say(entry, "detaching", _names(disks))
-        if not await self._until(lambda: not live.awaited(disks), deadline - time.monotonic()):
+        left = deadline - time.monotonic()
+        if not await self._until(self._of_disks, lambda: not live.awaited(disks), left):
             return f"{_names(live.awaited(disks))} did not detach within --volume-timeout"
         replaced = pod.metadata.controller is not None and not pod.finished
         if options.wait_reattach and replaced:
@@ -133,7 +141,8 @@ class Departures:
 
         if missing():
             self._say(entry, "reattaching", _names(disks))
-        if await self._until(lambda: not missing(), limit):
+        topics = self._of_disks + [("volume", disk.volume) for disk in disks]
+        if await self._until(topics, lambda: not missing(), limit):
             return ""
         return f"{_names(missing())} did not attach elsewhere within {format_duration(limit)}"
 
@@ -141,10 +150,11 @@ class Departures:
         live, pod = self._live, entry.pod
         if trouble and live.current(pod):
             self._say(entry, "evicted", trouble, warning=True)
-        await self._until(lambda: (now := live.current(pod)) is None or now.terminating)
+        itself: list[Topic] = [("pod", pod.metadata.uid)]
+        await self._until(itself, lambda: (now := live.current(pod)) is None or now.terminating)
         given_up = given_up_at(live.current(pod) or pod, self._options)
         patience = None if given_up is None else given_up - time.time()
-        if await self._until(lambda: not live.current(pod), patience):
+        if await self._until(itself, lambda: not live.current(pod), patience):
             self._say(entry, "gone", trouble, warning=bool(trouble))
         else:
             reason = "terminating for longer than --skip-wait-for-delete-timeout"

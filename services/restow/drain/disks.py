@@ -7,6 +7,7 @@ is an in-tree one, whose handle only the provider's translation knows.
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from restow.drain.views import Attachment, Node, Pod
@@ -25,6 +26,7 @@ class Disk(NamedTuple):
     ephemeral: bool = False
 
 
+@lru_cache(maxsize=2**14)
 def attachment_name(driver: str, handle: str, node: str) -> str:
     return "csi-" + hashlib.sha256(f"{handle}{driver}{node}".encode()).hexdigest()
 

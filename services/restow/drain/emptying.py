@@ -59,7 +59,7 @@ class _Emptying:
         live, progress = self._live, self._progress
         entries = await self._plan(self._newcomers())
         progress.expect(live.name, reports_of(entries))
-        if refusal := refusal_of(entries):
+        if refusal := self._obstacle() or refusal_of(entries):
             return refusal
         note = "unreachable, so no detach is waited for" if live.silent else ""
         progress.node(live.name, "draining", note)
@@ -68,20 +68,36 @@ class _Emptying:
             while True:
                 for entry in filter(lambda entry: entry.goes, entries):
                     self._start(group, self._departures.see_off(entry))
-                await live.cluster.until(
-                    lambda: not self._busy or live.strangers() or self._newcomers()
-                )
-                if not (self._busy or self._newcomers()):
+                await live.cluster.changes.until([("pods", live.name)], self._needs_a_look)
+                if not (self._busy or self._newcomers() or self._obstacle()):
                     return ""
-                entries = await self._take_in_newcomers()
+                entries = [] if self._obstacle() else await self._take_in_newcomers()
+                if obstacle := self._obstacle():
+                    for task in self._busy:
+                        task.cancel()
+                    return obstacle
+
+    def _needs_a_look(self) -> bool:
+        live = self._live
+        return bool(not self._busy or self._obstacle() or live.strangers() or self._newcomers())
+
+    def _obstacle(self) -> str:
+        """On an open node, evicted pods come back and the drain would chase new ones for ever."""
+        for key, cause in self._live.pods.malformed.items():
+            return f"cannot read its pod {key}: {cause}"
+        return "it is no longer cordoned, so the drain has stopped" if self._live.reopened else ""
 
     def _start(self, group: asyncio.TaskGroup, work: Coroutine[Any, Any, None]) -> None:
         self._busy.add(task := group.create_task(work))
-        task.add_done_callback(self._busy.discard)
-        task.add_done_callback(self._live.cluster.wake)
+        task.add_done_callback(self._ended)
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        self._busy.discard(task)
+        if not self._busy:
+            self._live.cluster.changes.tell(("pods", self._live.name))
 
     def _newcomers(self) -> list[Pod]:
-        return [pod for pod in self._live.selected() if pod.metadata.uid not in self._seen]
+        return self._live.selected(but=self._seen)
 
     async def _plan(self, pods: list[Pod]) -> list[Entry]:
         live = self._live

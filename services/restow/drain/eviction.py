@@ -42,8 +42,12 @@ async def evict(api: Api, pod: Pod, options: Options) -> Refusal | None:
         if options.disable_eviction
         else ("POST", PODS.path(*meta.key, "eviction"), eviction)
     )
+    # Webhooks on evictions, some of which move the pod themselves, learn of a dry run only here.
+    query = {"dryRun": "All" if options.dry_run != "none" else ""}
     try:
-        await api.request(method, path, body=msgspec.json.encode(body), retry_throttled=False)
+        await api.request(
+            method, path, query=query, body=msgspec.json.encode(body), retry_throttled=False
+        )
     except NotFoundError:
         return None
     except ApiError as error:
@@ -66,9 +70,8 @@ async def explain(cluster: Cluster, entry: Entry, refusal: Refusal) -> str:
     if budget.spec.selector and any(disk.exclusive for disk in entry.disks):
         labels = ",".join(map("=".join, budget.spec.selector.match_labels.items()))
         with suppress(KubeError):  # the plain reason will do
-            peers = await list_objects(
-                cluster.api, PODS, Pod, Scope(pod.metadata.namespace, labels)
-            )
+            nearby = Scope(pod.metadata.namespace, labels, recent=True)
+            peers = await list_objects(cluster.api, PODS, Pod, nearby)
             if cause := deadlock(pod, entry.disks, budget, peers):
                 return cause
     return shortfall(budget)

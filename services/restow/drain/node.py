@@ -1,11 +1,11 @@
 """One node's pods and disks as they are now."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import AbstractAsyncContextManager
 
 from restow.drain.checks import given_up_at
-from restow.drain.cluster import Cluster, pods_on
+from restow.drain.cluster import Cluster, following, pods_on
 from restow.drain.disks import Disk, held_by
 from restow.drain.options import Options
 from restow.drain.views import Node, Pod
@@ -25,9 +25,18 @@ class LiveNode:
         self.pods = Cache(api, PODS, Pod, pods_on(name))
         self._selected = Cache(api, PODS, Pod, pods_on(name, selector)) if selector else self.pods
         self._disks: dict[str, tuple[Disk, ...]] = {}
+        self._node.subscribe(lambda *_: cluster.changes.tell(("pods", name), ("disks", name)))
+        for cache in {self.pods, self._selected}:
+            cache.subscribe(self._pod_changed)
 
     def followed(self) -> AbstractAsyncContextManager[None]:
-        return self.cluster.following(self._node, *{self.pods, self._selected})
+        return following(self._node, *{self.pods, self._selected})
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        for pod in filter(None, (old, new)):
+            self.cluster.changes.tell(("pod", pod.metadata.uid), ("pods", self.name))
+            if self._disks.get(pod.metadata.uid):
+                self.cluster.changes.tell(("disks", self.name))
 
     @property
     def node(self) -> Node | None:
@@ -38,8 +47,14 @@ class LiveNode:
         """No detach will be reported."""
         return self.node is None or self.node.unreachable
 
-    def selected(self) -> list[Pod]:
-        return [pod for pod in self._selected if self.current(pod)]
+    @property
+    def reopened(self) -> bool:
+        """Somebody has uncordoned it, or a new node has taken its name."""
+        return self.node is not None and not self.node.spec.unschedulable
+
+    def selected(self, but: Container[str]) -> list[Pod]:
+        """`but` holds the uids to leave out."""
+        return [pod for pod in self._selected if pod.metadata.uid not in but and self.current(pod)]
 
     def current(self, pod: Pod) -> Pod | None:
         """The pod as it is now. A namesake is another pod."""
@@ -57,6 +72,7 @@ class LiveNode:
     async def meet(self) -> None:
         for pod in self.strangers():
             self._disks[pod.metadata.uid] = await self.cluster.disks_of(pod)
+        self.cluster.changes.tell(("disks", self.name))
 
     def held(self) -> dict[str, str]:
         """The disks that should leave the node and have not: no pod that stays uses them."""

@@ -1,9 +1,9 @@
 """Drain a set of nodes: look, cordon them all, then empty a few at a time."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import suppress
 
-from restow.drain.cluster import Cluster, recent_pods_on
+from restow.drain.cluster import Cluster, following, pods_on
 from restow.drain.emptying import empty_node
 from restow.drain.events import recording
 from restow.drain.eviction import evict, explain
@@ -13,7 +13,7 @@ from restow.drain.progress import Progress, Report, Step
 from restow.drain.room import check_room
 from restow.drain.views import Node, Pod
 from restow.kube.api import Api
-from restow.kube.errors import ApiError
+from restow.kube.errors import NotFoundError, blaming_selector
 from restow.kube.listing import Scope, list_objects
 from restow.kube.resources import NODES, PODS
 from restow.model.errors import InputError
@@ -38,7 +38,7 @@ async def drain(
     options, progress = options or Options(), progress or Progress()
     nodes = await _find_nodes(api, names, options.selector)
     cluster = Cluster(api)
-    async with cluster.following(cluster.attachments, cluster.budgets):
+    async with following(cluster.attachments, cluster.budgets):
         plans = await _survey(cluster, nodes, options, progress)
         may_start = await check_room(api, plans, options, progress)
         if options.dry_run != "none":
@@ -58,7 +58,7 @@ async def _find_nodes(api: Api, names: Sequence[str], selector: str) -> list[Nod
     if bool(names) == bool(selector):
         raise InputError("name the nodes to drain, or select them with -l, but not both")
     if selector:
-        with _blaming_selector("-l"):
+        with blaming_selector("-l"):
             nodes = await list_objects(api, NODES, Node, Scope(labels=selector))
         if not nodes:
             raise InputError(f"-l: no node matches {quoted(selector)}")
@@ -79,8 +79,8 @@ async def _survey(
     """Plan every node now, so that what will go wrong hours later is said at once."""
 
     async def plan(node: Node) -> tuple[str, list[Entry]]:
-        scope = recent_pods_on(node.metadata.name, options.pod_selector)
-        with _blaming_selector("--pod-selector"):
+        scope = pods_on(node.metadata.name, options.pod_selector, recent=True)
+        with blaming_selector("--pod-selector"):
             pods = await list_objects(cluster.api, PODS, Pod, scope)
         return node.metadata.name, await plan_node(cluster, node, pods, options)
 
@@ -97,9 +97,10 @@ async def _survey(
 
 async def _cordon(api: Api, node: Node, options: Options, progress: Progress) -> None:
     query = {"dryRun": "All" if options.dry_run != "none" else ""}
-    await api.patch(NODES, node.metadata.key, {"spec": {"unschedulable": True}}, query=query)
-    if options.dry_run == "none":
-        progress.node(node.metadata.name, "cordoned")
+    with suppress(NotFoundError):  # an autoscaler has removed it meanwhile
+        await api.patch(NODES, node.metadata.key, {"spec": {"unschedulable": True}}, query=query)
+        if options.dry_run == "none":
+            progress.node(node.metadata.name, "cordoned")
 
 
 async def _rehearse(
@@ -122,13 +123,3 @@ async def _rehearse(
         elif options.dry_run == "server":
             await _cordon(cluster.api, node, options, progress)
             await each((e for e in entries if e.goes and not e.pod.terminating), ask)
-
-
-@contextmanager
-def _blaming_selector(flag: str) -> Iterator[None]:
-    try:
-        yield
-    except ApiError as error:
-        if error.code == 400:
-            raise InputError(f"{flag}: {error}") from None
-        raise

@@ -9,7 +9,7 @@ from restow.capacity.inventory import Inventory
 from restow.capacity.placing import stranded
 from restow.capacity.question import Estimate, Question
 from restow.drain.checks import daemon_set_of
-from restow.drain.cluster import recent_pods_on
+from restow.drain.cluster import pods_on
 from restow.drain.options import Options
 from restow.drain.plan import Entry
 from restow.drain.progress import Progress, Step
@@ -61,7 +61,9 @@ async def _homeless(api: Api, moving: Collection[Key], nodes: Collection[str]) -
     for identity in list(inventory.pod_identities()):
         if (found := inventory.pods.get(identity)) and found[0] in nodes:
             inventory.remove_pod(identity)
-    listed = await each(nodes, lambda node: list_objects(api, PODS, Pod, recent_pods_on(node)))
+    listed = await each(
+        nodes, lambda node: list_objects(api, PODS, Pod, pods_on(node, recent=True))
+    )
     for pod in chain(*listed):
         inventory.put(pod)
     pods = [pod for pod in chain(*listed) if pod.metadata.key in moving]

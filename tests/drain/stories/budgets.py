@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from restow.drain.eviction import evict
 from restow.drain.options import Options
 from restow.drain.views import BUDGETS, Pod
-from restow.kube.resources import PODS
+from restow.kube.resources import PODS, Resource
 from restow.model.meta import Key
 from restow.model.view import decode
 from restow.sandbox.kubelet import STOP_AFTER
@@ -108,6 +108,37 @@ async def an_eviction_never_hits_a_namesake(site):
         assert "UID" in (await evict(site.api, earlier, options)).message
 
     assert not decode(await site.api.get(PODS, pod.metadata.key), Pod).terminating
+
+
+async def admission_is_told_that_an_eviction_is_a_dry_run(site):
+    await site.app("web")
+    await site.settle()
+    rule = {"apiGroups": [""], "apiVersions": ["*"], "operations": ["CREATE"]}
+    policy = {
+        "matchConstraints": {
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": site.name}},
+            "resourceRules": [rule | {"resources": ["pods/eviction"]}],
+        },
+        "validations": [
+            {"expression": "false", "messageExpression": "request.dryRun ? 'dry' : 'in earnest'"}
+        ],
+    }
+    binding = {"policyName": site.name, "validationActions": ["Deny"]}
+    for kind, plural, spec in (
+        ("Policy", "policies", policy),
+        ("PolicyBinding", "policybindings", binding),
+    ):
+        resource = Resource(
+            "admissionregistration.k8s.io/v1",
+            f"ValidatingAdmission{kind}",
+            f"validatingadmission{plural}",
+            False,
+        )
+        await site.api.create(resource, {"metadata": {"name": site.name}, "spec": spec})
+
+    refusal = await until(lambda: evict(site.api, site.pods()[0], Options(dry_run="server")))
+
+    assert refusal.message.endswith("denied request: dry")
 
 
 async def the_grace_period_replaces_the_pods_own(site):

@@ -1,7 +1,8 @@
 """Several nodes, dead nodes, late pods, and room for what leaves."""
 
-from restow.kube.resources import DEPLOYMENTS
+from restow.kube.resources import DEPLOYMENTS, NODES
 from restow.model.meta import Key
+from restow.sandbox.kubelet import node_manifest
 from restow.sandbox.processes import until
 from tests.drain.site import outcomes
 
@@ -83,6 +84,43 @@ async def a_pod_that_lands_after_the_cordon_goes_too_but_none_is_chased_for_ever
     assert (await draining).ok
     assert sorted(site.evicted) == ["db", "late", "pinned"]
     await site.api.delete(DEPLOYMENTS, Key(site.name, "pinned"))
+
+
+async def uncordoning_a_node_stops_its_drain(site):
+    await site.app_with_disk("first", priority=900)
+    await site.app_with_disk("second")
+    await site.settle()
+    site.stick("detach", "first")
+
+    draining = site.drain()
+    await site.until_detaching("first")
+    await site.api.patch(NODES, Key("", site.old), {"spec": {"unschedulable": False}})
+    [node] = (await draining).nodes
+
+    assert node.reason == "it is no longer cordoned, so the drain has stopped; pods left: 2"
+    assert site.evicted == ["first"]
+    site.release("detach", "first")
+
+
+async def a_new_node_under_the_name_of_one_that_waits_its_turn_is_left_alone(site):
+    a, b, _ = await _pool(site)
+    site.stick("detach", "a")
+
+    draining = site.drain([a, site.old, b])
+    await site.until_detaching("a")
+    await site.api.delete(NODES, Key("", site.old))
+    await site.api.create(NODES, node_manifest(site.old, {"cpu": 1}, None))
+    site.release("detach", "a")
+
+    assert [node.state for node in (await draining).nodes] == ["drained", "failed", "drained"]
+
+
+async def a_pod_that_names_an_impossible_claim_stops_nobody(site):
+    await site.app("web")
+    await site.settle()
+    await site.bare_pod("odd", {"name": "data", "persistentVolumeClaim": {"claimName": "a/b"}})
+
+    assert (await site.drain(force=True, grace_period=0)).ok
 
 
 async def require_room_changes_nothing_when_a_pod_has_nowhere_to_go(site):
