@@ -129,6 +129,13 @@ def test_bash_completes_commands_flags_and_choices(bash_script, line, offered):
     assert sorted(shown.split()) == offered
 
 
+def test_the_zsh_script_calls_the_function_that_it_defines(capsys):
+    assert main(["completion", "zsh"]) == 0
+    script = capsys.readouterr().out
+    assert "_cyclopts_restow() {" in script
+    assert '_cyclopts_restow "$@"' in script
+
+
 def test_no_help_imports_a_heavy_library():
     light = set(COMMANDS) - {"estimate", "plan", "snapshot", "audit", "interpret", "fairness"}
     calls = "; ".join(f"main(['{command}', '--help'])" for command in light)
