@@ -30,6 +30,11 @@ class _Footprint(NamedTuple):
     likeness: int
     """Equal for pods that take the same room."""
 
+    @property
+    def unusual(self) -> bool:
+        """Whether more than its requests decides what it displaces."""
+        return bool(self.shuns or self.workload.variants or not self.requests)
+
 
 class Takings:
     """Replicas that were placed, one workload after another, as columns."""
@@ -39,6 +44,7 @@ class Takings:
         self._known: dict[int, _Footprint] = {}
         self._specs: dict[bytes, int] = {}
         self._placed: list[tuple[_Footprint, Shares]] = []
+        self._last_unusual = -1
         self._requests: dict[str, array[int]] = {}
         self._likeness = array("q")
         # An entry for each cluster of each taking, and where each taking's entries start.
@@ -59,6 +65,8 @@ class Takings:
             self._rows.append(index[name])
             self._counts.append(counts[name])
             self._owners.append(len(self))
+        if placed.unusual:
+            self._last_unusual = len(self)
         self._placed.append((placed, counts))
 
     def loss(self, workload: Workload, since: int) -> tuple[Column, Mask]:
@@ -72,7 +80,8 @@ class Takings:
             displaced = -(_column(self._requests[name], since) // -own.requests[name])
             each = np.maximum(each, displaced)
         alike, varied = _column(self._likeness, since) == own.likeness, set[str]()
-        for at, (placed, counts) in enumerate(self._placed[since:]):
+        end = len(self) if own.unusual else self._last_unusual + 1
+        for at, (placed, counts) in enumerate(self._placed[since:end]):
             if not (placed.requests and own.requests) or _clash(placed, own):
                 each[at], alike[at] = _ALL, False
             if placed.workload.variants or workload.variants:

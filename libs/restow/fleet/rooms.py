@@ -15,8 +15,6 @@ from restow.rpc.reservations import Reservation
 from restow.runtime.tasks import forever, running
 
 _AT_ONCE = 64
-_GATHER = 0.05
-"""The rest between messages, so that one carries a run of decisions. A survey does not wait."""
 
 
 class Rooms:
@@ -38,7 +36,6 @@ class Rooms:
         async with running(self.pool.run() if self.pool else forever()):
             while await self._news.wait():
                 await self._send_all()
-                await asyncio.sleep(_GATHER)
 
     async def survey(self, cases: Iterable[Case], *, always: bool = False) -> Survey:
         """`always` asks even for a binding whose own decision reads no room, as for a failback."""

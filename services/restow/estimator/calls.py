@@ -1,5 +1,6 @@
 """What all of the estimator's calls have in common: their statuses and their metrics."""
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
@@ -26,7 +27,9 @@ def unary(
         except RestowError as error:
             await abort(context, error)
         finally:
-            meter.record(started, succeeded)
+            # The answer leaves first.
+            seconds = time.perf_counter() - started
+            asyncio.get_running_loop().call_soon(meter.record, seconds, succeeded)
         return response
 
     return handle

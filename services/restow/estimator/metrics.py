@@ -1,7 +1,5 @@
 """The estimator's metrics, under Karmada's names where they mean the same."""
 
-import time
-
 from prometheus_client import Counter, Gauge, Histogram
 
 _REQUESTS = Counter(
@@ -34,7 +32,7 @@ class CallMeter:
             for result in ("error", "success")
         ]
 
-    def record(self, started: float, succeeded: bool) -> None:
+    def record(self, seconds: float, succeeded: bool) -> None:
         requests, duration = self._series[succeeded]
         requests.inc()
-        duration.observe(time.perf_counter() - started)
+        duration.observe(seconds)

@@ -47,7 +47,6 @@ class Cycle:
                 while decided < len(asked) and not survey.outdated(cases[0]):
                     self._decide(cases.popleft(), survey, started)
                     decided += 1
-                    await asyncio.sleep(0)  # the writes go on meanwhile
                 # There, most answers of a whole batch would go unused.
                 most = max(2 * decided, _FEWEST_ASKED, most if decided == len(asked) else 0)
 

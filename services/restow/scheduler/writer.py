@@ -21,7 +21,7 @@ from restow.scheduler.agenda import Agenda
 from restow.scheduler.history import Record, record_of
 from restow.scheduler.reports import Reports
 
-WRITERS = 16
+WRITERS = 32
 
 _BACKLOG = 64
 _STATUS_TRIES = 5
