@@ -151,6 +151,7 @@ def test_a_cluster_scoped_binding_and_a_suspended_one_are_planned_too(plan):
         ),
         (binding_tree(1, replica=2), "unknown field 'spec.replica'"),
         (deployment("web", 1), "no policy selects it"),
+        (deployment("web", 1, cpu="lots"), "cpu: 'lots' is not a quantity"),
         (deployment("web", 1) | {"spec": {"replicas": 1}}, "spec.template: missing"),
     ],
 )

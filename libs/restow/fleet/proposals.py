@@ -12,10 +12,10 @@ from restow.fleet.planning import by_priority
 from restow.fleet.workloads import Case
 from restow.interpreter.customizations import KIND as CUSTOMIZATION
 from restow.interpreter.demand import demand_of
-from restow.interpreter.operations import Operation, Target, Tier
+from restow.interpreter.operations import InterpretError, Operation, Target, Tier
 from restow.member.workloads import ask_of
 from restow.model.binding import Binding
-from restow.model.errors import InputError, Report, RestowError, reporting
+from restow.model.errors import InputError, Report, reporting
 from restow.model.manifests import Manifest, blaming
 from restow.model.meta import Key, Object
 from restow.model.placement import Placement
@@ -92,25 +92,33 @@ class Proposer:
             return error
 
     async def _of_manifest(self, manifest: Manifest, head: Subject) -> Proposal | None:
-        interpreter = self._overlay.source.interpreter
         try:
-            tree = self._overlay.tree(manifest)
             manifest.view(Object)  # names a wrong field of the metadata by its whole path
+            tree = self._overlay.tree(manifest)
             with blaming(manifest):
-                if not manifest.name:
-                    raise InputError("metadata.name: missing")
-                if interpreter.tier(Target.of(tree), Operation.REPLICAS) is Tier.BUILT_IN:
-                    await ask_of(interpreter, tree)  # which checks its pod template
-                if found := await self._of_resource(tree, self._overlay.ownership(tree), True):
-                    if isinstance(found.case, Case) and found.case.workload.problem:
-                        raise InputError(found.case.workload.problem)
-                    return found
-                if await interpreter.replicas(tree):
-                    raise InputError("no policy selects it; give its PropagationPolicy with -f too")
+                found = await self._of_given(tree, head)
         except InputError as error:
             return Proposal(Key(head.namespace, binding_name(head)), error)
-        self.warnings.append(f"{manifest}: no policy selects it, so it is not planned")
-        return None
+        if not found:
+            self.warnings.append(f"{manifest}: no policy selects it, so it is not planned")
+        return found
+
+    async def _of_given(self, tree: Tree, head: Subject) -> Proposal | None:
+        """The hub has not checked it, so a pod template that cannot be read is an error."""
+        interpreter = self._overlay.source.interpreter
+        if not head.name:
+            raise InputError("metadata.name: missing")
+        try:
+            if interpreter.tier(Target.of(tree), Operation.REPLICAS) is Tier.BUILT_IN:
+                await ask_of(interpreter, tree)
+            found = await self._of_resource(tree, self._overlay.ownership(tree), edited=True)
+            if not found and await interpreter.replicas(tree):
+                raise InputError("no policy selects it; give its PropagationPolicy with -f too")
+        except InterpretError as error:
+            raise InputError(str(error)) from None
+        if found and isinstance(found.case, Case) and found.case.workload.problem:
+            raise InputError(found.case.workload.problem)
+        return found
 
     async def _of_policy(self, policy: Policy) -> AsyncIterator[Proposal]:
         self.warnings += (
@@ -148,7 +156,7 @@ class Proposer:
             note += " The policy is Lazy: this happens when the resource next changes."
         try:
             needs = await demand_of(self._overlay.source.interpreter, tree)
-        except RestowError as error:
+        except InterpretError as error:
             raise InputError(str(error)) from None
         existing = decode(msgspec.json.encode(bound), dict) if bound else None
         binding = convert(bind(subject, owner, needs, existing), Binding)
