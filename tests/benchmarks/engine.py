@@ -1,4 +1,4 @@
-"""CPU time of the capacity engine: python -m tests.benchmarks.engine [--nodes N] [--templates N]"""
+"""CPU time of the capacity engine: python -m tests.benchmarks.engine [--nodes N] [SHAPE]"""
 
 import argparse
 import gc
@@ -14,104 +14,106 @@ from restow.capacity.question import Component, Owner, Question
 from restow.capacity.records import record_of
 from restow.capacity.sets import estimate_sets
 from restow.model.pod import Pod, PodTemplate
-from restow.model.view import decode
+from restow.model.storage import Claim
+from restow.model.view import convert, decode
+from tests.benchmarks.engine_shapes import SHAPES
 from tests.capacity import builders as b
 
 PODS_A_NODE = 30
+_SECONDS = 0.4
 
 
 class Bench:
-    def __init__(self, nodes, templates):
-        self.random, self.nodes, self.templates = Random(1), nodes, templates
+    def __init__(self, shape):
+        self.random, self.shape = Random(1), shape
         self.inventory = Inventory(auto_settle=False)
         self.records = []
-        self.asked = 0
+        self.events = 10**6
 
-    def sized(self, name="app", most=900):
+    def sized(self, most=900):
         cpu, memory = self.random.randint(10, most), self.random.randint(16, 2 * most)
-        return b.container(name, f"{cpu}m", {"memory": "16Gi"}, {"memory": f"{memory}Mi"})
+        return b.container("app", f"{cpu}m", {"memory": "16Gi"}, {"memory": f"{memory}Mi"})
 
     def fill(self):
-        for number in range(self.nodes):
-            labels = {"kind": self.random.choice(["spot", "fixed"]), "os": "linux"}
-            taints = [{"key": "special", "effect": "NoSchedule"}] * (number % 20 == 0)
-            made = b.node(f"node-{number}", 64, f"z{number % 3}", labels, {"memory": "256Gi"})
-            self.inventory.put(b.view(made | {"spec": {"taints": taints}}))
-        raws = [json.dumps(self.pod(number)).encode() for number in range(self.templates)]
-        pods = self.nodes * PODS_A_NODE
-        names = [f"node-{number}" for number in range(self.nodes)]
-        before, start = _resident(), time.thread_time()
-        self.records = [record_of(decode(raw, Pod)) for raw in raws]
-        show("decode a template into a record", (time.thread_time() - start) / len(raws))
-        start, put, records = time.thread_time(), self.inventory.put_pod, self.records
+        shape, inventory = self.shape, self.inventory
+        gc.disable()
+        views = [*map(b.view, map(shape.node, range(shape.nodes))), *map(b.view, shape.objects())]
+        raws = [json.dumps(self.pod(number)).encode() for number in range(shape.templates)]
+        names, pods = [f"node-{n}" for n in range(shape.nodes)], shape.nodes * PODS_A_NODE
+        start = time.thread_time()
+        for view in views:
+            inventory.put(view)
+        before = _resident()
+        self.records = records = [record_of(decode(raw, Pod)) for raw in raws]
         for number in range(pods):
-            put(
-                hash(f"uid-{number}") >> 4,
-                names[number % len(names)],
-                records[number % len(records)],
-            )
-        show("take a pod in", (time.thread_time() - start) / pods)
-        print(f"{'memory for each pod, its share of a record included':58}", end="")
-        print(f"{(_resident() - before) / pods:9.0f} bytes")
+            node = names[(number + number // len(records)) % len(names)]
+            inventory.put_pod(hash(f"uid-{number}") >> 4, node, records[number % len(records)])
+        memory = (_resident() - before) / pods
+        while inventory.settle():
+            pass
+        print(f"{'load':52}{time.thread_time() - start:9.2f} s    {memory:5.0f} bytes a pod")
         gc.freeze()
+        gc.enable()
 
     def pod(self, number):
-        """A tenth of the templates keep their replicas on different nodes."""
-        name = f"app-{number}"
-        meta = b.owned(name=name, revision=f"{number:08x}", team=f"team-{number % 50}", tier="web")
-        affinity = b.away(b.term(name)) if number % 10 == 0 else {}
-        containers = [self.sized(), b.container("proxy", "50m")]
-        options = {"containers": containers, "affinity": affinity, "meta": meta}
-        return b.pod("node-0", namespace=f"ns-{number % 200}", **options)
+        shape, containers = self.shape, [self.sized(), b.container("proxy", "50m")]
+        meta = b.owned(name=f"app-{number}", revision=f"{number:08x}", **shape.labels(number))
+        options = {"containers": containers, "meta": meta, **shape.running(number)}
+        return b.pod("node-0", namespace=shape.namespace(number), **options)
 
-    def request(self, spec=lambda _: {}):
-        """No two have the same requests. Each is a workload that already runs."""
-        number = self.random.randrange(self.templates)
-        name = f"app-{number}"
-        tree = b.template(app=name, containers=[self.sized(most=4000)], **spec(name))
-        return json.dumps(tree).encode(), f"ns-{number % 200}", name
-
-    def ask(self, request, reasons=False, owned=False):
-        raw, namespace, name = request
+    def ask(self, spec=None, reasons=False, owned=False):
+        """A call to time. No two have the same requests. Each is of a workload that runs."""
+        shape, number = self.shape, self.random.randrange(self.shape.templates)
+        name, more = f"app-{number}", (spec or shape.asked)(number)
+        tree = b.template(1, name, shape.labels(number), containers=[self.sized(4000)], **more)
+        raw, namespace = json.dumps(tree).encode(), shape.namespace(number)
         owner = Owner("Deployment", name) if owned else None
-        question = Question(decode(raw, PodTemplate), namespace, owner)
-        return estimate(self.inventory, question, reasons)
+        claims = convert(shape.claims(), tuple[Claim, ...])
+        self.pod_event()()
+        return lambda: estimate(
+            self.inventory, Question(decode(raw, PodTemplate), namespace, owner, claims), reasons
+        )
 
-    def measure(self, title, spec=lambda _: {}, count=1000, **options):
-        times = []
-        for request in [self.request(spec) for _ in range(count)]:
-            number = self.random.randrange(self.nodes)
-            self.inventory.put_pod(-1, f"node-{number}", self.random.choice(self.records))
-            start = time.thread_time()
-            answer = self.ask(request, **options)
-            times.append(time.thread_time() - start)
-            assert not any(reason.rule == "invalid" for reason in answer.reasons)
-        show(title, statistics.median(times), statistics.quantiles(times, n=100)[-1])
+    def pod_event(self):
+        node = f"node-{self.random.randrange(self.shape.nodes)}"
+        record = self.random.choice(self.records)
+        return lambda: self.inventory.put_pod(-1, node, record)
 
-    def reserve(self, first, last):
-        questions = [
-            b.question(b.template(app=f"new-{n}", containers=[self.sized()]), f"ns-{n % 200}", None)
-            for n in range(first, last)
-        ]
-        start = time.thread_time()
-        for number, question in enumerate(questions, first):
-            self.inventory.reserve(number, question, 3)
-        return (time.thread_time() - start) / len(questions)
+    def after(self, change):
+        ask = self.ask()
+        return lambda: (change(), ask())
 
-    def sets(self):
-        times = []
-        for _ in range(30):
-            parts = [b.template(app=app, containers=[self.sized(most=4000)]) for app in "abc"]
-            components = [Component(b.question(each), 3) for each in parts]
-            start = time.thread_time()
-            estimate_sets(self.inventory, components)
-            times.append(time.thread_time() - start)
-        show("sets of three components", statistics.median(times))
+    def other_event(self):
+        self.events += 1
+        view = b.view(self.shape.changed(self.events))
+        return lambda: self.inventory.put(view)
+
+    def new_node(self):
+        self.events += 1
+        view = b.view(self.shape.node(self.events))
+        return lambda: self.inventory.put(view)
+
+    def reservation(self, number):
+        selector = [{}, {"os": "linux"}, {"kind": "spot"}, {"kind": "fixed"}][number % 4]
+        tree = b.template(app=f"new-{number}", containers=[self.sized()], nodeSelector=selector)
+        question = b.question(tree, self.shape.namespace(number), None)
+        return lambda: self.inventory.reserve(number, question, 3)
+
+    def sets(self, size):
+        parts = [b.template(app=f"c{n}", containers=[self.sized(4000)]) for n in range(size)]
+        components = [Component(b.question(each), 3) for each in parts]
+        return lambda: estimate_sets(self.inventory, components)
 
 
-def show(title, median, p99=None):
-    tail = f"   p99 {p99 * 1e6:8.0f} µs" if p99 else ""
-    print(f"{title:58}{median * 1e6:9.1f} µs{tail}", flush=True)
+def measure(title, prepare):
+    """Times the calls that `prepare` gives, but not the preparing."""
+    times = []
+    while len(times) < 5 or (len(times) < 500 and sum(times) < _SECONDS):
+        call, start = prepare(), time.thread_time()
+        call()
+        times.append(time.thread_time() - start)
+    median, p90 = statistics.median(times), statistics.quantiles(times, n=10)[-1]
+    print(f"{title:52}{median * 1e6:9.0f} µs   p90 {p90 * 1e6:8.0f} µs", flush=True)
 
 
 def _resident():
@@ -119,33 +121,51 @@ def _resident():
 
 
 def _spreads(*keys):
-    return lambda name: {"topologySpreadConstraints": [b.spread(key, 1, name) for key in keys]}
+    return lambda n: {"topologySpreadConstraints": [b.spread(key, 1, f"app-{n}") for key in keys]}
 
 
-def _apart(name):
-    return {"affinity": b.away(b.term(name)), **_spreads(b.ZONE)(name)}
+def _apart(number):
+    return {"affinity": b.away(b.term(f"app-{number}")), **_spreads(b.ZONE)(number)}
+
+
+def questions(bench):
+    measure("with reasons", lambda: bench.ask(reasons=True))
+    measure("with the running pods' real requests", lambda: bench.ask(owned=True))
+    measure("anti-affinity and zone spread", lambda: bench.ask(_apart))
+    measure("zone and host spread", lambda: bench.ask(_spreads(b.ZONE, b.HOST)))
+    measure("zone and machine type spread, which cross", lambda: bench.ask(_spreads(b.ZONE, "kind")))
+    measure("sets of 3 components", lambda: bench.sets(3))
+    measure("sets of 16 components", lambda: bench.sets(16))
+
+
+def reservations(bench):
+    def renewal():
+        return bench.reservation(bench.random.randrange(last))
+
+    for first, last in ((0, 10), (10, 1000), (1000, 10_000), (10_000, 30_000)):
+        for number in range(first, last):
+            bench.reservation(number)()
+        gc.freeze()
+        measure(f"beside {last} reservations: estimate", bench.ask)
+        measure("  reserve, then estimate", lambda: bench.after(renewal()))
+        measure("  anti-affinity and zone spread", lambda: bench.ask(_apart))
+    measure("reserve", renewal)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=5000)
-    parser.add_argument("--templates", type=int, default=100)
+    parser.add_argument("shape", choices=SHAPES, nargs="?", default="usual")
     arguments = parser.parse_args()
-    bench = Bench(arguments.nodes, arguments.templates)
+    bench = Bench(SHAPES[arguments.shape](arguments.nodes))
     bench.fill()
-    bench.measure("plain estimate, decoding included")
-    bench.measure("with reasons", reasons=True)
-    bench.measure("with the running pods' real requests", owned=True)
-    bench.measure("with a node selector", lambda _: {"nodeSelector": {"kind": "spot"}})
-    bench.measure("anti-affinity and zone spread", _apart, 300)
-    bench.measure("zone and host spread", _spreads(b.ZONE, b.HOST), 100)
-    bench.measure("zone and machine type spread, which cross", _spreads(b.ZONE, "kind"), 100)
-    bench.sets()
-    for first, last in ((0, 10), (10, 1000), (1000, 10_000)):
-        spent = bench.reserve(first, last)
-        bench.measure(f"plain estimate beside {last} reservations", count=500)
-    bench.measure("anti-affinity and zone spread beside them", _apart, 300)
-    show("make a reservation", spent)
+    measure("pod event", bench.pod_event)
+    measure("estimate", bench.ask)
+    measure("another object's event, then estimate", lambda: bench.after(bench.other_event()))
+    measure("new node, then estimate", lambda: bench.after(bench.new_node()))
+    if arguments.shape == "usual":
+        questions(bench)
+        reservations(bench)
 
 
 if __name__ == "__main__":
