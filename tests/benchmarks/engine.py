@@ -61,15 +61,16 @@ class Bench:
         options = {"containers": containers, "meta": meta, **shape.running(number)}
         return b.pod("node-0", namespace=shape.namespace(number), **options)
 
-    def ask(self, spec=None, reasons=False, owned=False):
+    def ask(self, spec=None, reasons=False, owned=False, new=False):
         """A call to time. No two have the same requests. Each is of a workload that runs."""
         shape, number = self.shape, self.random.randrange(self.shape.templates)
-        name, more = f"app-{number}", (spec or shape.asked)(number)
+        name, more = f"fresh-{number}" if new else f"app-{number}", (spec or shape.asked)(number)
         tree = b.template(1, name, shape.labels(number), containers=[self.sized(4000)], **more)
         raw, namespace = json.dumps(tree).encode(), shape.namespace(number)
         owner = Owner("Deployment", name) if owned else None
         claims = convert(shape.claims(), tuple[Claim, ...])
-        self.pod_event()()
+        if not new:
+            self.pod_event()()
         return lambda: estimate(
             self.inventory, Question(decode(raw, PodTemplate), namespace, owner, claims), reasons
         )
@@ -98,6 +99,21 @@ class Bench:
         tree = b.template(app=f"new-{number}", containers=[self.sized()], nodeSelector=selector)
         question = b.question(tree, self.shape.namespace(number), None)
         return lambda: self.inventory.reserve(number, question, 3)
+
+    def batch(self):
+        """What a scheduler's cycle of 32 bindings asks of an estimator."""
+        asks = [self.ask(reasons=True, owned=True, new=True) for _ in range(32)]
+        keys = range(self.events, self.events + 26)
+        calls = asks + [self.reservation(key % 600) for key in keys]
+        self.events += len(keys)
+
+        def cycle():
+            for call in calls:
+                call()
+            while self.inventory.settle(2):
+                pass
+
+        return cycle
 
     def sets(self, size):
         parts = [b.template(app=f"c{n}", containers=[self.sized(4000)]) for n in range(size)]
@@ -133,7 +149,9 @@ def questions(bench):
     measure("with the running pods' real requests", lambda: bench.ask(owned=True))
     measure("anti-affinity and zone spread", lambda: bench.ask(_apart))
     measure("zone and host spread", lambda: bench.ask(_spreads(b.ZONE, b.HOST)))
-    measure("zone and machine type spread, which cross", lambda: bench.ask(_spreads(b.ZONE, "kind")))
+    measure(
+        "zone and machine type spread, which cross", lambda: bench.ask(_spreads(b.ZONE, "kind"))
+    )
     measure("sets of 3 components", lambda: bench.sets(3))
     measure("sets of 16 components", lambda: bench.sets(16))
 
@@ -150,6 +168,9 @@ def reservations(bench):
         measure("  reserve, then estimate", lambda: bench.after(renewal()))
         measure("  anti-affinity and zone spread", lambda: bench.ask(_apart))
     measure("reserve", renewal)
+    for number in range(600, last):
+        bench.inventory.release(number)
+    measure("32 estimates with reasons, 26 reservations, settling", bench.batch)
 
 
 def main():

@@ -103,7 +103,9 @@ class Spread(Usual):
         return super().node(number) | {"spec": {}}
 
     def running(self, number):
-        return {"topologySpreadConstraints": [b.spread(k, 1, f"app-{number}") for k in (ZONE, HOST)]}
+        return {
+            "topologySpreadConstraints": [b.spread(k, 1, f"app-{number}") for k in (ZONE, HOST)]
+        }
 
     asked = running
 

@@ -119,8 +119,8 @@ def storage_class(name="fast", zones=(), provisioner=DRIVER, mode="WaitForFirstC
     return thing("StorageClass", name, meta=meta, **fields)
 
 
-def csi_node(name, limit=None):
-    driver = {"name": DRIVER, "nodeID": name, "topologyKeys": [ZONE]}
+def csi_node(name, limit=None, driver=DRIVER):
+    driver = {"name": driver, "nodeID": name, "topologyKeys": [ZONE]}
     limits = {} if limit is None else {"allocatable": {"count": limit}}
     return thing("CSINode", name, spec={"drivers": [driver | limits]})
 

@@ -104,6 +104,7 @@ def _waiting_spec(case):
             {},
             {"nodeSelector": {ZONE: "a"}},
             {"affinity": b.away(b.term(case.pick(["web", "db"]), any_key(case)))},
+            {"affinity": b.near(b.term("web", any_key(case)))},
         ]
     )
 
@@ -224,7 +225,9 @@ def several_spreads(case):
 
 @feature
 def revisions(case):
-    if case.claims or "claim_templates" in case.features or "local_volumes" in case.features:
+    if case.claims or {"claim_templates", "local_volumes", "quotas_on_volume_attributes"} & {
+        *case.features
+    }:
         return
     case.revision = case.pick(["old", "new"])
     case.spec["topologySpreadConstraints"] = [b.spread(matchLabelKeys=["pod-template-hash"])]
@@ -366,6 +369,36 @@ def claim_templates(case):
 
 
 @feature
+def in_tree_volumes(case):
+    if any(each["kind"] == "CSINode" for each in case.objects) or "local_volumes" in case.features:
+        return
+    migrated = {"storage.alpha.kubernetes.io/migrated-plugins": "kubernetes.io/aws-ebs"}
+    for node in case.nodes:
+        made = b.csi_node(node["metadata"]["name"], 1, "ebs.csi.aws.com")
+        made["metadata"]["annotations"] = migrated
+        case.objects.append(made)
+    for name in ("ours", "theirs", "others"):
+        mounts = _bound(case, name)
+        del case.objects[-2]["spec"]["csi"]
+        case.objects[-2]["spec"]["awsElasticBlockStore"] = {"volumeID": f"vol-{name}"}
+        spec = case.spec if name == "ours" else case.add_pod()["spec"]
+        spec.setdefault("volumes", []).extend(mounts)
+
+
+@feature
+def quotas_on_volume_attributes(case):
+    if "local_volumes" in case.features or "in_tree_volumes" in case.features:
+        return
+    case.claims.append(made := b.claim("tuned", "", _class(case, "tuned")))
+    if case.chance(0.7):
+        made["spec"]["volumeAttributesClassName"] = case.pick(["gold", "silver"])
+    scope = {"scopeName": "VolumeAttributesClass", "operator": case.pick(["In", "NotIn"])}
+    selector = {"matchExpressions": [scope | {"values": ["gold"]}]}
+    hard = {"persistentvolumeclaims": "2"}
+    case.quotas.append(b.quota(hard, None, "tuned", case.namespace, scopeSelector=selector))
+
+
+@feature
 def local_volumes(case):
     name = case.named("local")
     case.objects.append(b.storage_class(name, provisioner="kubernetes.io/no-provisioner"))
@@ -373,6 +406,12 @@ def local_volumes(case):
         made = b.volume(f"{name}-{number}", HOST, case.any_node(), name, local={"path": "/disk"})
         del made["spec"]["csi"]
         case.objects.append(made)
+    if case.chance(0.4):
+        reference = {"namespace": case.namespace, "name": "disk-web-0"}
+        made["spec"]["claimRef"] = reference
+        case.objects.append(
+            b.claim("disk-web-0", f"{name}-{number}", name, namespace=case.namespace)
+        )
     case.claims.append(b.claim("disk", "", name))
 
 

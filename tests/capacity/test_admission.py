@@ -138,11 +138,51 @@ def test_the_workloads_pods_show_what_is_added_to_its_template(found, expected):
     assert fits(ROOMY + found) == expected
 
 
-def test_pod_security_bars_the_hosts_network():
-    strict = {"labels": {"pod-security.kubernetes.io/enforce": "baseline"}}
+def policy(actions=("Deny",), resource="pods", **match):
+    rule = {"operations": ["CREATE"], "apiGroups": [""], "resources": [resource]}
+    binding = {"policyName": "p", "validationActions": actions, "matchResources": match}
+    return [
+        thing(
+            "ValidatingAdmissionPolicy", "p", spec={"matchConstraints": {"resourceRules": [rule]}}
+        ),
+        thing("ValidatingAdmissionPolicyBinding", "b", spec=binding),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("found", "expected"),
+    [
+        ([webhook() | {"kind": "ValidatingWebhookConfiguration"}], (60, "policy")),
+        ([webhook("services") | {"kind": "ValidatingWebhookConfiguration"}], 60),
+        (policy(), (60, "policy")),
+        (policy()[:1], 60),
+        (policy(["Warn"]), 60),
+        (policy(resource="services"), 60),
+        (policy(namespaceSelector={"matchLabels": {"strict": "yes"}}), 60),
+        (policy(excludeResourceRules=webhook()["webhooks"][0]["rules"]), 60),
+        ([*policy(), running(1)], 60),
+    ],
+)
+def test_a_policy_that_may_refuse_the_pod_leaves_a_doubt_until_one_has_passed(found, expected):
+    assert fits(ROOMY + found) == expected
+
+
+def test_a_webhook_or_an_operator_may_add_what_pod_security_needs_but_lifts_no_bar():
+    strict = {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}
     objects = [*ROOMY, thing("Namespace", "default", meta=strict)]
-    assert fits(objects) == (60, "pod-security")
-    assert fits(objects, template(hostNetwork=True)) == (0, "pod-security")
+    assert fits(objects) == 0
+    assert fits(objects, owner=b.Owner("RayCluster", "web")) == (60, "pod-security")
+    assert fits([*objects, webhook()]) == (60, "pod-security", "webhook")
+    assert fits([*objects, webhook()], template(hostNetwork=True)) == (0, "webhook")
+    assert fits(objects, requests_only=True) == (60, "requests-only")
+
+
+def test_a_namespaces_node_selector_is_taken_to_be_enforced():
+    meta = {"annotations": {"scheduler.alpha.kubernetes.io/node-selector": f"{b.ZONE}=b"}}
+    objects = [node("a", 2, "a"), node("b", 3, "b"), thing("Namespace", "default", meta=meta)]
+    assert fits(objects) == (3, "namespace-selector")
+    assert fits(objects, template(nodeSelector={b.ZONE: "a"})) == (0, "namespace-selector")
+    assert fits(objects, template(nodeSelector={b.ZONE: "b"})) == 3
 
 
 def test_a_template_with_absurdly_many_rules_is_refused():

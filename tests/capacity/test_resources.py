@@ -3,7 +3,17 @@
 import pytest
 
 from restow.model.errors import InputError
-from tests.capacity.builders import container, fits, member, node, pod, sidecar, template, view
+from tests.capacity.builders import (
+    container,
+    fits,
+    member,
+    node,
+    pod,
+    sidecar,
+    template,
+    thing,
+    view,
+)
 
 GPU = "example.test/gpu"
 SPECS_AND_CPUS = [
@@ -17,13 +27,14 @@ SPECS_AND_CPUS = [
     ({"resources": {"requests": {"cpu": 6}}}, 6),
     ({"resources": {"limits": {"cpu": 6}}}, 1),
     ({"resources": {"limits": {"cpu": 6}}, "containers": [container()]}, 6),
-    ({"overhead": {"cpu": 2}}, 3),
+    ({"overhead": {"cpu": 2}, "runtimeClassName": "vm"}, 3),
 ]
 
 
 @pytest.mark.parametrize(("spec", "cpus"), SPECS_AND_CPUS)
 def test_a_template_takes_its_effective_request(spec, cpus):
-    assert fits([node("a", 60)], template(1, **spec)) == 60 // cpus
+    vm = thing("RuntimeClass", "vm", overhead={"podFixed": {"cpu": 2}})
+    assert fits([node("a", 60), vm], template(1, **spec)) == 60 // cpus
 
 
 @pytest.mark.parametrize(("spec", "cpus"), SPECS_AND_CPUS)

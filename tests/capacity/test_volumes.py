@@ -99,3 +99,54 @@ def test_a_stateful_set_stops_at_the_replica_whose_old_volume_is_in_a_full_zone(
     for ordinal, zone in enumerate("ba"):
         objects += [claim(f"data-web-{ordinal}", zone), volume(zone, ZONE, zone)]
     assert fits(objects, **STATEFUL) == (1, "kept-claims")
+
+
+BY_HAND = b.storage_class(provisioner="kubernetes.io/no-provisioner")
+
+
+def set_aside(name, on, for_claim, phase):
+    made = volume(name, HOST, on, claimRef={"namespace": "default", "name": for_claim})
+    return made | {"status": {"phase": phase}}
+
+
+@pytest.mark.parametrize(
+    ("found", "expected"),
+    [
+        (
+            [set_aside("v", "a", "data-web-0", "Bound"), claim("data-web-0", "v")],
+            (2, "kept-claims"),
+        ),
+        ([set_aside("v", "a", "data-web-0", "Available")], (2, "kept-claims")),
+        ([set_aside("v", "a", "data-web-0", "Released")], 1),
+    ],
+)
+def test_a_local_volume_that_waits_for_the_next_replica_is_room_for_it(found, expected):
+    assert fits([*NODES, BY_HAND, volume("free", HOST, "b"), *found], **STATEFUL) == expected
+
+
+def test_a_stateful_set_fills_the_gap_in_its_ordinals_first():
+    second = b.owned("StatefulSet", **{"statefulset.kubernetes.io/pod-name": "web-1"})
+    objects = [*NODES, b.storage_class(), pod("a", 2), pod("b", 1, meta=second)]
+    for ordinal, zone in enumerate("ab"):
+        objects += [claim(f"data-web-{ordinal}", zone), volume(zone, ZONE, zone)]
+    assert fits(objects, **STATEFUL) == (0, "kept-claims")
+
+
+def test_a_volume_that_two_nodes_reach_may_go_to_the_one_that_has_its_own():
+    objects = [node("a", 1), node("b", 1), BY_HAND, volume("local", HOST, "a"), volume("any")]
+    assert fits(objects, **STATEFUL) == (1, "order")
+
+
+def test_an_in_tree_class_is_held_to_the_limit_of_its_csi_driver():
+    drivers = [b.csi_node(name, 3, "ebs.csi.aws.com") for name in "abc"]
+    objects = [*NODES, *drivers, b.storage_class(provisioner="kubernetes.io/aws-ebs")]
+    assert fits(objects, **STATEFUL) == 2 + 3 + 3
+
+
+@pytest.mark.parametrize(("attributes", "expected"), [("gold", 2), ("silver", 14), (None, 14)])
+def test_a_quota_may_cover_the_claims_of_one_attributes_class(attributes, expected):
+    scope = {"scopeName": "VolumeAttributesClass", "operator": "In", "values": ["gold"]}
+    found = b.quota({"requests.storage": "2Gi"}, scopeSelector={"matchExpressions": [scope]})
+    tuned = claim("data")
+    tuned["spec"]["volumeAttributesClassName"] = attributes
+    assert fits([*NODES, b.storage_class(), found], claims=[tuned]) == expected

@@ -1,5 +1,8 @@
 """Pending pods, reservations and assumed pods take room before the template does."""
 
+from random import Random
+
+import numpy as np
 import pytest
 
 from restow.capacity.question import Component
@@ -117,3 +120,45 @@ def test_a_workloads_pods_are_counted_until_they_are_deleted():
     assert inventory.count_pods("default", b.WEB) == 2
     inventory.remove(Pod, Key("default", "p"))
     assert inventory.count_pods("default", b.WEB) == 1
+
+
+def test_a_stuck_pod_that_waits_for_the_template_takes_room_once_that_runs():
+    follower = pod(None, 2, affinity=b.near(b.term("web", b.ZONE)))
+    assert fits([*NODES, follower]) == (6, "waiting-pods")
+    assert fits([*NODES, follower], template(app="db")) == 8
+
+
+def test_reservations_for_many_other_nodes_take_nothing():
+    inventory = member(*(node(f"n{n}") for n in range(100)))
+    for n in range(1, 100):
+        inventory.reserve(n, question(template(1, "db", nodeSelector={b.HOST: f"n{n}"})), 1)
+    assert fits(inventory, template(nodeSelector={b.HOST: "n0"})) == 4
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_no_way_of_landing_on_a_large_cluster_leaves_less_than_the_estimate(seed):
+    """The pods land one at a time, each where it takes the most, then where it leaves the least."""
+    random = Random(seed)
+    free = np.array(
+        [(random.randint(2, 24) * 500, random.randint(1, 64) * 256) for _ in range(300)]
+    )
+    inventory = member(
+        *(node(f"n{n}", f"{c}m", offers={"memory": m}) for n, (c, m) in enumerate(free.tolist()))
+    )
+
+    def sized(cpu, memory, app):
+        return template(
+            1, app, containers=[b.container(cpu=f"{cpu}m", requests={"memory": memory})]
+        )
+
+    ours = random.randint(100, 1200), random.randint(100, 1200)
+    for n in range(random.choice([5, 40, 120, 300])):
+        size = random.randint(10, 700), random.randint(10, 700)
+        inventory.reserve(n, question(sized(*size, f"app-{n}")), 3)
+        for _ in range(3):
+            left = free - size
+            taken = (free // ours).min(axis=1) - (left // ours).min(axis=1)
+            harm = taken - (left % ours / ours).min(axis=1) - 1e9 * (left < 0).any(axis=1)
+            free[harm.argmax()] -= size
+    worst = (free // ours).min(axis=1).sum()
+    assert worst / 4 <= b.answer(inventory, sized(*ours, "web")).max_replicas <= worst

@@ -1,5 +1,7 @@
 """Pods read in protobuf must give what their JSON gives."""
 
+import re
+
 import msgspec.inspect
 import pytest
 
@@ -163,4 +165,7 @@ def test_the_proto_has_every_field_of_the_spec_that_a_record_can_depend_on():
 
     claim = ".volumes.ephemeral.volumeClaimTemplate"
     not_in_a_template = {f"{claim}.{name}" for name in ("apiVersion", "kind", "status")}
-    assert set(unread) == {".nodeName", ".volumes.name", *not_in_a_template}
+    not_in_a_template.add(f"{claim}.spec.volumeAttributesClassName")
+    # Admission reads these of a template, and nothing does of a pod that exists.
+    admitted = re.compile(r"\.(securityContext|\w+Probe|lifecycle|hostPID|hostIPC|os)$|^\.volumes\.\w+$")
+    assert {name for name in unread if not admitted.search(name)} == {".nodeName", *not_in_a_template}

@@ -21,7 +21,7 @@ from restow.capacity.store.contents import Contents
 from restow.capacity.store.objects import ObjectTable
 from restow.model.admission import (
     LimitRange,
-    MutatingWebhookConfiguration,
+    Namespace,
     PriorityClass,
     ResourceQuota,
 )
@@ -41,7 +41,10 @@ def admit(contents: Contents, question: Question) -> list[Demand]:
     objects, namespace, owner = contents.objects, question.namespace, question.owner
     spec, labels, refusal = question.template.spec, question.template.metadata.labels, None
     doubts = [_REQUESTS_ONLY] if question.requests_only else []
-    if spec.runtime_class_name:
+    home = objects.named(Namespace).get(namespace)
+    if home and home.metadata.annotations:
+        spec, refusal = namespaces.narrowed(home.metadata, spec, doubts)
+    if (spec.runtime_class_name or spec.overhead) and not refusal:
         spec, refusal = runtime_class.apply(objects, spec, doubts)
     if spec.priority_class_name:
         _check_priority_class(objects, spec.priority_class_name, doubts)
@@ -55,13 +58,15 @@ def admit(contents: Contents, question: Question) -> list[Demand]:
     elif owner and owner.kind == "DaemonSet":
         spec = daemon_sets.with_tolerations(spec)
     records = contents.records_of(namespace, owner) if owner else {}
-    if records or (MutatingWebhookConfiguration, "") in objects.held:
-        parts = _mutated(contents, question, parts, records, doubts)
+    mutable = False
+    if records or not objects.held.keys().isdisjoint(webhooks.KINDS):
+        parts, mutable = _mutated(contents, question, parts, records, doubts)
     validity.check(question, shape := shape_of(spec, parts))
     if not question.requests_only:
         refusal = refusal or validity.refusal(parts)
         refusal = refusal or (limit_range.refusal(objects, namespace, parts) if ranged else None)
-    refusal = refusal or namespaces.refusal(objects, namespace, spec, shape, doubts)
+    if home and not refusal:
+        refusal = namespaces.refusal(home.metadata, question, mutable, doubts)
     demands = []
     for each in _revisions(question, labels, records) if owner else (labels,):
         demands.append(demand_of(question, spec, each, shape, doubts, refusal))
@@ -86,14 +91,17 @@ def _mutated(
     parts: list[Part],
     records: Mapping[PodRecord, int],
     doubts: list[Doubt],
-) -> list[Part]:
-    labels = question.template.metadata.labels
-    mutators = webhooks.matching(contents.objects, question.namespace, labels)
+) -> tuple[list[Part], bool]:
+    """The pod's parts, and whether a mutating webhook matches it."""
+    objects, labels = contents.objects, question.template.metadata.labels
+    mutators = webhooks.mutators(objects, question.namespace, labels)
     if not question.requests_only and (kin := running.kin(parts, labels, records)):
-        return running.real_parts(parts, kin, bool(mutators) or not contents.knows_webhooks, doubts)
-    if mutators:
-        doubts.append(webhooks.doubt(mutators))
-    return parts
+        parts = running.real_parts(
+            parts, kin, bool(mutators) or not contents.knows_webhooks, doubts
+        )
+    else:
+        doubts += webhooks.doubts(objects, question.namespace, labels, mutators)
+    return parts, bool(mutators)
 
 
 def _revisions(

@@ -8,7 +8,8 @@ import msgspec
 
 from restow.capacity.question import Doubt, Question, Reason
 from restow.capacity.records import PodRecord, Shape, claims_of
-from restow.capacity.terms import Selector, Term, selector_of, terms_of
+from restow.capacity.store.objects import ObjectTable
+from restow.capacity.terms import Selector, Term, selector_of, selects, terms_of
 from restow.model.affinity import NodeSelector
 from restow.model.pod import PodSpec
 from restow.model.storage import Claim
@@ -72,6 +73,12 @@ class Demand(msgspec.Struct, frozen=True):
         sources = [volume.ephemeral for volume in self.spec.volumes if volume.ephemeral]
         return [*self.question.claim_templates, *(each.volume_claim_template for each in sources)]
 
+    def is_matched(self, term: Term, objects: ObjectTable) -> bool:
+        return selects(term.selector, self.labels) and (
+            self.namespace in term.namespaces
+            or selects(term.namespace_selector, objects.namespace_labels(self.namespace))
+        )
+
     def record(self) -> PodRecord:
         """What the pod will be to others once it has a node."""
         keys = tuple(sorted(self.labels))
@@ -87,6 +94,7 @@ class Demand(msgspec.Struct, frozen=True):
 
     def signature(self) -> Hashable:
         """Equal for pods that kube-scheduler cannot tell apart."""
+        mounts = self.shape.ephemeral_classes or self.question.claim_templates
         return (
             self.namespace,
             frozenset([pair for pair in self.labels.items() if pair[0] not in _ANY_REVISION]),
@@ -98,7 +106,7 @@ class Demand(msgspec.Struct, frozen=True):
             self.repels,
             self.spreads,
             self.claims,
-            tuple([msgspec.json.encode(each.spec) for each in self.own_claims]),
+            tuple([msgspec.json.encode(each.spec) for each in self.own_claims]) if mounts else (),
         )
 
 

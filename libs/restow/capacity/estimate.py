@@ -23,10 +23,11 @@ def estimate(inventory: Inventory, question: Question, reasons: bool = True) -> 
     growing = inventory.prepare()
     demands = admit(inventory, question)
     answer = lowest(inventory, demands, reasons)
-    if growing:
-        grown = lowest(inventory, demands, planned=True).max_replicas
-        return replace(answer, pool_replicas=max(0, grown - answer.max_replicas))
-    return answer
+    return with_pools(answer, lowest(inventory, demands, planned=True)) if growing else answer
+
+
+def with_pools(answer: Estimate, grown: Estimate) -> Estimate:
+    return replace(answer, pool_replicas=max(0, grown.max_replicas - answer.max_replicas))
 
 
 def lowest(
@@ -49,7 +50,7 @@ def _answer(inventory: Inventory, demand: Demand, reasons: bool, planned: bool) 
     tally = run_rules(inventory, demand, rivals or NOBODY, planned)
     supply, certain = Supply(tally.fit, tally.fit, 0), 0
     if rivals and rivals.load.pods:
-        supply, certain = loss.allow_for(tally, rivals.load, rivals.reach)
+        supply, certain = loss.allow_for(tally, rivals)
     on_nodes = count(tally, supply)
     alike = rivals.alike if rivals else 0
     quotas = inventory.quota_limits(demand)

@@ -38,10 +38,10 @@ def run_rules(
     has_claims = demand.claims or demand.shape.ephemeral_classes or demand.question.claim_templates
     if has_claims:
         volumes.apply(tally)
-        claim_templates.apply(tally)
+        kept = claim_templates.apply(tally)
     if demand.attracts:
         pod_affinity.apply(tally)
-    others = contents.pods.index.may_repel(demand.namespace, demand.labels)
+    others = contents.pods.index.repelling.near(demand.namespace, demand.labels)
     if others or demand.repels:
         anti_affinity.apply(tally, others)
     if demand.spreads:
@@ -54,6 +54,7 @@ def run_rules(
     unmodelled.apply(tally)
     if has_claims:
         attach_limits.apply(tally)
-        claim_templates.apply_kept(tally)
+        if kept:
+            claim_templates.apply_kept(tally, kept)
     np.maximum(tally.fit, contents.nodes.zeros, out=tally.fit)
     return tally

@@ -2,9 +2,8 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import islice
 
-import numpy as np
+from msgspec.structs import replace
 
 from restow.capacity.admission import admit
 from restow.capacity.counting import count
@@ -66,11 +65,6 @@ class Inventory(Contents):
             return []
         return [*quota.limits(self, demand, self.waiting.reserved_usage.get(demand.namespace, {}))]
 
-    def charge(self, demand: Demand, count: int) -> None:
-        """Count pods against the quotas that no quota controller will hear of."""
-        self.waiting.charge(demand.namespace, *quota.usage_of(self, demand), count)
-        self.version += 1
-
     @contextmanager
     def assuming(self, components: Iterable[Component]) -> Iterator[None]:
         """Reserve for the length of the block."""
@@ -103,8 +97,8 @@ class Inventory(Contents):
         self._stuck.start(room, self.waiting.stuck)
         self._all.start(room, self.waiting.groups)
         for due in self._queues():
-            for key in list(islice(due, limit)):
-                self._judge(key)
+            for _ in range(min(limit, len(due))):
+                self._judge(due.popitem()[0])
         return any(self._queues()) or not (self._stuck.room == self._all.room == room)
 
     def _queues(self) -> tuple[dict[Hashable, None], ...]:
@@ -119,7 +113,11 @@ class Inventory(Contents):
 
     def _reservation(self, question: Question, count: int) -> Group:
         demand = admit(self, question)[0]
-        return Group(demand, count, count, quota.usage_of(self, demand))
+        return Group(demand, count, count, quota.usage_of(self, demand), self._basis(question))
+
+    def _basis(self, question: Question) -> Hashable:
+        kin = self.records_of(question.namespace, question.owner) if question.owner else ()
+        return self.objects.version, self.knows_webhooks, sum(map(hash, kin))
 
     def _take_pending(self) -> None:
         changed, self.pods.pending = self.pods.pending, {}
@@ -137,15 +135,18 @@ class Inventory(Contents):
     def _judge(self, key: Hashable) -> None:
         for due in self._queues():
             due.pop(key, None)
-        old = self.waiting.groups[key]
-        new = self._reservation(old.demand.question, old.count) if old.usage else old
-        tally = run_rules(self, new.demand)
-        most = count(tally, Supply(tally.fit, tally.fit, 0)).high if np.any(tally.fit) else 0
-        limits = [reason.limit or 0 for reason in tally.limits]
-        landing = 0 if new.demand.refusal else min(old.count, most, *limits)
-        if (landing, new.demand, new.usage) != (old.landing, old.demand, old.usage):
-            self.waiting.put(key, Group(new.demand, old.count, landing, new.usage))
-            self.version += 1
+        new = old = self.waiting.groups[key]
+        if old.usage and old.basis != self._basis(old.demand.question):
+            new = self._reservation(old.demand.question, old.count)
+        landing = 0 if new.demand.refusal else min(old.count, self._most(new.demand))
+        if new is not old or landing != old.landing:
+            self.waiting.put(key, replace(new, landing=landing))
+            self.version += (landing, new.demand, new.usage) != (old.landing, old.demand, old.usage)
+
+    def _most(self, demand: Demand) -> int:
+        tally = run_rules(self, demand)
+        most = count(tally, Supply(tally.fit, tally.fit, 0)).high
+        return min([most, *[reason.limit or 0 for reason in tally.limits]])
 
 
 def _pending_demand(record: PodRecord) -> Demand:

@@ -11,8 +11,11 @@ class Kind(NamedTuple):
     api_version: str
     kind: str
     plural: str
+    spared: bool = False
+    """It only ever adds a doubt, so a role that may not read it goes without."""
 
 
+_ADMISSION = "admissionregistration.k8s.io/v1"
 _STORAGE = "storage.k8s.io/v1"
 
 KINDS = (
@@ -25,9 +28,17 @@ KINDS = (
     Kind(admission.PriorityClass, "scheduling.k8s.io/v1", "PriorityClass", "priorityclasses"),
     Kind(
         admission.MutatingWebhookConfiguration,
-        "admissionregistration.k8s.io/v1",
+        _ADMISSION,
         "MutatingWebhookConfiguration",
         "mutatingwebhookconfigurations",
+    ),
+    *(
+        Kind(view, _ADMISSION, view.__name__, plural, spared=True)
+        for view, plural in (
+            (admission.ValidatingWebhookConfiguration, "validatingwebhookconfigurations"),
+            (admission.ValidatingAdmissionPolicy, "validatingadmissionpolicies"),
+            (admission.ValidatingAdmissionPolicyBinding, "validatingadmissionpolicybindings"),
+        )
     ),
     Kind(storage.Claim, "v1", "PersistentVolumeClaim", "persistentvolumeclaims"),
     Kind(storage.PersistentVolume, "v1", "PersistentVolume", "persistentvolumes"),

@@ -9,73 +9,93 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from msgspec.structs import astuple, replace
 
+from restow.capacity.footprint import Amounts, Pairs
 from restow.capacity.layers import Supply
-from restow.capacity.load import Load
-from restow.capacity.store.arrays import Counts, Mask
+from restow.capacity.load import Load, Rounded
+from restow.capacity.store.arrays import Counts, Ids, Mask
 from restow.capacity.store.nodes import NodeTable
 from restow.capacity.tally import VOLUMES, Need, Tally
+from restow.capacity.waiting import Competition
 
 _MANY_NODES = 256
-_SMALL_SHARE = 4
 
 
-def allow_for(tally: Tally, load: Load, reach: Mask) -> tuple[Supply, int]:
+def allow_for(tally: Tally, rivals: Competition) -> tuple[Supply, int]:
     """The room with what the pods may take of it, and how much they are certain to take."""
-    fit, nodes = tally.fit, tally.contents.nodes
-    needs = [need for need in tally.needs if load.totals[need.resource]]
-    loss = _pod_by_pod(needs, load)
+    fit, nodes, load, rounded = tally.fit, tally.contents.nodes, rivals.load, rivals.waiting.rounded
     by_domain = bool(tally.layers or tally.confinements)
-    large = not by_domain and np.count_nonzero(fit) > _MANY_NODES
-    if large and loss * _SMALL_SHARE < fit.sum():
-        # A closer look costs several estimates, and most of the room is left either way.
+    # A closer look costs several estimates. Where much of the room is left, it gains little.
+    room = 0 if by_domain or np.count_nonzero(fit) <= _MANY_NODES else int(np.add.reduce(fit))
+    requests = dict(tally.demand.shape.requests)
+    for need in tally.attached:
+        requests[VOLUMES] = min(need.request, requests.get(VOLUMES, need.request))
+    if room and 4 * (loss := _pod_by_pod(requests, load, rounded)) < room:
         return Supply(fit, nodes.zeros, loss), 0
-    reach = _within_reach(nodes, load, reach)
-    supply = _node_by_node(fit, needs, load, reach, loss)
-    return supply, _least(fit, needs, load, reach) if supply.loss and not by_domain else 0
+    reach = _within_reach(nodes, load, rivals.reach)
+    if not len(rows := np.logical_and(reach, fit).nonzero()[0]):
+        return Supply(fit, fit, 0), 0
+    needs = [need for need in tally.needs if need.resource in load.totals]
+    exposed = fit.take(rows)
+    there = [Need(each.resource, each.free.take(rows), each.request) for each in needs]
+    shares = _shares(exposed, there)
+    # On each node they take one replica, and then as many as their requests add up to.
+    in_bulk = len(rows) + sum((load.totals[name] - 1) // share for name, share in shares.items())
+    loss = min(_pod_by_pod(shares, load, rounded), in_bulk)
+    if 2 * loss < room:
+        return Supply(fit, nodes.zeros, loss), 0
+    supply = _node_by_node(fit, rows, there, load, loss)
+    known = supply.loss and rivals.certain and load.sizes and not by_domain
+    return supply, _least(fit, needs, load.sizes or {}, reach) if known else 0
 
 
 def _within_reach(nodes: NodeTable, load: Load, reach: Mask) -> Mask:
     """Without the nodes that are too full for any of the pods."""
-    if load.sizes is None:
-        return reach
-    for name in load.totals.keys() - {VOLUMES}:
-        if least := min(dict(size).get(name, 0) for size in load.sizes):
-            reach = reach & (nodes.free(name) >= least)
+    if load.sizes:
+        sizes = [dict(size) for size in load.sizes]
+        for name in load.totals.keys() - {VOLUMES}:
+            if least := min([size.get(name, 0) for size in sizes]):
+                reach = reach & (nodes.free(name) >= least)
     return reach
 
 
-def _node_by_node(fit: Counts, needs: Sequence[Need], load: Load, reach: Mask, loss: int) -> Supply:
-    rows = np.flatnonzero(reach & (fit > 0))
-    room = fit[rows]
+def _shares(room: Counts, needs: Sequence[Need]) -> Amounts:
+    """What is plentiful can be shared out among the replicas, as if they asked for more of it."""
+    shares: Amounts = {}
+    for need in needs:
+        share = int(np.minimum.reduce(need.free / room))
+        shares[need.resource] = min(share, shares.get(need.resource, share))
+    return shares
+
+
+def _node_by_node(fit: Counts, rows: Ids, needs: Sequence[Need], load: Load, loss: int) -> Supply:
+    """`needs` has only the rows that the pods may land on."""
+    room = fit.take(rows)
     worst, by_resource = np.zeros_like(room), 0
-    for name, free, request in map(astuple, needs):
-        total, slack = min(load.totals[name], 2**62), free[rows] - room * request
-        if len(rows) and total > slack.min():
-            hit = np.minimum(np.maximum(-((slack - total) // request), 0), room)
+    for need in needs:
+        name, request = need.resource, need.request
+        total, slack = min(load.totals[name], 2**62), need.free - room * request
+        if total > np.minimum.reduce(slack):
+            hit = np.minimum((total + request - 1 - np.minimum(slack, total)) // request, room)
             np.maximum(worst, hit, out=worst)
-            grain = math.gcd(request, *(dict(size).get(name, 0) for size in load.sizes or ()))
-            by_resource += _cheapest_first(slack, hit, request, total, grain if load.sizes else 1)
-    if len(rows):
-        # What is plentiful can be shared out among the replicas, as if they asked for more of it.
-        shares = [replace(each, request=int((each.free[rows] // room).min())) for each in needs]
-        loss = _pod_by_pod(shares, load)
+            if by_resource < loss:
+                sizes = [dict(size).get(name, 0) for size in load.sizes or ()]
+                grain = math.gcd(request, *sizes) if sizes else 1
+                by_resource += _cheapest_first(slack, hit, request, total, grain)
     sure = fit.copy()
-    sure[rows] -= worst
+    sure[rows] = room - worst
     return Supply(fit, sure, min(loss, by_resource, largest(worst, load.pods)))
 
 
-def _least(fit: Counts, needs: Sequence[Need], load: Load, reach: Mask) -> int:
+def _least(fit: Counts, needs: Sequence[Need], sizes: dict[Pairs, int], reach: Mask) -> int:
     """What they take at least: known if one resource sets the count on every node they reach."""
-    return max(
-        (
-            sum(count * (dict(size).get(name, 0) // request) for size, count in load.sizes.items())
-            for name, free, request in map(astuple, needs)
-            if load.sizes and ((free // request <= fit) | ~reach).all()
-        ),
-        default=0,
-    )
+    least = 0
+    for need in needs:
+        name, request = need.resource, need.request
+        taken = sum(count * (dict(size).get(name, 0) // request) for size, count in sizes.items())
+        if taken > least and not ((need.free // request > fit) & reach).any():
+            least = taken
+    return least
 
 
 def largest(values: Counts, count: int) -> int:
@@ -83,37 +103,44 @@ def largest(values: Counts, count: int) -> int:
     return int((values if count >= len(values) else np.partition(values, -count)[-count:]).sum())
 
 
-def _pod_by_pod(needs: Sequence[Need], load: Load) -> int:
-    requests: dict[str, int] = {}
-    for need in needs:
-        requests[need.resource] = min(need.request, requests.get(need.resource, need.request))
-    if load.sizes is not None:
+def _pod_by_pod(requests: Amounts, load: Load, rounded: Rounded) -> int:
+    """`rounded` may have more pods than the load."""
+    if (sizes := load.sizes) is not None:
         return sum(
-            count * max(-(-value // requests[name]) for name, value in size if name in requests)
-            for size, count in load.sizes.items()
+            count * max([-(-value // requests[name]) for name, value in size if name in requests])
+            for size, count in sizes.items()
         )
-    return load.pods + sum(
-        count * ((value - 1) // requests[name])
-        for (name, value), count in load.rounded.items()
-        if name in requests and value > requests[name]
-    )
+    loss = load.pods
+    for name, request in requests.items():
+        if name != "pods" and name in load.totals:
+            beyond = 0
+            for value, count in rounded[name].items():
+                if value > request:
+                    beyond += count * ((value - 1) // request)
+            loss += min(beyond, load.totals[name] // request)
+    return loss
 
 
 def _cheapest_first(slack: Counts, hit: Counts, request: int, total: int, grain: int) -> int:
     """The replicas lost if `total` of one resource is spent where it does the most harm."""
-    slack, hit = slack[hit > 0], hit[hit > 0]
-    first = (slack // grain + 1) * grain
+    first = (slack // grain + 1) * grain if grain > 1 else slack + 1
+    cheap = (first <= request).nonzero()[0]
+    prices = first.take(cheap)
+    if (left := total - int(np.add.reduce(prices, dtype=float))) <= 0:
+        return int(np.searchsorted(np.sort(prices).cumsum(dtype=float), total, "right"))
+    plain = int(np.add.reduce(hit.take(cheap))) - len(cheap)
+    if left <= plain * request:
+        return len(cheap) + left // request
     # On a node with much to spare, the first replica's price is spread over all that follow.
-    dear = first > request
-    cheap = np.sort(first[~dear]).cumsum(dtype=float)
-    if len(cheap) and cheap[-1] >= total:
-        return int(np.searchsorted(cheap, total, "right"))
-    left = total - int(cheap[-1] if len(cheap) else 0)
-    plain = int(hit[~dear].sum()) - len(cheap)
-    if left <= plain * request or not dear.any():
-        return len(cheap) + min(plain, left // request)
-    counts = hit[dear]
-    prices = first[dear] + (counts - 1.0) * request
-    order = np.argsort(prices / counts)
-    spent, lost = np.append(0, prices[order].cumsum()), np.append(0, counts[order].cumsum())
-    return len(cheap) + plain + int(np.interp(left - plain * request, spent, lost) + 1e-6)
+    dear = np.logical_and(first > request, hit).nonzero()[0]
+    counts = hit.take(dear).astype(float)
+    costs = first.take(dear) + (counts - 1) * request
+    if (left := left - plain * request) >= np.add.reduce(costs):
+        return int(np.add.reduce(hit))
+    each = costs / counts
+    # No node gives less than one replica, and none gives them cheaper than the cheapest.
+    order = np.argsort(each)[: int(left / each.min()) + 1]
+    spent = costs.take(order).cumsum()
+    whole = min(int(np.searchsorted(spent, left, "right")), len(order) - 1)
+    part = (left - (spent[whole - 1] if whole else 0)) / each[order[whole]]
+    return len(cheap) + plain + int(counts.take(order[:whole]).sum() + part + 1e-6)

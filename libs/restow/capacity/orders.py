@@ -15,6 +15,8 @@ _ROUND = 100
 
 def try_orders(supply: Supply, layers: Sequence[Layer], known: Bounds) -> Bounds:
     """Nodes that are in the same domain of every layer are one cell. Round n places pod n."""
+    if known.low * _ROUND > _WORK:
+        return known
     rows = np.flatnonzero(supply.most)
     domains = np.stack([layer.ids[rows] for layer in layers], axis=1)
     cells, of_node = np.unique(domains, axis=0, return_inverse=True)

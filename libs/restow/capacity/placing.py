@@ -5,7 +5,6 @@ from collections.abc import Hashable, Iterable
 import numpy as np
 from msgspec.structs import replace
 
-from restow.capacity.admission import admit
 from restow.capacity.counting import first_choices
 from restow.capacity.demand import Demand, demand_of
 from restow.capacity.estimate import lowest
@@ -13,24 +12,9 @@ from restow.capacity.filtering import run_rules
 from restow.capacity.inventory import Inventory
 from restow.capacity.question import Estimate, Question
 from restow.capacity.records import PodRecord, owner_of
-from restow.capacity.store.nodes import domains_of
+from restow.capacity.store.domains import domains_of
 from restow.model.meta import Key
 from restow.model.pod import Pod
-
-
-def place(inventory: Inventory, question: Question, count: int) -> list[str]:
-    """Add up to `count` pods for good, each on the node with the most room. Returns their nodes."""
-    demand = admit(inventory, question)[0]
-    if demand.refusal:
-        return []
-    count = min([count, *(each.limit or 0 for each in inventory.quota_limits(demand))])
-    nodes: list[str] = []
-    record = demand.record()
-    while len(nodes) < count and (node := _best_node(inventory, demand)):
-        inventory.put_pod(object(), node, record)
-        nodes.append(node)
-    inventory.charge(demand, len(nodes))
-    return nodes
 
 
 def stranded(
@@ -42,7 +26,7 @@ def stranded(
     """
     held = [(pod, found) for pod in pods if (found := inventory.pod_of(pod.metadata.key))]
     held.sort(key=lambda each: (_size(each[1][1]), each[0].metadata.key), reverse=True)
-    result, placed = {}, list[Hashable]()
+    result, placed = dict[Key, Estimate](), list[Hashable]()
     with inventory.nodes.cordoned(nodes):
         try:
             for pod, _ in held:
@@ -53,7 +37,8 @@ def stranded(
                     placed.append(object())
                     inventory.put_pod(placed[-1], node, demand.record())
                 else:
-                    inventory.prepare()
+                    if not result:  # Once is enough for the reasons, and it can be costly.
+                        inventory.prepare()
                     result[pod.metadata.key] = lowest(inventory, [demand], reasons=True)
         finally:
             for identity in placed:

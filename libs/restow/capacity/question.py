@@ -6,6 +6,8 @@ from restow.model.pod import PodTemplate
 from restow.model.storage import Claim
 from restow.model.view import View
 
+MOST_COMPONENTS = 64
+
 
 class Owner(NamedTuple):
     """The workload that a pod belongs to, within the pod's namespace."""

@@ -1,12 +1,10 @@
 """All that the engine keeps of a pod. Pods of one template share one record."""
 
-from collections.abc import Hashable, Sequence
-from functools import lru_cache
+from collections.abc import Sequence
 from sys import intern
-from typing import NamedTuple, TypeVar, cast
+from typing import NamedTuple
 
 import msgspec
-from msgspec.structs import replace
 
 from restow.capacity.footprint import Pairs, Part, pairs, parts_of, requests_of, resized
 from restow.capacity.question import Owner
@@ -14,11 +12,9 @@ from restow.capacity.terms import Term, terms_of
 from restow.model.affinity import ANYWHERE, Affinity
 from restow.model.meta import Meta
 from restow.model.pod import Pod, PodSpec, Volume
-
-H = TypeVar("H", bound=Hashable)
+from restow.model.sharing import common
 
 ANY_ADDRESS = "0.0.0.0"
-_UNREAD_VOLUME = Volume()
 
 
 class HostPort(NamedTuple):
@@ -65,6 +61,9 @@ class PodRecord(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
     def labels(self) -> dict[str, str]:
         return dict(zip(self.label_keys, self.label_values, strict=True))
 
+    def label(self, key: str) -> str | None:
+        return self.label_values[self.label_keys.index(key)] if key in self.label_keys else None
+
 
 def record_of(pod: Pod) -> PodRecord | None:
     """None for a pod that has finished, and so takes no room."""
@@ -78,15 +77,15 @@ def record_of(pod: Pod) -> PodRecord | None:
     terminating = meta.deletion_timestamp is not None
     placed = spec.node_name or status.nominated_node_name
     looking = not (placed or terminating or spec.scheduling_gates)
-    keys = _shared(tuple(sorted(meta.labels)))
+    keys = common(tuple(sorted(meta.labels)))
     repels = spec.affinity.pod_anti_affinity.required
     return PodRecord(
         namespace,
         keys,
         tuple([intern(meta.labels[key]) for key in keys]),
         owner_of(meta),
-        _shared(shape_of(spec, [_shared(part) for part in parts])),
-        _shared(terms_of(repels, namespace, {})) if repels else (),
+        common(shape_of(spec, [common(part) for part in parts])),
+        common(terms_of(repels, namespace, {})) if repels else (),
         claims_of(spec.volumes) if spec.volumes else (),
         terminating,
         bool(placed and not spec.node_name),
@@ -124,16 +123,6 @@ def owner_of(meta: Meta) -> Owner | None:
     return Owner(intern(controller.kind), intern(controller.name))
 
 
-@lru_cache(maxsize=4096, typed=True)
-def _first_seen(value: Hashable) -> Hashable:
-    return value
-
-
-def _shared(value: H) -> H:
-    """An equal value that is already in memory, if one was seen lately."""
-    return cast(H, _first_seen(value))
-
-
 def _host_ports(spec: PodSpec) -> tuple[HostPort, ...]:
     """The ports of an init container count only if it is a sidecar."""
     found = []
@@ -162,7 +151,21 @@ def _crosses_namespaces(affinity: Affinity) -> bool:
 
 
 def _encoded(spec: PodSpec) -> bytes:
-    # Each pod's token volume has a name of its own, which must not split a template's record.
-    volumes = [replace(volume, name="") for volume in spec.volumes]
-    kept = tuple([volume for volume in volumes if volume != _UNREAD_VOLUME])
-    return msgspec.json.encode(replace(spec, volumes=kept), order="deterministic")
+    """Only what kube-scheduler reads, less the containers, which the shape stands for.
+
+    Each pod's token volume has a name of its own, which must not split a template's record.
+    """
+    volumes = [
+        Volume("", each.persistent_volume_claim, each.ephemeral)
+        for each in spec.volumes
+        if each.persistent_volume_claim or each.ephemeral
+    ]
+    kept = PodSpec(
+        node_selector=spec.node_selector,
+        affinity=spec.affinity,
+        tolerations=spec.tolerations,
+        topology_spread_constraints=spec.topology_spread_constraints,
+        volumes=tuple(volumes),
+        resource_claims=spec.resource_claims,
+    )
+    return msgspec.json.encode(kept, order="deterministic")

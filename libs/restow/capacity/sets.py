@@ -1,22 +1,25 @@
 """How many whole sets of several components fit, such as one job manager with its workers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import cycle
 
 import numpy as np
 from msgspec.structs import replace
 
 from restow.capacity.admission import admit
-from restow.capacity.estimate import MOST_REPLICAS, lowest
+from restow.capacity.estimate import MOST_REPLICAS, lowest, with_pools
 from restow.capacity.filtering import run_rules
 from restow.capacity.footprint import Amounts, add
 from restow.capacity.inventory import Inventory
-from restow.capacity.question import Component, Doubt, Estimate
+from restow.capacity.question import MOST_COMPONENTS, Component, Doubt, Estimate
+from restow.capacity.rules import quota
+from restow.capacity.store.arrays import Counts
+from restow.capacity.waiting import Group
 from restow.model.errors import InputError
 
-MOST_COMPONENTS = 64
-
 _CLOSE_ENOUGH = 128
-"""The search stops within one part in this many: each step costs an estimate a component."""
+"""The search stops within one part in this many: each step costs an estimate."""
 
 _ORDER = Doubt("order", "more sets may fit, depending on the order in which their pods arrive")
 
@@ -32,59 +35,99 @@ def estimate_sets(inventory: Inventory, components: Sequence[Component]) -> Esti
     if not components:
         return Estimate(MOST_REPLICAS)
     growing = inventory.prepare()
-    answer = _sets(inventory, components, planned=False)
+    answer = _Search(inventory, components, planned=False).run()
     if growing:
-        grown = _sets(inventory, components, planned=True).max_replicas
-        return replace(answer, pool_replicas=max(0, grown - answer.max_replicas))
+        return with_pools(answer, _Search(inventory, components, planned=True).run())
     return answer
 
 
-def _sets(inventory: Inventory, components: Sequence[Component], planned: bool) -> Estimate:
-    def room(index: int, sets: int, reasons: bool = False) -> Estimate:
+class _Search:
+    def __init__(self, inventory: Inventory, parts: Sequence[Component], planned: bool) -> None:
+        self._inventory, self._planned = inventory, planned
+        self._replicas = [each.replicas for each in parts]
+        self._demands = [admit(inventory, each.question) for each in parts]
+        self._usage = [quota.usage_of(inventory, each[0]) for each in self._demands]
+        self._assumed = [0] * len(parts)
+
+    def run(self) -> Estimate:
+        try:
+            return self._answer()
+        finally:
+            self._assume([0] * len(self._replicas))
+
+    def _answer(self) -> Estimate:
+        replicas, indexes = self._replicas, range(len(self._replicas))
+        alone = [self._room(index, 0) for index in indexes]
+        most = [each.max_replicas // size for each, size in zip(alone, replicas, strict=True)]
+        # A component that must be near another has no room alone.
+        free = [most[n] for n in indexes if not self._demands[n][0].attracts or len(replicas) == 1]
+        sets = ceiling = min([*free, self._by_resources()])
+        order = sorted(indexes, key=most.__getitem__)
+        turns, proven = cycle(order.copy()), 0
+        while sets and proven < len(order):
+            index = next(turns)
+            if (found := _largest(partial(self._spare, index), sets, most[index])) < sets:
+                order.remove(index)
+                order.insert(0, index)
+                sets, proven = found, 0
+            proven += 1
+        if sets == ceiling:
+            order.sort(key=lambda index: self._spare(index, sets + 1) >= 0)
+        blocked = self._room(order[0], sets + 1, reasons=True)
+        lacking = blocked.max_replicas < replicas[order[0]] * (sets + 1)
+        doubts = {doubt: None for answer in alone for doubt in answer.doubts}
+        by_quota = lacking and any(each.binds and each.rule == "quota" for each in blocked.reasons)
+        if sets < ceiling and not by_quota:
+            doubts[_ORDER] = None
+        return Estimate(sets, not doubts, blocked.reasons, tuple(doubts))
+
+    def _spare(self, index: int, sets: int) -> float:
+        """The sets' worth of room that a component has left after so many whole sets."""
+        return self._room(index, sets).max_replicas / self._replicas[index] - sets
+
+    def _room(self, index: int, sets: int, reasons: bool = False) -> Estimate:
         """For one component, after so many sets of the others."""
-        others = [replace(each, replicas=each.replicas * sets) for each in components]
-        del others[index]
-        with inventory.assuming(others):
-            return lowest(inventory, demands[index], reasons, planned)
+        self._assume([size * sets * (n != index) for n, size in enumerate(self._replicas)])
+        return lowest(self._inventory, self._demands[index], reasons, self._planned)
 
-    def lacking(sets: int) -> bool:
-        """Leaves the component that lacks room first in `order`: it is likely to lack it next."""
-        for index in order:
-            if room(index, sets).max_replicas < components[index].replicas * sets:
-                order.sort(key=lambda each: each != index)
-                return True
-        return False
+    def _assume(self, counts: list[int]) -> None:
+        for index, count in enumerate(counts):
+            if count != self._assumed[index]:
+                group = Group(self._demands[index][0], count, count, self._usage[index])
+                self._inventory.waiting.put((self, index), group if count else None)
+        self._assumed = counts
 
-    order = list(range(len(components)))
-    demands = [admit(inventory, each.question) for each in components]
-    alone = [room(index, 0) for index in range(len(components))]
-    # A component that must be near another has no room alone.
-    ceilings = [
-        answer.max_replicas // each.replicas
-        for answer, each, demand in zip(alone, components, demands, strict=True)
-        if not demand[0].attracts or len(components) == 1
-    ]
-    ceiling = min([*ceilings, _by_resources(inventory, components, planned)])
-    low, high = (0, ceiling - 1) if ceiling and lacking(ceiling) else (ceiling, ceiling)
-    while high - low > low // _CLOSE_ENOUGH:
-        middle = (low + high + 1) // 2
-        low, high = (low, middle - 1) if lacking(middle) else (middle, high)
-    last = lacking(low + 1)
-    blocked = room(order[0], low + 1, reasons=True)
-    doubts = {doubt: None for answer in alone for doubt in answer.doubts}
-    by_quota = last and any(each.binds and each.rule == "quota" for each in blocked.reasons)
-    if low < ceiling and not by_quota:
-        doubts[_ORDER] = None
-    return Estimate(low, not doubts, blocked.reasons, tuple(doubts))
+    def _by_resources(self) -> int:
+        """The sets that would fit if the nodes that any component can use were one."""
+        nodes = self._inventory.nodes
+        wanted: Amounts = {}
+        usable = np.zeros(nodes.size, bool)
+        for demands, replicas in zip(self._demands, self._replicas, strict=True):
+            demand = replace(demands[0], attracts=())
+            add(wanted, demand.shape.requests, replicas)
+            usable |= run_rules(self._inventory, demand, planned=self._planned).fit > 0
+        return min(MOST_REPLICAS, *(_total(nodes.free(n)[usable]) // wanted[n] for n in wanted))
 
 
-def _by_resources(inventory: Inventory, components: Sequence[Component], planned: bool) -> int:
-    """The sets that would fit if the nodes that any component can use were one."""
-    wanted: Amounts = {}
-    usable = np.zeros(inventory.nodes.size, bool)
-    for each in components:
-        demand = replace(admit(inventory, each.question)[0], attracts=())
-        add(wanted, demand.shape.requests, each.replicas)
-        usable |= run_rules(inventory, demand, planned=planned).fit > 0
-    free = {name: inventory.nodes.free(name)[usable].clip(0) for name in wanted}
-    return min(MOST_REPLICAS, *(sum(free[name].tolist()) // wanted[name] for name in wanted))
+def _total(free: Counts) -> int:
+    """Of those above zero. In two halves, since the sum may not fit in 64 bits."""
+    free = free.clip(0)
+    return (int((free >> 32).sum()) << 32) + int((free & 0xFFFFFFFF).sum())
+
+
+def _largest(spare: Callable[[int], float], high: int, at_zero: float) -> int:
+    """About the most sets, up to `high`, with room to spare. That room falls almost in a line."""
+    if (below := spare(high)) >= 0:
+        return high
+    low, above, halve = 0, at_zero, False
+    while (width := high - low) > 1 + low // _CLOSE_ENOUGH:
+        guess = width // 2 if halve else int(width * above / (above - below))
+        # A guess that is right must be followed by one just past it, to end the search.
+        step = 1 + (low + guess) // (2 * _CLOSE_ENOUGH)
+        middle = low + max(1, min(max(guess, step), width - step))
+        if (found := spare(middle)) >= 0:
+            low, above = middle, found
+        else:
+            high, below = middle, found
+        halve = not halve and 2 * (high - low) > width and abs(found) > 2 * step
+    return low

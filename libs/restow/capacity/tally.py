@@ -12,8 +12,7 @@ from restow.capacity.question import Doubt, Reason
 from restow.capacity.rules.node_filter import verdict
 from restow.capacity.store.arrays import Counts, Ids, Mask
 from restow.capacity.store.contents import Contents
-from restow.capacity.store.nodes import Domains
-from restow.capacity.terms import Term
+from restow.capacity.store.domains import Domains
 
 VOLUMES = "attachable volumes"
 """The resource that a pod's claims take of its node."""
@@ -93,11 +92,6 @@ class Tally:
         free, requests = self.contents.nodes.free, self.demand.shape.requests
         return [Need(name, free(name), request) for name, request in requests] + self.attached
 
-    def is_matched(self, term: Term) -> bool:
-        namespace = self.demand.namespace
-        around = self.contents.objects.namespace_labels(namespace)
-        return term.matches(namespace, around, self.demand.labels)
-
     def keep(self, rule: str, subject: str, nodes: Mask, message: str) -> None:
         """Rule out the other nodes. The message says what is wrong with those."""
         self.steps.append(Step(rule, subject, nodes, message))
@@ -112,7 +106,7 @@ class Tally:
 
     def confine(self, rule: str, keys: Sequence[str], chosen_among: Mask | None) -> None:
         for key in keys:
-            self.confine_to(rule, key, self.contents.nodes.label(key).ids, chosen_among)
+            self.confine_to(rule, key, self.contents.nodes.grouped(key).ids, chosen_among)
 
     def confine_to(self, rule: str, subject: str, ids: Ids, chosen_among: Mask | None) -> None:
         self.confinements.append(Confinement(rule, subject, ids, chosen_among))

@@ -18,13 +18,6 @@ class Term(NamedTuple):
     namespaces: tuple[str, ...]
     namespace_selector: Selector | None = None
 
-    def matches(
-        self, namespace: str, namespace_labels: Mapping[str, str], labels: Mapping[str, str]
-    ) -> bool:
-        return selects(self.selector, labels) and (
-            namespace in self.namespaces or selects(self.namespace_selector, namespace_labels)
-        )
-
 
 def selects(selector: Selector | None, labels: Mapping[str, str]) -> bool:
     return selector is not None and all(each.matches(labels) for each in selector)

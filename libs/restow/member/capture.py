@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from restow.capacity.kinds import KINDS, Kind
 from restow.capacity.store.objects import ANNOTATIONS
 from restow.kube.api import Api
-from restow.kube.errors import NotFoundError
+from restow.kube.errors import ApiError, NotFoundError
 from restow.kube.listing import pages
 from restow.kube.resources import Resource
 from restow.kube.wire import Malformed, views
@@ -62,6 +62,9 @@ async def _pages(api: Api, kind: Kind) -> AsyncIterator[Iterable[Object]]:
                 yield (_readable(kind, item) for item in page.items)
     except NotFoundError:
         if kind.api_version == "v1":  # An older cluster may lack the other groups.
+            raise
+    except ApiError as error:
+        if not (kind.spared and error.code == 403):
             raise
 
 

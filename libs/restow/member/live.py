@@ -1,6 +1,5 @@
 """A running member as an inventory: listed once, or watched for as long as a service runs."""
 
-import asyncio
 from functools import partial
 from typing import Any
 
@@ -20,10 +19,11 @@ from restow.model.admission import MutatingWebhookConfiguration
 from restow.model.meta import Object
 from restow.model.node import Node
 from restow.model.pod import Pod
-from restow.runtime.tasks import forever, running
+from restow.runtime.tasks import each, forever, running
 
 _UNFINISHED = Scope(fields="status.phase!=Succeeded,status.phase!=Failed")
 _NEEDED = (Node, Pod)
+_SPARED = {kind.view for kind in KINDS if kind.spared}
 # The server ends each watch of nodes this soon, so that a server that hangs is soon noticed.
 _PULSE = 5
 
@@ -34,8 +34,8 @@ class Member:
         self.pods = PodSink(inventory)
         self._forbidden: dict[type[Object], Resource] = {}
         self._watches: dict[type[Object], Watch[Any]] = {}
-        for view, *names in sorted(KINDS, key=lambda kind: kind.view is not Pod):
-            resource = Resource(names[0], names[1], names[2])
+        for kind in sorted(KINDS, key=lambda kind: kind.view is not Pod):
+            view, resource = kind.view, Resource(kind.api_version, kind.kind, kind.plural)
             watch: Watch[Any]
             if view is Pod:
                 cached = partial(cached_pods, api, _UNFINISHED)
@@ -55,20 +55,16 @@ class Member:
     async def load(self) -> None:
         """List everything once, in place of `run`."""
 
-        async def load(view: type[Object], watch: Watch[Any]) -> None:
+        async def load(view: type[Object]) -> None:
+            watch = self._watches[view]
             try:
                 await watch.list()
             except ApiError as error:
-                if not _can_do_without(view, error):
-                    raise
                 watch.failure = error
+                if view in _NEEDED or not watch.forbidden:
+                    raise
 
-        try:
-            async with asyncio.TaskGroup() as group:
-                for view, watch in self._watches.items():
-                    group.create_task(load(view, watch))
-        except ExceptionGroup as failures:
-            raise failures.exceptions[0] from None
+        await each(self._watches, load, len(self._watches))
         self.check()
 
     def check(self) -> str:
@@ -79,9 +75,10 @@ class Member:
                 continue
             if watch.failure is None:
                 return f"still reading the member's {watch.resource}"
-            if not _can_do_without(view, watch.failure):
+            if view in _NEEDED or not watch.forbidden:
                 return f"cannot follow the member's {watch.resource}: {watch.failure}"
-            self._forbidden[view] = watch.resource
+            if view not in _SPARED:
+                self._forbidden[view] = watch.resource
         self.inventory.knows_webhooks = MutatingWebhookConfiguration not in self._forbidden
         return ""
 
@@ -90,7 +87,3 @@ class Member:
         if not self._forbidden:
             return estimate
         return with_blind_spots(estimate, questions, self._forbidden, self.inventory)
-
-
-def _can_do_without(view: type[Object], failure: Exception) -> bool:
-    return view not in _NEEDED and isinstance(failure, ApiError) and failure.code == 403

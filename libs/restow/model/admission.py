@@ -78,6 +78,7 @@ class WebhookRule(View):
     api_groups: tuple[str, ...] = ()
     resources: tuple[str, ...] = ()
     scope: str = "*"
+    resource_names: tuple[str, ...] = ()
 
 
 class Webhook(View):
@@ -89,3 +90,32 @@ class Webhook(View):
 
 class MutatingWebhookConfiguration(Object):
     webhooks: tuple[Webhook, ...] = ()
+
+
+class ValidatingWebhookConfiguration(Object):
+    webhooks: tuple[Webhook, ...] = ()
+
+
+class MatchResources(View):
+    resource_rules: tuple[WebhookRule, ...] = ()
+    exclude_resource_rules: tuple[WebhookRule, ...] = ()
+    namespace_selector: LabelSelector = LabelSelector()
+    object_selector: LabelSelector = LabelSelector()
+
+
+class PolicySpec(View):
+    match_constraints: MatchResources = MatchResources()
+
+
+class ValidatingAdmissionPolicy(Object):
+    spec: PolicySpec = PolicySpec()
+
+
+class PolicyBindingSpec(View):
+    policy_name: str = ""
+    validation_actions: tuple[str, ...] = ()
+    match_resources: MatchResources = MatchResources()
+
+
+class ValidatingAdmissionPolicyBinding(Object):
+    spec: PolicyBindingSpec = PolicyBindingSpec()

@@ -1,13 +1,19 @@
 """Pods and pod templates, as far as they decide where a pod fits."""
 
+from typing import Any
+
 from msgspec import field
+from msgspec.structs import force_setattr
 
 from restow.model.affinity import ANYWHERE, Affinity, SpreadConstraint
 from restow.model.meta import Condition, Object
 from restow.model.quantity import ResourceList
-from restow.model.storage import Claim
+from restow.model.security import Handler, Lifecycle, SecurityContext
+from restow.model.storage import Claim, Disks, Present
 from restow.model.taints import Toleration
 from restow.model.view import View
+
+_APP_ARMOR = "container.apparmor.security.beta.kubernetes.io/"
 
 
 class Resources(View):
@@ -27,6 +33,11 @@ class Container(View):
     resources: Resources = Resources()
     ports: tuple[Port, ...] = ()
     restart_policy: str = ""
+    security_context: SecurityContext = SecurityContext()
+    liveness_probe: Handler = Handler()
+    readiness_probe: Handler = Handler()
+    startup_probe: Handler = Handler()
+    lifecycle: Lifecycle = Lifecycle()
 
 
 class ClaimSource(View):
@@ -37,18 +48,27 @@ class EphemeralSource(View):
     volume_claim_template: Claim = Claim()
 
 
-class Disk(View):
-    """A disk named in the pod itself. Only its presence is read."""
+class Volume(Disks):
+    """It has each source that is a claim, or that the restricted Pod Security level bars."""
 
-
-class Volume(View):
     name: str = ""
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: EphemeralSource | None = None
-    aws_elastic_block_store: Disk | None = None
-    gce_persistent_disk: Disk | None = None
-    iscsi: Disk | None = None
-    rbd: Disk | None = None
+    azure_file: Present | None = None
+    cephfs: Present | None = None
+    fc: Present | None = None
+    flex_volume: Present | None = None
+    flocker: Present | None = None
+    git_repo: Present | None = None
+    glusterfs: Present | None = None
+    host_path: Present | None = None
+    iscsi: Present | None = None
+    nfs: Present | None = None
+    photon_persistent_disk: Present | None = None
+    quobyte: Present | None = None
+    rbd: Present | None = None
+    storageos: Present | None = None
+    scale_io: Present | None = field(default=None, name="scaleIO")
 
 
 class Named(View):
@@ -73,10 +93,23 @@ class PodSpec(View):
     scheduling_gates: tuple[Named, ...] = ()
     resource_claims: tuple[Named, ...] = ()
     active_deadline_seconds: int | None = None
+    security_context: SecurityContext = SecurityContext()
+    host_pid: bool = field(default=False, name="hostPID")
+    host_ipc: bool = field(default=False, name="hostIPC")
+    os: Named = Named()
 
 
 class TemplateMeta(View):
     labels: dict[str, str] = {}
+    annotations: dict[str, Any] = {}
+    """Only those that name AppArmor profiles: the others may hold anything."""
+
+    def __post_init__(self) -> None:
+        if self.annotations:
+            kept = {
+                key: text for key, text in self.annotations.items() if key.startswith(_APP_ARMOR)
+            }
+            force_setattr(self, "annotations", kept)
 
 
 class PodTemplate(View):
@@ -98,13 +131,16 @@ class PodStatus(View):
     init_container_statuses: tuple[ContainerStatus, ...] = ()
 
 
-class Pod(Object):
-    spec: PodSpec = PodSpec()
+class PodState(Object):
     status: PodStatus = PodStatus()
 
     @property
     def finished(self) -> bool:
         return self.status.phase in ("Succeeded", "Failed")
+
+
+class Pod(PodState):
+    spec: PodSpec = PodSpec()
 
     @property
     def template(self) -> PodTemplate:

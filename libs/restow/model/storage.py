@@ -6,6 +6,37 @@ from restow.model.quantity import ResourceList
 from restow.model.selectors import LabelSelector
 from restow.model.view import View
 
+_MIGRATED = {
+    "aws_elastic_block_store": ("kubernetes.io/aws-ebs", "ebs.csi.aws.com"),
+    "azure_disk": ("kubernetes.io/azure-disk", "disk.csi.azure.com"),
+    "cinder": ("kubernetes.io/cinder", "cinder.csi.openstack.org"),
+    "gce_persistent_disk": ("kubernetes.io/gce-pd", "pd.csi.storage.gke.io"),
+    "portworx_volume": ("kubernetes.io/portworx-volume", "pxd.portworx.com"),
+    "vsphere_volume": ("kubernetes.io/vsphere-volume", "csi.vsphere.vmware.com"),
+}
+"""For each in-tree kind of disk, its provisioner and the CSI driver that now serves it."""
+
+_DRIVERS = dict(_MIGRATED.values())
+
+
+class Present(View):
+    """A source of a volume, of which only the presence is read."""
+
+
+class Disks(View, kw_only=True):
+    """The in-tree disks, which a pod and a PersistentVolume name alike."""
+
+    aws_elastic_block_store: Present | None = None
+    azure_disk: Present | None = None
+    cinder: Present | None = None
+    gce_persistent_disk: Present | None = None
+    portworx_volume: Present | None = None
+    vsphere_volume: Present | None = None
+
+    @property
+    def migrated_to(self) -> str:
+        return next((each[1] for name, each in _MIGRATED.items() if getattr(self, name)), "")
+
 
 class ClaimResources(View):
     requests: ResourceList = {}
@@ -18,9 +49,10 @@ class ClaimSpec(View):
     storage_class_name: str | None = None
     volume_mode: str = "Filesystem"
     volume_name: str = ""
+    volume_attributes_class_name: str = ""
 
 
-class ClaimStatus(View):
+class Phase(View):
     phase: str = ""
 
 
@@ -28,7 +60,7 @@ class Claim(Object):
     """A PersistentVolumeClaim, or the template of one."""
 
     spec: ClaimSpec = ClaimSpec()
-    status: ClaimStatus = ClaimStatus()
+    status: Phase = Phase()
 
 
 class CsiSource(View):
@@ -45,7 +77,7 @@ class VolumeAffinity(View):
     required: NodeSelector | None = None
 
 
-class PersistentVolumeSpec(View):
+class PersistentVolumeSpec(Disks):
     access_modes: tuple[str, ...] = ()
     capacity: ResourceList = {}
     claim_ref: ClaimReference | None = None
@@ -53,10 +85,12 @@ class PersistentVolumeSpec(View):
     node_affinity: VolumeAffinity = VolumeAffinity()
     storage_class_name: str = ""
     volume_mode: str = "Filesystem"
+    volume_attributes_class_name: str = ""
 
 
 class PersistentVolume(Object):
     spec: PersistentVolumeSpec = PersistentVolumeSpec()
+    status: Phase = Phase()
 
 
 class TopologyRequirement(View):
@@ -72,6 +106,10 @@ class StorageClass(Object):
     provisioner: str = ""
     volume_binding_mode: str = "Immediate"
     allowed_topologies: tuple[TopologyTerm, ...] = ()
+
+    @property
+    def driver(self) -> str:
+        return _DRIVERS.get(self.provisioner, self.provisioner)
 
 
 class AttachLimit(View):
@@ -105,7 +143,6 @@ class AttachmentSource(View):
 
 
 class AttachmentSpec(View):
-    attacher: str = ""
     node_name: str = ""
     source: AttachmentSource = AttachmentSource()
 

@@ -10,7 +10,7 @@
   (list "" (list "nodes" "pods" "namespaces" "resourcequotas" "limitranges" "persistentvolumeclaims" "persistentvolumes" "events") $watch)
   (list "node.k8s.io" (list "runtimeclasses") $watch)
   (list "scheduling.k8s.io" (list "priorityclasses") $watch)
-  (list "admissionregistration.k8s.io" (list "mutatingwebhookconfigurations") $watch)
+  (list "admissionregistration.k8s.io" (list "mutatingwebhookconfigurations" "validatingwebhookconfigurations" "validatingadmissionpolicies" "validatingadmissionpolicybindings") $watch)
   (list "storage.k8s.io" (list "storageclasses" "csinodes" "csidrivers" "volumeattachments") $watch)
   (list "resource.k8s.io" (list "resourceslices") $watch)
   (list (join " " $workloads) (list "*") (list "get"))) }}

@@ -3,58 +3,82 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import count
+from typing import TypeAlias
 
 import numpy as np
 
 from restow.capacity.counting import first_choices
 from restow.capacity.footprint import pairs
+from restow.capacity.question import Owner
 from restow.capacity.rules import limit_range, provisioning
 from restow.capacity.rules.volume_topology import reachable_from
-from restow.capacity.store.arrays import Mask
+from restow.capacity.store.arrays import bits_of
+from restow.capacity.store.contents import Contents
+from restow.capacity.store.free_volumes import place_of
+from restow.capacity.store.links import linked
 from restow.capacity.tally import Tally
 from restow.model.admission import LimitItem, LimitRange
+from restow.model.meta import Key
 from restow.model.storage import Claim, PersistentVolume
 
+_POD_NAME = "statefulset.kubernetes.io/pod-name"
 
-def apply(tally: Tally) -> None:
-    by_class = defaultdict(list)
+Kept: TypeAlias = list[list[PersistentVolume]]
+"""For each of the next replicas, the volumes that it had before or that are set aside for it."""
+
+
+def apply(tally: Tally) -> Kept:
+    by_class, kept = defaultdict(list), [*_kept_volumes(tally)]
     for claim in tally.demand.own_claims:
         by_class[tally.contents.attachments.class_name(claim)].append(claim)
         _check_size(tally, claim)
-    for claims in by_class.values():
-        provisioning.own(tally, claims)
+    for name, claims in by_class.items():
+        places = [place_of(v) for each in kept for v in each if v.spec.storage_class_name == name]
+        provisioning.own(tally, claims, places)
+    return kept
 
 
-def apply_kept(tally: Tally) -> None:
-    """A replica that ran here before must go back to its volumes, and later ones wait for it.
+def apply_kept(tally: Tally, kept: Kept) -> None:
+    """A replica must go to the volumes that it has, and later ones wait for it.
 
     This reads the room on each node, so it comes after every other rule.
     """
+    tally.doubt("kept-claims", "the next replicas are tied to the volumes that they have")
+    nodes, room = tally.contents.nodes, tally.fit * first_choices(tally)
     earlier: Counter[int] = Counter()
-    for index, mask in enumerate(_kept_volumes(tally)):
-        if index == 0:
-            tally.doubt("kept-claims", "the next replicas are tied to the volumes that they had")
-        bits = int.from_bytes(np.packbits(mask).tobytes())
-        rivals = sum(claims for other, claims in earlier.items() if other & bits)
-        if tally.fit[mask & first_choices(tally)].sum() <= rivals:
+    for index, volumes in enumerate(kept):
+        mask = np.logical_and.reduce([reachable_from(nodes, place_of(each)) for each in volumes])
+        bits = bits_of(mask)
+        if room[mask].sum() <= sum(claims for other, claims in earlier.items() if other & bits):
             tally.cap_total("volume", "", index, "no room beside the next replica's volumes")
             return
         earlier[bits] += 1
 
 
-def _kept_volumes(tally: Tally) -> Iterator[Mask]:
+def _kept_volumes(tally: Tally) -> Iterator[list[PersistentVolume]]:
     question, contents = tally.demand.question, tally.contents
     if not (question.owner and question.claim_templates):
         return
     claims = contents.objects.named(Claim, question.namespace)
     volumes = contents.objects.named(PersistentVolume)
-    for ordinal in count(contents.count_pods(question.namespace, question.owner)):
-        suffix = f"-{question.owner.name}-{ordinal}"
-        kept = [claims.get(each.metadata.name + suffix) for each in question.claim_templates]
-        bound = [volumes[c.spec.volume_name] for c in kept if c and c.spec.volume_name in volumes]
-        if not bound:
+    for pod in _next_pods(contents, question.namespace, question.owner):
+        names = []
+        for each in question.claim_templates:
+            key = Key(question.namespace, f"{each.metadata.name}-{pod}")
+            bound = claims[key.name].spec.volume_name if key.name in claims else ""
+            names.append(bound or min(linked(contents.free_volumes.promised, key), default=""))
+        if not (found := [volumes[name] for name in names if name in volumes]):
             return
-        yield np.logical_and.reduce([reachable_from(contents.nodes, each) for each in bound])
+        yield found
+
+
+def _next_pods(contents: Contents, namespace: str, owner: Owner) -> Iterator[str]:
+    """A StatefulSet fills its gaps first."""
+    records = contents.records_of(namespace, owner)
+    named = {each.label(_POD_NAME) for each in records}
+    for ordinal in count(sum(records.values()) if None in named else 0):
+        if (name := f"{owner.name}-{ordinal}") not in named:
+            yield name
 
 
 def _check_size(tally: Tally, claim: Claim) -> None:

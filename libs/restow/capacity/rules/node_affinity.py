@@ -23,12 +23,12 @@ def selected(nodes: NodeTable, selector: NodeSelector | None) -> Mask:
 
 
 def meeting(nodes: NodeTable, requirement: Requirement) -> Mask:
-    label = nodes.label(requirement.key)
+    label = nodes.grouped(requirement.key)
     if requirement.operator in ("In", "NotIn"):
         # Looked up, because a label such as the host name has as many values as there are nodes.
         listed = np.zeros(label.size, bool)
         listed[[label.values[each] for each in requirement.values if each in label.values]] = True
-        return (listed if requirement.operator == "In" else ~listed)[label.ids]
+        return (listed if requirement.operator == "In" else ~listed).take(label.ids)
     if requirement.operator in ("Exists", "DoesNotExist"):
         return label.ids != 0 if requirement.operator == "Exists" else np.logical_not(label.ids)
     return label.where(requirement.accepts)

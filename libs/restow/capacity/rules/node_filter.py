@@ -1,5 +1,8 @@
 """The rules that look at a node alone. Their verdict is kept until a node changes."""
 
+from collections.abc import Iterable
+from heapq import nsmallest
+
 import numpy as np
 from msgspec import Struct
 
@@ -8,7 +11,9 @@ from restow.capacity.footprint import LARGEST
 from restow.capacity.question import Reason
 from restow.capacity.rules import node_affinity, taints
 from restow.capacity.store.arrays import Counts, Mask
+from restow.capacity.store.links import remembered
 from restow.capacity.store.nodes import NodeTable
+from restow.model.taints import Toleration
 
 _MOST_TAINTS_NAMED = 8
 _REMEMBERED = 256
@@ -26,36 +31,51 @@ class Verdict(Struct, frozen=True, gc=False):
 
 
 def verdict(nodes: NodeTable, wanted: NodeFilter, planned: bool = False) -> Verdict:
-    if (found := nodes.verdicts.get((wanted, planned))) is None:
-        if len(nodes.verdicts) >= _REMEMBERED:
-            del nodes.verdicts[next(iter(nodes.verdicts))]
-        found = nodes.verdicts[wanted, planned] = _judge(nodes, wanted, planned)
-    return found
+    return nodes.verdicts.get((wanted, planned)) or remembered(
+        nodes.verdicts, (wanted, planned), lambda: _judge(nodes, wanted, planned), _REMEMBERED
+    )
+
+
+class _Sieve:
+    def __init__(self, passed: Mask, reasons: Iterable[Reason] = ()) -> None:
+        self.passed, self.count, self.reasons = passed, int(np.count_nonzero(passed)), [*reasons]
+
+    def keep(self, mask: Mask, rule: str, subject: str, message: str) -> None:
+        self.passed = self.passed & mask
+        if lost := self.count - int(np.count_nonzero(self.passed)):
+            self.reasons.append(Reason(rule, subject, lost, message=message))
+            self.count -= lost
 
 
 def _judge(nodes: NodeTable, wanted: NodeFilter, planned: bool) -> Verdict:
-    passed = nodes.present(planned).copy()
-    reasons = []
-
-    def keep(mask: Mask, rule: str, subject: str, message: str) -> None:
-        if lost := int(np.count_nonzero(passed & ~mask)):
-            reasons.append(Reason(rule, subject, lost, message=message))
-            passed[~mask] = False
-
-    if name := wanted.node_name:
-        keep(nodes.named([name]), "node-name", name, f"the pod names the node {name}")
-    keep(~taints.cordoned(nodes, wanted.tolerations), "cordon", "", "cordoned")
-    tainted = taints.first_untolerated(nodes, wanted.tolerations)
-    counts = np.bincount(tainted.ids[passed], minlength=tainted.size)
-    commonest = sorted(tainted.values.items(), key=lambda each: (-counts[each[1]], str(each[0])))
-    for taint, number in commonest[:_MOST_TAINTS_NAMED]:
-        keep(tainted.ids != number, "taint", str(taint), f"the taint {taint} is not tolerated")
-    tolerated = tainted.ids == 0
-    keep(tolerated, "taint", "", "other taints are not tolerated")
+    # Far more templates share their tolerations than their selectors.
+    key = wanted.tolerations, wanted.node_name, planned
+    start, tolerated = nodes.derived(key, lambda: _open_to(nodes, *key))
+    sieve = _Sieve(start.passed, start.reasons)
     labelled = node_affinity.with_labels(nodes, wanted.selector)
     shown = ",".join(f"{key}={value}" for key, value in wanted.selector)
-    keep(labelled, "node-selector", shown, f"not labelled {shown}")
+    sieve.keep(labelled, "node-selector", shown, f"not labelled {shown}")
     affine = node_affinity.selected(nodes, wanted.affinity)
-    keep(affine, "node-affinity", "", "the node affinity does not match")
-    count = int(np.count_nonzero(passed))
-    return Verdict(passed, passed * LARGEST, count, labelled & affine, tolerated, tuple(reasons))
+    sieve.keep(affine, "node-affinity", "", "the node affinity does not match")
+    passed, reasons = sieve.passed, tuple(sieve.reasons)
+    return Verdict(passed, passed * LARGEST, sieve.count, labelled & affine, tolerated, reasons)
+
+
+def _open_to(
+    nodes: NodeTable, tolerations: frozenset[Toleration], name: str, planned: bool
+) -> tuple[_Sieve, Mask]:
+    """The nodes that let the pod on, and those whose taints it tolerates."""
+    sieve = _Sieve(nodes.present(planned))
+    if name:
+        sieve.keep(nodes.named([name]), "node-name", name, f"the pod names the node {name}")
+    sieve.keep(~taints.cordoned(nodes, tolerations), "cordon", "", "cordoned")
+    tainted = taints.first_untolerated(nodes, tolerations)
+    counts = np.bincount(tainted.ids[sieve.passed], minlength=tainted.size).tolist()
+    for taint, number in nsmallest(
+        _MOST_TAINTS_NAMED, tainted.values.items(), key=lambda each: -counts[each[1]]
+    ):
+        message = f"the taint {taint} is not tolerated"
+        sieve.keep(tainted.ids != number, "taint", str(taint), message)
+    tolerated = tainted.ids == 0
+    sieve.keep(tolerated, "taint", "", "other taints are not tolerated")
+    return sieve, tolerated

@@ -3,21 +3,25 @@
 import numpy as np
 
 from restow.capacity.store.contents import Contents
+from restow.capacity.store.index import By
 from restow.capacity.tally import Tally
 from restow.capacity.terms import Term, selects
+from restow.model.admission import Namespace
 
 
 def apply(tally: Tally) -> None:
     demand, contents = tally.demand, tally.contents
     partners = set.intersection(*(matched_by(contents, term) for term in demand.attracts))
-    nominated = {number for number in partners if contents.pods.index.records[number].nominated}
+    nominated = partners & contents.pods.index.find(By.NOMINATED)
     hosts = (contents.pods.by_node(partners - nominated) > 0) & tally.present
     keys = sorted({term.topology_key for term in demand.attracts})
-    labels = [contents.nodes.label(key) for key in keys]
+    labels = [contents.nodes.grouped(key) for key in keys]
     near = [label.around(hosts) for label in labels]
     coming = tally.rivals.among(partners)
     # With no partner anywhere, a pod that matches its own terms may be the first of its group.
-    if not np.any(near) and (coming or all(map(tally.is_matched, demand.attracts))):
+    if not np.any(near) and (
+        coming or all(demand.is_matched(term, contents.objects) for term in demand.attracts)
+    ):
         near = [label.ids != 0 for label in labels]
         tally.confine("pod-affinity", keys, coming.reach if coming else None)
         if nominated:
@@ -30,11 +34,13 @@ def apply(tally: Tally) -> None:
 
 def matched_by(contents: Contents, term: Term) -> set[int]:
     """The records of the pods that a term selects."""
-    index = contents.pods.index
-    namespaces = set(term.namespaces)
-    if (selector := term.namespace_selector) is not None:
-        labels = contents.objects.namespace_labels
-        namespaces.update(
-            n for n in index.namespaces() if not selector or selects(selector, labels(n))
-        )
-    return index.select(term.selector, namespaces)
+    index, objects, selector = contents.pods.index, contents.objects, term.namespace_selector
+    found = index.select(term.selector, term.namespaces if selector is None else None)
+    if not selector:
+        return found
+    known: dict[str, bool] = objects.derived(Namespace, selector, dict)
+    for name in {index.records[number].namespace for number in found}.difference(known):
+        known[name] = selects(selector, objects.namespace_labels(name))
+    return {
+        n for n in found if known[name := index.records[n].namespace] or name in term.namespaces
+    }

@@ -1,29 +1,20 @@
 """Claims with no volume yet: where their storage class can make or find one."""
 
-from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from restow.capacity.footprint import pairs
 from restow.capacity.layers import Layer
-from restow.capacity.rules.volume_topology import allowed_by, reachable_from
-from restow.capacity.store.arrays import Ids
+from restow.capacity.rules.stock import stock_of
+from restow.capacity.rules.volume_topology import allowed_by
 from restow.capacity.store.contents import Contents
+from restow.capacity.store.free_volumes import Place
 from restow.capacity.tally import Tally
-from restow.model.storage import Claim, CsiDriver, CsiNode, PersistentVolume, StorageClass
+from restow.model.meta import Meta
+from restow.model.storage import Claim, CsiDriver, CsiNode, StorageClass
 
 _BY_HAND = ("", "kubernetes.io/no-provisioner")
-
-
-class _Stock(NamedTuple):
-    """Unclaimed volumes, grouped by the nodes that reach them. Group 0 has none."""
-
-    ids: Ids
-    counts: list[int]
-    overlapping: bool
 
 
 def shared(tally: Tally, claim: Claim) -> None:
@@ -32,24 +23,27 @@ def shared(tally: Tally, claim: Claim) -> None:
     if not (storage_class := _class_of(tally, claim)):
         return
     late = storage_class.volume_binding_mode == "WaitForFirstConsumer"
+    stock = stock_of(tally.contents, [claim], storage_class.metadata.name)
     if storage_class.provisioner in _BY_HAND:
-        stock = _stock(tally.contents, [claim], storage_class)
         tally.keep("volume", name, stock.ids != 0, f"no free volume for the claim {name}")
-        tally.confine_to("volume", name, stock.ids, None if late else stock.ids != 0)
     else:
         _provision(tally, storage_class, together=True)
-    if not late:
+    # A volume that is there already is taken before one is made.
+    if len(stock.counts) > 1:
+        tally.confine_to("volume", name, stock.ids, None if late else stock.ids != 0)
+    if stock.partial or not late:
         tally.doubt("unbound-claim", f"the claim {name} has no volume yet")
 
 
-def own(tally: Tally, claims: Sequence[Claim]) -> None:
-    """Each replica gets these claims of one class for itself."""
-    if not (storage_class := _class_of(tally, claims[0])):
+def own(tally: Tally, claims: Sequence[Claim], kept: Sequence[Place]) -> None:
+    """Each replica gets these claims of one class for itself. The next ones have `kept`."""
+    if not (storage_class := _class_of(tally, claims[0], kept)):
         return
     if storage_class.provisioner not in _BY_HAND:
         _provision(tally, storage_class, together=False)
         return
-    name, stock = storage_class.metadata.name, _stock(tally.contents, claims, storage_class)
+    name = storage_class.metadata.name
+    stock = stock_of(tally.contents, claims, name, kept)
     tally.keep("volume", name, stock.ids != 0, f"no free volume of class {name}")
     tally.layers.append(
         Layer("volume", name, stock.ids, np.floor_divide(stock.counts, len(claims)))
@@ -57,25 +51,24 @@ def own(tally: Tally, claims: Sequence[Claim]) -> None:
     tally.strangers += tally.rivals.volumes
     if storage_class.volume_binding_mode != "WaitForFirstConsumer" and len(stock.counts) > 2:
         tally.confine_to("volume", name, stock.ids, stock.ids != 0)
-    if stock.overlapping or len({msgspec.json.encode(claim.spec) for claim in claims}) > 1:
+    if stock.partial or len({msgspec.json.encode(claim.spec) for claim in claims}) > 1:
         tally.doubt("order", f"the count depends on which volumes of class {name} are picked")
 
 
-def _class_of(tally: Tally, claim: Claim) -> StorageClass | None:
+def _class_of(tally: Tally, claim: Claim, kept: Sequence[Place] = ()) -> StorageClass | None:
     name = tally.contents.attachments.class_name(claim)
     if found := tally.contents.objects.named(StorageClass).get(name):
         return found
     # Volumes made by hand may name a class that does not exist, or none.
-    stand_in = StorageClass(metadata=msgspec.structs.replace(claim.metadata, name=name))
-    if len(_stock(tally.contents, [claim], stand_in).counts) > 1:
-        return stand_in
+    if len(stock_of(tally.contents, [claim], name, kept).counts) > 1:
+        return StorageClass(metadata=Meta(name))
     what = f"the storage class {name}" if name else "a default storage class"
     tally.doubt("missing-object", f"{what} is not in the member yet")
     return None
 
 
 def _provision(tally: Tally, storage_class: StorageClass, together: bool) -> None:
-    name, driver = storage_class.metadata.name, storage_class.provisioner
+    name, driver = storage_class.metadata.name, storage_class.driver
     objects = tally.contents.objects
     allowed = allowed_by(tally.contents.nodes, storage_class)
     tally.keep("storage-class", name, allowed, f"outside the topology of storage class {name}")
@@ -98,36 +91,3 @@ def _topology_keys(contents: Contents, driver: str) -> list[str]:
         each for node in contents.objects.named(CsiNode).values() for each in node.spec.drivers
     )
     return sorted({key for each in drivers if each.name == driver for key in each.topology_keys})
-
-
-def _stock(contents: Contents, claims: Sequence[Claim], storage_class: StorageClass) -> _Stock:
-    name = storage_class.metadata.name
-
-    def count() -> _Stock:
-        ids, overlapping = np.zeros(contents.nodes.size, np.intp), False
-        groups: dict[bytes, int] = {}
-        counts: Counter[int] = Counter()
-        for volume in contents.objects.ordered(PersistentVolume):
-            if volume.spec.storage_class_name == name and all(_serves(volume, c) for c in claims):
-                mask = reachable_from(contents.nodes, volume) & contents.nodes.present(True)
-                group = groups.setdefault(np.flatnonzero(mask).tobytes(), len(groups) + 1)
-                if group not in counts:
-                    overlapping |= bool(ids[mask].any())
-                    ids[mask & (ids == 0)] = group
-                counts[group] += 1
-        return _Stock(ids, [counts[group] for group in range(len(groups) + 1)], overlapping)
-
-    key = (name, contents.nodes.version, msgspec.json.encode([claim.spec for claim in claims]))
-    return contents.objects.derived(PersistentVolume, key, count)
-
-
-def _serves(volume: PersistentVolume, claim: Claim) -> bool:
-    offered, wanted = volume.spec, claim.spec
-    size = dict(pairs(wanted.resources.requests)).get("storage", 0)
-    return (
-        not (offered.claim_ref or volume.metadata.deletion_timestamp)
-        and dict(pairs(offered.capacity)).get("storage", 0) >= size
-        and set(wanted.access_modes) <= set(offered.access_modes)
-        and wanted.volume_mode == offered.volume_mode
-        and (wanted.selector is None or wanted.selector.matches(volume.metadata.labels))
-    )

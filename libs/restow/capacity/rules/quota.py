@@ -10,11 +10,13 @@ from restow.capacity.records import Shape, Traits
 from restow.capacity.store.contents import Contents
 from restow.capacity.store.index import By
 from restow.model.admission import ResourceQuota, Scope
-from restow.model.quantity import format_amount
+from restow.model.quantity import amount, format_amount
 from restow.model.selectors import Requirement
 from restow.model.storage import Claim
 
 _STANDARD = ("cpu", "memory", "ephemeral-storage")
+_OF_CLASS = ":"
+"""A claim's usage stands a second time behind this, after its volume attributes class."""
 _MUST_BE_SET = {
     f"{prefix}{name}": (side, name)
     for prefix, side in (("", "requests"), ("requests.", "requests"), ("limits.", "limits"))
@@ -33,26 +35,27 @@ def limits(
     contents: Contents, demand: Demand, reserved: Mapping[Scoped, Amounts]
 ) -> Iterator[Reason]:
     """`reserved` is the usage of the namespace's pods that are still to be created."""
-    scoped, usage = usage_of(contents, demand)
+    scoped, all_usage = usage_of(contents, demand)
     for quota in contents.objects.ordered(ResourceQuota, demand.namespace):
-        if not _covers(quota, scoped):
+        if not (usage := _charged(quota, scoped, all_usage)):
             continue
-        name = quota.metadata.name
-        # The lower of the two, because the status takes a moment to follow the spec.
-        hard = dict(sorted(pairs(quota.status.hard) + pairs(quota.spec.hard), reverse=True))
-        used = dict(pairs(quota.status.used))
-        if hard.keys() - used.keys():
-            used = _counted(contents, quota) | used
-        for kind, more in reserved.items():
-            if _covers(quota, kind):
-                add(used, more.items())
-        for resource in sorted(hard):
+        name, spec, status = quota.metadata.name, quota.spec.hard, quota.status
+        names = sorted([n for n in spec.keys() | status.hard if usage.get(n) or n in _MUST_BE_SET])
+        counted = _counted(contents, quota) if status.used.keys() & names != {*names} else {}
+        coming = [_charged(quota, *each) for each in reserved.items()]
+        for resource in names:
             subject = f"{name}/{resource}"
             if container := _unset_in(demand, resource):
                 message = f"quota {name} needs container {container} to set {resource}"
                 yield Reason("quota", subject, limit=0, message=message)
             elif usage.get(resource):
-                left = max(0, hard[resource] - used.get(resource, 0))
+                # The lower of the two, because the status takes a moment to follow the spec.
+                left = min(
+                    [amount(resource, h[resource]) for h in (spec, status.hard) if resource in h]
+                )
+                used = status.used.get(resource)
+                left -= counted.get(resource, 0) if used is None else amount(resource, used)
+                left = max(0, left - sum([each.get(resource, 0) for each in coming]))
                 message = f"quota {name} has {format_amount(resource, left)} of {resource} left"
                 yield Reason("quota", subject, limit=left // usage[resource], message=message)
 
@@ -82,9 +85,9 @@ def _claim_usage(contents: Contents, claim: Claim) -> Amounts:
     size = dict(pairs(claim.spec.resources.requests)).get("storage", 0)
     usage = {"persistentvolumeclaims": 1, "requests.storage": size}
     prefix = f"{contents.attachments.class_name(claim)}.storageclass.storage.k8s.io/"
-    return (
-        usage | {prefix + name: usage[name] for name in usage} | {"count/persistentvolumeclaims": 1}
-    )
+    usage |= {prefix + name: usage[name] for name in usage} | {"count/persistentvolumeclaims": 1}
+    attributes = claim.spec.volume_attributes_class_name
+    return usage | {f"{attributes}{_OF_CLASS}{name}": usage[name] for name in usage}
 
 
 def _counted(contents: Contents, quota: ResourceQuota) -> Amounts:
@@ -93,10 +96,9 @@ def _counted(contents: Contents, quota: ResourceQuota) -> Amounts:
     pods, namespace = contents.pods, quota.metadata.namespace
     for number in pods.index.find(By.NAMESPACE, namespace):
         shape = pods.index.records[number].shape
-        if _covers(quota, _scoped(shape)):
-            add(used, _pod_usage(shape).items(), pods.counts.get(number, 0))
+        add(used, _charged(quota, _scoped(shape), _pod_usage(shape)).items(), pods.count(number))
     for claim in contents.objects.named(Claim, namespace).values():
-        add(used, _claim_usage(contents, claim).items())
+        add(used, _charged(quota, None, _claim_usage(contents, claim)).items())
     return used
 
 
@@ -108,7 +110,10 @@ def _unset_in(demand: Demand, resource: str) -> str:
     if any(part.role == "pod" for part in parts):
         return ""
     side, name = _MUST_BE_SET[resource]
-    return next((part.name or "?" for part in parts if name not in dict(getattr(part, side))), "")
+    for part in parts:
+        if name not in dict(getattr(part, side)):
+            return part.name or "?"
+    return ""
 
 
 def _scoped(shape: Shape) -> Scoped:
@@ -119,18 +124,30 @@ def _scoped(shape: Shape) -> Scoped:
     )
 
 
-def _covers(quota: ResourceQuota, pod: Scoped) -> bool:
+def _charged(quota: ResourceQuota, pod: Scoped | None, usage: Amounts) -> Amounts:
+    """What the quota's scopes cover of the usage of a pod and its claims."""
     scopes = [*map(Scope, quota.spec.scopes), *quota.spec.scope_selector.match_expressions]
-    return all(_in_scope(scope, pod) for scope in scopes)
+    if not scopes:
+        return usage
+    if any(scope.scope_name != "VolumeAttributesClass" for scope in scopes):
+        return usage if pod and all(_in_scope(scope, pod) for scope in scopes) else {}
+    charged: Amounts = {}
+    for key, value in usage.items():
+        attributes, of_claim, name = key.partition(_OF_CLASS)
+        if of_claim and all(_accepts(scope, attributes) for scope in scopes):
+            add(charged, [(name, value)])
+    return charged
+
+
+def _accepts(scope: Scope, name: str) -> bool:
+    if scope.operator not in ("In", "NotIn", "Exists", "DoesNotExist"):
+        return True
+    return Requirement("", scope.operator, scope.values).accepts(name or None)
 
 
 def _in_scope(scope: Scope, pod: Scoped) -> bool:
     if scope.scope_name == "PriorityClass":
-        if scope.operator not in ("In", "NotIn", "Exists", "DoesNotExist"):
-            return True
-        return Requirement("", scope.operator, scope.values).accepts(
-            pod.traits.priority_class or None
-        )
+        return _accepts(scope, pod.traits.priority_class)
     return {
         "Terminating": pod.traits.deadline,
         "NotTerminating": not pod.traits.deadline,

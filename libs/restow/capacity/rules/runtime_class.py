@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from restow.capacity.footprint import pairs
 from restow.capacity.question import Doubt, Reason
 from restow.capacity.store.objects import ObjectTable
 from restow.model.admission import RuntimeClass
@@ -12,9 +13,13 @@ def apply(
     objects: ObjectTable, spec: PodSpec, doubts: list[Doubt]
 ) -> tuple[PodSpec, Reason | None]:
     name = spec.runtime_class_name
-    if not (found := objects.named(RuntimeClass).get(name)):
+    found = objects.named(RuntimeClass).get(name)
+    if name and not found:
         doubts.append(Doubt("missing-object", f"RuntimeClass {name} is not in the member yet"))
         return spec, None
+    if not found or (spec.overhead and pairs(spec.overhead) != pairs(found.overhead.pod_fixed)):
+        message = "the pod sets an overhead that is not that of its RuntimeClass"
+        return spec, Reason("runtime-class", name, 0, 0, True, message)
     selector = found.scheduling.node_selector
     for key, value in sorted(selector.items()):
         if spec.node_selector.get(key, value) != value:

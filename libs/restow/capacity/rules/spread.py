@@ -5,6 +5,7 @@ import numpy as np
 from restow.capacity.demand import Spread
 from restow.capacity.layers import Layer
 from restow.capacity.store.arrays import Mask
+from restow.capacity.store.index import By
 from restow.capacity.tally import Tally
 from restow.capacity.terms import selects
 
@@ -12,7 +13,7 @@ from restow.capacity.terms import selects
 def apply(tally: Tally) -> None:
     labelled = tally.present.copy()
     for key in [spread.topology_key for spread in tally.demand.spreads]:
-        has_key = tally.contents.nodes.label(key).ids != 0
+        has_key = tally.contents.nodes.grouped(key).ids != 0
         tally.keep("topology-spread", key, has_key, f"no label {key}")
         labelled &= has_key
     for spread in tally.demand.spreads:
@@ -22,26 +23,25 @@ def apply(tally: Tally) -> None:
             _constrain(tally, spread, peers, labelled)
 
 
-def _peers(tally: Tally, spread: Spread) -> list[int]:
+def _peers(tally: Tally, spread: Spread) -> set[int]:
     """A nominated pod counts only against its own node for now, and for its domain later."""
     pods = tally.contents.pods
     selected = pods.index.select(spread.selector, [tally.demand.namespace])
-    records = {number: pods.index.records[number] for number in selected}
-    if nominated := [number for number, record in records.items() if record.nominated]:
+    if nominated := selected & pods.index.find(By.NOMINATED):
         held = pods.by_node(nominated)
         tally.keep("topology-spread", spread.topology_key, held == 0, "held for a nominated pod")
         tally.strangers += int(held.sum()) if spread.selector else 0
         tally.doubt("waiting-pods", "nominated pods count toward the spread")
-    return [n for n, record in records.items() if not (record.terminating or record.nominated)]
+    return selected - nominated - pods.index.find(By.TERMINATING)
 
 
-def _constrain(tally: Tally, spread: Spread, peers: list[int], eligible: Mask) -> None:
+def _constrain(tally: Tally, spread: Spread, peers: set[int], eligible: Mask) -> None:
     if spread.honors_affinity:
         eligible = eligible & tally.verdict.selected
     if spread.honors_taints:
         eligible = eligible & tally.verdict.tolerated
     key, pods = spread.topology_key, tally.contents.pods
-    label = tally.contents.nodes.label(key)
+    label = tally.contents.nodes.grouped(key)
     ids = label.ids[eligible]
     counts = np.bincount(ids, pods.by_node(peers)[eligible], label.size).astype(float)
     exists = np.bincount(ids, minlength=label.size) > 0

@@ -19,12 +19,7 @@ def apply(tally: Tally) -> None:
     if spec.resource_claims:
         _one_on_each_idle_node_with_devices(tally)
     for volume in spec.volumes:
-        if (
-            volume.aws_elastic_block_store
-            or volume.gce_persistent_disk
-            or volume.iscsi
-            or volume.rbd
-        ):
+        if volume.iscsi or volume.rbd or volume.migrated_to:
             tally.doubt("inline-disk", f"the disk of volume {volume.name} may be in use")
             tally.cap_total("inline-disk", volume.name, 1, "the replicas would share one disk")
 
@@ -36,7 +31,7 @@ def _one_on_each_idle_node_with_devices(tally: Tally) -> None:
         "nodes with devices",
         lambda: {each.spec.node_name for each in objects.named(ResourceSlice).values()},
     )
-    users = pods.index.find(By.DEVICES, True)
+    users = pods.index.find(By.DEVICES)
     idle = nodes.named(names) & (pods.by_node(users) == 0)
     tally.cap_nodes("resource-claims", "", idle.astype(np.int64), "unclaimed devices")
     tally.fear(users, nodes.each(), "")

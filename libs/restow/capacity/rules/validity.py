@@ -1,6 +1,6 @@
 """Templates that make no sense, and resources that the API server's validation refuses."""
 
-from collections.abc import Sequence
+from collections.abc import KeysView, Sequence
 
 from restow.capacity.footprint import Part, total
 from restow.capacity.question import Question, Reason
@@ -10,6 +10,8 @@ from restow.model.quantity import format_amount
 
 MOST_RULES = 1024
 """Each costs a pass over the nodes. Real pods have a few dozen."""
+
+_COMMON = ("cpu", "memory")
 
 
 def check(question: Question, shape: Shape) -> None:
@@ -37,16 +39,18 @@ def check(question: Question, shape: Shape) -> None:
 
 def refusal(parts: Sequence[Part]) -> Reason | None:
     for part in parts:
-        if part.limits:
-            limits = dict(part.limits)
-            for name, request in part.requests:
-                if request > limits.get(name, request):
-                    return _too_much(name, f"{described(part)} requests", request, limits[name])
-            if part.role != "pod" and _only_huge_pages(limits.keys() | dict(part.requests).keys()):
-                message = (
-                    f"{described(part)} asks for huge pages but no CPU or memory, so it is invalid"
-                )
-                return Reason("invalid", "hugepages", 0, 0, True, message)
+        limits = dict(part.limits)
+        for name, request in part.requests:
+            if request > limits.get(name, request):
+                return _too_much(name, f"{described(part)} requests", request, limits[name])
+            if name not in _COMMON and request != limits.get(name) and _is_whole(name):
+                message = f"{described(part)} needs a limit of {name} equal to its request"
+                return Reason("invalid", name, 0, 0, True, message)
+        if limits and part.role != "pod" and _only_huge_pages(dict(part.requests).keys()):
+            message = (
+                f"{described(part)} asks for huge pages but no CPU or memory, so it is invalid"
+            )
+            return Reason("invalid", "hugepages", 0, 0, True, message)
         if part.role == "pod":
             containers = [each for each in parts if each is not part]
             summed = total(containers, "requests")
@@ -64,8 +68,13 @@ def described(part: Part) -> str:
     return "the pod" if part.role == "pod" else f"container {part.name}"
 
 
-def _only_huge_pages(names: set[str]) -> bool:
-    return names.isdisjoint(("cpu", "memory")) and any(n.startswith("hugepages-") for n in names)
+def _is_whole(name: str) -> bool:
+    """Whether it is a resource that cannot be overcommitted."""
+    return name.startswith("hugepages-") or ("/" in name and "kubernetes.io/" not in name)
+
+
+def _only_huge_pages(names: KeysView[str]) -> bool:
+    return names.isdisjoint(_COMMON) and any(n.startswith("hugepages-") for n in names)
 
 
 def _too_much(name: str, who: str, value: int, most: int) -> Reason:

@@ -2,6 +2,7 @@
 
 from restow.capacity.rules import provisioning
 from restow.capacity.rules.volume_topology import reachable_from
+from restow.capacity.store.free_volumes import place_of
 from restow.capacity.store.index import By
 from restow.capacity.store.objects import SELECTED_NODE
 from restow.capacity.tally import Tally
@@ -32,9 +33,8 @@ def _reach(tally: Tally, claim: Claim) -> None:
         else:
             provisioning.shared(tally, claim)
     elif volume := tally.contents.objects.named(PersistentVolume).get(claim.spec.volume_name):
-        tally.keep(
-            "volume", name, reachable_from(nodes, volume), f"cannot reach the volume of {name}"
-        )
+        reachable = reachable_from(nodes, place_of(volume))
+        tally.keep("volume", name, reachable, f"cannot reach the volume of {name}")
     else:
         tally.doubt("missing-object", f"the volume of the claim {name} is not in the member yet")
 

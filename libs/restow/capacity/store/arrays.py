@@ -14,3 +14,8 @@ def grown(array: NDArray[Any], size: int) -> NDArray[Any]:
     larger = np.zeros(size, array.dtype)
     larger[: len(array)] = array
     return larger
+
+
+def bits_of(mask: Mask) -> int:
+    """Two of these are tested for a common node far faster than two masks."""
+    return int.from_bytes(np.packbits(mask).tobytes())

@@ -8,6 +8,7 @@ import numpy as np
 
 from restow.capacity.store.arrays import Counts, grown
 from restow.capacity.store.index import By
+from restow.capacity.store.links import Links, link, linked, unlink
 from restow.capacity.store.nodes import NodeTable
 from restow.capacity.store.objects import BETA_CLASS, DEFAULT_CLASS, ObjectTable
 from restow.capacity.store.pods import PodTable
@@ -25,6 +26,7 @@ class Attachments:
         self._names: list[str] = []
         self._changed_claims: set[Key] = set()
         self._changed_nodes: set[str] = set()
+        self._claims_of: Links[str, Key] = {}
         self._attached: dict[str, list[str]] = {}
         self._attached_to: dict[str, list[str]] = {}
 
@@ -36,11 +38,13 @@ class Attachments:
             _link(self._attached_to, volume, node, step)
             self._changed_nodes.add(node)
         elif isinstance(changed, Claim):
-            self._changed_claims.add(changed.metadata.key)
-        elif isinstance(changed, PersistentVolume) and (claim := changed.spec.claim_ref):
-            self._changed_claims.add(Key(claim.namespace, claim.name))
+            self._changed_claims.add(key := changed.metadata.key)
+            if volume := changed.spec.volume_name:
+                (link if step > 0 else unlink)(self._claims_of, volume, key)
+        elif isinstance(changed, PersistentVolume):
+            self._changed_claims.update(linked(self._claims_of, changed.metadata.name))
             self._changed_nodes.update(self._attached_to.get(changed.metadata.name, ()))
-        elif isinstance(changed, PersistentVolume | StorageClass):
+        elif isinstance(changed, StorageClass):
             self._afresh = True
         if len(self._changed_claims) + len(self._changed_nodes) > _MOST_NOTED:
             self._afresh = True
@@ -59,21 +63,28 @@ class Attachments:
         """The driver of a claim's volume, if it has one, and what tells it from others."""
         if volume := self._objects.named(PersistentVolume).get(claim.spec.volume_name):
             csi = volume.spec.csi
-            return (csi.driver, csi.volume_handle) if csi else ("", "")
+            return (
+                (csi.driver, csi.volume_handle)
+                if csi
+                else (volume.spec.migrated_to, volume.metadata.name)
+            )
         storage_class = self._objects.named(StorageClass).get(self.class_name(claim))
-        return storage_class.provisioner if storage_class else "", claim.metadata.key
+        return storage_class.driver if storage_class else "", claim.metadata.key
 
     def class_name(self, claim: Claim) -> str:
         name = claim.metadata.annotations.get(BETA_CLASS, claim.spec.storage_class_name)
         return self._default_class() if name is None else name
 
     def _default_class(self) -> str:
-        defaults = [
-            each.metadata
-            for each in self._objects.ordered(StorageClass)
-            if "true" in map(each.metadata.annotations.get, DEFAULT_CLASS)
-        ]
-        return max(defaults, key=lambda each: str(each.creation_timestamp)).name if defaults else ""
+        def newest() -> str:
+            defaults = [
+                each.metadata
+                for each in self._objects.ordered(StorageClass)
+                if "true" in map(each.metadata.annotations.get, DEFAULT_CLASS)
+            ]
+            return max(defaults, key=lambda m: str(m.creation_timestamp)).name if defaults else ""
+
+        return self._objects.derived(StorageClass, "default", newest)
 
     def _stale_rows(self) -> set[int]:
         nodes, pods = self._nodes, self._pods
@@ -101,7 +112,7 @@ class Attachments:
             for name in record.shape.ephemeral_classes:
                 name = self._default_class() if name is None else name
                 if found := self._objects.named(StorageClass).get(name):
-                    own[found.provisioner] += count
+                    own[found.driver] += count
         idle: Counter[str] = Counter()
         for name in self._attached.get(self._nodes.names[row], ()):
             volume = self._objects.named(PersistentVolume).get(name)

@@ -5,6 +5,7 @@ from collections.abc import Hashable, KeysView
 from restow.capacity.question import Owner
 from restow.capacity.records import PodRecord, record_of
 from restow.capacity.store.attachments import Attachments
+from restow.capacity.store.free_volumes import FreeVolumes
 from restow.capacity.store.index import By
 from restow.capacity.store.nodes import NodeTable
 from restow.capacity.store.objects import ObjectTable
@@ -12,6 +13,7 @@ from restow.capacity.store.pods import PodTable
 from restow.model.meta import Key, Object
 from restow.model.node import Node
 from restow.model.pod import Pod
+from restow.model.storage import PersistentVolume
 
 
 class Contents:
@@ -20,6 +22,7 @@ class Contents:
         self.pods = PodTable(self.nodes)
         self.objects = ObjectTable()
         self.attachments = Attachments(self.nodes, self.pods, self.objects)
+        self.free_volumes = FreeVolumes()
         self.knows_webhooks = True
         """False if the member may have mutating webhooks that we were not told of."""
         self.version = 0
@@ -72,11 +75,11 @@ class Contents:
 
     def records_of(self, namespace: str, owner: Owner) -> dict[PodRecord, int]:
         """The workload's pods that have neither finished nor been deleted."""
-        index, counts = self.pods.index, self.pods.counts
+        index, members = self.pods.index, self.pods.members
         found = {}
         for number in index.find(By.OWNER, (namespace, *owner)):
-            if number in counts and not (record := index.records[number]).terminating:
-                found[record] = counts[number]
+            if number in members and not (record := index.records[number]).terminating:
+                found[record] = len(members[number])
         return found
 
     def count_pods(self, namespace: str, owner: Owner) -> int:
@@ -87,6 +90,8 @@ class Contents:
         for each, step in ((old, -1), (new, 1)):
             if each:
                 self.attachments.note(each, step)
+            if isinstance(each, PersistentVolume):
+                self.free_volumes.note(each, step)
 
 
 def _identity(key: Key) -> str:

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from restow.capacity.footprint import LARGEST, Pairs, pairs
-from restow.capacity.store.arrays import Counts, Ids, Mask, grown
+from restow.capacity.store.arrays import Counts, Mask, grown
+from restow.capacity.store.domains import Domains, domains_of
+from restow.capacity.store.links import remembered
 from restow.model.node import Node
 from restow.model.taints import Taint
 
@@ -20,6 +22,7 @@ NOWHERE = 0
 CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
 
 _REMEMBERED = 1024
+_GROUPINGS = 256
 
 
 class NodeFacts(NamedTuple):
@@ -29,27 +32,6 @@ class NodeFacts(NamedTuple):
     allocatable: Pairs
     planned: bool
     """A node that a pool could add."""
-
-
-class Domains(NamedTuple):
-    """Nodes grouped by something that they share. Id 0 is for those that lack it."""
-
-    ids: Ids
-    values: dict[Any, int]
-
-    @property
-    def size(self) -> int:
-        return len(self.values) + 1
-
-    def where(self, accepts: Callable[[Any], bool]) -> Mask:
-        return np.array([accepts(None), *map(accepts, self.values)], bool)[self.ids]
-
-    def around(self, nodes: Mask) -> Mask:
-        """The nodes in the domains of these nodes."""
-        reached = np.zeros(self.size, bool)
-        reached[self.ids[nodes]] = True
-        reached[0] = False
-        return reached[self.ids]
 
 
 class NodeTable:
@@ -69,6 +51,7 @@ class NodeTable:
         """What the rules that look at a node alone have said, until a node changes."""
         self._spare: list[int] = []
         self._derived: dict[Hashable, Any] = {}
+        self._grouped: dict[str | Callable[[NodeFacts], Hashable], Domains] = {}
         self.add_columns((("pods", 0),))
 
     @property
@@ -131,23 +114,15 @@ class NodeTable:
 
     def derived(self, key: Hashable, compute: Callable[[], T]) -> T:
         """A value that depends on the nodes alone, kept until one of them changes."""
-        value: T | None = self._derived.get(key)
-        if value is None:
-            if len(self._derived) >= _REMEMBERED:
-                self._derived.clear()
-            value = self._derived[key] = compute()
-        return value
+        return remembered(self._derived, key, compute, _REMEMBERED)
+
+    def grouped(self, by: str | Callable[[NodeFacts], Hashable]) -> Domains:
+        """By a label, or by what a function says of each node. Kept current as nodes change."""
+        return remembered(self._grouped, by, lambda: domains_of(_read(by, self.facts)), _GROUPINGS)
 
     def present(self, planned: bool = False) -> Mask:
-        return self.derived(
-            ("present", planned),
-            lambda: np.array([bool(f and (planned or not f.planned)) for f in self.facts]),
-        )
-
-    def label(self, key: str) -> Domains:
-        return self.derived(
-            ("label", key), lambda: domains_of([f and f.labels.get(key) for f in self.facts])
-        )
+        by = _is_any if planned else _is_real
+        return self.derived(by, lambda: self.grouped(by).ids.astype(bool))
 
     def each(self) -> Domains:
         """Every node as a domain of its own."""
@@ -167,6 +142,9 @@ class NodeTable:
                 for name, value in each.allocatable:
                     self.cells[name][row] += sign * value
         self.facts[row] = facts
+        for by, domains in list(self._grouped.items()):
+            if not domains.move(row, *_read(by, [facts])):
+                del self._grouped[by]
         self._changed()
         return True
 
@@ -180,6 +158,7 @@ class NodeTable:
         for name, column in self.columns.items():
             self.columns[name] = grown(column, self.size)
             self.cells[name] = self.columns[name].data
+        self._grouped.clear()
         self._changed()
 
     def _changed(self) -> None:
@@ -188,8 +167,17 @@ class NodeTable:
         self._derived.clear()
 
 
-def domains_of(values: Sequence[Hashable]) -> Domains:
-    """Ids follow the order of the values, so that the order of rows cannot show in an answer."""
-    ordered = sorted(set(values) - {None}, key=str)
-    known = {value: number for number, value in enumerate(ordered, 1)}
-    return Domains(np.array([known.get(value, 0) for value in values], np.intp), known)
+def _read(
+    by: str | Callable[[NodeFacts], Hashable], nodes: Sequence[NodeFacts | None]
+) -> list[Hashable]:
+    if isinstance(by, str):
+        return [each and each.labels.get(by) for each in nodes]
+    return [each and by(each) for each in nodes]
+
+
+def _is_any(_: NodeFacts) -> bool:
+    return True
+
+
+def _is_real(facts: NodeFacts) -> bool | None:
+    return None if facts.planned else True

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from restow.capacity.footprint import pairs
+from restow.capacity.store.links import remembered
 from restow.model.admission import LimitRange, Namespace, ResourceQuota, RuntimeClass
 from restow.model.meta import Key, Meta, Object
 from restow.model.quantity import ResourceList
@@ -21,7 +22,8 @@ DEFAULT_CLASS = (
 )
 BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
-ANNOTATIONS = (*DEFAULT_CLASS, BETA_CLASS, SELECTED_NODE)
+NODE_SELECTORS = ("scheduler.alpha.kubernetes.io/node-selector", "openshift.io/node-selector")
+ANNOTATIONS = (*DEFAULT_CLASS, *NODE_SELECTORS, BETA_CLASS, SELECTED_NODE)
 """All the annotations that a rule reads."""
 
 _NAMESPACED = (Claim, LimitRange, ResourceQuota)
@@ -95,13 +97,7 @@ class ObjectTable:
 
     def derived(self, view: type[Object], key: Hashable, compute: Callable[[], T]) -> T:
         """A value that depends on the objects of one kind, kept until one of them changes."""
-        known = self._derived[view]
-        value: T | None = known.get(key)
-        if value is None:
-            if len(known) >= _REMEMBERED:
-                known.clear()
-            value = known[key] = compute()
-        return value
+        return remembered(self._derived[view], key, compute, _REMEMBERED)
 
     def _changed(self, view: type[Object]) -> None:
         self._derived.pop(view, None)
