@@ -5,7 +5,8 @@ from contextlib import asynccontextmanager
 
 from restow.fairness import commands, controller
 from restow.fairness.matching import Request
-from restow.fairness.objects import Settings, Stored, object_name
+from restow.fairness.objects import Stored, object_name
+from restow.fairness.settings import Settings
 from restow.kube.api import Api
 from restow.kube.flowcontrol import LEVELS, SCHEMAS
 from restow.kube.listing import list_objects

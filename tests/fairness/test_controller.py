@@ -7,9 +7,11 @@ import pytest
 import yaml
 
 from restow.fairness import commands
-from restow.fairness.objects import Settings, object_name
+from restow.fairness.objects import object_name
 from restow.fairness.seats import read_load, shares_of
-from restow.fairness.sources import CONFIGURATIONS, TENANTS
+from restow.fairness.settings import Settings
+from restow.fairness.sources import CONFIGURATIONS, TENANTS, Sources
+from restow.kube.cache import watching
 from restow.kube.errors import ApiError
 from restow.kube.flowcontrol import LEVELS, SCHEMAS, restow_schema
 from restow.kube.resources import CONFIG_MAPS, LEASES, NAMESPACES, SERVICE_ACCOUNTS
@@ -221,6 +223,23 @@ async def test_edits_are_repaired_and_a_settled_controller_writes_nothing(plane)
         await lands(plane, *of("a"), "ann")
         await lands(plane, *of("a", "-namespaces"), "ann", namespace="a")
         assert len(writes) == 2
+
+
+async def test_a_change_that_concerns_no_tenant_causes_no_plan(plane):
+    await put(plane, tenant("oil", ["wells"]))
+    sources, heard = Sources(plane.api), []
+    async with watching(*sources.caches):
+        sources.on_change(lambda: heard.append([each.name for each in sources.tenants()]))
+        heard.clear()
+        await label(plane, "scratch", {"built-by": "ci"})
+        await plane.api.patch(TENANTS, Key("", "oil"), {"status": {"state": "Active"}})
+        await put(plane, tenant("gas"))
+        await until(lambda: heard)
+        await label(plane, "scratch", {"restow.dev/tenant": "ci"})
+        await until(lambda: "ci" in heard[-1])
+        await label(plane, "scratch", {})
+        await until(lambda: "ci" not in heard[-1])
+    assert ["gas" in names for names in heard] == [True] * 3
 
 
 async def test_objects_that_it_did_not_create_are_never_touched(plane):

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from restow.fairness.objects import Settings, object_name
+from restow.fairness.objects import object_name
 from restow.fairness.owners import Home, homes
+from restow.fairness.settings import Settings
 from restow.fairness.tenants import Owner, Tenant
 from restow.model.errors import InputError
 

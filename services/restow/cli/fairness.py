@@ -7,7 +7,7 @@ from cyclopts import App, Parameter
 from restow.cli.flags import KubeFlags, Name, Namespace, OptionalName, Selector
 from restow.cli.output import Output, print_json, say
 from restow.cli.service_flags import LeaderFlags, ServiceFlags
-from restow.fairness.objects import Settings
+from restow.fairness.settings import Settings
 
 _HEALTH_PORT = 10359
 _KUBE, _SERVICE, _LEADER = KubeFlags(), ServiceFlags(), LeaderFlags()

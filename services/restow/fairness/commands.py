@@ -1,25 +1,24 @@
 """What the one-off commands do: show, why, a dry run, and remove."""
 
-import asyncio
-import time
 from collections import Counter
-from datetime import datetime
+from functools import partial
 
 from restow.fairness.matching import Request, Schema, classify
-from restow.fairness.objects import Settings, Stored
+from restow.fairness.objects import Stored
 from restow.fairness.seats import Load, read_load, seats_of, shares_of, total_seats
+from restow.fairness.settings import Settings
 from restow.fairness.sources import Sources
 from restow.fairness.tenants import TENANT
 from restow.kube.api import Api
 from restow.kube.errors import ApiError
 from restow.kube.flowcontrol import LEVELS, SCHEMAS
+from restow.kube.lease import holder_of
 from restow.kube.listing import list_objects
-from restow.kube.resources import LEASES
+from restow.kube.resources import LEASES, Resource
 from restow.model.errors import RestowError
-from restow.model.meta import Key, Object
-from restow.model.view import Tree, View, decode
-
-_AT_ONCE = 16
+from restow.model.meta import Key, Meta
+from restow.model.view import Tree, View
+from restow.runtime import tasks
 
 
 class Usage(View, omit_defaults=False):
@@ -132,35 +131,21 @@ async def preview(api: Api, settings: Settings, selector: str) -> Preview:
     return Preview(list(wanted.values()), total, changes, notes)
 
 
-class _LeaseSpec(View):
-    holder_identity: str = ""
-    lease_duration_seconds: int = 0
-    renew_time: datetime | None = None
-
-
-class _Lease(Object):
-    spec: _LeaseSpec = _LeaseSpec()
-
-
 async def remove(api: Api, lease: Key) -> int:
     """Delete all that the controller made, and give the number of levels and schemas."""
-    held = decode(await api.find(LEASES, lease) or b"{}", _Lease).spec
-    renewed = held.renew_time.timestamp() if held.renew_time else 0
-    if held.holder_identity and time.time() < renewed + held.lease_duration_seconds:
+    if holder := await holder_of(api, lease):
         raise RestowError(
-            f"the controller is running ({held.holder_identity} holds the Lease {lease}) and "
+            f"the controller is running ({holder} holds the Lease {lease}) and "
             "would put everything back; stop it first"
         )
+
+    async def delete(resource: Resource, meta: Meta) -> bool:
+        return await api.delete(resource, meta.key, uid=meta.uid)
+
     removed = 0
     for resource in (SCHEMAS, LEVELS):
-        ours = [
-            each.metadata for each in await list_objects(api, resource, Stored) if each.is_marked
-        ]
-        for start in range(0, len(ours), _AT_ONCE):
-            batch = ours[start : start + _AT_ONCE]
-            removed += sum(
-                await asyncio.gather(*(api.delete(resource, m.key, uid=m.uid) for m in batch))
-            )
+        ours = [one.metadata for one in await list_objects(api, resource, Stored) if one.is_marked]
+        removed += sum(await tasks.each(ours, partial(delete, resource)))
     await api.delete(LEASES, lease)
     return removed
 

@@ -6,7 +6,8 @@ from functools import partial
 import structlog
 from prometheus_client import Counter, Gauge
 
-from restow.fairness.objects import Ref, Settings, Stored
+from restow.fairness.objects import Ref, Stored
+from restow.fairness.settings import Settings
 from restow.fairness.sources import Sources
 from restow.fairness.tenants import TENANT, Tenant
 from restow.kube.api import Api
@@ -58,8 +59,8 @@ class Controller:
         self._plan()
         for resource, cache in self.stored.items():
             cache.subscribe(partial(self._stored_changed, resource))
-        for source in self._sources.caches:
-            source.subscribe(lambda *_: self._outdated.set())
+        self._sources.on_change(self._outdated.set)
+        self._outdated.clear()  # it was told of what the plan has already
         async with running(self._queue.run(self._reconcile, _WORKERS)):
             while await self._outdated.wait():
                 await asyncio.sleep(_GATHER_CHANGES)

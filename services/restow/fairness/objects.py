@@ -2,39 +2,22 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from restow.fairness.owners import Home, homes
+from restow.fairness.settings import Settings
 from restow.fairness.shares import digest, divide
 from restow.fairness.tenants import TENANT, Owner, Tenant
 from restow.kube.flowcontrol import LEVELS, SCHEMAS, account, platform_spec, schema_spec
 from restow.kube.resources import Resource
-from restow.model.errors import InputError
 from restow.model.meta import Key, Object
 from restow.model.view import Tree
 
 MANAGED_BY = {"app.kubernetes.io/managed-by": "restow-fairness"}
 MARK = "restow.dev/fairness"
-MAX_BUDGET = 10_000
 
 # After the control plane's schemas and ours at 1000, and before `service-accounts` at 9000.
 _IN_NAMESPACE, _ANYWHERE, _WIDE_GROUPS = 8000, 8100, 8200
-
-
-@dataclass(frozen=True, kw_only=True)
-class Settings:
-    budget: int = 100
-    lendable_percent: int = 50
-    borrowing_limit_percent: int = 100
-
-    def __post_init__(self) -> None:
-        if not 1 <= self.budget <= MAX_BUDGET:
-            raise InputError(f"--budget must be from 1 to {MAX_BUDGET}")
-        if not 0 <= self.lendable_percent <= 100:
-            raise InputError("--lendable-percent must be from 0 to 100")
-        if not 0 <= self.borrowing_limit_percent <= 100_000:
-            raise InputError("--borrowing-limit-percent must be from 0 to 100000")
 
 
 class Ref(NamedTuple):

@@ -1,10 +1,15 @@
 """The objects that say who the tenants are, watched or listed once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
-from restow.fairness.objects import Ref, Settings, wanted_objects
+from msgspec.structs import replace
+
+from restow.fairness.objects import Ref, wanted_objects
+from restow.fairness.settings import Settings
 from restow.fairness.tenants import (
+    TENANT,
     CapsuleConfiguration,
     CapsuleTenant,
     Tenant,
@@ -14,11 +19,10 @@ from restow.fairness.tenants import (
 )
 from restow.kube.api import Api
 from restow.kube.cache import Cache
-from restow.kube.errors import ApiError
+from restow.kube.errors import blaming_selector
 from restow.kube.listing import Scope
 from restow.kube.resources import NAMESPACES, SERVICE_ACCOUNTS, Resource
 from restow.kube.wire import metadata_only
-from restow.model.errors import InputError
 from restow.model.meta import Key, Object
 from restow.model.view import Tree
 
@@ -54,15 +58,31 @@ class Sources:
         ]
 
     async def check_selector(self) -> None:
-        if not self._selector:
-            return
-        try:
-            query = {"labelSelector": self._selector, "limit": "1"}
-            await self._api.request("GET", NAMESPACES.collection(), query=query)
-        except ApiError as error:
-            if error.code == 400:
-                raise InputError(f"--selector: {error}") from None
-            raise
+        if self._selector:
+            with blaming_selector("--selector"):
+                query = {"labelSelector": self._selector, "limit": "1"}
+                await self._api.request("GET", NAMESPACES.collection(), query=query)
+
+    def on_change(self, listener: Callable[[], object]) -> None:
+        """A plan costs as much as there are tenants, and most changes here concern no plan."""
+
+        def changed(cache: Cache[Any], old: Object | None, new: Object | None) -> None:
+            if self._gist(cache, old) != self._gist(cache, new):
+                listener()
+
+        for cache in self.caches:
+            cache.subscribe(partial(changed, cache))
+
+    def _gist(self, cache: Cache[Any], item: Object | None) -> Object | None:
+        """What a plan may read of an object."""
+        if item is None:
+            return None
+        meta = item.metadata
+        if cache.watch.resource is NAMESPACES and TENANT not in meta.labels:
+            hosts = (_CAPSULE_NAMESPACE, *(each.metadata.namespace for each in self._accounts))
+            if meta.name not in hosts:
+                return None
+        return replace(item, metadata=replace(meta, resource_version="", generation=0))
 
     def tenants(self) -> list[Tenant]:
         selected = {each.metadata.uid for cache in self._selected for each in cache}
