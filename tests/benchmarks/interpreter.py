@@ -7,6 +7,7 @@ import asyncio
 import statistics
 import time
 import tracemalloc
+from functools import partial
 
 import msgspec
 
@@ -60,8 +61,10 @@ def workload(kind, size):
         "spec": {"replicas": 9, "selector": {"matchLabels": labels}, "template": template},
         "status": STATUS,
     }
-    while len(msgspec.json.encode(tree)) < size:
+    left = size - len(msgspec.json.encode(tree))
+    while left > 0:
         containers.append(container(len(containers)))
+        left -= len(msgspec.json.encode(containers[-1]))
     return tree
 
 
@@ -80,6 +83,7 @@ async def main():
     columns = {
         "Lua, 5 kB": (workload(CLONE_SET, 5_000), 1000, True),
         "unchanged": (workload(CLONE_SET, 5_000), 1000, False),
+        "Lua, 50 kB": (workload(CLONE_SET, 50_000), 50, True),
         "Lua, 500 kB": (workload(CLONE_SET, 500_000), 10, True),
         "built in, 5 kB": (workload(DEPLOYMENT, 5_000), 1000, True),
     }
@@ -99,9 +103,17 @@ async def main():
     print_table(["median ms", *columns], rows)
 
     async with Interpreter([customization("copies", CLONE_SET, ReviseReplica=COPY)]) as interpreter:
-        tree, revise = workload(CLONE_SET, 5_000), CALLS[Operation.REVISE]
-        took = await median_ms(interpreter, revise, tree, 300, changing=True)
-        print(f"a script that copies all of 5 kB: {took} ms")
+        for size, rounds in ((5_000, 300), (50_000, 20), (500_000, 3)):
+            tree, revise = workload(CLONE_SET, size), CALLS[Operation.REVISE]
+            took = await median_ms(interpreter, revise, tree, rounds, changing=True)
+            print(f"a script that copies all of {size // 1000} kB: {took} ms")
+        for count in (10, 100, 1000):
+            items = [{"clusterName": f"m{n}", "status": STATUS} for n in range(count)]
+            add_up = partial(Interpreter.aggregate_status, items=items)
+            took = await median_ms(
+                interpreter, add_up, workload(CLONE_SET, 5_000), 10, changing=True
+            )
+            print(f"AggregateStatus of {count} members: {took} ms")
 
     predefined.customizations.cache_clear()
     tracemalloc.start()

@@ -5,11 +5,10 @@ import pytest
 from restow.interpreter import pods
 from restow.interpreter.builtin.kinds import strip
 from restow.interpreter.operations import Dependency, InterpretError
-from restow.model.selectors import LabelSelector
 from tests.interpreter.builders import built_in, members, pod_template
 
 
-async def test_a_deployment_has_its_count_template_selector_and_requirements(interpreter):
+async def test_a_deployment_has_its_count_template_and_requirements(interpreter):
     template = pod_template(cpu="1500m", memory="1Gi")
     template["spec"]["nodeSelector"] = {"disk": "ssd"}
     spec = {"replicas": 9, "selector": {"matchLabels": {"app": "web"}}, "template": template}
@@ -17,7 +16,6 @@ async def test_a_deployment_has_its_count_template_selector_and_requirements(int
     found = await interpreter.replicas(built_in("Deployment", spec=spec))
 
     assert (found.count, found.template) == (9, template)
-    assert found.selector == LabelSelector({"app": "web"})
     assert found.requirements == {
         "nodeClaim": {"nodeSelector": {"disk": "ssd"}},
         "resourceRequest": {"cpu": "1500m", "memory": "1Gi"},
@@ -42,11 +40,11 @@ async def test_replicas_by_kind(interpreter, kind, spec, count):
     assert (found and found.count) == count
 
 
-async def test_a_jobs_selector_finds_its_pods_in_any_member(interpreter):
+async def test_a_jobs_template_has_the_labels_that_its_pods_get_in_any_member(interpreter):
     uid = {"batch.kubernetes.io/controller-uid": "of-the-hub"}
     template = pod_template({"job-name": "web", **uid})
     job = built_in("Job", spec={"selector": {"matchLabels": uid}, "template": template})
-    assert (await interpreter.replicas(job)).selector == LabelSelector({"job-name": "web"})
+    assert (await interpreter.replicas(job)).template == pod_template({"job-name": "web"})
 
 
 def test_requirements_count_sidecars_init_containers_limits_and_overhead():

@@ -5,8 +5,9 @@ import asyncio
 import pytest
 
 from restow.interpreter.interpreter import Interpreter
-from restow.interpreter.lua import runner
+from restow.interpreter.lua import lane, runner
 from restow.interpreter.operations import InterpretError
+from restow.model.errors import InputError
 from tests.interpreter.builders import CLONE_SET, customization, widget
 
 LOOP = "while obj.loops do end return true"
@@ -82,14 +83,36 @@ async def test_other_kinds_are_answered_while_a_script_loops():
 
 
 async def test_a_script_that_keeps_looping_rests_until_it_is_changed(scripted, monkeypatch):
-    monkeypatch.setattr(runner, "OVERRUNS_BEFORE_REST", 1)
+    monkeypatch.setattr(lane, "OVERRUNS_BEFORE_REST", 1)
     interpreter = scripted("rests", InterpretHealth=LOOP)
     with pytest.raises(InterpretError, match="ran for more than"):
         await interpreter.healthy(widget(loops=1))
     with pytest.raises(InterpretError, match="not run for 10 s"):
         await interpreter.healthy(widget(loops=2))
+    assert await interpreter.healthy(widget(metadata={"name": "another"})) is True
 
     assert await scripted("rests", InterpretHealth="return true").healthy(widget(loops=1)) is True
+
+
+@pytest.mark.parametrize(
+    ("calls", "resting"),
+    [("AA", ""), ("AAAAA", "a"), ("AABB", ""), ("ABC", "abcd"), ("ABdC", ""), ("AAAd", "a")],
+)
+def test_one_object_that_keeps_overrunning_rests_alone_and_several_rest_the_script(calls, resting):
+    """A capital is a call that overran on that object."""
+    script = lane.Lane()
+    for call in calls:
+        script.ran(call.lower(), call.isupper(), now=100)
+
+    def rests(name, now):
+        try:
+            script.admit(name, now)
+        except InputError:
+            return True
+        return False
+
+    assert "".join(name for name in "abcd" if rests(name, 109)) == resting
+    assert not any(rests(name, 110) for name in "abcd")
 
 
 async def test_an_unchanged_object_is_not_interpreted_twice(scripted):

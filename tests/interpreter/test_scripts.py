@@ -20,6 +20,7 @@ KUBE = "local kube = require('kube') "
         ("value = string.format('%d %v %.1f%%', 1.5, true, 2)", "1 true 2.0%"),
         (r"value = 'a\.b' .. '\n' .. [[\.{}]] -- it's {}", "a.b\n\\.{}"),
         ("local function f(...) return arg.n end value = f(1, nil)", 2),
+        ("local function f(table, ...) return arg[1] end value = f(1, 2)", 2),
         ("value = table.getn({5, 6}) + table.maxn({7}) + math.mod(7, 4) + math.log10(100)", 8),
         ("for word in string.gfind('a b', '%a') do value = word end", "b"),
         ("function string.twice(s) return s .. s end value = ('a'):twice()", "aa"),
@@ -189,6 +190,7 @@ CLAIM = {"metadata": {"name": "data"}}
         ({"volumeClaimTemplates": [CLAIM]}, (CLAIM,)),
         ({"storage": {"volumeClaimTemplate": CLAIM}}, (CLAIM,)),
         ({"template": {"cloneSetTemplate": {"spec": {"volumeClaimTemplates": [CLAIM]}}}}, (CLAIM,)),
+        ({"nodeSets": [{"count": 3}, {"volumeClaimTemplates": [CLAIM]}]}, (CLAIM,)),
         ({"volumes": [{"ephemeral": {"volumeClaimTemplate": CLAIM}}], "selector": "odd"}, ()),
     ],
 )

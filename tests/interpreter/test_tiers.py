@@ -98,6 +98,36 @@ async def test_an_unknown_kind_goes_by_its_scale_subresource(interpreter):
         await interpreter.replicas(widget())
 
 
+@pytest.mark.parametrize(
+    ("declared", "status", "healthy"),
+    [
+        ("readyReplicas", {"replicas": 5}, False),
+        ("availableReplicas", {"replicas": 5}, False),
+        ("readyReplicas", {"replicas": 5, "readyReplicas": 5}, True),
+        ("phase", {"replicas": 5}, True),
+        ("phase", {"replicas": 5, "availableReplicas": 1}, False),
+    ],
+)
+async def test_a_ready_count_that_the_schema_declares_is_zero_when_absent(
+    interpreter, declared, status, healthy
+):
+    crd = definition(WIDGET, "widgets", scale=".spec.size")
+    schema = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+    schema["properties"] = {"status": {"properties": {declared: {"type": "integer"}}}}
+    interpreter.tiers.change_definition(None, convert(crd, Definition))
+
+    assert await interpreter.healthy(widget(spec={"size": 5}, status=status)) is healthy
+
+
+async def test_the_messages_of_many_members_fit_in_a_condition(interpreter):
+    ready = {"conditions": [{"type": "Ready", "status": "True", "message": "x" * 400}]}
+    tree = widget() | {"apiVersion": "kustomize.toolkit.fluxcd.io/v1", "kind": "Kustomization"}
+
+    total = await interpreter.aggregate_status(tree, members(*[ready] * 100))
+
+    assert [len(each["message"]) for each in total["status"]["conditions"]] == [32_768]
+
+
 @pytest.mark.parametrize("api_version", ["../../catalog/apps.kruise.io/v1alpha1", "a/\0", ""])
 def test_a_kind_is_never_taken_for_a_path(interpreter, api_version):
     assert interpreter.tier(Target(api_version, "CloneSet"), Operation.REPLICAS) is None

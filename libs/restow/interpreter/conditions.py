@@ -1,13 +1,15 @@
 """Fold the conditions of several members into a list that an API server and its clients accept."""
 
 from restow.interpreter.fields import entries, read
+from restow.model.text import shorten
 from restow.model.view import Tree
 
 _GOOD_WHEN_TRUE = ("Ready", "Provisioned", "Released", "InStorage", "Verified", "Success")
+_LONGEST_MESSAGE = 32_768  # the limit in the schema of Kubernetes' own conditions
 
 
 def one_per_type(status: Tree) -> Tree:
-    """Keep the worst of each type.
+    """Keep the worst of each type, with as much of the members' messages as fits.
 
     Many CRDs refuse a type that appears twice. Where one does not, clients read the first, and
     would take a workload for ready while it fails in another member.
@@ -16,10 +18,12 @@ def one_per_type(status: Tree) -> Tree:
     worst: dict[str, Tree] = {}
     for condition in conditions:
         type = read(condition, "type", "")
+        if len(message := read(condition, "message", "")) > _LONGEST_MESSAGE:
+            condition = condition | {"message": shorten(message, _LONGEST_MESSAGE)}
         if type not in worst or _badness(condition) > _badness(worst[type]):
             worst[type] = condition
     # Some kinds list their past phases, which have no type.
-    if "" in worst or len(worst) == len(conditions):
+    if "" in worst or not worst:
         return status
     return status | {"conditions": list(worst.values())}
 

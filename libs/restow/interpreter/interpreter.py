@@ -20,12 +20,11 @@ from restow.interpreter.operations import (
     Tier,
 )
 from restow.interpreter.tiers import Answerer, Tiers
+from restow.model.binding import RETAIN_REPLICAS
 from restow.model.errors import InputError
 from restow.model.view import Tree
 
 T = TypeVar("T")
-
-RETAIN_REPLICAS = "resourcetemplate.karmada.io/retain-replicas"
 
 
 class Interpreter:
@@ -80,11 +79,12 @@ class Interpreter:
         """`desired`, with the fields of the member's copy that the member owns."""
         with self._answerer(desired, Operation.RETAIN) as by:
             owned = mapping(desired, "metadata.labels").get(RETAIN_REPLICAS) == "true"
-            desired = copied(desired)
             if by.scripts:
                 desired = await self._run(by.scripts[0], results.whole_object, desired, observed)
-            elif by.built_in.retain:
-                by.built_in.retain(desired, copied(observed))
+            else:
+                desired = copied(desired)
+                if by.built_in.retain:
+                    by.built_in.retain(desired, copied(observed))
         if not (owned and self.tier(Target.of(desired), Operation.REVISE)):
             return desired
         replicas = await self.replicas(observed)

@@ -72,8 +72,6 @@ class Replicas(View):
     """As a binding's `replicaRequirements`."""
     template: Tree | None = None
     """The whole pod template, if it is known. Estimate with this rather than `requirements`."""
-    selector: LabelSelector | None = None
-    """Finds the workload's pods."""
     claim_templates: tuple[Tree, ...] = ()
     """Each replica gets a persistent volume claim from each of these."""
 

@@ -93,6 +93,11 @@ class Watch(Generic[T]):
         await self._tried.wait()
         return None if self.synced.is_set() else self.failure
 
+    async def filled_or_forbidden(self) -> None:
+        """For a kind that the role need not be allowed to read."""
+        while await self.first_try() and not self.forbidden:
+            await asyncio.sleep(_BACKOFF.first)
+
     async def run(self) -> None:
         failures, loop = 0, asyncio.get_running_loop()
         while True:

@@ -5,8 +5,7 @@ import time
 
 from msgspec.structs import replace
 
-from restow.interpreter.interpreter import RETAIN_REPLICAS
-from restow.model.binding import Binding
+from restow.model.binding import RETAIN_REPLICAS, Binding
 from restow.model.settings import read_settings
 from restow.placement.facts import Facts
 from restow.placement.holds import hold

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from restow.interpreter import pods
-from restow.interpreter.builtin.kind import BuiltIn, Statuses, collected, with_counts
+from restow.interpreter.builtin.kind import BuiltIn, Statuses, sums, with_counts
 from restow.interpreter.fields import drop, entries, mapping, pick, read, write
 from restow.interpreter.operations import Dependency, Replicas
 from restow.interpreter.replicas import describe
@@ -32,14 +32,11 @@ class _Counters:
         return with_counts(status, generations)
 
     def aggregate(self, tree: Tree, statuses: Statuses) -> Tree:
-        sums = {
-            name: sum(read(status, name, 0) for status in collected(statuses))
-            for name in (*self.always, *self.optional)
-        }
+        counts = sums(statuses, (*self.always, *self.optional))
         generation = read(tree, "metadata.generation", 0)
         if all(_has_seen(status, generation) for _, status in statuses):
-            sums["observedGeneration"] = generation
-        return with_counts(mapping(tree, "status"), sums, self.always)
+            counts["observedGeneration"] = generation
+        return with_counts(mapping(tree, "status"), counts, self.always)
 
 
 def _has_seen(status: Tree | None, generation: int) -> bool:

@@ -2,7 +2,14 @@
 
 from restow.interpreter import pods
 from restow.interpreter.builtin.apps import template_dependencies
-from restow.interpreter.builtin.kind import BuiltIn, Statuses, collected, reflecting, with_counts
+from restow.interpreter.builtin.kind import (
+    BuiltIn,
+    Statuses,
+    collected,
+    reflecting,
+    sums,
+    with_counts,
+)
 from restow.interpreter.fields import drop, entries, find, mapping, pick, read, write
 from restow.interpreter.operations import Replicas
 from restow.interpreter.replicas import describe
@@ -15,23 +22,22 @@ _GENERATED_LABELS = (*_UID_LABELS, "job-name", "batch.kubernetes.io/job-name")
 def _replicas(job: Tree) -> Replicas:
     parallelism = read(job, "spec.parallelism", 1)
     count = min(parallelism, read(job, "spec.completions", parallelism))
-    portable = _without_uid(job)
-    template = mapping(portable, "spec.template")
-    return describe(portable, count, pods.requirements(template), template)
+    template = _without_uid(job)
+    return describe(job, count, pods.requirements(template), template)
 
 
 def _without_uid(job: Tree) -> Tree:
-    """The hub's UID labels no pod in a member, but the Job's name does."""
-    if read(job, "spec.manualSelector", False):
-        return job
+    """Its template. The hub's UID labels no pod in a member, but the Job's name does."""
     template = mapping(job, "spec.template")
+    if read(job, "spec.manualSelector", False):
+        return template
     labels = {
         key: value
         for key, value in mapping(template, "metadata.labels").items()
         if key not in _UID_LABELS
     }
     metadata = mapping(template, "metadata") | {"labels": labels}
-    return {"spec": {"template": template | {"metadata": metadata}}}
+    return template | {"metadata": metadata}
 
 
 def _strip(job: Tree) -> None:
@@ -63,10 +69,7 @@ def _aggregate(job: Tree, statuses: Statuses) -> Tree:
     old, members = mapping(job, "status"), collected(statuses)
     if _is_finished(old):
         return old
-    counts = {
-        name: sum(read(member, name, 0) for member in members)
-        for name in ("active", "succeeded", "failed")
-    }
+    counts = sums(statuses, ("active", "succeeded", "failed"))
     counts |= {name: max(counts[name], read(old, name, 0)) for name in ("succeeded", "failed")}
     status = with_counts(old, counts)
     if starts := _times(members, "startTime"):

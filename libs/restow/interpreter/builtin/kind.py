@@ -38,6 +38,10 @@ def collected(statuses: Statuses) -> list[Tree]:
     return [status for _, status in statuses if status is not None]
 
 
+def sums(statuses: Statuses, names: Sequence[str]) -> dict[str, int]:
+    return {name: sum(read(status, name, 0) for status in collected(statuses)) for name in names}
+
+
 def with_counts(status: Tree, counts: dict[str, int], always: Sequence[str] = ()) -> Tree:
     """Zeros are left out as the API server leaves them out, so that no change looks like none."""
     kept = {name: value for name, value in counts.items() if value or name in always}

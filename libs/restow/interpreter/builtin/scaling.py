@@ -1,7 +1,16 @@
 """PodDisruptionBudget, HorizontalPodAutoscaler, and any kind with a scale subresource."""
 
+from collections.abc import Collection
+
 from restow.interpreter import pods
-from restow.interpreter.builtin.kind import BuiltIn, Statuses, collected, reflecting, with_counts
+from restow.interpreter.builtin.kind import (
+    BuiltIn,
+    Statuses,
+    collected,
+    reflecting,
+    sums,
+    with_counts,
+)
 from restow.interpreter.fields import entries, find, mapping, read, write
 from restow.interpreter.operations import Replicas
 from restow.interpreter.replicas import describe
@@ -9,11 +18,8 @@ from restow.model.errors import InputError
 from restow.model.view import Tree
 
 _BUDGET = ("disruptionsAllowed", "currentHealthy", "desiredHealthy", "expectedPods")
+_READY = ("readyReplicas", "availableReplicas")
 _AUTOSCALER = ("currentReplicas", "desiredReplicas")
-
-
-def _sums(statuses: Statuses, names: tuple[str, ...]) -> dict[str, int]:
-    return {name: sum(read(status, name, 0) for status in collected(statuses)) for name in names}
 
 
 def _aggregate_budget(_: Tree, statuses: Statuses) -> Tree:
@@ -22,7 +28,7 @@ def _aggregate_budget(_: Tree, statuses: Statuses) -> Tree:
         for member, status in statuses
         for pod, time in mapping(status, "disruptedPods").items()
     }
-    return {**_sums(statuses, _BUDGET), **({"disruptedPods": disrupted} if disrupted else {})}
+    return {**sums(statuses, _BUDGET), **({"disruptedPods": disrupted} if disrupted else {})}
 
 
 BUDGET = BuiltIn(
@@ -35,13 +41,16 @@ BUDGET = BuiltIn(
 AUTOSCALER = BuiltIn(
     reflect=reflecting(*_AUTOSCALER),
     aggregate=lambda autoscaler, statuses: with_counts(
-        mapping(autoscaler, "status"), _sums(statuses, _AUTOSCALER), ["desiredReplicas"]
+        mapping(autoscaler, "status"), sums(statuses, _AUTOSCALER), ["desiredReplicas"]
     ),
 )
 
 
-def scalable(spec_path: str, status_path: str) -> BuiltIn:
-    """A kind known only by its scale subresource's paths, such as `.spec.size`."""
+def scalable(spec_path: str, status_path: str, declared: Collection[str]) -> BuiltIn:
+    """A kind known only by its scale subresource's paths, such as `.spec.size`.
+
+    `declared` are the fields that its schema gives the status.
+    """
     wanted, actual = spec_path.removeprefix("."), status_path.removeprefix(".status.")
 
     def replicas(tree: Tree) -> Replicas:
@@ -54,9 +63,9 @@ def scalable(spec_path: str, status_path: str) -> BuiltIn:
 
     def aggregate(tree: Tree, statuses: Statuses) -> Tree:
         status = mapping(tree, "status")
-        for name in dict.fromkeys((actual, "readyReplicas")):
+        for name in dict.fromkeys((actual, *_READY)):
             if any(find(each, name) is not None for each in (status, *collected(statuses))):
-                write(status, name, _sums(statuses, (name,))[name])
+                write(status, name, sums(statuses, (name,))[name])
         return status
 
     def health(tree: Tree) -> bool:
@@ -66,8 +75,9 @@ def scalable(spec_path: str, status_path: str) -> BuiltIn:
             each.get("type") in ("Ready", "Available") and each.get("status") != "True"
             for each in entries(status, "conditions")
         )
-        running = read(status, actual, 0)
-        return not unready and min(running, read(status, "readyReplicas", running)) >= count
+        # Controllers leave a zero out, so a declared count that is absent says that none is ready.
+        counts = [actual, *(name for name in _READY if name in declared or name in status)]
+        return not unready and all(read(status, name, 0) >= count for name in counts)
 
     return BuiltIn(
         health=health,

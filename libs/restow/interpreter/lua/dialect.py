@@ -26,5 +26,5 @@ def _rewritten(token: re.Match[str]) -> str:
     if token["empty"]:  # pairs() gives the keys of such a table in the order they were added
         return "(_new_table())"
     if token["varargs"]:
-        return f"{token[0]} local arg = table.pack(...);"
+        return f"{token[0]} local arg = _pack(...);"
     return token[0]

@@ -45,6 +45,7 @@ end
 local base = {
   _VERSION = "Lua 5.1",
   _new_table = tables.new,
+  _pack = table.pack,
   next = tables.filling(next),
   pairs = tables.pairs,
   print = function() end,

@@ -87,15 +87,17 @@ function tables.pairs(source)
   if type(source) ~= "table" then
     error("bad argument #1 to 'pairs' (table expected, got " .. type(source) .. ")", 2)
   end
-  local keys, count, rank, named = {}, 0, ranks[source], true
+  local keys, count, rank, named, listed = {}, 0, ranks[source], true, true
   for key in next, filled(source) do
-    count, named = count + 1, named and type(key) == "string"
-    keys[count] = key
+    count = count + 1
+    keys[count], named, listed = key, named and type(key) == "string", listed and key == count
   end
-  sort(keys, rank and function(a, b)
-    local first, second = rank[a] or 0, rank[b] or 0
-    return first < second or first == second and before(a, b)
-  end or not named and before or nil)
+  if count > 1 and not listed then
+    sort(keys, rank and function(a, b)
+      local first, second = rank[a] or 0, rank[b] or 0
+      return first < second or first == second and before(a, b)
+    end or not named and before or nil)
+  end
   local index = 0
   return function()
     repeat
