@@ -109,6 +109,8 @@ def test_a_bad_workload_does_not_stop_the_others(run):
     [
         ([b.node("a", "lots")], "cluster.yaml: Node a: cpu: 'lots' is not a quantity"),
         ([b.node("a", taints="all")], "cluster.yaml: Node a: spec.taints: Expected `array`"),
+        ([b.node("a"), b.pod("a") | {"kind": "pod"}], "kind: did you mean Pod?"),
+        ([b.node("a"), b.pod("a") | {"kind": "Pod "}], "kind: 'Pod ' is not the name of a kind"),
         ([workload()], "cluster.yaml: no nodes, pods or other objects of a member"),
         ([b.node("a"), {"apiVersion": "restow.dev/v9", "kind": "Snapshot"}], "a later release"),
     ],

@@ -98,8 +98,8 @@ def add_companions(
 ) -> None:
     """Count the claims, quotas and such that come with a workload, unless the member has them."""
     for manifest in reversed(manifests):  # Of two with one name, applying them leaves the last.
-        if (kind := kind_of(manifest)) and kind.view not in (Pod, Node):
-            with reporting(bad):
+        with reporting(bad):
+            if (kind := kind_of(manifest)) and kind.view not in (Pod, Node):
                 view = manifest.view(kind.view)
                 metadata = replace(view.metadata, namespace=manifest.namespace or namespace)
                 if not inventory.objects.get(kind.view, metadata.key):

@@ -16,11 +16,14 @@ from restow.model.view import decode
 MARKER = {"apiVersion": "restow.dev/v1", "kind": "Snapshot"}
 """The first item of our own snapshots: it gives their version, and says that they are complete."""
 
-_KINDS = {(group_of(kind.api_version), kind.kind): kind for kind in KINDS}
+_KINDS = {(group_of(kind.api_version), kind.kind.lower()): kind for kind in KINDS}
 
 
 def kind_of(manifest: Manifest) -> Kind | None:
-    return _KINDS.get((group_of(manifest.api_version), manifest.kind))
+    kind = _KINDS.get((group_of(manifest.api_version), manifest.kind.lower()))
+    if kind and kind.kind != manifest.kind:
+        raise InputError(f"{manifest}: kind: did you mean {kind.kind}?")
+    return kind
 
 
 def read_snapshot(paths: Sequence[str | Path], pools: Iterable[NodePool] = ()) -> Inventory:

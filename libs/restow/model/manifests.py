@@ -1,5 +1,6 @@
 """Read objects from files as people save them: JSON or YAML, several documents, Lists."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ from restow.model.documents import documents, source_of
 from restow.model.errors import InputError, Report, refuse, reporting
 from restow.model.errors import blaming as blaming
 from restow.model.meta import Key
+from restow.model.text import quoted
 from restow.model.view import Json, Tree, View, decode, decode_tree
 
 T = TypeVar("T")
@@ -18,6 +20,7 @@ T = TypeVar("T")
 SUFFIXES = (".json", ".yaml", ".yml")
 
 _MOST_LISTS = 10
+_KIND = re.compile(r"[A-Za-z][A-Za-z0-9-]*")
 _NULL = msgspec.Raw(b"null")
 
 
@@ -122,4 +125,6 @@ def _head(raw: Json, around: _Head) -> _Head:
     api_version = head.api_version or (around.kind != "List" and around.api_version)
     if not (kind and api_version):
         raise InputError(f"{'apiVersion' if kind else 'kind'}: missing")
+    if not _KIND.fullmatch(kind):
+        raise InputError(f"kind: {quoted(kind)} is not the name of a kind")
     return _Head(api_version, kind, head.metadata, head.items)
