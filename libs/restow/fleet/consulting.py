@@ -4,15 +4,17 @@ import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from functools import partial
+from pathlib import Path
 
 from restow.capacity.inventory import Inventory
 from restow.fleet.estimators import Estimators
 from restow.fleet.hub import Hub
 from restow.fleet.rooms import Rooms
 from restow.fleet.source import Source
-from restow.kube.api import Api, connect
+from restow.kube.api import Api
 from restow.kube.discovery import Discovery, discover
 from restow.kube.errors import NotFoundError
+from restow.kube.kubeconfig import Kubeconfig
 from restow.kube.listing import Scope, list_objects
 from restow.kube.members import member_connection
 from restow.kube.policies import preemption_enabled
@@ -90,12 +92,13 @@ async def read_members(
     With neither, it is read with the credentials that the hub keeps for it.
     """
     turns = asyncio.Semaphore(_MEMBERS_AT_ONCE)
+    files = {file: Kubeconfig(Path(file)) for file in set(kubeconfigs.values())}
 
     async def open_api(cluster: Cluster) -> Api:
         if cluster.name in kubeconfigs:
-            return connect(kubeconfigs[cluster.name])
+            return Api(files[kubeconfigs[cluster.name]].connection())
         if "" in kubeconfigs:
-            return connect(kubeconfigs[""], cluster.name)
+            return Api(files[kubeconfigs[""]].connection(cluster.name))
         return Api(await member_connection(hub.api, cluster))
 
     async def read(cluster: Cluster) -> Inventory | RestowError:

@@ -1,6 +1,9 @@
 """Find which API server to talk to, and as whom, by kubectl's rules."""
 
+import base64
 import os
+import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,12 +11,14 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from restow.model.errors import InputError
-from restow.model.manifests import blaming, read_documents
-from restow.model.text import quoted
+from restow.model.errors import InputError, blaming
+from restow.model.manifests import read_documents
+from restow.model.text import quoted, shorten
 from restow.model.view import decode
 
 _POD_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+_BASE64 = re.compile(rb'-data"\s*:\s*"[^"]*')
+_OMITTED = {base64.b64decode("DATA+OMITTED"), base64.b64decode("REDACTED"), "REDACTED"}
 
 
 class _Section(msgspec.Struct, frozen=True, rename="kebab"):
@@ -87,15 +92,56 @@ def load_connection(
     given = Path(kubeconfig or "")  # `--kubeconfig=` arrives as the empty path
     paths = [given] if given != Path() else [path for path in candidates if path.exists()]
     if paths:
-        found = _from_files(paths, context)
-    elif in_pod():
-        found = _from_pod()
-    elif master:
-        found = Connection(Server(), source="--master")
-    else:
-        raise InputError(f"there is no kubeconfig at {usual}; give one with --kubeconfig")
-    address = master or found.server.server
-    if not address:
+        return Kubeconfig(*paths).connection(context, master)
+    if in_pod():
+        return _addressed(_from_pod(), master)
+    if master:
+        return _addressed(Connection(Server(), source="--master"), master)
+    raise InputError(f"there is no kubeconfig at {usual}; give one with --kubeconfig")
+
+
+class Kubeconfig:
+    """Some files, read once. Of entries with one name the first counts."""
+
+    def __init__(self, *paths: Path) -> None:
+        self._files = [(path, _read(path)) for path in paths]
+        self._source = os.pathsep.join(map(str, paths))
+
+    def connection(self, context_name: str | None = None, master: str | None = None) -> Connection:
+        current = (file.current_context for _, file in self._files if file.current_context)
+        if not (name := context_name or next(current, None)):
+            raise InputError(f"{self._source}: current-context: missing; set it, or give --context")
+        context = self._find("contexts", name)[0].context
+        entry, folder = self._find("clusters", context.cluster)
+        server = replace(entry.cluster, **_anchored(entry.cluster, folder, "certificate_authority"))
+        user = self._user(context.user) if context.user else User()
+        if _OMITTED & {server.certificate_authority_data, user.client_key_data, user.token}:
+            raise InputError(
+                f"{self._source}: its credentials are left out; "
+                "save it with `kubectl config view --raw`"
+            )
+        found = Connection(server, user, context.namespace or "default", self._source)
+        return _addressed(found, master)
+
+    def _user(self, name: str) -> User:
+        entry, folder = self._find("users", name)
+        changes = _anchored(entry.user, folder, "token_file", "client_certificate", "client_key")
+        if entry.user.exec and os.sep in (command := str(entry.user.exec.get("command"))):
+            changes["exec"] = entry.user.exec | {"command": str(folder / command)}
+        return replace(entry.user, **changes)
+
+    def _find(self, section: str, name: str) -> tuple[_Entry, Path]:
+        entries = [(entry, path) for path, file in self._files for entry in getattr(file, section)]
+        for entry, path in entries:
+            if entry.name == name:
+                return entry, path.absolute().parent
+        names = shorten(", ".join(entry.name for entry, _ in entries), 200) or "none"
+        cause = f"none is named {quoted(name)} (found: {names})"
+        raise InputError(f"{self._source}: {section}: {cause}")
+
+
+def _addressed(found: Connection, master: str | None) -> Connection:
+    if not (address := master or found.server.server):
         raise InputError(f"{found.source}: cluster.server: missing")
     server = replace(found.server, server=address if "://" in address else f"https://{address}")
     return Connection(server, found.user, found.namespace, found.source)
@@ -104,46 +150,23 @@ def load_connection(
 def _from_pod() -> Connection:
     host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.getenv("KUBERNETES_SERVICE_PORT", "443")
     address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    namespace = "default"
+    with suppress(OSError):
+        namespace = (_POD_ACCOUNT / "namespace").read_text().strip()
     return Connection(
         Server(address, certificate_authority=str(_POD_ACCOUNT / "ca.crt")),
         User(token_file=str(_POD_ACCOUNT / "token")),
-        source="the pod's service account",
+        namespace,
+        "the pod's service account",
     )
 
 
-def _from_files(paths: list[Path], context_name: str | None) -> Connection:
-    files = [(path, _read(path)) for path in paths]
-    source = os.pathsep.join(map(str, paths))
-
-    def find(section: str, name: str) -> tuple[_Entry, Path]:
-        entries = [(entry, path) for path, file in files for entry in getattr(file, section)]
-        for entry, path in entries:
-            if entry.name == name:
-                return entry, path.absolute().parent
-        names = ", ".join(entry.name for entry, _ in entries) or "none"
-        raise InputError(f"{source}: {section}: none is named {quoted(name)} (found: {names})")
-
-    current = (file.current_context for _, file in files if file.current_context)
-    name = context_name or next(current, None)
-    if not name:
-        raise InputError(f"{source}: current-context: missing; set it, or give --context")
-    context = find("contexts", name)[0].context
-    entry, folder = find("clusters", context.cluster)
-    server = replace(entry.cluster, **_anchored(entry.cluster, folder, "certificate_authority"))
-    user = User()
-    if context.user:
-        entry, folder = find("users", context.user)
-        changes = _anchored(entry.user, folder, "token_file", "client_certificate", "client_key")
-        if entry.user.exec and os.sep in (command := str(entry.user.exec.get("command"))):
-            changes["exec"] = entry.user.exec | {"command": str(folder / command)}
-        user = replace(entry.user, **changes)
-    return Connection(server, user, context.namespace or "default", source)
-
-
 def _read(path: Path) -> _File:
-    documents = read_documents(path)
+    first = bytes(next(iter(read_documents(path)), b"{}"))
+    # Go reads base64 that is wrapped over several lines, as the base64 command prints it.
+    unwrapped = _BASE64.sub(lambda found: re.sub(rb"\\[nr]", b"", found[0]), first)
     with blaming(path):
-        return decode(documents[0], _File) if documents else _File()
+        return decode(unwrapped, _File)
 
 
 def _anchored(section: _Section, folder: Path, *fields: str) -> dict[str, Any]:

@@ -53,9 +53,8 @@ async def estimate(
     if estimator and node_pools:
         raise InputError("a running estimator has its own --node-pools; leave it out here")
     manifests, pools = read_manifests(files, bad := BadInput()), read_pools(node_pools)
-    home = namespace or "default"
-    if not (namespace or snapshot or estimator):
-        home = load_connection(member.kubeconfig, member.context).namespace
+    cluster = None if snapshot or estimator else load_connection(member.kubeconfig, member.context)
+    home = namespace or (cluster.namespace if cluster else "default")
     if not (workloads := await offline.read_workloads(manifests, home, bad)):
         if bad:
             return 2
@@ -65,19 +64,20 @@ async def estimate(
             address = parse_address(estimator)
         timeout = dial.scheduler_estimator_timeout
         results = await offline.ask_all(address, workloads, dial.dialer(), timeout, cluster_name)
-    elif snapshot:
+    elif cluster:
+        from restow.capacity.inventory import Inventory
+        from restow.kube.api import Api  # a snapshot is read faster without the API client
+        from restow.member.live import Member
+
+        async with Api(cluster) as api:
+            await (live := Member(api, Inventory(pools=pools))).load()
+        offline.add_companions(live.inventory, manifests, home, bad)
+        results = offline.answer_all(live.inventory, workloads, live.qualified)
+    else:
         inventory = read_snapshot(snapshot, pools)
         if not inventory.pod_identities():
             print_warning(f"{', '.join(snapshot)} has no pods, so every node counts as empty")
         offline.add_companions(inventory, manifests, home, bad)
         results = offline.answer_all(inventory, workloads)
-    else:
-        from restow.capacity.inventory import Inventory
-        from restow.member.live import Member  # a snapshot is read faster without the API client
-
-        async with member.connect() as api:
-            await (live := Member(api, Inventory(pools=pools))).load()
-        offline.add_companions(live.inventory, manifests, home, bad)
-        results = offline.answer_all(live.inventory, workloads, live.qualified)
     show(results, output, bad)
     return 2 if bad else 0
