@@ -77,6 +77,8 @@ async def test_a_join_that_would_confuse_two_clusters_is_refused(apiserver, memb
     ):
         with pytest.raises(InputError, match=cause):
             await join(hub, api, name, Description())
+    with pytest.raises(InputError, match="has no ClusterRole 'eddit'"):
+        await join(hub, member.api, "joined", Description(role="eddit"))
     with pytest.raises(InputError, match="is not the cluster that joined as taken"):
         await unjoin(hub, member.api, "taken", wait=0, force=False)
     await hub.delete(CLUSTERS, Key("", "taken"))

@@ -68,7 +68,7 @@ async def main(count=50_000):
             await hub.create(POLICIES, policy_tree("all", KIND, "default"))
             await asyncio.sleep(1)
             await measure("while another policy claims all the rest", hub, range(22, 42))
-            waiting = await propagator.metric("restow_queue_depth", queue="bindings")
+            waiting = await propagator.metric("restow_queue_depth", queue="bindings: ConfigMap")
             print(f"still waiting for that policy: {waiting:.0f}")
 
 

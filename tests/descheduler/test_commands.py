@@ -8,7 +8,10 @@ import pytest
 from restow.admin.install import install
 from restow.admin.pause import pauses
 from restow.cli.main import main
-from restow.kube.listing import list_objects
+from restow.kube.api import connect
+from restow.kube.cache import Cache, watching
+from restow.kube.errors import ApiError
+from restow.kube.listing import Scope, list_objects
 from restow.kube.resources import BINDINGS, CLUSTERS, CONFIG_MAPS, DEPLOYMENTS, NAMESPACES
 from restow.model.binding import Binding
 from restow.model.meta import Key, timestamp
@@ -44,6 +47,22 @@ def test_an_entry_pauses_whatever_its_value_and_an_unknown_one_does_not():
     data = {"cluster.eu.1": "by hand", "namespace.shop": '{"version": 9}', "zone.a": "", "x": ""}
     pause = convert({"data": data}, PauseRecord).pause
     assert pause == Pause(False, frozenset({"eu.1"}), frozenset({"shop"}))
+
+
+async def test_a_pause_can_be_read_under_any_role(hub, restow):
+    await restow("pause", "-n", "shop")
+
+    async with connect(hub.kubeconfig_for("some-scheduler")) as api:
+        seen = Cache(
+            api,
+            CONFIG_MAPS,
+            PauseRecord,
+            Scope("karmada-system", fields="metadata.name=restow-pause"),
+        )
+        async with asyncio.timeout(30), watching(seen):
+            assert seen.get(PAUSE_KEY).pause.namespaces == {"shop"}
+        with pytest.raises(ApiError, match="forbidden"):
+            await api.get(CONFIG_MAPS, PAUSE_KEY._replace(name="another"))
 
 
 async def test_pauses_add_up_and_end_one_by_one(hub, restow):
@@ -96,7 +115,7 @@ async def test_bad_input_changes_nothing(hub, restow, arguments, complaint):
 async def test_a_cluster_that_is_no_hub_is_not_paused(restow, sandbox):
     status, printed = await restow("pause", plane=await sandbox.start("member"))
     await sandbox.stop("member")
-    assert (status, "is not a hub" in printed) == (2, True)
+    assert (status, "is not a hub" in printed) == (1, True)
 
 
 async def test_settling_waits_for_half_done_moves_in_its_scope(hub, restow):

@@ -149,8 +149,8 @@ async def test_an_orphaning_deletion_that_no_propagator_saw_keeps_pods_and_share
     await stage.create(DEPLOYMENTS, deployment())
     await stage.patch(REPLICA_SETS, "web", {"metadata": {"ownerReferences": None}}, "m1")
     await stage.runs("m2", 1)
-    await stage.entry("m1", lambda entry: entry["applied"])
-    assert "finalizers" not in (await stage.runs("m1", 3))["metadata"]
+    copy = await stage.wait(DEPLOYMENTS, "web", "m1", lambda it: "finalizers" not in it["metadata"])
+    assert copy["spec"]["replicas"] == 3
 
 
 async def test_a_binding_that_loses_its_owner_by_mistake_gets_it_back(stage):

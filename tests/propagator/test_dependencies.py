@@ -1,6 +1,7 @@
 from restow.kube.policies import OVERRIDE_POLICIES
 from restow.kube.resources import BINDINGS, CLAIMS, CONFIG_MAPS, DEPLOYMENTS, POLICIES, SECRETS
 from tests.policy.builders import deployment
+from tests.propagator.stage import DIVIDED
 
 
 def mounting(config_map, name="web"):
@@ -179,7 +180,10 @@ async def test_what_a_policy_sends_beside_a_workload_outlasts_it_and_a_claim_sta
     await stage.run_web()
     kinds = [("apps/v1", "Deployment"), ("v1", "ConfigMap"), ("v1", "PersistentVolumeClaim")]
     selectors = [{"apiVersion": version, "kind": kind, "name": "web"} for version, kind in kinds]
-    await stage.patch(POLICIES, "web", {"spec": {"resourceSelectors": selectors}})
+    # The workload's copy still names the first policy, since a hand-over writes to no member.
+    await stage.policy("heir", selectors, placement=DIVIDED)
+    await stage.delete(POLICIES, "web")
+    await stage.wait(BINDINGS, "web-deployment", holds=lambda it: "heir" in str(it["metadata"]))
     spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
     for resource, body in ((CONFIG_MAPS, {}), (CLAIMS, {"spec": spec})):
         await stage.create(resource, {"metadata": {"name": "web"}} | body)

@@ -234,6 +234,7 @@ async def test_a_cluster_shows_its_members_apis_and_room(stage):
     status = cluster["status"]
     cpus = {part: amounts["cpu"] for part, amounts in status["resourceSummary"].items()}
     assert cpus == {"allocatable": "4", "allocated": "2", "allocating": "1"}
+    assert status["resourceSummary"]["allocated"]["pods"] == "2"
     assert status["nodeSummary"] == {"totalNum": 2, "readyNum": 2}
     apis = {api["groupVersion"]: api["resources"] for api in status["apiEnablements"]}
     assert {"name": "deployments", "kind": "Deployment"} in apis["apps/v1"]

@@ -114,6 +114,19 @@ async def test_a_kind_that_gains_replicas_is_not_emptied_before_it_is_divided(st
     await stage.wait(widgets, "w", "m1", lambda copy: copy["spec"] == {"size": 3})
 
 
+async def test_a_health_script_that_fails_takes_back_what_it_last_said(stage, widgets):
+    script = {"luaScript": "function InterpretHealth(it) return it.spec.size > 0 end"}
+    spec = {"target": selector(widgets), "customizations": {"healthInterpretation": script}}
+    await stage.create(CUSTOMIZATIONS, {"metadata": {"name": stage.namespace}, "spec": spec})
+    await stage.entry("m1", lambda it: it["health"] == "Healthy", "w-widget")
+    broken = {"healthInterpretation": {"luaScript": "function InterpretHealth() error('no') end"}}
+
+    await stage.patch(CUSTOMIZATIONS, stage.namespace, {"spec": {"customizations": broken}})
+
+    entry = await stage.entry("m1", lambda it: it["health"] == "Unknown", "w-widget")
+    assert "InterpretHealth" in entry["appliedMessage"]
+
+
 async def test_a_crd_that_holds_a_members_own_objects_is_not_deleted(stage):
     widgets = await define(stage, f"{stage.namespace}.example", "hub")
     chosen = {"apiVersion": CRDS.api_version, "kind": CRDS.kind, "name": str(widgets)}

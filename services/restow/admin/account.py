@@ -8,42 +8,35 @@ from datetime import datetime
 import msgspec
 
 from restow.admin.objects import ensure_namespace, wait_for
+from restow.admin.rights import basics, bind_role
+from restow.admin.roles import CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES
 from restow.kube.api import Api
 from restow.kube.errors import ApiError
-from restow.kube.resources import SECRETS, SERVICE_ACCOUNTS, Resource
+from restow.kube.resources import SECRETS, SERVICE_ACCOUNTS
 from restow.model.errors import RestowError
-from restow.model.meta import Key, Object
+from restow.model.meta import Key
 from restow.model.view import decode
 
 NAMESPACE = "restow-system"
-ROLE_BINDINGS = Resource(
-    "rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "clusterrolebindings", namespaced=False
-)
-
 _LIFETIME = 20 * 365 * 86400
 
 
-async def grant(member: Api, name: str) -> str:
-    """Make the account, and give a token for it. It may do anything: any kind may be sent."""
+async def grant(member: Api, name: str, role: str) -> str:
+    """Make the account, and give a token for it."""
     key = Key(NAMESPACE, name)
-    await ensure_namespace(member, NAMESPACE)
-    binding = {
-        "metadata": {"name": name},
-        "roleRef": {"kind": "ClusterRole", "name": "cluster-admin"},
-        "subjects": [{"kind": "ServiceAccount", **key._asdict()}],
-    }
-    uid = decode(await member.apply(ROLE_BINDINGS, binding), Object).metadata.uid
     # Owned by its rights, so that the account can remove itself with one call.
-    owner = {"apiVersion": ROLE_BINDINGS.api_version, "kind": ROLE_BINDINGS.kind, "name": name}
-    metadata = key._asdict() | {"ownerReferences": [owner | {"uid": uid}]}
+    metadata = key._asdict() | {"ownerReferences": [await bind_role(member, key, role)]}
+    await ensure_namespace(member, NAMESPACE)
     await member.apply(SERVICE_ACCOUNTS, {"metadata": metadata})
     return await _requested_token(member, key) or await _stored_token(member, key)
 
 
 async def revoke(member: Api, name: str) -> None:
-    await member.delete(ROLE_BINDINGS, Key("", name))
+    await member.delete(CLUSTER_ROLE_BINDINGS, Key("", name))
     with suppress(ApiError):  # it has just lost its rights, if it is the account itself
         await member.delete(SERVICE_ACCOUNTS, Key(NAMESPACE, name))
+        for resource in (CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES):
+            await member.delete(resource, basics(name))
 
 
 async def _requested_token(member: Api, key: Key) -> str | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from restow.admin.schemas import bindings, clusters, customizations, policies
 from restow.admin.schemas.parts import record, text
 from restow.admin.strictness import guards, opened
+from restow.interpreter.hub import CUSTOMIZATIONS
 from restow.kube.policies import CLUSTER_OVERRIDE_POLICIES, OVERRIDE_POLICIES, TAINT_POLICIES
 from restow.kube.resources import (
     BINDINGS,
@@ -93,12 +94,6 @@ _CLUSTER_COLUMNS = {
     "Version": ".status.kubernetesVersion",
     "Nodes": ".status.nodeSummary.readyNum",
 }
-_CUSTOMIZATIONS = Resource(
-    "config.karmada.io/v1alpha1",
-    "ResourceInterpreterCustomization",
-    "resourceinterpretercustomizations",
-    namespaced=False,
-)
 _TARGET_COLUMNS = {"Target-Version": ".spec.target.apiVersion", "Target-Kind": ".spec.target.kind"}
 
 HUB_APIS = (
@@ -110,5 +105,5 @@ HUB_APIS = (
     HubApi(OVERRIDE_POLICIES, policies.OVERRIDE, None, "op"),
     HubApi(CLUSTER_OVERRIDE_POLICIES, policies.OVERRIDE, None, "cop"),
     HubApi(TAINT_POLICIES, policies.TAINTING),
-    HubApi(_CUSTOMIZATIONS, customizations.SPEC, None, "ric", _TARGET_COLUMNS),
+    HubApi(CUSTOMIZATIONS, customizations.SPEC, None, "ric", _TARGET_COLUMNS),
 )

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from restow.admin import account
-from restow.admin.objects import ensure_namespace, wait_for
+from restow.admin.objects import ensure_namespace, require_hub, wait_for
 from restow.kube.api import Api
 from restow.kube.errors import ConflictError, KubeError, NotFoundError
 from restow.kube.listing import list_objects
@@ -17,7 +17,7 @@ from restow.kube.resources import BINDINGS, CLUSTER_BINDINGS, CLUSTERS, NAMESPAC
 from restow.model.binding import Binding
 from restow.model.cluster import ESTIMATOR_ANNOTATION, Cluster, SecretReference
 from restow.model.errors import InputError, RestowError
-from restow.model.meta import Key, Object
+from restow.model.meta import Key, Object, find_condition
 from restow.model.text import quoted, shorten
 from restow.model.view import decode
 
@@ -37,12 +37,15 @@ class Description:
     zones: tuple[str, ...] = ()
     labels: dict[str, str] = field(default_factory=dict)
     estimator: str = ""
+    role: str = ""
+    """The ClusterRole of the hub's account there."""
 
 
 async def join(hub: Api, member: Api, name: str, description: Description) -> None:
     """Joining again renews the credentials."""
     if not _NAME.fullmatch(name):
         raise InputError(f"{quoted(name)} is not a name of up to 48 of a-z, 0-9 and -")
+    await require_hub(hub)
     identity = await _identity(member)
     await _refuse_clashes(hub, name, identity)
     server = member.connection.server
@@ -68,7 +71,7 @@ async def join(hub: Api, member: Api, name: str, description: Description) -> No
         await hub.create(CLUSTERS, cluster, query={"dryRun": "All"})
     authority = server.certificate_authority
     data = {
-        "token": (await account.grant(member, await _account_name(hub))).encode(),
+        "token": (await account.grant(member, await _account_name(hub), description.role)).encode(),
         "caBundle": server.certificate_authority_data
         or (Path(authority).read_bytes() if authority else b""),
         "tlsServerName": server.tls_server_name.encode(),
@@ -82,6 +85,7 @@ async def join(hub: Api, member: Api, name: str, description: Description) -> No
 
 async def unjoin(hub: Api, member: Api | None, name: str, wait: float, force: bool) -> list[str]:
     """Remove a member once its workloads have left, or at once with `force`. Gives warnings."""
+    await require_hub(hub)
     key = Key("", name)
     if (raw := await hub.find(CLUSTERS, key)) is None:
         raise InputError(f"the hub has no member named {quoted(name)}")
@@ -98,7 +102,8 @@ async def unjoin(hub: Api, member: Api | None, name: str, wait: float, force: bo
         await hub.delete(CLUSTERS, key)
     if not (force or await wait_for(is_released, wait)):
         raise RestowError(await _why_it_stays(hub, name))
-    warnings = await _revoke(hub, member, cluster)
+    news = "" if force else await _news(hub, name)
+    warnings = [*filter(None, [news]), *await _revoke(hub, member, cluster)]
     if cluster.spec.secret_ref == SecretReference(SECRET_NAMESPACE, name):
         await hub.delete(SECRETS, Key(SECRET_NAMESPACE, name))
     await _change_finalizers(hub, key, lambda now: now - {_UNJOINING, MEMBER_FINALIZER})
@@ -127,6 +132,13 @@ async def _revoke(hub: Api, member: Api | None, cluster: Cluster) -> list[str]:
     return []
 
 
+async def _news(hub: Api, name: str) -> str:
+    """What the propagator says is still in a leaving member."""
+    raw = await hub.find(CLUSTERS, Key("", name))
+    found = find_condition(decode(raw, Cluster).status.conditions, "Vacated") if raw else None
+    return found.message if found else ""
+
+
 async def _why_it_stays(hub: Api, name: str) -> str:
     held = [
         str(binding.key)
@@ -137,7 +149,7 @@ async def _why_it_stays(hub: Api, name: str) -> str:
     cause = (
         f"these have not moved away yet: {shorten(', '.join(held), 300)}"
         if held
-        else "the propagator has not removed its copies; is it running, and the member up?"
+        else await _news(hub, name) or "the propagator has not removed its copies; is it running?"
     )
     return (
         f"{name} is still leaving: {cause}\n"
@@ -148,11 +160,7 @@ async def _why_it_stays(hub: Api, name: str) -> str:
 async def _refuse_clashes(hub: Api, name: str, identity: str) -> None:
     if identity == await _identity(hub):
         raise InputError("--cluster-kubeconfig leads to the hub itself")
-    try:
-        clusters = await list_objects(hub, CLUSTERS, Cluster)
-    except NotFoundError:
-        raise RestowError(f"{hub.address} is not a hub yet; run `restow install`") from None
-    for cluster in clusters:
+    for cluster in await list_objects(hub, CLUSTERS, Cluster):
         if cluster.name != name and cluster.spec.id == identity:
             raise InputError(f"this cluster has already joined as {cluster.name}")
         if cluster.name == name and cluster.spec.id not in ("", identity):

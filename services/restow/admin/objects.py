@@ -1,12 +1,23 @@
-"""The steps that installing and joining have in common."""
+"""The steps that the commands on a hub have in common."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from restow.kube.api import Api
-from restow.kube.errors import ConflictError
-from restow.kube.resources import NAMESPACES
+from restow.kube.errors import ConflictError, NotFoundError
+from restow.kube.resources import BINDINGS, NAMESPACES
+from restow.model.errors import RestowError
+
+
+async def require_hub(api: Api) -> None:
+    try:
+        await api.request("GET", f"/apis/{BINDINGS.api_version}")
+    except NotFoundError:
+        raise RestowError(
+            f"{api.address} is not a hub: it serves no ResourceBindings. "
+            "Give the hub's --kubeconfig, or run `restow install`."
+        ) from None
 
 
 async def ensure_namespace(api: Api, name: str) -> None:

@@ -2,15 +2,18 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from http import HTTPStatus
+from typing import Literal
 
-from restow.admin.objects import ensure_namespace
+from restow.admin.objects import ensure_namespace, require_hub
+from restow.admin.roles import RBAC_GROUP, READ_PAUSES, ROLE_BINDINGS, ROLES, rule
 from restow.fleet.bindings import Bindings
 from restow.kube.api import Api
 from restow.kube.cache import watching
-from restow.kube.errors import ConflictError, NotFoundError
-from restow.kube.resources import BINDINGS, CLUSTERS, CONFIG_MAPS, NAMESPACES
+from restow.kube.errors import ApiError, ConflictError
+from restow.kube.resources import CLUSTERS, CONFIG_MAPS, NAMESPACES
 from restow.model.binding import Binding
 from restow.model.errors import InputError, RestowError
 from restow.model.meta import Key, timestamp
@@ -18,11 +21,14 @@ from restow.model.pause import PAUSE_KEY, PauseNote, PauseRecord, PauseScope, wr
 from restow.model.text import quoted, shorten
 from restow.model.view import decode
 from restow.placement.stuck import half_done
+from restow.runtime.tasks import each
 
 MAX_REASON = 200
 
 # A service that has not heard of the pause yet may still begin a move.
 _QUIET_FOR = 2.0
+ASKS_AGAIN_IN = 5.0
+"""The longest that a service which was refused the pauses waits before it asks again."""
 
 Pauses = dict[PauseScope, PauseNote]
 
@@ -35,10 +41,13 @@ async def pauses(api: Api) -> Pauses:
 async def pause(api: Api, scopes: Sequence[PauseScope], reason: str = "") -> Pauses:
     """A mistyped name or kubeconfig pauses nothing, so it is an error. Gives all pauses."""
     await require_hub(api)
-    for kind, name in scopes:
-        resource = CLUSTERS if kind == "cluster" else NAMESPACES
-        if kind != "fleet" and await api.find(resource, Key("", name)) is None:
-            raise InputError(f"--{kind}: the hub has no {kind} {quoted(name)}")
+
+    async def check(scope: PauseScope) -> None:
+        resource = CLUSTERS if scope.kind == "cluster" else NAMESPACES
+        if scope.kind != "fleet" and await api.find(resource, Key("", scope.name)) is None:
+            raise InputError(f"--{scope.kind}: the hub has no {scope.kind} {quoted(scope.name)}")
+
+    await each(scopes, check)
     note, known = write_note(timestamp(time.time()), shorten(reason, MAX_REASON)), await pauses(api)
     if not known:
         if await api.find(NAMESPACES, Key("", PAUSE_KEY.namespace)) is None:
@@ -47,6 +56,29 @@ async def pause(api: Api, scopes: Sequence[PauseScope], reason: str = "") -> Pau
             await api.create(CONFIG_MAPS, {"metadata": PAUSE_KEY._asdict()})
     entries = {scope.entry: note for scope in scopes if reason or scope not in known}
     return decode(await api.patch(CONFIG_MAPS, PAUSE_KEY, {"data": entries}), PauseRecord).notes
+
+
+async def publish(api: Api) -> Literal["already", "now", "refused"]:
+    """Let every account read the pauses, since a service may run under a role of Karmada's.
+
+    A binding that is there stays as it is, so its subjects can be narrowed.
+    """
+    head = {"metadata": PAUSE_KEY._asdict()}
+    check = rule(RBAC_GROUP, "rolebindings", "get") | {"resourceNames": [PAUSE_KEY.name]}
+    readers = {
+        "roleRef": {"kind": "Role", "name": PAUSE_KEY.name},
+        "subjects": [{"kind": "Group", "name": "system:authenticated"}],
+    }
+    try:
+        if await api.find(ROLE_BINDINGS, PAUSE_KEY):
+            return "already"
+        await api.apply(ROLES, head | {"rules": [READ_PAUSES, check]})
+        await api.apply(ROLE_BINDINGS, head | readers)
+    except ApiError as error:
+        if error.code != HTTPStatus.FORBIDDEN:
+            raise
+        return "refused"
+    return "now"
 
 
 async def resume(api: Api, scopes: Sequence[PauseScope] | None) -> tuple[Pauses, Pauses]:
@@ -68,7 +100,7 @@ async def settle(
     caches = bindings.namespaced, bindings.cluster_scoped
 
     def note(old: Binding | None, new: Binding | None) -> None:
-        if new and half_done(new) and any(concerns(scope, new) for scope in scopes):
+        if new and half_done(new) and not scopes_of(new).isdisjoint(scopes):
             moving.add(new.key)
         elif old:
             moving.discard(old.key)
@@ -91,24 +123,13 @@ async def settle(
         ) from None
 
 
-async def require_hub(api: Api) -> None:
-    try:
-        await api.request("GET", f"/apis/{BINDINGS.api_version}")
-    except NotFoundError:
-        raise InputError(f"{api.address} is not a hub: it serves no ResourceBindings") from None
-
-
 def names(keys: Sequence[Key]) -> str:
     more = f" and {len(keys) - 5} more" if len(keys) > 5 else ""
     return ", ".join(map(str, keys[:5])) + more
 
 
-def concerns(scope: PauseScope, binding: Binding) -> bool:
-    if scope.kind == "cluster":
-        return scope.name in _clusters(binding)
-    return scope.kind == "fleet" or scope.name == binding.metadata.namespace
-
-
-def _clusters(binding: Binding) -> Iterable[str]:
+def scopes_of(binding: Binding) -> set[PauseScope]:
     state = binding.state
-    return [*binding.shares, *state.gaps, *(state.move.target if state.move else ())]
+    clusters = (*binding.shares, *state.gaps, *(state.move.target if state.move else ()))
+    home = PauseScope("namespace", binding.metadata.namespace)
+    return {PauseScope(), home, *(PauseScope("cluster", name) for name in clusters)}

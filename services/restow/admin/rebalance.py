@@ -1,13 +1,15 @@
 """Ask the scheduler to divide workloads afresh, through `rescheduleTriggeredAt`."""
 
 import time
+from collections import defaultdict
 from contextlib import suppress
 
-from restow.admin.pause import concerns, pauses, require_hub
+from restow.admin.objects import require_hub
+from restow.admin.pause import pauses, scopes_of
 from restow.fleet.bindings import resource_of
 from restow.kube.api import Api
 from restow.kube.discovery import discover
-from restow.kube.errors import ApiError
+from restow.kube.errors import ApiError, blaming_selector
 from restow.kube.listing import Scope, list_objects
 from restow.kube.resources import BINDINGS, CLUSTER_BINDINGS
 from restow.kube.wire import metadata_only
@@ -16,11 +18,14 @@ from restow.model.errors import InputError, RestowError
 from restow.model.meta import Key, Object, group_of, timestamp
 from restow.model.pause import PauseScope
 from restow.model.text import quoted
+from restow.runtime.tasks import each as for_each
 
 
 async def named(api: Api, namespace: str, workloads: list[str]) -> list[Binding]:
     """The bindings of workloads given as KIND/NAME. If one has none, that is an error."""
-    discovery, bindings = await discover(api), await _bindings(api, namespace)
+    discovery, by_name = await discover(api), defaultdict(list)
+    for binding in await _bindings(api, namespace):
+        by_name[binding.spec.resource.name].append(binding)
     found: dict[Key, Binding] = {}
     for workload in workloads:
         kind, _, name = workload.partition("/")
@@ -31,9 +36,8 @@ async def named(api: Api, namespace: str, workloads: list[str]) -> list[Binding]
             raise InputError(f"the hub serves no kind {quoted(kind)}")
         own = {
             binding.key: binding
-            for binding in bindings
-            if (reference := binding.spec.resource).name == name
-            and (group_of(reference.api_version), reference.kind) in kinds
+            for binding in by_name[name]
+            if (group_of(binding.spec.resource.api_version), binding.spec.resource.kind) in kinds
         }
         if not own:
             raise RestowError(
@@ -54,10 +58,8 @@ async def selected(api: Api, namespace: str, selector: str) -> list[Binding]:
     for kind in {(each.spec.resource.api_version, each.spec.resource.kind) for each in bindings}:
         if served := discovery.kinds.get(kind):
             scope = Scope(namespace, labels=selector)
-            try:
+            with blaming_selector("--selector"):
                 listed = await list_objects(api, served.resource, metadata_only(Object), scope)
-            except ApiError as error:
-                raise InputError(f"--selector: {error}") if error.code == 400 else error from None
             if served.resource.namespaced or not namespace:
                 matching.update((*kind, each.metadata.key) for each in listed)
     found = [
@@ -71,18 +73,29 @@ async def selected(api: Api, namespace: str, selector: str) -> list[Binding]:
     return found
 
 
-async def trigger(api: Api, binding: Binding) -> None:
+async def trigger(api: Api, bindings: list[Binding]) -> list[ApiError | None]:
+    """What went wrong with each."""
+    return await for_each(bindings, lambda binding: _trigger(api, binding))
+
+
+async def _trigger(api: Api, binding: Binding) -> ApiError | None:
     # Times have whole seconds, and a trigger counts only if it is later than these two.
     earlier = binding.spec.reschedule_triggered_at, binding.status.last_scheduled_time
     at = max(time.time(), *(each.timestamp() + 1 if each else 0 for each in earlier))
     patch = {"spec": {"rescheduleTriggeredAt": timestamp(at)}}
-    await api.patch(resource_of(binding.key), binding.key, patch)
+    try:
+        await api.patch(resource_of(binding.key), binding.key, patch)
+    except ApiError as error:
+        return error
+    return None
 
 
 async def pauses_over(api: Api, bindings: list[Binding]) -> list[PauseScope]:
     """Empty for a role that may not read the pauses."""
     with suppress(ApiError):
-        return [scope for scope in await pauses(api) if any(concerns(scope, b) for b in bindings)]
+        if paused := await pauses(api):
+            concerned = {scope for binding in bindings for scope in scopes_of(binding)}
+            return [scope for scope in paused if scope in concerned]
     return []
 
 

@@ -1,21 +1,21 @@
 """A service account for each service of the hub, with the rights that it needs and no others."""
 
 from restow.interpreter.predefined import targets
-from restow.kube.resources import SERVICE_ACCOUNTS, Resource
-from restow.model.meta import group_of
+from restow.kube.resources import Resource
+from restow.model.meta import Key, group_of
 from restow.model.pause import PAUSE_KEY
 from restow.model.view import Tree
 
-_RBAC = "rbac.authorization.k8s.io/v1"
-RESOURCES = (
-    SERVICE_ACCOUNTS,
-    Resource(_RBAC, "Role", "roles"),
-    Resource(_RBAC, "RoleBinding", "rolebindings"),
-    Resource(_RBAC, "ClusterRole", "clusterroles", namespaced=False),
-    Resource(_RBAC, "ClusterRoleBinding", "clusterrolebindings", namespaced=False),
+RBAC_GROUP = "rbac.authorization.k8s.io"
+_RBAC = f"{RBAC_GROUP}/v1"
+ROLES = Resource(_RBAC, "Role", "roles")
+ROLE_BINDINGS = Resource(_RBAC, "RoleBinding", "rolebindings")
+CLUSTER_ROLES = Resource(_RBAC, "ClusterRole", "clusterroles", namespaced=False)
+CLUSTER_ROLE_BINDINGS = Resource(
+    _RBAC, "ClusterRoleBinding", "clusterrolebindings", namespaced=False
 )
 
-_READ = "get list watch"
+READ = "get list watch"
 _BINDINGS = "resourcebindings clusterresourcebindings"
 _WITH_STATUS = f"{_BINDINGS} resourcebindings/status clusterresourcebindings/status"
 
@@ -23,9 +23,9 @@ _WITH_STATUS = f"{_BINDINGS} resourcebindings/status clusterresourcebindings/sta
 def manifests(namespace: str, *, standalone: bool) -> list[Tree]:
     """The propagator's account exists only on a `standalone` hub."""
     own = [
-        _rule("coordination.k8s.io", "leases", "get create update"),
-        _rule("", "services", _READ),
-        _rule("", "configmaps", _READ) | {"resourceNames": [PAUSE_KEY.name]},
+        rule("coordination.k8s.io", "leases", "get create update"),
+        rule("", "services", READ),
+        READ_PAUSES,
     ]
     trees = [
         *_account("scheduler", namespace, _deciding(_WITH_STATUS), own),
@@ -33,11 +33,11 @@ def manifests(namespace: str, *, standalone: bool) -> list[Tree]:
     ]
     if standalone:
         # It claims, and writes the status of, whatever kind a policy selects.
-        anything = _rule("*", "*", f"{_READ} patch update")
-        rules = [anything, _rule("work.karmada.io", _BINDINGS, "create delete"), _EVENTS]
+        anything = rule("*", "*", f"{READ} patch update")
+        rules = [anything, rule("work.karmada.io", _BINDINGS, "create delete"), _EVENTS]
         lasting = [
-            _rule("coordination.k8s.io", "leases", "create"),
-            _rule("", "configmaps", "create"),
+            rule("coordination.k8s.io", "leases", "create"),
+            rule("", "configmaps", "create"),
         ]
         trees += _account("propagator", namespace, rules, lasting)
     return trees
@@ -47,22 +47,29 @@ def _deciding(written: str) -> list[Tree]:
     """Secrets stay unreadable, so workloads are read only in the groups that Restow knows."""
     known = " ".join(sorted({"apps", "batch", *(group_of(each.api_version) for each in targets())}))
     return [
-        _rule("work.karmada.io", _BINDINGS, _READ),
-        _rule("work.karmada.io", written, "patch"),
-        _rule("cluster.karmada.io", "clusters", _READ),
-        _rule("policy.karmada.io config.karmada.io", "*", _READ),
-        _rule("apiextensions.k8s.io", "customresourcedefinitions", _READ),
-        _rule(known, "*", _READ),
-        _rule("", "pods", _READ),
+        rule("work.karmada.io", _BINDINGS, READ),
+        rule("work.karmada.io", written, "patch"),
+        rule("cluster.karmada.io", "clusters", READ),
+        rule("policy.karmada.io config.karmada.io", "*", READ),
+        rule("apiextensions.k8s.io", "customresourcedefinitions", READ),
+        rule(known, "*", READ),
+        rule("", "pods", READ),
         _EVENTS,
     ]
 
 
-def _rule(groups: str, resources: str, verbs: str) -> Tree:
+def rule(groups: str, resources: str, verbs: str) -> Tree:
     return {"apiGroups": groups.split(" "), "resources": resources.split(), "verbs": verbs.split()}
 
 
-_EVENTS = _rule("", "events", "create patch")
+_EVENTS = rule("", "events", "create patch")
+READ_PAUSES = rule("", "configmaps", READ) | {"resourceNames": [PAUSE_KEY.name]}
+
+
+def granting(kind: str, role: str, account: Key) -> Tree:
+    """The body of a binding."""
+    subject = {"kind": "ServiceAccount", **account._asdict()}
+    return {"roleRef": {"kind": kind, "name": role}, "subjects": [subject]}
 
 
 def _account(
@@ -76,12 +83,8 @@ def _account(
         ("Role", account, at_home),
     ):
         head = {"apiVersion": _RBAC, "metadata": metadata}
-        granted = {
-            "roleRef": {"kind": kind, "name": name},
-            "subjects": [{"kind": "ServiceAccount", **account}],
-        }
         trees += [
             head | {"kind": kind, "rules": rules},
-            head | {"kind": f"{kind}Binding"} | granted,
+            head | {"kind": f"{kind}Binding"} | granting(kind, name, Key(namespace, name)),
         ]
     return trees

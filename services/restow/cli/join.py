@@ -22,6 +22,7 @@ async def join(
     cluster_provider: Name = "",
     cluster_region: Name = "",
     cluster_zones: Annotated[str, Parameter(metavar="NAMES")] = "",
+    cluster_role: Name = "",
     estimator: Address = None,
     label: Annotated[tuple[str, ...], Parameter(metavar="KEY=VALUE")] = (),
     hub: KubeFlags = _HUB,
@@ -42,6 +43,9 @@ async def join(
         The member's region.
     cluster_zones
         The member's zones, with commas between.
+    cluster_role
+        The member's ClusterRole for the hub's account, such as edit. By default the one that it
+        has, or else cluster-admin.
     estimator
         The member's estimator, as the scheduler reaches it.
     label
@@ -64,6 +68,7 @@ async def join(
         tuple(filter(None, cluster_zones.split(","))),
         dict(pair.split("=", 1) for pair in label),
         estimator or "",
+        cluster_role,
     )
     async with hub.connect() as api, connect(cluster_kubeconfig, cluster_context) as member:
         await membership.join(api, member, name, description)

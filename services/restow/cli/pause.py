@@ -1,14 +1,15 @@
 """restow pause"""
 
+import asyncio
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
 from restow.cli.flags import Duration, KubeFlags
-from restow.cli.output import Output, print_json, print_table, say, warn
+from restow.cli.output import Output, print_json, print_table, print_warning, say, warn
 from restow.model.errors import InputError
-from restow.model.pause import PauseScope
+from restow.model.pause import PAUSE_KEY, PauseScope
 
 if TYPE_CHECKING:
     from restow.admin.pause import Pauses
@@ -61,6 +62,15 @@ async def pause(
     scopes = where.scopes()
     async with hub.connect() as api:
         print_pauses(await pausing.pause(api, scopes, reason), output)
+        match await pausing.publish(api):
+            case "now":
+                warn(f"The hub's accounts may now read the pauses: see RoleBinding {PAUSE_KEY}.")
+                await asyncio.sleep(pausing.ASKS_AGAIN_IN if settle else 0)
+            case "refused":
+                print_warning(
+                    f"a service that may not read the ConfigMap {PAUSE_KEY} goes on moving; "
+                    "have an administrator run `restow pause` once, which grants that"
+                )
         if settle:
             await pausing.settle(
                 api, scopes, timeout, lambda keys: warn(f"Waiting for {pausing.names(keys)}…")

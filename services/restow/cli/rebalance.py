@@ -36,7 +36,6 @@ async def rebalance(
         Only list the workloads.
     """
     from restow.admin import rebalance as rebalancing
-    from restow.kube.errors import ApiError
 
     if bool(workloads) == (selector is not None):
         raise InputError("give either KIND/NAME, such as deployment/web, or --selector")
@@ -49,12 +48,10 @@ async def rebalance(
             bindings = await rebalancing.named(api, where, list(workloads))
         else:
             bindings = await rebalancing.selected(api, where, selector)
-        for binding in bindings:
+        errors = [None] * len(bindings) if dry_run else await rebalancing.trigger(api, bindings)
+        for binding, error in zip(bindings, errors, strict=True):
             kind, key = binding.spec.resource.kind, binding.spec.resource.key
-            try:
-                if not dry_run:
-                    await rebalancing.trigger(api, binding)
-            except ApiError as error:
+            if error:
                 print_error(f"{kind} {key}: {error}")
                 continue
             done.append({"kind": kind, **key._asdict()})

@@ -2,28 +2,28 @@
 
 from restow.interpreter.demand import demand_of
 from restow.interpreter.operations import InterpretError
-from restow.model.binding import MANAGED_BY, Binding
+from restow.model.binding import MANAGED_BY
 from restow.model.errors import InputError, RestowError
 from restow.model.meta import Key
 from restow.model.policy import Policy
 from restow.model.view import Tree
 from restow.policy.bindings import bind, binding_name, with_claim, with_demand
 from restow.policy.claims import DORMANT
+from restow.propagator.bound import SOURCE, Bound
 from restow.propagator.claiming import claim
 from restow.propagator.failover import Failover
 from restow.propagator.hub import Hub
+from restow.propagator.lanes import Lanes
 from restow.propagator.lineage import with_owner
 from restow.propagator.members import Members
-from restow.propagator.objects import Item, Ref, Stored
-from restow.propagator.orders import SOURCE, orders_of
+from restow.propagator.objects import Item, Ref
 from restow.propagator.unbinding import Unbinder
-from restow.runtime.queue import WorkQueue
 
 
 class Binder:
     def __init__(self, hub: Hub, members: Members) -> None:
         self._hub, self._unbinder = hub, Unbinder(hub, members)
-        self.queue: WorkQueue[Ref] = WorkQueue("bindings")
+        self.queue = Lanes("bindings")
         self.failover = Failover(hub, members, self.queue)
 
     async def reconcile(self, ref: Ref) -> None:
@@ -31,7 +31,7 @@ class Binder:
         if not hub.resources.known(ref, self.queue):
             return
         item, bound = hub.resources.living(ref), hub.binding(ref)
-        if bound and self._is_foreign(ref, bound):
+        if bound and self._is_foreign(ref, item, bound):
             if item:  # somebody else keeps this binding, but it still fails over
                 await self.failover.reconcile(ref, item, bound)
         elif bound and not (item and _passes_to(bound, item)):
@@ -40,7 +40,7 @@ class Binder:
                 self.queue.add_after(ref, delay)
         elif item:
             self._unbinder.forget(ref)
-            if bound and orders_of(bound).is_disowned:  # our view of the resource may be behind
+            if bound and bound.orders.is_disowned:  # our view of the resource may be behind
                 await hub.resources.confirm_living(ref, item.metadata.uid)
             owner, item = await claim(hub, ref, item, bound.view if bound else None)
             if bound := await self._bind(ref, item, owner, bound):
@@ -49,14 +49,15 @@ class Binder:
             self._unbinder.forget(ref)
             self.failover.forget(ref)
 
-    def _is_foreign(self, ref: Ref, bound: Stored[Binding]) -> bool:
+    def _is_foreign(self, ref: Ref, item: Item | None, bound: Bound) -> bool:
         """One that we did not make becomes ours when a policy may select its resource."""
-        is_wanted = self._hub.policies.near(ref) and MANAGED_BY not in bound.metadata.labels
-        return not (orders_of(bound).source or is_wanted)
+        near = self._hub.policies.near(ref, item.metadata.labels if item else {})
+        is_wanted = near and MANAGED_BY not in bound.metadata.labels
+        return not (bound.orders.source or is_wanted)
 
     async def _bind(
-        self, ref: Ref, item: Item, owner: Policy | None, bound: Stored[Binding] | None
-    ) -> Stored[Binding] | None:
+        self, ref: Ref, item: Item, owner: Policy | None, bound: Bound | None
+    ) -> Bound | None:
         hub, cache = self._hub, self._hub.bindings_for(ref)
         existing = bound.tree() if bound else None
         if owner is None:
@@ -108,10 +109,9 @@ def _source(binding: Tree, item: Item) -> str | None:
     return binding["metadata"].get("annotations", {}).get(SOURCE) if is_its else None
 
 
-def _passes_to(bound: Stored[Binding], item: Item) -> bool:
+def _passes_to(bound: Bound, item: Item) -> bool:
     """Whether it is the resource's own binding, or one left by an orphaning deletion."""
-    uid = bound.view.spec.resource.uid
-    return uid in ("", item.metadata.uid) or uid in orders_of(bound).orphaned
+    return bound.is_of(item.metadata.uid) or bound.view.spec.resource.uid in bound.orders.orphaned
 
 
 def missing_overrides(hub: Hub, policy: Policy) -> list[str]:

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from restow.model.binding import Binding
 from restow.model.cluster import Cluster
+from restow.propagator.bound import Bound
 from restow.propagator.member import Copy
-from restow.propagator.objects import Item, Ref, Stored
+from restow.propagator.objects import Item, Ref
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,10 +14,10 @@ class Case:
     source: Item
     """The resource on the hub."""
     cluster: Cluster
-    bound: Stored[Binding] | None = None
+    bound: Bound | None = None
     copy: Copy | None = None
 
     @property
     def share(self) -> int | None:
         """None if its own binding does not place it here."""
-        return self.bound.view.shares.get(self.cluster.name) if self.bound else None
+        return self.bound.shares.get(self.cluster.name) if self.bound else None

@@ -17,7 +17,8 @@ async def claim(
     meta = binding.metadata if binding else None
     remembered = read_claim(meta.labels, meta.annotations) if meta else None
     subject = hub.resources.subject(ref, item)
-    ownership = decide_owner(subject, hub.policies.near(ref), hub.preemption, remembered)
+    near = hub.policies.near(ref, subject.labels)
+    ownership = decide_owner(subject, near, hub.preemption, remembered)
     if ownership.claim and ownership.changes:
         await _confirm_loss(hub, ownership.claim)
     marks = claim_marks(owner := ownership.owner)

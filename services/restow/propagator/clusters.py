@@ -1,14 +1,15 @@
 """Keep each Cluster's status and taints current, and let a deleted one go when it is empty."""
 
-from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import islice
 
 import msgspec
 
 from restow.kube.members import MEMBER_FINALIZER
 from restow.kube.resources import CLUSTERS
 from restow.model.cluster import Cluster
-from restow.model.meta import Key, find_condition
+from restow.model.meta import Key, find_condition, is_true
+from restow.model.view import Tree
 from restow.policy.tainting import wanted_taints
 from restow.propagator.conditions import with_condition
 from restow.propagator.health import UNUSABLE, Health, Timing
@@ -18,6 +19,8 @@ from restow.propagator.metrics import CLUSTER_READY
 from restow.propagator.objects import NAMESPACE, Stored
 from restow.runtime.queue import WorkQueue
 
+_NAMED = 5
+
 
 class Clusters:
     def __init__(self, hub: Hub, members: Members, timing: Timing) -> None:
@@ -26,12 +29,12 @@ class Clusters:
 
     async def reconcile(self, name: str) -> None:
         if (stored := self._hub.clusters.get(Key("", name))) is None:
-            with suppress(KeyError):
-                CLUSTER_READY.remove(name)
             return
         if (health := self._members.health.get(name)) and health.reason:
             stored = await self._write_status(stored, health)
             CLUSTER_READY.labels(name).set(stored.view.ready)
+        if stored.view.deleting:
+            stored = await self._write_departure(stored)
         await self._write_spec(stored.view)
 
     async def _write_status(self, stored: Stored[Cluster], health: Health) -> Stored[Cluster]:
@@ -44,10 +47,7 @@ class Clusters:
         turns = ready is None or cluster.ready != health.passing
         if not turns or ready is None or not was_seen or health.has_lasted(self._timing):
             status = with_condition(status, "Ready", health.passing, health.reason, health.message)
-        if status == tree.get("status"):
-            return stored
-        written = await self._hub.api.replace(CLUSTERS, tree | {"status": status}, "status")
-        stored = self._hub.clusters.observe(written)
+        stored = await self._replace_status(stored, tree, status)
         if stored.view.ready != cluster.ready:
             events = self._hub.events
             events.record(
@@ -55,13 +55,36 @@ class Clusters:
             )
         return stored
 
+    async def _write_departure(self, stored: Stored[Cluster]) -> Stored[Cluster]:
+        """For `restow unjoin` to show."""
+        name, tree = stored.metadata.name, stored.tree()
+        member = self._members.connected.get(name)
+        if obstacle := self._why_it_stays(name):
+            verdict = False, "Leaving", obstacle
+        elif member is None:
+            verdict = True, "CopiesLeft", "copies may be left in it: the hub cannot connect to it"
+        elif unlisted := ", ".join(sorted(map(str, member.unlisted))):
+            verdict = True, "CopiesLeft", f"copies may be left in it: it cannot list {unlisted}"
+        else:
+            verdict = True, "Empty", ""
+        status = with_condition(tree.get("status", {}), "Vacated", *verdict)
+        return await self._replace_status(stored, tree, status)
+
+    async def _replace_status(
+        self, stored: Stored[Cluster], tree: Tree, status: Tree
+    ) -> Stored[Cluster]:
+        if status == tree.get("status"):
+            return stored
+        written = await self._hub.api.replace(CLUSTERS, tree | {"status": status}, "status")
+        return self._hub.clusters.observe(written)
+
     async def _write_spec(self, cluster: Cluster) -> None:
         now = datetime.now(UTC).replace(microsecond=0)
         taints = wanted_taints(cluster, self._hub.taint_policies, now)
         finalizers = set(cluster.metadata.finalizers)
         if not cluster.deleting:
             finalizers.add(MEMBER_FINALIZER)
-        elif self._is_empty(cluster.name):
+        elif is_true(cluster.status.conditions, "Vacated"):
             finalizers.discard(MEMBER_FINALIZER)
         else:
             self.queue.add_after(cluster.name, 0.5)
@@ -73,13 +96,17 @@ class Clusters:
             key, version = cluster.metadata.key, cluster.metadata.resource_version
             await self._hub.api.patch(CLUSTERS, key, patch, version=version)
 
-    def _is_empty(self, name: str) -> bool:
+    def _why_it_stays(self, name: str) -> str:
         """Namespaces stay. Nothing can be done for a member that we have no credentials for."""
-        if self._hub.bound_to(name):
-            return False
+        if self._hub.is_bound_to(name):
+            return "shares have not moved away yet"
         if (member := self._members.connected.get(name)) is None:
-            return name in self._members.health and self._members.health[name].reason == UNUSABLE
-        kinds = member.copies.caches.keys() - {NAMESPACE}
-        return all(map(member.copies.synced, kinds)) and not any(
-            member.copy(ref) for kind in kinds for ref in member.copies.find(kind)
-        )
+            health = self._members.health.get(name)
+            return "" if health and health.reason == UNUSABLE else "the hub has yet to connect"
+        kinds = sorted(member.copies.caches.keys() - {NAMESPACE, *member.unlisted})
+        if not all(map(member.copies.synced, kinds)):
+            return "its copies have not been listed; is it up?"
+        copies = (ref for kind in kinds for ref in member.copies.find(kind) if member.copy(ref))
+        if left := ", ".join(map(str, islice(copies, _NAMED))):
+            return f"it {'still has' if member.reachable else 'does not answer, and has'} {left}"
+        return ""

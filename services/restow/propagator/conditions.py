@@ -6,7 +6,7 @@ from restow.model.meta import timestamp
 from restow.model.text import shorten
 from restow.model.view import Tree
 
-_MAX_MESSAGE = 1024
+MAX_MESSAGE = 1024
 
 
 def with_condition(status: Tree, type: str, holds: bool, reason: str, message: str) -> Tree:
@@ -17,7 +17,7 @@ def with_condition(status: Tree, type: str, holds: bool, reason: str, message: s
         "type": type,
         "status": str(holds),
         "reason": reason,
-        "message": shorten(message, _MAX_MESSAGE),
+        "message": shorten(message, MAX_MESSAGE),
         "lastTransitionTime": since or timestamp(time.time()),
     }
     return status | {"conditions": list(conditions.values())}

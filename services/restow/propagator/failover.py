@@ -11,23 +11,24 @@ from restow.placement.facts import Facts
 from restow.placement.holds import hold
 from restow.policy.eviction import Eviction, Situation, decide_eviction, evicted
 from restow.policy.tainting import eviction_time
-from restow.propagator.hub import Hub, members_of
+from restow.propagator.bound import Bound
+from restow.propagator.hub import Hub
+from restow.propagator.lanes import Lanes
 from restow.propagator.members import Members
 from restow.propagator.metrics import EVICTIONS
-from restow.propagator.objects import VOLUMES, Item, Kind, Ref, Stored
-from restow.runtime.queue import WorkQueue
+from restow.propagator.objects import VOLUMES, Item, Kind, Ref
 
 _LOOK_AGAIN = 2.0
 
 
 class Failover:
-    def __init__(self, hub: Hub, members: Members, queue: WorkQueue[Ref]) -> None:
+    def __init__(self, hub: Hub, members: Members, queue: Lanes) -> None:
         self._hub, self._members, self._queue = hub, members, queue
         self._told: dict[Ref, str] = {}
 
-    async def reconcile(self, ref: Ref, item: Item, bound: Stored[Binding]) -> None:
+    async def reconcile(self, ref: Ref, item: Item, bound: Bound) -> None:
         hub, binding, now = self._hub, bound.view, time.time()
-        clusters = {name: it for name in members_of(binding) if (it := hub.cluster(name))}
+        clusters = {name: it for name in bound.members if (it := hub.cluster(name))}
         tasks = binding.spec.graceful_eviction_tasks
         tainted = [name for name, it in clusters.items() if eviction_time(it, ())[1]]
         if not (tasks or tainted):
@@ -37,7 +38,7 @@ class Failover:
         situation = Situation(
             clusters,
             now,
-            healthy={it for it in clusters if self._members.is_healthy(it, ref, item, binding)},
+            healthy={it for it in clusters if self._members.is_healthy(it, ref, item, bound)},
             vacated={name for name in clusters if self._members.lacks(name, ref)},
             may_evict=not (pinned or self._members.outage.is_possible()),
         )

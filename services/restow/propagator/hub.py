@@ -1,6 +1,8 @@
 """What the propagator knows of the hub."""
 
 from collections import deque
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from restow.interpreter.interpreter import Interpreter
@@ -19,25 +21,24 @@ from restow.kube.resources import (
     POLICIES,
     Resource,
 )
+from restow.kube.wire import JsonWire
+from restow.model.admission import PriorityClass
 from restow.model.binding import Binding
 from restow.model.cluster import Cluster
 from restow.model.errors import InputError
-from restow.model.meta import Key, Object
+from restow.model.meta import Key
 from restow.model.override import OverridePolicy
 from restow.model.pause import NO_PAUSE, PAUSE_KEY, Pause, PauseRecord
 from restow.model.policy import Policy, TaintPolicy
 from restow.policy.claims import unmarked
 from restow.policy.preemption import Preemption
-from restow.propagator.objects import Item, Kind, Ref, Stored, body, digest, storing
-from restow.propagator.orders import orders_of
+from restow.propagator.bound import Bound
+from restow.propagator.groups import Groups
+from restow.propagator.objects import Item, Ref, body, digest, storing
 from restow.propagator.policies import Policies, policy_cache
 from restow.propagator.resources import Resources
 
 _PRIORITY_CLASSES = Resource("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", False)
-
-
-class PriorityClass(Object):
-    value: int = 0
 
 
 class Hub:
@@ -52,22 +53,28 @@ class Hub:
         self.api, self.identity, self.interpreter = api, identity, interpreter
         self.orphaned: deque[str] = deque(maxlen=1000)
         """The uids of the last resources that we saw being deleted with --cascade=orphan."""
+        self.whereabouts: Groups[Ref, str] = Groups()
+        """The members that have a copy of each resource, a report on it, or a need for it."""
         self.events = Recorder(api, "restow-propagator")
         self.resources = Resources(api, discovery)
         self.preemption = Preemption(may_preempt, self.resources.namespaced)
         self.policies = Policies(api, POLICIES, CLUSTER_POLICIES, Policy)
         self.overrides = Policies(api, OVERRIDE_POLICIES, CLUSTER_OVERRIDE_POLICIES, OverridePolicy)
+        self._by_override = [
+            cache.index(lambda it: it.spec.dependent_overrides) for cache in self.policies.caches
+        ]
         self.taint_policies = policy_cache(api, TAINT_POLICIES, TaintPolicy)
         self.priority_classes = Cache(api, _PRIORITY_CLASSES, PriorityClass)
         self.clusters = Cache(api, CLUSTERS, storing(CLUSTERS, Cluster))
         only_it = Scope(PAUSE_KEY.namespace, fields=field_equals("metadata.name", PAUSE_KEY.name))
         self.pauses = Cache(api, CONFIG_MAPS, PauseRecord, only_it)
         self.bindings = [
-            Cache(api, resource, storing(resource, Binding))
+            Cache(api, resource, JsonWire(partial(Bound, resource, Binding)))
             for resource in (CLUSTER_BINDINGS, BINDINGS)
         ]
-        self._by_ref = [cache.index(lambda it: [ref_of(it.view)]) for cache in self.bindings]
-        self._by_member = [cache.index(lambda it: members_of(it.view)) for cache in self.bindings]
+        self._by_ref = [cache.index(lambda it: [it.ref]) for cache in self.bindings]
+        self._by_member = [cache.index(lambda it: it.members) for cache in self.bindings]
+        self._workloads = [cache.index(_company) for cache in self.bindings]
 
     @property
     def caches(self) -> list[Cache[Any]]:
@@ -91,13 +98,13 @@ class Hub:
         stored = self.clusters.get(Key("", name))
         return stored.view if stored else None
 
-    def bindings_for(self, ref: Ref) -> Cache[Stored[Binding]]:
+    def bindings_for(self, ref: Ref) -> Cache[Bound]:
         return self.bindings[bool(ref.key.namespace)]
 
     def has_binding(self, ref: Ref) -> bool:
         return ref in self._by_ref[bool(ref.key.namespace)]
 
-    def binding(self, ref: Ref) -> Stored[Binding] | None:
+    def binding(self, ref: Ref) -> Bound | None:
         cache = self.bindings_for(ref)
         if not (keys := self._by_ref[bool(ref.key.namespace)].get(ref)):
             return None
@@ -108,19 +115,33 @@ class Hub:
     def bound_to(self, member: str) -> list[Ref]:
         """The resources with a share in the member, or an eviction from it."""
         return [
-            ref_of(stored.view)
+            stored.ref
             for cache, index in zip(self.bindings, self._by_member, strict=True)
             for key in index.get(member, ())
             if (stored := cache.get(key))
         ]
 
+    def workloads_beside(self, bound: Bound) -> Iterator[Ref]:
+        """Those of its policy in its namespace."""
+        is_namespaced = bool(namespace := bound.metadata.namespace)
+        keys = self._workloads[is_namespaced].get((bound.view.policy, namespace), ())
+        return (each.ref for key in keys if (each := self.bindings[is_namespaced].get(key)))
+
+    def is_bound_to(self, member: str) -> bool:
+        return any(member in index for index in self._by_member)
+
+    def awaiting(self, override: str) -> list[Policy]:
+        """The policies that depend on an override policy of this name."""
+        keys = (key for index in self._by_override for key in index.get(override, ()))
+        return [policy for key in keys if (policy := self.policies.get(key))]
+
     def preserves(self, policy: Key | None) -> bool:
         found = self.policies.get(policy) if policy else None
         return found is not None and found.spec.preserve_resources_on_deletion
 
-    def is_preserved(self, binding: Stored[Binding]) -> bool:
+    def is_preserved(self, binding: Bound) -> bool:
         """The policy may have come to say so since the binding was last written."""
-        return orders_of(binding).preserve or self.preserves(binding.view.policy)
+        return binding.orders.preserve or self.preserves(binding.view.policy)
 
     def content(self, item: Item) -> str:
         """Changes when a user changes the resource, and not with its claim or its status.
@@ -134,15 +155,6 @@ class Hub:
         return item.content
 
 
-def ref_of(binding: Binding) -> Ref:
-    """A binding reaches nothing outside its own namespace, whatever it says."""
-    resource = binding.spec.resource
-    key = Key(binding.metadata.namespace, resource.name)
-    return Ref(Kind.of(resource.api_version, resource.kind), key)
-
-
-def members_of(binding: Binding) -> set[str]:
-    spec = binding.spec
-    return {each.name for each in spec.clusters} | {
-        task.from_cluster for task in spec.graceful_eviction_tasks
-    }
+def _company(bound: Bound) -> list[tuple[Key | None, str]]:
+    policy = bound.view.policy
+    return [(policy, bound.metadata.namespace)] if policy and bound.view.is_workload else []

@@ -2,17 +2,47 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from restow.kube.api import Api
 from restow.kube.cache import Cache
 from restow.kube.listing import Scope
 from restow.kube.resources import Resource
-from restow.model.meta import Key, Object
+from restow.model.meta import Key, Meta, Object
 from restow.model.selectors import LabelSelector
+from restow.propagator.groups import Groups
+from restow.propagator.lanes import Lanes
 from restow.propagator.objects import Item, Kind, Ref, storing
-from restow.runtime.queue import WorkQueue
 from restow.runtime.tasks import forever, running
+
+# No label has these names.
+_NAMESPACE, _NAME = "/namespace", "/name"
+
+
+class _Index:
+    """A cache's keys by namespace, name or label: by each from the first time that it is asked."""
+
+    def __init__(self, cache: Cache[Item]) -> None:
+        self._cache = cache
+        self._by: dict[str, Groups[str, Key]] = {}
+
+    def put(self, item: Item | None, is_in: bool) -> None:
+        if item and self._by:
+            terms = _terms(item.metadata)
+            for name in self._by.keys() & terms.keys():
+                self._by[name].put(terms[name], item.metadata.key, is_in)
+
+    def having(self, name: str, values: Collection[str]) -> list[set[Key]]:
+        if name not in self._by:
+            self._by[name] = Groups()
+            for meta in (item.metadata for item in self._cache):
+                if (value := _terms(meta).get(name)) is not None:
+                    self._by[name].put(value, meta.key)
+        return [self._by[name].get(value, set()) for value in set(values)]
+
+
+def _terms(meta: Meta) -> dict[str, str]:
+    return meta.labels | {_NAMESPACE: meta.namespace, _NAME: meta.name}
 
 
 class Kinds:
@@ -20,8 +50,9 @@ class Kinds:
         self.caches: dict[Kind, Cache[Item]] = {}
         self.on_change: Callable[[Ref, Item | None, Item | None], None] = lambda *_: None
         self._api, self._scope = api, scope
+        self._indexes: dict[Kind, _Index] = {}
         self._starting: asyncio.Queue[tuple[Kind, Cache[Item]]] = asyncio.Queue()
-        self._parked: defaultdict[Kind, set[tuple[WorkQueue[Ref], Ref]]] = defaultdict(set)
+        self._parked: defaultdict[Kind, set[tuple[Lanes, Ref]]] = defaultdict(set)
 
     def watch(self, resource: Resource) -> None:
         """Another version of a watched kind takes its place."""
@@ -29,10 +60,13 @@ class Kinds:
         if kind in self.caches and self.caches[kind].watch.resource == resource:
             return
         cache = Cache(self._api, resource, storing(resource, Object), self._scope, optional=True)
+        index = self._indexes[kind] = _Index(cache)
 
         def changed(old: Item | None, new: Item | None) -> None:
             item = new or old
             assert item is not None
+            index.put(old, is_in=False)
+            index.put(new, is_in=True)
             self.on_change(Ref(kind, item.metadata.key), old, new)
 
         cache.subscribe(changed)
@@ -57,7 +91,7 @@ class Kinds:
     def synced(self, kind: Kind) -> bool:
         return kind in self.caches and self.caches[kind].watch.synced.is_set()
 
-    def park(self, kind: Kind, queue: WorkQueue[Ref], ref: Ref) -> None:
+    def park(self, kind: Kind, queue: Lanes, ref: Ref) -> None:
         """Queue `ref` again once the kind has been listed."""
         self._parked[kind].add((queue, ref))
 
@@ -79,7 +113,13 @@ class Kinds:
             if Key(namespace, name) in cache:
                 yield Ref(kind, Key(namespace, name))
             return
-        for meta in (item.metadata for item in cache):
+        wanted = labels.requirements if labels and not name else ()
+        terms = [(each.key, each.values) for each in wanted if each.operator == "In"]
+        terms += [(term, (it,)) for term, it in ((_NAMESPACE, namespace), (_NAME, name)) if it]
+        choices = [self._indexes[kind].having(*term) for term in terms]
+        fewest = min(choices, key=lambda sets: sum(map(len, sets)), default=None)
+        items = cache if fewest is None else [cache.get(key) for keys in fewest for key in keys]
+        for meta in (item.metadata for item in items if item):
             if namespace in ("", meta.namespace) and (
                 name == meta.name if name else not labels or labels.matches(meta.labels)
             ):

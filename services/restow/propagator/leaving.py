@@ -5,28 +5,27 @@ from restow.model.binding import Binding, EvictionTask
 from restow.model.view import decode
 from restow.policy.claims import Claim
 from restow.policy.ownership import decide_owner
-from restow.policy.shares import may_shrink
+from restow.propagator.bound import Bound
 from restow.propagator.case import Case
 from restow.propagator.hub import Hub
+from restow.propagator.keeping import is_needed, may_be_needed_unseen
 from restow.propagator.member import Copy, Member
 from restow.propagator.metrics import MEMBER_WRITES
-from restow.propagator.objects import VOLUMES, Ref, Stored
-from restow.propagator.orders import orders_of
+from restow.propagator.objects import VOLUMES, Ref
 from restow.propagator.removing import PINNED, pin_needs, release, remove
 from restow.runtime.queue import StaleError
 
-_LOOK_AGAIN = 1.0
-
 
 async def follow_deletion(
-    hub: Hub, member: Member, ref: Ref, bound: Stored[Binding] | None, copy: Copy
+    hub: Hub, member: Member, ref: Ref, bound: Bound | None, copy: Copy
 ) -> None:
     """For a copy whose resource is not in the hub's cache."""
-    record, orders = copy.record, orders_of(bound) if bound else None
+    record, orders = copy.record, bound.orders if bound else None
     policies = {record.policy, *member.held.terms(ref, copy.item.metadata.labels)}
     if record.policy:  # a hand-over since then has left no mark on the copy
         subject = hub.resources.subject(ref, copy.item)
-        heir = decide_owner(subject, hub.policies.near(ref), hub.preemption, Claim(record.policy))
+        near = hub.policies.near(ref, subject.labels)
+        heir = decide_owner(subject, near, hub.preemption, Claim(record.policy))
         policies.add(heir.owner.key if heir.owner else None)
     preserve = record.preserve or any(map(hub.preserves, policies))
     if bound and bound.view.spec.resource.uid == record.uid and not record.is_dependency:
@@ -46,9 +45,13 @@ async def follow_deletion(
 async def leave(hub: Hub, member: Member, case: Case, copy: Copy) -> None:
     """For a copy whose resource lives on, with no share here and nobody being sent who needs it."""
     ref, bound = case.ref, case.bound
-    if copy.is_deleting or _may_be_needed(hub, member, case, copy):
+    if copy.is_deleting or is_needed(hub, member, case, copy):
         return
     if not (await _is_unplaced(hub, case, bound) if bound else copy.record.is_dependency):
+        return
+    if await may_be_needed_unseen(hub, member, case, copy):
+        if case.cluster.deleting:
+            await release(member, ref, copy)
         return
     # No move and no scaling deletes data. Only a deletion on the hub does.
     if ref.kind in VOLUMES or _deletes_claims(copy):
@@ -79,29 +82,14 @@ async def _has_stopped(member: Member, ref: Ref, copy: Copy) -> bool:
     return False
 
 
-def _may_be_needed(hub: Hub, member: Member, case: Case, copy: Copy) -> bool:
-    ref = case.ref
-    if member.held.terms(ref, copy.item.metadata.labels):
-        return True
-    if case.bound and case.bound.view.is_workload:
-        return False
-    if not all(member.knows(kind, ref) for kind in member.copies.caches):
-        return True
-    # What a policy sends beside a workload, such as its Service, stays as long as that does.
-    siblings = map(hub.binding, member.sent_by(copy.record.policy, ref.key.namespace))
-    if is_needed := any(each and each.view.is_workload for each in siblings):
-        member.queue.add_after(ref, _LOOK_AGAIN)
-    return is_needed
-
-
-def _task(case: Case, bound: Stored[Binding]) -> EvictionTask | None:
+def _task(case: Case, bound: Bound) -> EvictionTask | None:
     tasks = bound.view.spec.graceful_eviction_tasks
     return next((each for each in tasks if each.from_cluster == case.cluster.name), None)
 
 
-async def _is_unplaced(hub: Hub, case: Case, bound: Stored[Binding]) -> bool:
+async def _is_unplaced(hub: Hub, case: Case, bound: Bound) -> bool:
     task = _task(case, bound)
-    if not (task.purge_mode == "Directly" if task else may_shrink(bound.view)):
+    if not (task.purge_mode == "Directly" if task else bound.may_shrink):
         return False
     now = decode(await hub.api.get(bound.resource, bound.view.key), Binding).metadata
     if (now.uid, now.generation) != (bound.metadata.uid, bound.metadata.generation):

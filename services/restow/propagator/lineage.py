@@ -5,8 +5,8 @@ after `--cascade=orphan` it only removes the reference, whether or not a propaga
 """
 
 from restow.model.view import Tree
+from restow.propagator.bound import ORPHANED, OWNER, Orders
 from restow.propagator.objects import Item
-from restow.propagator.orders import ORPHANED, OWNER, Orders
 
 _REMEMBERED = 8
 

@@ -1,6 +1,7 @@
 """What the propagator knows of one member while it is connected to it."""
 
 import asyncio
+import time
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
@@ -15,10 +16,10 @@ from restow.model.meta import Key
 from restow.model.view import Tree, decode
 from restow.propagator.hub import Hub
 from restow.propagator.kinds import Kinds
+from restow.propagator.lanes import Lanes
 from restow.propagator.needs import Need, Needs
 from restow.propagator.objects import Item, Kind, Ref
 from restow.propagator.record import HUB_LABEL, Record, record_of
-from restow.runtime.queue import WorkQueue
 
 SENT_KINDS = "restow.dev/kinds"
 """On a Cluster: every kind that the member was ever sent, to look for copies of after a restart."""
@@ -63,13 +64,15 @@ class Member:
     def __init__(self, name: str, api: Api, hub: Hub, on_report: Callable[[Ref], None]) -> None:
         self.name, self.api, self._hub, self._on_report = name, api, hub, on_report
         self.reachable = False
-        self.queue: WorkQueue[Ref] = WorkQueue(f"member {name}")
+        self.queue = Lanes(f"member {name}")
         self.reports: dict[Ref, Report] = {}
         self.intended: Needs[Terms] = Needs()
         """Of the workloads that are being dispatched: these are sent."""
         self.held: Needs[Key | None] = Needs()
         """Of the copies that are there: these are never removed. The terms are their policies."""
-        self._by_policy: dict[tuple[Key | None, str], set[Ref]] = {}
+        self.unlisted: dict[Kind, str] = {}
+        """Why each of these has failed to be listed for a while, though the member answers."""
+        self._failing_since: dict[Kind, float] = {}
         self.copies = Kinds(api, Scope(labels=f"{HUB_LABEL}={hub.identity}"))
         self.copies.on_change = self._copy_changed
         self.copies.watch(NAMESPACES)
@@ -108,11 +111,21 @@ class Member:
             self.copies.park(kind, self.queue, waiting)
         return self.copies.synced(kind)
 
-    def intend(self, workload: Ref, needs: tuple[Need, ...], terms: Terms) -> None:
-        self._revisit(self.intended.put(workload, needs, terms))
+    def review_kinds(self, patience: float) -> None:
+        """After each probe."""
+        now, caches = time.monotonic(), self.copies.caches if self.reachable else {}
+        failures = {kind: it.watch.failure for kind, it in caches.items() if it.watch.failure}
+        self._failing_since = {kind: self._failing_since.get(kind, now) for kind in failures}
+        lasting = [kind for kind, since in self._failing_since.items() if now - since >= patience]
+        before, self.unlisted = self.unlisted, {kind: str(failures[kind]) for kind in lasting}
+        for kind in self.unlisted.keys() - before.keys():
+            self.copies.wake(kind)
 
-    def sent_by(self, policy: Key | None, namespace: str) -> Iterable[Ref]:
-        return self._by_policy.get((policy, namespace), ())
+    def intend(self, workload: Ref, needs: tuple[Need, ...], terms: Terms) -> None:
+        changed = self.intended.put(workload, needs, terms)
+        for need in changed:
+            self._locate(need.ref)
+        self._revisit(changed)
 
     def refs(self) -> list[Ref]:
         return [ref for kind in self.copies.caches for ref in self.copies.find(kind)]
@@ -128,11 +141,20 @@ class Member:
                 del self.reports[ref]
             else:
                 self.reports[ref] = report
+            self._locate(ref)
             self._on_report(ref)
 
     def revisit_all(self) -> None:
         for ref in {*self._hub.bound_to(self.name), *self.refs(), *self.reports}:
             self.queue.add(ref)
+
+    def close(self) -> None:
+        for ref in (*self.refs(), *self.reports, *self.intended):
+            self._hub.whereabouts.put(ref, self.name, is_in=False)
+
+    def _locate(self, ref: Ref) -> None:
+        is_here = ref in self.reports or ref in self.intended or self.copies.get(ref) is not None
+        self._hub.whereabouts.put(ref, self.name, is_here)
 
     def _revisit(self, needs: Iterable[Need]) -> None:
         for need in needs:
@@ -141,17 +163,12 @@ class Member:
                 for ref in kinds.find(need.kind, need.namespace, need.name, need.selector):
                     self.queue.add(ref, URGENT + 1)  # ahead of the workloads that wait for it
 
-    def _copy_changed(self, ref: Ref, old: Item | None, _new: Item | None) -> None:
+    def _copy_changed(self, ref: Ref, _old: Item | None, _new: Item | None) -> None:
         copy = self.copy(ref)
         self._hub.resources.want(ref.kind)
         needs, policy = (copy.record.needs, copy.record.policy) if copy else ((), None)
         self._revisit(self.held.put(ref, needs, policy))
-        if before := old and record_of(self._hub.identity, ref, old.metadata):
-            self._by_policy.get(group := (before.policy, ref.key.namespace), set()).discard(ref)
-            if not self._by_policy.get(group):
-                self._by_policy.pop(group, None)
-        if policy:
-            self._by_policy.setdefault((policy, ref.key.namespace), set()).add(ref)
+        self._locate(ref)
         self.queue.add(ref)
 
 

@@ -11,13 +11,16 @@ from restow.kube.api import Api
 from restow.kube.errors import KubeError
 from restow.kube.kubeconfig import Connection
 from restow.kube.members import member_connection
-from restow.model.binding import Binding
+from restow.model.cluster import Cluster
 from restow.model.errors import InputError
+from restow.propagator.bound import Bound
 from restow.propagator.dispatch import Dispatcher
 from restow.propagator.health import UNUSABLE, Health, Timing, probe
 from restow.propagator.hub import Hub
 from restow.propagator.member import Member, Report
-from restow.propagator.objects import Item, Ref
+from restow.propagator.metrics import forget_member
+from restow.propagator.needs import by_labels
+from restow.propagator.objects import Item, Ref, Stored
 from restow.propagator.outage import Outage
 from restow.propagator.summary import Summary
 from restow.runtime.tasks import cancel, running
@@ -36,20 +39,30 @@ class Members:
         self._hub, self._timing = hub, timing
         self._changed, self._leading = asyncio.Event(), asyncio.Event()
         self.outage = Outage(hub, self.health, timing)
-        hub.clusters.subscribe(lambda *_: self._changed.set())
+        hub.clusters.subscribe(self._cluster_changed)
+
+    def _cluster_changed(self, old: Stored[Cluster] | None, new: Stored[Cluster] | None) -> None:
+        if not (old and new and old.metadata.uid == new.metadata.uid):
+            self._changed.set()
+
+    def concerned_with(self, ref: Ref) -> list[Member]:
+        """Those that have a copy or a report, and those that may need the resource."""
+        whereabouts = self._hub.whereabouts
+        names = {*whereabouts.get(ref, ()), *whereabouts.get(by_labels(ref), ())}
+        return [self.connected[name] for name in names if name in self.connected]
 
     def lacks(self, name: str, ref: Ref) -> bool:
         member = self.connected.get(name)
         return member.lacks(ref) if member else self._hub.cluster(name) is None
 
-    def current_report(self, name: str, ref: Ref, item: Item, binding: Binding) -> Report | None:
+    def current_report(self, name: str, ref: Ref, item: Item, bound: Bound) -> Report | None:
         """None until the member has been brought to this share and this content."""
         report = self.connected[name].reports.get(ref) if name in self.connected else None
-        basis = binding.shares.get(name), self._hub.content(item)
+        basis = bound.shares.get(name), self._hub.content(item)
         return report if report and report.basis == basis else None
 
-    def is_healthy(self, name: str, ref: Ref, item: Item, binding: Binding) -> bool:
-        report = self.current_report(name, ref, item, binding)
+    def is_healthy(self, name: str, ref: Ref, item: Item, bound: Bound) -> bool:
+        report = self.current_report(name, ref, item, bound)
         return bool(report and report.healthy and self.connected[name].reachable)
 
     async def run(self) -> None:
@@ -62,6 +75,8 @@ class Members:
                     cancel(tasks[name, uid])
                     await asyncio.wait([tasks.pop((name, uid))])
                     del self.health[name]
+                    self.outage.weigh(name)
+                    forget_member(name)
                 for name, uid in now - tasks.keys():
                     self.health[name] = Health()
                     tasks[name, uid] = group.create_task(self._keep(name))
@@ -80,6 +95,7 @@ class Members:
                 if not isinstance(error, InputError):
                     log.error("unexpected error; will connect again", member=name, exc_info=error)
                 self.health[name].note(UNUSABLE, str(error))
+                self.outage.weigh(name)
                 self.on_health(name)
                 await asyncio.sleep(self._timing.period)
 
@@ -107,6 +123,7 @@ class Members:
                     await self._probe_while_current(member, connection)
             finally:
                 del self.connected[name]
+                member.close()
 
     async def _probe_while_current(self, member: Member, connection: Connection) -> None:
         health = self.health[member.name]
@@ -115,7 +132,8 @@ class Members:
             was_reachable, member.reachable = member.reachable, health.passing
             if member.reachable and not was_reachable:
                 member.revisit_all()
-            self.outage.weigh()
+            member.review_kinds(self._timing.failure_threshold)
+            self.outage.weigh(member.name)
             self.on_health(member.name)
             await asyncio.sleep(self._timing.period)
             with suppress(KubeError):

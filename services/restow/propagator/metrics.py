@@ -15,3 +15,8 @@ EVICTIONS_SUSPENDED = Gauge(
 )
 
 PREEMPTIONS.labels("success")
+
+
+def forget_member(name: str) -> None:
+    for metric in (CLUSTER_READY, MEMBER_WRITES, EVICTIONS):
+        metric.remove_by_labels({"member_cluster": name})

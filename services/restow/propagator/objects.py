@@ -1,6 +1,7 @@
 """Objects of any kind, kept as the bytes that the API server sent."""
 
 import hashlib
+from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
@@ -9,7 +10,7 @@ from restow.kube.events import Subject as EventSubject
 from restow.kube.resources import Resource
 from restow.kube.wire import JsonWire
 from restow.model.meta import Key, Object, group_of
-from restow.model.view import Tree, decode
+from restow.model.view import Json, Tree, decode
 
 T = TypeVar("T")
 V = TypeVar("V", bound=Object, covariant=True)
@@ -50,8 +51,9 @@ class Stored(Generic[V]):
 
     __slots__ = ("_raw", "content", "metadata", "resource", "view")
 
-    def __init__(self, resource: Resource, view: V, raw: bytes) -> None:
-        self.resource, self.view, self.metadata, self._raw = resource, view, view.metadata, raw
+    def __init__(self, resource: Resource, view: type[V], raw: Json) -> None:
+        self.resource, self.view, self._raw = resource, decode(raw, view), bytes(raw)
+        self.metadata = self.view.metadata
         self.content = ""
         """Kept here by `Hub.content`, so that it is worked out once."""
 
@@ -74,7 +76,7 @@ Item = Stored[Object]
 
 
 def storing(resource: Resource, view: type[V]) -> JsonWire[Stored[V]]:
-    return JsonWire(lambda raw: Stored(resource, decode(raw, view), bytes(raw)))
+    return JsonWire(partial(Stored, resource, view))
 
 
 def event_subject(api_version: str, kind: str, view: Object) -> EventSubject:

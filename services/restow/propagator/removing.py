@@ -1,13 +1,10 @@
 """Take a copy out of a member, or leave it there as the member's own."""
 
-from contextlib import suppress
 from http import HTTPStatus
-
-import msgspec
 
 from restow.kube.api import Api
 from restow.kube.discovery import discover
-from restow.kube.errors import ApiError, NotFoundError
+from restow.kube.errors import ApiError
 from restow.kube.resources import Resource
 from restow.model.errors import RestowError
 from restow.model.meta import Meta, group_of
@@ -49,21 +46,18 @@ async def release(member: Member, ref: Ref, copy: Copy) -> None:
 
 async def remove(member: Member, ref: Ref, copy: Copy, *, orphan: bool = False) -> None:
     """Deleting a namespace or a CRD deletes all that is in it, so one that holds others' stays."""
-    if ref.kind in (NAMESPACE, _DEFINITION):
-        if await _holds_others(member.api, ref, copy):
-            return await release(member, ref, copy)
-        cascade = "Background"
-    else:
-        cascade = "Foreground" if has_controller(copy.item) else "Background"
-    options = {
-        "propagationPolicy": "Orphan" if orphan else cascade,
-        "preconditions": {"uid": copy.item.metadata.uid},
-    }
-    with suppress(NotFoundError):
-        path = copy.item.resource.path(*ref.key)
-        await member.api.request("DELETE", path, body=msgspec.json.encode(options))
+    item, is_container = copy.item, ref.kind in (NAMESPACE, _DEFINITION)
+    if is_container and await _holds_others(member.api, ref, copy):
+        await release(member, ref, copy)
+        return
+    is_owner = has_controller(item) and not is_container
+    if await member.api.delete(
+        item.resource,
+        ref.key,
+        uid=item.metadata.uid,
+        cascade="Orphan" if orphan else "Foreground" if is_owner else "Background",
+    ):
         MEMBER_WRITES.labels(member.name, "delete").inc()
-    return None
 
 
 async def _holds_others(api: Api, ref: Ref, copy: Copy) -> bool:

@@ -9,7 +9,8 @@ from restow.model.view import Tree
 from restow.policy.claims import MARKS
 from restow.policy.overrides import override, selecting
 from restow.policy.selection import stays_on_hub
-from restow.policy.shares import completions_of, may_shrink
+from restow.policy.shares import completions_of
+from restow.propagator.bound import Bound
 from restow.propagator.case import Case
 from restow.propagator.hub import Hub
 from restow.propagator.needs import Need
@@ -28,7 +29,7 @@ _NOT_SENT = {
 
 def render(hub: Hub, case: Case, revised: Tree | None = None) -> Tree:
     subject = hub.resources.subject(case.ref, case.source)
-    policies = selecting(subject, hub.overrides.near(case.ref))
+    policies = selecting(subject, hub.overrides.near(case.ref, subject.labels, case.cluster.name))
     tree = override(revised or strip(case.source.tree()), policies, case.cluster)
     metadata = tree["metadata"]
     for part in ("labels", "annotations"):
@@ -37,16 +38,16 @@ def render(hub: Hub, case: Case, revised: Tree | None = None) -> Tree:
     return tree
 
 
-async def render_share(hub: Hub, case: Case, binding: Binding) -> tuple[Tree, bool]:
+async def render_share(hub: Hub, case: Case, bound: Bound) -> tuple[Tree, bool]:
     """Also whether it keeps more replicas than its share, until the scheduler confirms that."""
     tree, interpreter = strip(case.source.tree()), hub.interpreter
-    if not (binding.has_replicas and interpreter.tier(Target.of(tree), Operation.REVISE)):
+    if not (bound.view.has_replicas and interpreter.tier(Target.of(tree), Operation.REVISE)):
         return render(hub, case, tree), False
-    tree = await interpreter.revise(tree, binding.shares[case.cluster.name])
+    tree = await interpreter.revise(tree, bound.shares[case.cluster.name])
     if case.ref.kind == _JOB:
-        _divide_completions(tree["spec"], case, binding)
+        _divide_completions(tree["spec"], case, bound.view)
     tree = render(hub, case, tree)
-    if case.copy and not may_shrink(binding):
+    if case.copy and not bound.may_shrink:
         wanted = await interpreter.replicas(tree)
         there = await interpreter.replicas(case.copy.item.tree())
         if wanted and there and there.count > wanted.count:

@@ -16,8 +16,9 @@ from restow.model.meta import Object, group_of
 from restow.model.view import View, decode
 from restow.policy.selection import Subject, stays_on_hub
 from restow.propagator.kinds import Kinds
+from restow.propagator.lanes import Lanes
 from restow.propagator.objects import Item, Kind, Ref
-from restow.runtime.queue import StaleError, WorkQueue
+from restow.runtime.queue import StaleError
 
 log = structlog.get_logger()
 
@@ -58,7 +59,7 @@ class Resources(Kinds):
             self._wanted.add(kind)
             self._start(kind)
 
-    def known(self, ref: Ref, queue: WorkQueue[Ref]) -> bool:
+    def known(self, ref: Ref, queue: Lanes) -> bool:
         """Whether `get` can be believed. If not, `ref` is queued again when it can."""
         self.want(ref.kind)
         if ref.kind in self.caches and not self.synced(ref.kind):

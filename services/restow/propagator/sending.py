@@ -7,12 +7,11 @@ from msgspec.structs import replace
 from restow.model.binding import Binding
 from restow.policy.shares import is_suspended
 from restow.propagator.applying import Applier, Order
+from restow.propagator.bound import Bound
 from restow.propagator.case import Case
 from restow.propagator.hub import Hub
 from restow.propagator.member import PENDING, Member, Terms
 from restow.propagator.needs import Need
-from restow.propagator.objects import Stored
-from restow.propagator.orders import orders_of
 from restow.propagator.record import Record
 from restow.propagator.remains import Remains
 from restow.propagator.rendering import needs_of, new_record, render, render_share
@@ -27,11 +26,11 @@ class Sender:
     def __init__(self, hub: Hub, member: Member, applier: Applier, remains: Remains) -> None:
         self._hub, self._member, self._applier, self._remains = hub, member, applier, remains
 
-    async def send_share(self, case: Case, bound: Stored[Binding]) -> str:
-        hub, binding, orders = self._hub, bound.view, orders_of(bound)
+    async def send_share(self, case: Case, bound: Bound) -> str:
+        hub, binding, orders = self._hub, bound.view, bound.orders
         if problem := await self._prepare(case):
             return problem
-        tree, is_held = await render_share(hub, case, binding)
+        tree, is_held = await render_share(hub, case, bound)
         needs = await needs_of(hub, case.ref, tree, binding) if orders.with_needs else ()
         terms, obstacle = Terms(orders.overwrite, orders.preserve), _obstacle(case, binding)
         self._member.intend(case.ref, () if obstacle else needs, terms)

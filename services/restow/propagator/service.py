@@ -56,8 +56,8 @@ async def run(api: Api, readiness: Readiness, options: Options) -> None:
                 leading(api, options.election),
                 running(
                     hub.events.run(),
-                    binder.queue.run(binder.reconcile, _WORKERS),
-                    statuses.queue.run(statuses.reconcile, _WORKERS),
+                    binder.queue.run(binder.reconcile),
+                    statuses.queue.run(statuses.reconcile),
                     clusters.queue.run(clusters.reconcile, _WORKERS),
                     members.lead(),
                     _show_gate(api, options.preemption),

@@ -48,7 +48,7 @@ _use = lru_cache(maxsize=65536)(_Use)
 def _read_pod(raw: Json) -> tuple[Key, _Use]:
     pod = decode(raw, Pod)
     record = record_of(pod)
-    requests = (*record.shape.requests, ("pods", 1)) if record else ()
+    requests = record.shape.requests if record else ()
     return pod.metadata.key, _use(intern(pod.spec.node_name), requests)
 
 

@@ -6,20 +6,18 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from restow.interpreter.operations import Target
-from restow.model.binding import Binding
 from restow.model.cluster import Cluster
 from restow.model.override import OverridePolicy
 from restow.model.policy import Policy
 from restow.policy.claims import read_claim
-from restow.policy.shares import may_shrink
 from restow.propagator.binder import Binder
+from restow.propagator.bound import Bound
 from restow.propagator.clusters import Clusters
-from restow.propagator.hub import Hub, members_of, ref_of
+from restow.propagator.hub import Hub
 from restow.propagator.member import URGENT
 from restow.propagator.members import Members
 from restow.propagator.notices import Notices
 from restow.propagator.objects import NAMESPACE, Item, Kind, Ref, Stored
-from restow.propagator.orders import orders_of
 from restow.propagator.policies import reached
 from restow.propagator.remains import ORPHAN
 from restow.propagator.status import Statuses
@@ -66,23 +64,19 @@ class Triggers:
         if old and new and _is_status_change(old, new):
             self.statuses.expect(ref)
             return
-        if hub.has_binding(ref) or hub.policies.near(ref) or read_claim({}, meta.annotations):
+        is_claimed = hub.has_binding(ref) or read_claim({}, meta.annotations)
+        if is_claimed or hub.policies.near(ref, meta.labels):
             self.binder.queue.add(ref, _priority(old))
             self.statuses.expect(ref)
-        self._copies(ref, meta.labels, _priority(old))
+        self._copies(ref, _priority(old))
 
-    def _copies(self, ref: Ref, labels: dict[str, str], priority: int = 0) -> None:
-        for member in self.members.connected.values():
-            if (
-                ref in member.reports
-                or member.copies.get(ref)
-                or member.intended.terms(ref, labels)
-            ):
-                member.queue.add(ref, priority)
+    def _copies(self, ref: Ref, priority: int = 0) -> None:
+        for member in self.members.concerned_with(ref):
+            member.queue.add(ref, priority)
 
-    def _binding(self, old: Stored[Binding] | None, new: Stored[Binding] | None) -> None:
-        versions = [stored.view for stored in (old, new) if stored]
-        for ref in set(map(ref_of, versions)):
+    def _binding(self, old: Bound | None, new: Bound | None) -> None:
+        versions = [bound for bound in (old, new) if bound]
+        for ref in {bound.ref for bound in versions}:
             self.hub.resources.want(ref.kind)
             if old and new and _decision(old) == _decision(new):
                 if new.view.spec.graceful_eviction_tasks:
@@ -90,9 +84,10 @@ class Triggers:
                 continue
             self.binder.queue.add(ref)
             self.statuses.expect(ref)
-            self._copies(ref, {}, _priority(old))
-            for name in set().union(*map(members_of, versions)) & self.members.connected.keys():
-                self.members.connected[name].queue.add(ref, _priority(old))
+            self._copies(ref, _priority(old))
+            for name in {name for bound in versions for name in bound.members}:
+                if member := self.members.connected.get(name):
+                    member.queue.add(ref, _priority(old))
 
     def _policy(self, old: Policy | None, new: Policy | None) -> None:
         self.notices.changed(old, new)
@@ -115,10 +110,10 @@ class Triggers:
         self.notices.changed(old, new)
         for policy in filter(None, (old, new)):
             for ref in reached(policy, self.hub.resources):
-                self._copies(ref, {})
+                self._copies(ref)
             if old is None or new is None:
                 name = policy.metadata.name
-                self._review(it for it in self.hub.policies if name in it.spec.dependent_overrides)
+                self._review(self.hub.awaiting(name))
 
     def _meaning(self, target: Target) -> None:
         for ref in self.hub.resources.find(Kind.of(*target)):
@@ -163,11 +158,11 @@ def _is_status_change(old: Item, new: Item) -> bool:
     return same and new.metadata.generation > 0
 
 
-def _decision(bound: Stored[Binding]) -> tuple[object, ...]:
+def _decision(bound: Bound) -> tuple[object, ...]:
     """All of a binding that its copies depend on."""
     meta = bound.metadata
-    marks = meta.labels, meta.annotations, orders_of(bound)
-    return meta.uid, meta.generation, marks, may_shrink(bound.view)
+    marks = meta.labels, meta.annotations, bound.orders
+    return meta.uid, meta.generation, marks, bound.may_shrink
 
 
 def _standing(cluster: Cluster) -> tuple[object, ...]:

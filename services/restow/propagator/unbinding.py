@@ -2,13 +2,12 @@
 
 import time
 
-from restow.model.binding import Binding
 from restow.policy.bindings import with_claim
-from restow.propagator.hub import Hub, members_of
+from restow.propagator.bound import Bound
+from restow.propagator.hub import Hub
 from restow.propagator.lineage import orphaned
 from restow.propagator.members import Members
-from restow.propagator.objects import Ref, Stored
-from restow.propagator.orders import orders_of
+from restow.propagator.objects import Ref
 
 _LOOK_AGAIN = 1.0
 _KEPT_FOR_SUCCESSOR = 3600.0
@@ -22,10 +21,10 @@ class Unbinder:
     def forget(self, ref: Ref) -> None:
         self._orphaned_at.pop(ref, None)
 
-    async def unbind(self, ref: Ref, bound: Stored[Binding], is_replaced: bool) -> float | None:
+    async def unbind(self, ref: Ref, bound: Bound, is_replaced: bool) -> float | None:
         """Gives the seconds after which to call it again, if the binding has to stay."""
-        hub, orders, uid = self._hub, orders_of(bound), bound.view.spec.resource.uid
-        holders = members_of(bound.view)
+        hub, orders, uid = self._hub, bound.orders, bound.view.spec.resource.uid
+        holders = bound.members
         is_held = not all(self._members.lacks(name, ref) for name in holders)
         if uid in orders.orphaned:
             if is_held or self._awaits_successor(ref, holders):

@@ -1,0 +1,33 @@
+"""A work queue for each kind, so that a slow script or webhook holds up only its own kind."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from restow.propagator.objects import Kind, Ref
+from restow.runtime.queue import WorkQueue
+
+_WORKERS = 8
+
+
+class Lanes:
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._lanes: dict[Kind, WorkQueue[Ref]] = {}
+        self._starting: asyncio.Queue[WorkQueue[Ref]] = asyncio.Queue()
+
+    def add(self, ref: Ref, priority: int = 0) -> None:
+        self._lane(ref.kind).add(ref, priority)
+
+    def add_after(self, ref: Ref, delay: float) -> None:
+        self._lane(ref.kind).add_after(ref, delay)
+
+    def _lane(self, kind: Kind) -> WorkQueue[Ref]:
+        if kind not in self._lanes:
+            self._lanes[kind] = WorkQueue(f"{self._name}: {kind}")
+            self._starting.put_nowait(self._lanes[kind])
+        return self._lanes[kind]
+
+    async def run(self, reconcile: Callable[[Ref], Awaitable[object]]) -> None:
+        async with asyncio.TaskGroup() as group:
+            while True:
+                group.create_task((await self._starting.get()).run(reconcile, _WORKERS))
