@@ -137,8 +137,7 @@ def test_the_zsh_script_calls_the_function_that_it_defines(capsys):
 
 
 def test_no_help_imports_a_heavy_library():
-    light = set(COMMANDS) - {"estimate", "plan", "snapshot", "audit", "interpret", "fairness"}
-    calls = "; ".join(f"main(['{command}', '--help'])" for command in light)
+    calls = "; ".join(f"main(['{command}', '--help'])" for command in COMMANDS)
     script = f"import sys; from restow.cli.main import main; {calls}; print('|', *sys.modules)"
     imported = subprocess.check_output([sys.executable, "-c", script], text=True).rpartition("|")
     heavy = {"numpy", "grpc", "aiohttp", "structlog", "asyncio", "yaml", "markdown_it"}
