@@ -104,7 +104,7 @@ def _waiting_spec(case):
             {},
             {"nodeSelector": {ZONE: "a"}},
             {"affinity": b.away(b.term(case.pick(["web", "db"]), any_key(case)))},
-            {"affinity": b.near(b.term("web", any_key(case)))},
+            {"affinity": b.near(b.term(case.pick(["web", "db"]), any_key(case)))},
         ]
     )
 

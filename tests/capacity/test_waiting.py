@@ -128,6 +128,15 @@ def test_a_stuck_pod_that_waits_for_the_template_takes_room_once_that_runs():
     assert fits([*NODES, follower], template(app="db")) == 8
 
 
+def test_a_stuck_pod_takes_room_while_the_pod_that_it_waits_for_is_reserved():
+    inventory = member(*NODES, pod(None, 2, affinity=b.near(b.term("db", b.ZONE))))
+    assert fits(inventory) == 8
+    inventory.reserve("db", question(template(1, "db")), 1)
+    assert fits(inventory) == (5, "waiting-pods")
+    inventory.release("db")
+    assert fits(inventory) == 8
+
+
 def test_reservations_for_many_other_nodes_take_nothing():
     inventory = member(*(node(f"n{n}") for n in range(100)))
     for n in range(1, 100):

@@ -1,13 +1,19 @@
 """Waiting pods as sums, so that the cost of allowing for them does not grow with their number."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
-from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
 
 from restow.capacity.footprint import Amounts, Pairs, add
 from restow.capacity.store.links import bump
 
-Rounded: TypeAlias = dict[str, dict[int, int]]
-"""For each resource, how many pods ask for about this much of it, rounded up."""
+# Steps in the base that people write each resource in, so that usual sizes stay as they are.
+_BINARY = sorted({digits << shift for digits in range(1, 8) for shift in range(51)})
+_DECIMAL = sorted({digits * 10**power for digits in range(1, 100) for power in range(5)})
+_DECIMAL += [each for each in _BINARY if each > _DECIMAL[-1]]
+_STEPS = {name: (each, np.array(each) - 1) for name, each in (("cpu", _DECIMAL), ("", _BINARY))}
 
 _FEW_SIZES = 16
 
@@ -45,13 +51,18 @@ class Load:
         return total
 
 
-def add_rounded(rounded: Rounded, requests: Pairs, count: int) -> None:
-    for name, value in requests:
-        # Each in the base that people write it in, so that usual sizes stay as they are.
-        if name == "cpu":
-            unit = 10 ** (len(str(value)) - 2) if value > 99 else 1
-        else:
-            unit = 1 << (value >> 3).bit_length()
-        bump(rounded.setdefault(name, {}), -(-value // unit) * unit, count)
-        if not rounded[name]:
-            del rounded[name]
+class Histogram:
+    """How many pods ask for about this much of one resource, rounded up."""
+
+    def __init__(self, resource: str) -> None:
+        self.pods = 0
+        self._steps, self._below = _STEPS.get(resource, _STEPS[""])
+        self._counts: NDArray[np.float64] = np.zeros(len(self._steps))
+
+    def add(self, value: int, count: int) -> None:
+        self.pods += count
+        self._counts[min(bisect_left(self._steps, value), len(self._steps) - 1)] += count
+
+    def beyond(self, request: int) -> int:
+        """The replicas of this size that the pods displace, after the first that each does."""
+        return int(self._counts.dot(self._below // request))

@@ -12,7 +12,7 @@ import numpy as np
 
 from restow.capacity.footprint import Amounts, Pairs
 from restow.capacity.layers import Supply
-from restow.capacity.load import Load, Rounded
+from restow.capacity.load import Load
 from restow.capacity.store.arrays import Counts, Ids, Mask
 from restow.capacity.store.nodes import NodeTable
 from restow.capacity.tally import VOLUMES, Need, Tally
@@ -23,14 +23,14 @@ _MANY_NODES = 256
 
 def allow_for(tally: Tally, rivals: Competition) -> tuple[Supply, int]:
     """The room with what the pods may take of it, and how much they are certain to take."""
-    fit, nodes, load, rounded = tally.fit, tally.contents.nodes, rivals.load, rivals.waiting.rounded
+    fit, nodes, load = tally.fit, tally.contents.nodes, rivals.load
     by_domain = bool(tally.layers or tally.confinements)
     # A closer look costs several estimates. Where much of the room is left, it gains little.
     room = 0 if by_domain or np.count_nonzero(fit) <= _MANY_NODES else int(np.add.reduce(fit))
     requests = dict(tally.demand.shape.requests)
     for need in tally.attached:
         requests[VOLUMES] = min(need.request, requests.get(VOLUMES, need.request))
-    if room and 4 * (loss := _pod_by_pod(requests, load, rounded)) < room:
+    if room and 4 * (loss := _pod_by_pod(requests, rivals)) < room:
         return Supply(fit, nodes.zeros, loss), 0
     reach = _within_reach(nodes, load, rivals.reach)
     if not len(rows := np.logical_and(reach, fit).nonzero()[0]):
@@ -41,8 +41,8 @@ def allow_for(tally: Tally, rivals: Competition) -> tuple[Supply, int]:
     shares = _shares(exposed, there)
     # On each node they take one replica, and then as many as their requests add up to.
     in_bulk = len(rows) + sum((load.totals[name] - 1) // share for name, share in shares.items())
-    loss = min(_pod_by_pod(shares, load, rounded), in_bulk)
-    if 2 * loss < room:
+    loss = min(_pod_by_pod(shares, rivals), in_bulk)
+    if room and 3 * (loss - _evenly(exposed, there, load)) <= max(room - loss, 0):
         return Supply(fit, nodes.zeros, loss), 0
     supply = _node_by_node(fit, rows, there, load, loss)
     known = supply.loss and rivals.certain and load.sizes and not by_domain
@@ -68,10 +68,17 @@ def _shares(room: Counts, needs: Sequence[Need]) -> Amounts:
     return shares
 
 
+def _evenly(room: Counts, needs: Sequence[Need], load: Load) -> float:
+    """What each resource costs if spread over all nodes. A closer look finds little less."""
+    replicas = int(np.add.reduce(room))
+    parts = [load.totals[each.resource] / np.add.reduce(each.free, dtype=float) for each in needs]
+    return float(replicas * min(sum(parts), 1))
+
+
 def _node_by_node(fit: Counts, rows: Ids, needs: Sequence[Need], load: Load, loss: int) -> Supply:
     """`needs` has only the rows that the pods may land on."""
     room = fit.take(rows)
-    worst, by_resource = np.zeros_like(room), 0
+    worst, by_resource = np.zeros(len(room), np.int64), 0
     for need in needs:
         name, request = need.resource, need.request
         total, slack = min(load.totals[name], 2**62), need.free - room * request
@@ -103,8 +110,8 @@ def largest(values: Counts, count: int) -> int:
     return int((values if count >= len(values) else np.partition(values, -count)[-count:]).sum())
 
 
-def _pod_by_pod(requests: Amounts, load: Load, rounded: Rounded) -> int:
-    """`rounded` may have more pods than the load."""
+def _pod_by_pod(requests: Amounts, rivals: Competition) -> int:
+    load = rivals.load
     if (sizes := load.sizes) is not None:
         return sum(
             count * max([-(-value // requests[name]) for name, value in size if name in requests])
@@ -113,10 +120,8 @@ def _pod_by_pod(requests: Amounts, load: Load, rounded: Rounded) -> int:
     loss = load.pods
     for name, request in requests.items():
         if name != "pods" and name in load.totals:
-            beyond = 0
-            for value, count in rounded[name].items():
-                if value > request:
-                    beyond += count * ((value - 1) // request)
+            # The histogram has the pods that land elsewhere too, so the total may say more.
+            beyond = rivals.waiting.histograms[name].beyond(request)
             loss += min(beyond, load.totals[name] // request)
     return loss
 
@@ -138,9 +143,8 @@ def _cheapest_first(slack: Counts, hit: Counts, request: int, total: int, grain:
     if (left := left - plain * request) >= np.add.reduce(costs):
         return int(np.add.reduce(hit))
     each = costs / counts
-    # No node gives less than one replica, and none gives them cheaper than the cheapest.
-    order = np.argsort(each)[: int(left / each.min()) + 1]
+    order = np.argsort(each)
     spent = costs.take(order).cumsum()
-    whole = min(int(np.searchsorted(spent, left, "right")), len(order) - 1)
+    whole = min(int(spent.searchsorted(left, "right")), len(order) - 1)
     part = (left - (spent[whole - 1] if whole else 0)) / each[order[whole]]
     return len(cheap) + plain + int(counts.take(order[:whole]).sum() + part + 1e-6)

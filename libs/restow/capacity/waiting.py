@@ -5,14 +5,14 @@ from collections.abc import Collection, Hashable
 from msgspec import Struct
 
 from restow.capacity.demand import Demand
+from restow.capacity.following import Following
 from restow.capacity.footprint import Amounts, Pairs, add
-from restow.capacity.load import Load, Rounded, add_rounded
+from restow.capacity.load import Histogram, Load
 from restow.capacity.reach import Loads
 from restow.capacity.rules.quota import Scoped
 from restow.capacity.store.arrays import Mask
 from restow.capacity.store.contents import Contents
 from restow.capacity.store.links import Links, bump, link, linked, unlink
-from restow.capacity.store.term_index import TermIndex
 from restow.capacity.tally import VOLUMES, Crowd
 
 
@@ -34,7 +34,7 @@ class Waiting:
         self.groups: dict[Hashable, Group] = {}
         self.stuck: set[Hashable] = set()
         self.reserved_usage: dict[str, dict[Scoped, Amounts]] = {}
-        self.rounded: Rounded = {}
+        self.histograms: dict[str, Histogram] = {}
         """Of all pods that may land."""
         self._contents = contents
         self._loads = Loads(contents.nodes)
@@ -42,8 +42,7 @@ class Waiting:
         self._alike: dict[Hashable, int] = {}
         self._landing_alike: dict[Hashable, int] = {}
         self._by_record: Links[int, Group] = {}
-        self._following: TermIndex[Group] = TermIndex()
-        """Stuck pods by their affinity: the pod that they wait for may be the template's."""
+        self._following = Following(contents, self._landing)
 
     def put(self, key: Hashable, group: Group | None) -> None:
         if old := self.groups.pop(key, None):
@@ -63,7 +62,11 @@ class Waiting:
         own = alike and self._landing_alike.get(signature, 0)
         only_own = own > 0 and self._loads.by_filter[ours].pods == own
         loads, reach = self._loads.around(ours, planned, only_own)
-        followers = self._followers(demand, signature) if self._following.holders else []
+        followers = []
+        if self._following.terms.holders:
+            followers = [
+                g for g in self._following.freed(demand) if self._signatures[g] != signature
+            ]
         load = loads[0] if len(loads) == 1 and not (own or followers) else Load.sum(loads)
         if own and loads:
             load.add(_requests(demand), -own)
@@ -74,25 +77,15 @@ class Waiting:
         return Competition(self, signature, planned, alike, load, reach, not followers)
 
     def crowd(self, records: Collection[int], but: Hashable, planned: bool) -> Crowd | None:
-        groups = [
-            group
-            for number in self._by_record.keys() & records
-            for group in linked(self._by_record, number)
-            if self._signatures[group] != but
-        ]
+        groups = [each for each in self._landing(records) if self._signatures[each] != but]
         if not groups:
             return None
         reach = self._loads.reach({group.demand.node_filter for group in groups}, planned)
         return Crowd(sum(group.landing for group in groups), reach)
 
-    def _followers(self, demand: Demand, signature: Hashable) -> list[Group]:
-        return [
-            group
-            for term in self._following.near(demand.namespace, demand.labels)
-            if demand.is_matched(term, self._contents.objects)
-            for group in linked(self._following.holders, term)
-            if self._signatures[group] != signature
-        ]
+    def _landing(self, records: Collection[int]) -> list[Group]:
+        numbers = self._by_record.keys() & records
+        return [group for number in numbers for group in linked(self._by_record, number)]
 
     def _count(self, group: Group, signature: Hashable, sign: int) -> None:
         demand, requests = group.demand, _requests(group.demand)
@@ -100,19 +93,30 @@ class Waiting:
         if group.usage:
             self._charge(demand.namespace, *group.usage, sign * group.count)
         if demand.attracts and group.landing < group.count:
-            (self._following.add if sign > 0 else self._following.remove)(demand.attracts[0], group)
-            add_rounded(self.rounded, requests, sign * (group.count - group.landing))
+            self._following.count_stuck(group, demand.attracts[0], sign)
+            self._note(requests, sign * (group.count - group.landing))
         if not group.landing:
             return
         bump(self._landing_alike, signature, sign * group.landing)
         self._loads.add(demand.node_filter, requests, sign * group.landing)
-        add_rounded(self.rounded, requests, sign * group.landing)
+        self._note(requests, sign * group.landing)
+        if self._following.terms.holders:
+            self._following.count_landing(group, demand, sign)
         index = self._contents.pods.index
         if sign > 0:
             link(self._by_record, index.hold(demand.record()), group)
         else:
             unlink(self._by_record, number := index.ids[demand.record()], group)
             index.release(number)
+
+    def _note(self, requests: Pairs, count: int) -> None:
+        for name, value in requests:
+            if name != "pods":
+                if (histogram := self.histograms.get(name)) is None:
+                    histogram = self.histograms[name] = Histogram(name)
+                histogram.add(value, count)
+                if not histogram.pods:
+                    del self.histograms[name]
 
     def _charge(self, namespace: str, scoped: Scoped, usage: Amounts, count: int) -> None:
         by_scope = self.reserved_usage.setdefault(namespace, {})
