@@ -17,6 +17,7 @@ import uvloop
 
 from restow.cli.output import print_table, warn
 from restow.kube.cache import Cache, watching
+from restow.kube.listing import Scope
 from restow.kube.resources import BINDINGS, EVENTS
 from restow.model.binding import Binding
 from restow.sandbox.processes import RESTOW, until
@@ -30,8 +31,8 @@ _IDLE_SAMPLES = 60
 class Arrivals:
     """When each binding was first seen to be scheduled."""
 
-    def __init__(self, api):
-        self.cache, self.times = Cache(api, BINDINGS, Binding), {}
+    def __init__(self, api, namespace=""):
+        self.cache, self.times = Cache(api, BINDINGS, Binding, Scope(namespace)), {}
         self.cache.subscribe(self._changed)
 
     def _changed(self, _old, new):

@@ -8,7 +8,6 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from restow.fleet.access import filled_or_forbidden, first_try, forbidden
 from restow.fleet.anchors import Anchors
 from restow.fleet.bindings import Bindings
 from restow.fleet.ledger import Ledger
@@ -176,14 +175,12 @@ async def watching_hub(
         watches = [cache.watch.run() for cache in needed + others]
         async with running(*watches, hub.templates.run(), hub.keep_up()):
             for cache in needed + others:
-                failure = None if patient else await first_try(cache.watch)
-                if failure and (cache in needed or not forbidden(cache.watch)):
-                    raise RestowError(f"cannot list {cache.watch.resource}: {failure}")
-                await (
-                    cache.watch.synced.wait()
-                    if cache in needed
-                    else filled_or_forbidden(cache.watch)
-                )
+                while failure := await cache.watch.first_try():
+                    if cache.watch.forbidden and cache not in needed:
+                        break
+                    if not patient:
+                        raise RestowError(f"cannot list {cache.watch.resource}: {failure}")
+                    await asyncio.sleep(0.05)
             if all_workloads:
                 hub.bindings.subscribe(lambda _old, new: hub.templates.follow(new) if new else None)
                 await hub.templates.filled()

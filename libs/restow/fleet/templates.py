@@ -10,7 +10,6 @@ from functools import partial
 import msgspec
 import structlog
 
-from restow.fleet.access import first_try
 from restow.interpreter.operations import Target
 from restow.kube.api import Api
 from restow.kube.cache import Cache
@@ -113,7 +112,7 @@ class Templates:
                     if await self._resource(target):
                         while target not in self._caches:
                             await asyncio.sleep(0.01)
-                        await first_try(self._caches[target].watch)
+                        await self._caches[target].watch.first_try()
 
     async def packed(self, binding: Binding) -> bytes | None:
         """The binding's workload, no older than the binding, to `unpack`. None if there is none."""

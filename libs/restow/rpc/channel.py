@@ -7,7 +7,7 @@ import grpc
 
 from restow.model.errors import InputError
 from restow.model.text import quoted, shorten
-from restow.rpc.limits import MAX_MESSAGE_BYTES
+from restow.rpc.limits import MAX_INT32, MAX_MESSAGE_BYTES
 from restow.rpc.tls import TlsFiles, channel_credentials
 from restow.runtime.address import Address
 
@@ -31,6 +31,8 @@ class Dialer:
             ("grpc.use_local_subchannel_pool", 1),
             ("grpc.enable_http_proxy", int(not address.is_loopback)),
             ("grpc.enable_retries", 0),
+            # A channel that goes idle would pass for a lost estimator.
+            ("grpc.client_idle_timeout_ms", MAX_INT32),
         ]
         # The scheme keeps a host named "unix" from being taken for one.
         target = f"dns:///{address}"

@@ -74,8 +74,8 @@ class Pool:
         """Wait until each estimator has been tried once, but not for one that hangs."""
         with suppress(TimeoutError):
             async with asyncio.timeout(self._caller.timeout + 1):
-                for cluster in list(self._followed):
-                    await self._links[cluster].tried.wait()
+                for link in [self._links[cluster] for cluster in self._followed]:
+                    await link.tried.wait()
 
     def reserve(self, cluster: str, key: str, reservation: Reservation) -> None:
         self._link(cluster).outbox.put(key, reservation)
@@ -89,8 +89,7 @@ class Pool:
         async with asyncio.TaskGroup() as group:
             group.create_task(watch.run())
             # A role that may not list Services still finds estimators the other two ways.
-            while not (watch.synced.is_set() or watch.failure):
-                await asyncio.sleep(0.01)
+            await watch.first_try()
             while True:
                 self._changed.clear()
                 for cluster in list(self._links):
@@ -118,6 +117,8 @@ class Pool:
             link.fail(failure)
         else:
             link.tried.set()  # lets go of whoever waits for the first try
+            if cluster not in self._followed and not link.outbox.holds_any:
+                del self._links[cluster]
 
     def _link(self, cluster: str) -> Link:
         if cluster not in self._links:

@@ -31,6 +31,10 @@ class Outbox:
         self._unsent: set[str] | None = None
         self._changed = asyncio.Event()
 
+    @property
+    def holds_any(self) -> bool:
+        return bool(self._held)
+
     def put(self, key: str, reservation: Reservation | None) -> None:
         old = self._held.pop(key, None)
         since, before = self._unready.pop(key, (0.0, 0))

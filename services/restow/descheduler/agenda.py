@@ -7,7 +7,6 @@ from collections.abc import Iterable
 
 from restow.descheduler.cycle import Cycle
 from restow.descheduler.turn import Turn
-from restow.fleet.access import forbidden
 from restow.fleet.hub import reshaped
 from restow.model.binding import Binding
 from restow.model.cluster import Cluster
@@ -56,7 +55,7 @@ class Agenda:
 
     async def _run_batch(self, keys: list[Key]) -> None:
         pauses = self._hub.pauses.watch
-        while not (self._hub.live and (pauses.live or forbidden(pauses))):
+        while not (self._hub.live and (pauses.live or pauses.forbidden)):
             await asyncio.sleep(_WHILE_HUB_IS_LOST)
         self._want_room.difference_update(keys)
         started = time.monotonic()
