@@ -136,3 +136,13 @@ async def test_a_deduction_never_leaves_more_room_than_asking_again(nodes, place
     deducted = survey.room(last).now[0]
     await survey.refresh([last])
     assert deducted <= survey.room(last).now[0]
+
+
+async def test_it_asks_again_only_where_room_was_taken():
+    small, large = await case("small", "500m", 2), await case("large", "2")
+    estimators = Recording(m1=[4], m2=[6])
+    survey = await surveyed(estimators, small, large)
+    survey.take(small, {"m1": 2})
+    await survey.refresh([large])
+    assert estimators.calls[2:] == [("m1", 1)]
+    assert survey.room(large).now.tolist() == [1, 3]

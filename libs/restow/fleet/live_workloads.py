@@ -53,6 +53,8 @@ class Workloads:
         self._by_namespace = self.overrides[0].index(lambda policy: [policy.metadata.namespace])
         self._entries: OrderedDict[Key, _Entry] = OrderedDict()
         self._late: dict[tuple[str, int], asyncio.Task[Workload]] = {}
+        self._slow: dict[str, asyncio.Task[Workload]] = {}
+        """The last late one of each kind."""
         self._epoch = 0
         interpreter.on_change(lambda _: self.forget_all())
         for cache in self.overrides:
@@ -68,12 +70,15 @@ class Workloads:
         """None if a slow script keeps it waiting. Ask again once `then` has been called."""
         version = binding.metadata.uid, binding.metadata.generation
         task = self._late.get(version) or asyncio.create_task(self.get(binding, fleet))
+        kind = binding.spec.resource.kind
         if version not in self._late:
-            await asyncio.wait([task], timeout=_PATIENCE)
+            # A script runs one call at a time, so behind a late one this would be late too.
+            slow = kind in self._slow and not self._slow[kind].done()
+            await asyncio.wait([task], timeout=0 if slow else _PATIENCE)
         if task.done():
             self._late.pop(version, None)
             return task.result()
-        self._late[version] = task
+        self._late[version] = self._slow[kind] = task
         later = asyncio.get_running_loop().call_later
         task.add_done_callback(lambda _: (then(), later(_KEPT, self._late.pop, version, None)))
         return None

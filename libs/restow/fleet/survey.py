@@ -27,6 +27,7 @@ from restow.rpc.errors import CallError
 class Answers:
     """What the estimators said of one binding, by the fleet's rows."""
 
+    workload: Workload
     asked_at: float
     taken_before: int
     """How many of the survey's takings the answers already count."""
@@ -49,7 +50,10 @@ class Survey:
         self._losses: tuple[object, tuple[Column, Mask]] | None = None
 
     async def refresh(self, cases: Iterable[Case], *, always: bool = False) -> None:
-        """Ask for those whose decision reads the room, or `always`, with the takings assumed."""
+        """Ask for those whose decision reads the room, or `always`, with the takings assumed.
+
+        An answer that no taking has touched is not asked for again.
+        """
         names = self.fleet.names
         self.absent = {name: why for name in names if (why := self._estimators.absence(name))}
         self._losses = None
@@ -58,16 +62,15 @@ class Survey:
                 self._assumed.setdefault(name, []).extend(workload.components(name, count))
         self._untold.clear()
         asked: dict[str, list[tuple[Case, Answers, bytes]]] = {}
-        askable, zeros = ~self.fleet.named(self.absent), np.zeros(len(names), np.int64)
-        for case in cases if len(self.absent) < len(names) else ():
+        askable = ~self.fleet.named(self.absent)
+        for case in cases if askable.any() else ():
             if case.workload.usual and (always or reads_room(case)):
-                answers = Answers(time.time(), len(self._taken), zeros > 0, +zeros, +zeros)
-                self._answers[case.binding.key] = answers
+                answers = self._still_good(case)
                 # Its peers may be placed elsewhere before its own turn comes.
                 facts = replace(case.facts, together=None, apart=frozenset())
-                rows = np.flatnonzero(askable & candidates(case.binding, self.fleet, facts))
+                wanted = askable & ~answers.answered & candidates(case.binding, self.fleet, facts)
                 entry = case, answers, _identity(case.workload.usual, case)
-                for name in self.fleet.names_of(rows):
+                for name in self.fleet.names_of(np.flatnonzero(wanted)):
                     asked.setdefault(name, []).append(entry)
         await asyncio.gather(*(self._ask(name, waiting) for name, waiting in asked.items()))
 
@@ -114,6 +117,19 @@ class Survey:
         if placement.strategy is Strategy.DYNAMIC and not choosy and left.sum() >= needed:
             return False
         return bool((rough & (left < needed)).any())
+
+    def _still_good(self, case: Case) -> Answers:
+        """Its earlier answers, but for those of the clusters in which room was taken since."""
+        zeros = np.zeros(len(self.fleet), np.int64)
+        answers = Answers(case.workload, time.time(), len(self._taken), zeros > 0, +zeros, +zeros)
+        if (old := self.answers(case)) and old.workload is case.workload:
+            kept = old.answered & (self._taken.loss(case.workload, old.taken_before)[0] == 0)
+            answers.asked_at, answers.answered = old.asked_at, kept
+            answers.now, answers.later = old.now * kept, old.later * kept
+            names = self.fleet.names_of(np.flatnonzero(kept))
+            answers.estimates = {name: old.estimates[name] for name in names}
+        self._answers[case.binding.key] = answers
+        return answers
 
     async def _ask(self, cluster: str, waiting: list[tuple[Case, Answers, bytes]]) -> None:
         distinct: dict[bytes, tuple[Ask, list[Answers]]] = {}

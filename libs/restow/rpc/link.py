@@ -4,7 +4,7 @@ import asyncio
 import secrets
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import grpc
@@ -22,12 +22,14 @@ from restow.rpc.v1 import estimator_pb2 as pb
 from restow.rpc.v1.stuck_pb2 import StuckWorkload
 from restow.runtime.address import Address
 from restow.runtime.backoff import Backoff
+from restow.runtime.rate import TokenBucket
 
 log = structlog.get_logger()
 
 _NAMED = Backoff(first=0.1, longest=2)
 _GUESSED = Backoff(first=1, longest=30)
 _AFTER_TIMEOUTS = Backoff(first=1, longest=60)
+_QUICK_TRIES = 4
 _LONGEST_SILENCE = 2.5 * HEARTBEAT
 
 
@@ -40,6 +42,10 @@ class Caller:
     source: str = ""
     on_room: Callable[[str], object] | None = None
     on_stuck: Callable[[str], object] | None = None
+    retries: dict[Backoff, TokenBucket] = field(
+        default_factory=lambda: {each: TokenBucket(20, 20) for each in (_NAMED, _GUESSED)}
+    )
+    """For all links together: a thousand that stay down would take a CPU."""
 
 
 class Link:
@@ -94,7 +100,10 @@ class Link:
                         break
                 failures = 1 if loop.time() - started > 10 and self.dialect else failures + 1
                 self.fail(causes[-1] if self.dialect else causes[0])
-                pause = (_GUESSED if guessed and not self.address else _NAMED).delay(failures)
+                backoff = _GUESSED if guessed and not self.address else _NAMED
+                pause = backoff.delay(failures)
+                if failures > _QUICK_TRIES:
+                    pause = max(pause, self._caller.retries[backoff].take(loop.time()))
                 # An estimator that connects but does not answer must not cost a timeout a cycle.
                 if self._timeouts:
                     pause = max(pause, _AFTER_TIMEOUTS.delay(self._timeouts))

@@ -24,6 +24,8 @@ from restow.scheduler.writer import Writer
 BATCH = 128
 
 _FEWEST_ASKED = 8
+_ANSWERS_AT_ONCE = 16_000
+"""Reading more would hold up the process for longer than an estimator's timeout allows."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,14 +43,15 @@ class Cycle:
             started = time.monotonic()
             cases = deque(filter(None, await asyncio.gather(*map(self._case, keys))))
             while cases:
-                asked = list(islice(cases, most))
+                widest = _ANSWERS_AT_ONCE // max(len(self.hub.fleet), 1)
+                asked = list(islice(cases, max(min(most, widest), _FEWEST_ASKED)))
                 survey, decided = await self.rooms.survey(asked), 0
                 # Each decision uses up room. Near a cluster's limit the rest ask again.
                 while decided < len(asked) and not survey.outdated(cases[0]):
                     self._decide(cases.popleft(), survey, started)
                     decided += 1
                 # There, most answers of a whole batch would go unused.
-                most = max(2 * decided, _FEWEST_ASKED, most if decided == len(asked) else 0)
+                most = max(2 * decided, most if decided == len(asked) else 0)
 
     async def _case(self, key: Key) -> Case | None:
         """None if there is nothing to decide now. That is found out without reading any room."""
