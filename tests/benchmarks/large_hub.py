@@ -17,7 +17,6 @@ import uvloop
 
 from restow.admin.install import install
 from restow.admin.objects import ensure_namespace
-from restow.cli.output import print_table
 from restow.kube.cache import watching
 from restow.kube.resources import BINDINGS, CLUSTERS, DEPLOYMENTS, NAMESPACES
 from restow.model.binding import APPLIED_PLACEMENT
@@ -171,8 +170,8 @@ async def main(options):
         hub = await sandbox.start("hub")
         await load(hub.api, options, options.estimator)
         if not options.load_only:
-            rows = [[name, f"{value:.3g}"] async for name, value in measure(sandbox, hub, options)]
-            print_table(["", "restow"], rows)
+            async for name, value in measure(sandbox, hub, options):
+                print(f"{name:55} {value:9.2f}", flush=True)
 
 
 if __name__ == "__main__":
