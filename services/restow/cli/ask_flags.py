@@ -39,8 +39,13 @@ class AskFlags(KubeFlags, EstimatorFlags):
         return SchedulerAt(address, self.dialer(), self.scheduler_estimator_timeout)
 
     @asynccontextmanager
-    async def consulting(self, namespace: str = "") -> "AsyncIterator[tuple[Hub, Rooms]]":
-        """With a namespace, it knows nothing of the bindings in the others."""
+    async def consulting(
+        self, namespace: str = "", *, deciding: bool = False
+    ) -> "AsyncIterator[tuple[Hub, Rooms]]":
+        """With a namespace, it knows nothing of the bindings in the others.
+
+        The two services spare it the estimators, unless it is `deciding` something itself.
+        """
         from restow.fleet.hub import watching_hub
         from restow.fleet.rooms import Rooms
         from restow.rpc.pool import Pool
@@ -52,7 +57,8 @@ class AskFlags(KubeFlags, EstimatorFlags):
             watching_hub(api, patient=False, all_workloads=False, namespace=namespace) as hub,
         ):
             pool = Pool(api, settings, on_stuck=None if self.descheduler else lambda _: None)
-            rooms = Rooms(hub, pool if self.enable_scheduler_estimator else None)
+            needed = deciding or not (self.scheduler and self.descheduler)
+            rooms = Rooms(hub, pool if needed and self.enable_scheduler_estimator else None)
             async with running(rooms.run()):
                 yield hub, rooms
 

@@ -35,7 +35,7 @@ async def explain(
         namespace = namespace or api.connection.namespace
     # Only a decision that is worked out here needs the reservations of all the other bindings.
     for scope in (namespace, "") if scheduler else ("",):
-        async with ask.consulting(scope) as (hub, rooms):
+        async with ask.consulting(scope, deciding=not scope) as (hub, rooms):
             found = await find(hub, workload, namespace)
             if (binding := found.binding) is None or binding.spec.placement is None:
                 show(found, [], StuckList([]), output, asked=False, recorded=False)
