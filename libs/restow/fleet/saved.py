@@ -10,7 +10,7 @@ from restow.interpreter.interpreter import Interpreter
 from restow.model.binding import Binding
 from restow.model.cluster import CLUSTER_API_VERSION, Cluster
 from restow.model.errors import InputError, Report, reporting
-from restow.model.manifests import Manifest, blaming, read_manifests
+from restow.model.manifests import Manifest, blaming, each_manifest
 from restow.model.meta import Key, group_of
 from restow.model.override import OverridePolicy
 from restow.model.pause import NO_PAUSE
@@ -55,7 +55,7 @@ class SavedResources:
 
 def saved_hub(paths: Sequence[str], interpreter: Interpreter, now: float, bad: Report) -> Source:
     """Every decision reads the Clusters, so a bad one is an error. `bad` hears of the others."""
-    manifests = read_manifests(paths)
+    manifests = list(each_manifest(paths, unread=("managedFields",)))
     fleet = _fleet(manifests)
     if not len(fleet):
         raise InputError(

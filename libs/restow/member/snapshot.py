@@ -16,6 +16,12 @@ from restow.model.view import decode
 MARKER = {"apiVersion": "restow.dev/v1", "kind": "Snapshot"}
 """The first item of our own snapshots: it gives their version, and says that they are complete."""
 
+UNREAD = (
+    *("managedFields", "args", "command", "env", "envFrom", "volumeMounts", "sources"),
+    *("state", "lastState", "hostIPs", "podIPs", "addresses", "images", "nodeInfo"),
+)
+"""The bulk of pods and nodes. No view of a member's objects may have a field of these names."""
+
 _KINDS = {(group_of(kind.api_version), kind.kind.lower()): kind for kind in KINDS}
 
 
@@ -29,7 +35,7 @@ def kind_of(manifest: Manifest) -> Kind | None:
 def read_snapshot(paths: Sequence[str | Path], pools: Iterable[NodePool] = ()) -> Inventory:
     """Other kinds are passed over. A bad object is an error, since a count needs them all."""
     inventory, views = Inventory(pools=pools), set[type]()
-    for manifest in each_manifest(paths):
+    for manifest in each_manifest(paths, unread=UNREAD):
         if kind := kind_of(manifest):
             views.add(kind.view)
             with blaming(manifest):

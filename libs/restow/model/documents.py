@@ -40,18 +40,20 @@ def source_of(path: str | Path) -> str:
     return "standard input" if str(path) == "-" else str(path)
 
 
-def documents(path: str | Path, bad: Report = refuse, unpack: bool = False) -> Iterator[Document]:
-    """Those that are not empty. To `unpack` is to give a YAML List's objects as documents too."""
+def documents(
+    path: str | Path, bad: Report = refuse, unpack: bool = False, unread: tuple[str, ...] = ()
+) -> Iterator[Document]:
+    """Those that are not empty. `unpack` and `unread` are for the YamlReader."""
     source = source_of(path)
     try:
         data = _utf8(path)
     except (OSError, InputError) as error:
         bad(InputError(f"{source}: {error.strerror if isinstance(error, OSError) else error}"))
         return
-    reader = YamlReader(len(data))
+    reader = YamlReader(len(data), unpack, unread)
     for first_line, part in _parts(data):
         try:
-            for where, raw in _values(part, first_line, reader, unpack):
+            for where, raw in _values(part, first_line, reader):
                 yield Document(f"{source}: {where}", raw)
         except InputError as error:
             bad(InputError(f"{source}: {error}"))
@@ -88,10 +90,8 @@ def _parts(data: bytearray) -> Iterator[tuple[int, memoryview]]:
             start, line = end, line + data.count(b"\n", start, end)
 
 
-def _values(
-    part: memoryview, first_line: int, reader: YamlReader, unpack: bool
-) -> Iterator[tuple[str, Json]]:
-    trees: Iterable[tuple[int, Any]] = reader.read(part, first_line, unpack=unpack)
+def _values(part: memoryview, first_line: int, reader: YamlReader) -> Iterator[tuple[str, Json]]:
+    trees: Iterable[tuple[int, Any]] = reader.read(part, first_line)
     if start := _JSON_START.match(part):
         try:
             values = _json_values(part[start.end() :])  # several, if jq printed them

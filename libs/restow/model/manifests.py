@@ -67,8 +67,13 @@ def read_manifests(paths: Iterable[str | Path], bad: Report = refuse) -> list[Ma
     return list(each_manifest(paths, bad))
 
 
-def each_manifest(paths: Iterable[str | Path], bad: Report = refuse) -> Iterator[Manifest]:
-    """The same, one at a time. A file that is given twice is read once."""
+def each_manifest(
+    paths: Iterable[str | Path], bad: Report = refuse, unread: tuple[str, ...] = ()
+) -> Iterator[Manifest]:
+    """The same, one at a time. A file that is given twice is read once.
+
+    Maps and lists under the `unread` keys, at any depth, may be left out to save time.
+    """
     files: dict[Path, Path] = {}
     for path in map(Path, paths):
         in_folder = (one for one in path.glob("*") if one.suffix in SUFFIXES and one.is_file())
@@ -76,7 +81,7 @@ def each_manifest(paths: Iterable[str | Path], bad: Report = refuse) -> Iterator
             files.setdefault(file.resolve(), file)
     for file in files.values():
         source = source_of(file)
-        for place, raw in documents(file, bad, unpack=True):
+        for place, raw in documents(file, bad, unpack=True, unread=unread):
             yield from _objects(raw, source, place, (), bad)
 
 

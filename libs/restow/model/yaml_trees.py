@@ -14,6 +14,7 @@ from yaml import MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEve
 from restow.model.errors import InputError
 from restow.model.text import quoted
 from restow.model.view import MAX_DEPTH, TOO_DEEP, Tree
+from restow.model.yaml_blocks import chunks
 from restow.model.yaml_scalars import key_of, plain, tagged
 
 MAX_ALIASED = 5_000_000
@@ -27,26 +28,28 @@ def parse_yaml(text: str) -> Iterator[Any]:
 
 
 class YamlReader:
-    """Reads the parts of one file of `size` bytes, which share a limit on aliases."""
+    """Reads the parts of one file of `size` bytes, which share a limit on aliases.
 
-    def __init__(self, size: int) -> None:
+    To `unpack` is to give a List's objects first, one by one. The `unread` keys may come as null.
+    """
+
+    def __init__(self, size: int, unpack: bool = False, unread: tuple[str, ...] = ()) -> None:
+        self._unpack, self._unread = unpack, unread
         self._most_aliased, self._aliased = MAX_ALIASED + 10 * size, 0
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._first_line = 1
         self._next: Callable[[], Any]
 
-    def read(
-        self, data: memoryview, first_line: int = 1, *, unpack: bool = False
-    ) -> Iterator[tuple[int, Any]]:
-        """Each document and its line. To `unpack` is to give a List's objects first, one by one."""
-        chunks = (bytes(data[start : start + 2**16]) for start in range(0, len(data), 2**16))
-        stream: Any = SimpleNamespace(read=lambda _: next(chunks, b""))
+    def read(self, data: memoryview, first_line: int = 1) -> Iterator[tuple[int, Any]]:
+        """Each document and its line."""
+        text = chunks(data, self._unread)
+        stream: Any = SimpleNamespace(read=lambda _: next(text, b""))
         self._next, self._first_line = yaml.CSafeLoader(stream).get_event, first_line
         try:
             for event in iter(self._next, None):
                 if type(event) is yaml.DocumentStartEvent:
                     self._anchors, root = {}, self._next()
-                    if unpack and type(root) is MappingStartEvent:
+                    if self._unpack and type(root) is MappingStartEvent:
                         yield from self._unpacked(root)
                     else:
                         yield self._line(root), self._value(root, 0)
@@ -54,7 +57,7 @@ class YamlReader:
             line = first_line + (error.problem_mark.line if error.problem_mark else 0)
             raise InputError(f"line {line}: {error.problem}") from None
         except yaml.reader.ReaderError as error:
-            line = first_line + bytes(data[: error.position]).count(b"\n")
+            line = first_line + b"".join(chunks(data, self._unread)).count(b"\n", 0, error.position)
             raise InputError(f"line {line}: {error.reason}") from None
 
     def _unpacked(self, root: Any) -> Iterator[tuple[int, Any]]:
