@@ -102,6 +102,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         ("---\n\n---\na: {b: 1, b: 2}", "line 4: the key 'b' appears twice with different values"),
         ("\n\na: \0", "line 3: control characters"),
         ("{apiVersion: v1, kind: List, items: [" * 15 + "]}" * 15, "within more than 10 lists"),
+        ("{apiVersion: kustomize.config.k8s.io/v1beta1, kind: Kustomization}", "kubectl kustomize"),
         ("kind: A\nkind: B", "line 2: the key 'kind' appears twice"),
         ("replicas: {{ .Values.replicas }}", "line 1: a key must be text"),
         ("a: &a [*a]", "line 1: no anchor named 'a'"),

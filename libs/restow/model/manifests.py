@@ -11,7 +11,7 @@ import msgspec
 from restow.model.documents import documents, source_of
 from restow.model.errors import InputError, Report, refuse, reporting
 from restow.model.errors import blaming as blaming
-from restow.model.meta import Key
+from restow.model.meta import Key, group_of
 from restow.model.text import quoted
 from restow.model.view import Json, Tree, View, decode, decode_tree
 
@@ -130,6 +130,8 @@ def _head(raw: Json, around: _Head) -> _Head:
     api_version = head.api_version or (around.kind != "List" and around.api_version)
     if not (kind and api_version):
         raise InputError(f"{'apiVersion' if kind else 'kind'}: missing")
+    if group_of(api_version) == "kustomize.config.k8s.io":
+        raise InputError("this is for kustomize; give what `kubectl kustomize` prints instead")
     if not _KIND.fullmatch(kind):
         raise InputError(f"kind: {quoted(kind)} is not the name of a kind")
     return _Head(api_version, kind, head.metadata, head.items)

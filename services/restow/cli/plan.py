@@ -75,7 +75,9 @@ async def plan(
             # A plan from files starts faster without these.
             from restow.fleet.consulting import estimators_of, source_of
             from restow.fleet.hub import watching_hub
+            from restow.runtime.logs import configure_logs
 
+            configure_logs(verbosity=-2)  # the output itself says which estimators do not answer
             api = await enter(hub.connect())
             live = await enter(watching_hub(api, patient=False, all_workloads=False))
             if enable_scheduler_estimator and not member_snapshot:
