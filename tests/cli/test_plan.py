@@ -244,3 +244,13 @@ def test_each_input_uses_up_the_room_of_a_member_snapshot(plan, tmp_path):
     inputs = [deployment(f"w{number}", 1, f"{100 + number % 2}m") for number in range(80)]
     rows = plan([*inputs, policy("p", DYNAMIC | only("a"))], "--member-snapshot", "a=a.json")[1]
     assert [one["reason"] for one in rows] == ["Success"] * 69 + ["Unschedulable"] * 11
+
+
+def test_a_template_that_a_member_would_refuse_is_pointed_out(plan, tmp_path):
+    (tmp_path / "a.json").write_text(json.dumps(member.node("n", 7)))
+    workload = deployment("web", 1)
+    spread = {"maxSkew": 0, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}
+    workload["spec"]["template"]["spec"]["topologySpreadConstraints"] = [spread]
+    errors = plan([workload, policy("p")], "--member-snapshot", "a=a.json")[2]
+    assert errors.startswith("default/web-deployment: There is no estimate from a: ")
+    assert "maxSkew" in errors

@@ -80,5 +80,8 @@ def _told(outcome: Outcome, note: str) -> Forecast:
         remarks.append("It follows the workloads that depend on it.")
     elif decision.message != PLACED and (reason is not Reason.SUCCESS or not decision.events):
         remarks.append(decision.message)
+    if (answers := outcome.survey.answers(outcome.case)) and answers.failures:
+        cluster, why = min(answers.failures.items())
+        remarks.append(f"There is no estimate from {cluster}: {why}.")
     target = {name: n for name, n in sorted(decision.target.items()) if name in fleet.index}
     return Forecast(binding.key, reason, binding.shares, target, " ".join(filter(None, remarks)))
