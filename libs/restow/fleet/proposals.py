@@ -15,8 +15,8 @@ from restow.interpreter.demand import demand_of
 from restow.interpreter.operations import InterpretError, Operation, Target, Tier
 from restow.member.workloads import ask_of
 from restow.model.binding import Binding
-from restow.model.errors import InputError, Report, reporting
-from restow.model.manifests import Manifest, blaming
+from restow.model.errors import InputError, Report, blaming, reporting
+from restow.model.manifests import Manifest
 from restow.model.meta import Key, Object
 from restow.model.placement import Placement
 from restow.model.policy import Policy

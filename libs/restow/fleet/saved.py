@@ -9,8 +9,8 @@ from restow.interpreter.authoring.files import take_in
 from restow.interpreter.interpreter import Interpreter
 from restow.model.binding import Binding
 from restow.model.cluster import CLUSTER_API_VERSION, Cluster
-from restow.model.errors import InputError, Report, reporting
-from restow.model.manifests import Manifest, blaming, each_manifest
+from restow.model.errors import InputError, Report, blaming, reporting
+from restow.model.manifests import Manifest, each_manifest
 from restow.model.meta import Key, group_of
 from restow.model.override import OverridePolicy
 from restow.model.pause import NO_PAUSE

@@ -6,8 +6,7 @@ from restow.interpreter.fields import mapping
 from restow.interpreter.lua.messages import POD_TEMPLATE
 from restow.interpreter.operations import Component, Dependency, Replicas
 from restow.interpreter.replicas import MAX_REPLICAS, describe
-from restow.model.errors import InputError
-from restow.model.manifests import blaming
+from restow.model.errors import InputError, blaming
 from restow.model.quantity import amounts
 from restow.model.text import quoted
 from restow.model.view import Tree, View, convert

@@ -14,8 +14,8 @@ from restow.interpreter.authoring.files import take_in
 from restow.interpreter.interpreter import Interpreter
 from restow.member.snapshot import kind_of
 from restow.member.workloads import ask_of
-from restow.model.errors import InputError, Report, RestowError, reporting
-from restow.model.manifests import Manifest, blaming
+from restow.model.errors import InputError, Report, RestowError, blaming, reporting
+from restow.model.manifests import Manifest
 from restow.model.node import Node
 from restow.model.pod import Pod
 from restow.runtime.address import Address

@@ -5,8 +5,8 @@ from collections import Counter
 from pathlib import Path
 
 from restow.capacity.pools import MOST_NODES, NodePool
-from restow.model.errors import InputError
-from restow.model.manifests import blaming, read_documents
+from restow.model.errors import InputError, blaming
+from restow.model.manifests import read_documents
 from restow.model.text import quoted
 from restow.model.view import View, decode
 from restow.policy.reading import unknown_fields

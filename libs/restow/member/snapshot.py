@@ -8,8 +8,8 @@ from restow.capacity.kinds import KINDS, Kind
 from restow.capacity.pools import NodePool
 from restow.model.admission import MutatingWebhookConfiguration
 from restow.model.documents import source_of
-from restow.model.errors import InputError
-from restow.model.manifests import Manifest, blaming, each_manifest
+from restow.model.errors import InputError, blaming
+from restow.model.manifests import Manifest, each_manifest
 from restow.model.meta import group_of
 from restow.model.view import decode
 

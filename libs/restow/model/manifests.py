@@ -9,8 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from restow.model.documents import documents, source_of
-from restow.model.errors import InputError, Report, refuse, reporting
-from restow.model.errors import blaming as blaming
+from restow.model.errors import InputError, Report, blaming, refuse, reporting
 from restow.model.meta import Key, group_of
 from restow.model.text import quoted
 from restow.model.view import Json, Tree, View, decode, decode_tree

@@ -6,8 +6,7 @@ from typing import Any
 
 import yaml
 
-from restow.model.errors import InputError
-from restow.model.manifests import blaming
+from restow.model.errors import InputError, blaming
 from restow.model.override import (
     EntriesOverrider,
     FieldOverrider,

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Sequence
 import msgspec
 
 from restow.model.cluster import Cluster
-from restow.model.errors import InputError
-from restow.model.manifests import blaming
+from restow.model.errors import InputError, blaming
 from restow.model.meta import Meta
 from restow.model.override import OverridePolicy
 from restow.model.view import Tree, convert

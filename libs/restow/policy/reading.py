@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 from msgspec import inspect
 from msgspec.structs import replace
 
-from restow.model.errors import InputError
-from restow.model.manifests import Manifest, blaming
+from restow.model.errors import InputError, blaming
+from restow.model.manifests import Manifest
 from restow.model.meta import group_of
 from restow.model.override import OverridePolicy, Overriders
 from restow.model.policy import AnyPolicy, Policy, ResourceSelector

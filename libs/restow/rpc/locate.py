@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from restow.model.cluster import ESTIMATOR_ANNOTATION, SYSTEM_NAMESPACE
-from restow.model.errors import InputError
-from restow.model.manifests import blaming
+from restow.model.errors import InputError, blaming
 from restow.model.meta import Key, Object
 from restow.model.view import View
 from restow.runtime.address import Address, parse_address

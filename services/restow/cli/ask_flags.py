@@ -29,7 +29,7 @@ class AskFlags(KubeFlags, EstimatorFlags):
     """Ask the members' estimators from here for what those two are not asked."""
 
     def scheduler_at(self) -> "SchedulerAt | None":
-        from restow.model.manifests import blaming
+        from restow.model.errors import blaming
         from restow.scheduler.client import SchedulerAt
 
         if self.scheduler is None:
@@ -64,7 +64,7 @@ class AskFlags(KubeFlags, EstimatorFlags):
 
     async def stuck(self, hub: "Hub", rooms: "Rooms", wanted: "Wanted") -> "StuckList":
         from restow.descheduler.listing import StuckList, ask_descheduler, ask_estimators
-        from restow.model.manifests import blaming
+        from restow.model.errors import blaming
 
         if self.descheduler is not None:
             with blaming("--descheduler"):

@@ -53,7 +53,7 @@ async def join(
     """
     from restow.admin import membership
     from restow.kube.api import connect
-    from restow.model.manifests import blaming
+    from restow.model.errors import blaming
     from restow.runtime.address import parse_address
 
     for pair in label:

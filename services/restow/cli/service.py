@@ -11,7 +11,7 @@ from restow.cli.flags import parse_gates
 from restow.cli.service_flags import ServiceFlags
 from restow.kube.api import Api
 from restow.kube.kubeconfig import in_pod, load_connection
-from restow.model.manifests import blaming
+from restow.model.errors import blaming
 from restow.runtime.address import Address, parse_address
 from restow.runtime.logs import configure_logs
 from restow.runtime.probes import Readiness, serving_probes

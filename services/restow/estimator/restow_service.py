@@ -12,8 +12,7 @@ from restow.capacity.question import Component
 from restow.estimator import metrics
 from restow.estimator.calls import unary
 from restow.estimator.state import State
-from restow.model.errors import InputError, RestowError
-from restow.model.manifests import blaming
+from restow.model.errors import InputError, RestowError, blaming
 from restow.rpc.limits import HEARTBEAT, MAX_ASSUMED, MAX_BATCH
 from restow.rpc.messages import Answer, Workload, answer_message, read_ask, read_components
 from restow.rpc.statuses import Context, RefusalError, abort, check_batch

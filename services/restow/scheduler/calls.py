@@ -11,8 +11,8 @@ from restow.fleet.consulting import source_of
 from restow.fleet.forecasts import forecast
 from restow.fleet.hub import Hub
 from restow.fleet.rooms import Rooms
-from restow.model.errors import InputError, RestowError
-from restow.model.manifests import Manifest, blaming
+from restow.model.errors import InputError, RestowError, blaming
+from restow.model.manifests import Manifest
 from restow.model.meta import Key, Object, group_of
 from restow.model.text import quoted
 from restow.model.view import decode

@@ -11,8 +11,8 @@ from restow.interpreter.definitions import Definition
 from restow.interpreter.fields import copied, entries
 from restow.interpreter.predefined import FILE
 from restow.interpreter.tiers import Tiers
-from restow.model.errors import InputError, Report, refuse, reporting
-from restow.model.manifests import SUFFIXES, Manifest, blaming, read_manifests, read_trees
+from restow.model.errors import InputError, Report, blaming, refuse, reporting
+from restow.model.manifests import SUFFIXES, Manifest, read_manifests, read_trees
 from restow.model.view import Tree
 from restow.model.yaml_scalars import plain
 
