@@ -25,6 +25,7 @@ from restow.sandbox.processes import LOOPBACK, RESTOW, free_port
 from restow.sandbox.sandbox import open_sandbox
 from tests.benchmarks import big_member
 from tests.benchmarks import estimator_calls as calls
+from tests.benchmarks.descheduler import cpu_seconds, peak_megabytes
 
 _CHURN_SECONDS = 6
 _OURS, _THEIRS, _FLOOR = "restow", "beside", "empty handler"
@@ -49,6 +50,7 @@ async def measure(sandbox, member, name, command, options):
     caller = calls.Caller(f"{LOOPBACK}:{port}")
     await caller.first_answer(process)
     figures = {"start to first answer, s": time.perf_counter() - started}
+    await at_rest(process, member.processes["kube-apiserver"])
     figures |= await calls.karmada_figures(caller)
     asked = [calls.karmada_request(-151 * number) for number in range(1, 20)]
     sample = [(await caller.karmada(request)).maxReplicas for request in asked]
@@ -56,11 +58,19 @@ async def measure(sandbox, member, name, command, options):
         figures |= await calls.restow_figures(caller)
     if name == _OURS and options.churn:
         figures |= await under_churn(caller, sandbox, member, options)
-    peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
-    figures["peak memory, MB"] = int(peak[1]) / 1024
+    figures["peak memory, MB"] = peak_megabytes(process)
     await caller.channel.close()
     process.kill()
     return figures, sample
+
+
+async def at_rest(*processes):
+    """A start leaves garbage in the estimator and in the API server, which they then collect."""
+    for _ in range(20):
+        before = sum(map(cpu_seconds, processes))
+        await asyncio.sleep(0.5)
+        if sum(map(cpu_seconds, processes)) - before < 0.05:
+            return
 
 
 async def under_churn(caller, sandbox, member, options):
