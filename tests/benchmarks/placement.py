@@ -3,12 +3,9 @@
 import gc
 import random
 import statistics
-import subprocess
-import sys
 import time
 import uuid
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import msgspec
 
@@ -24,7 +21,6 @@ from restow.placement.room import Room
 from restow.placement.summaries import Summaries
 from restow.placement.writes import spec_patch
 from tests.placement import builders as b
-from tests.placement.manifests import deployment, policy
 
 CLUSTERS, ROUNDS, CACHED = 1000, 300, 100_000
 rng = random.Random(1)
@@ -139,28 +135,6 @@ def resident_megabytes():
     return next(int(line.split()[1]) for line in lines if line.startswith("VmRSS")) * 1024 / 1e6
 
 
-def plan_seconds(clusters, workloads):
-    """The whole command, each workload with a policy of its own."""
-    hub = [b.cluster_tree(name, cpu=rng.randint(500, 4000)) for name in NAMES[:clusters]]
-    names = [f"w{number}" for number in range(workloads)]
-    inputs = [tree for name in names for tree in (deployment(name, 10), policy(name, name=name))]
-    with TemporaryDirectory() as folder:
-        Path(folder, "hub.json").write_bytes(msgspec.json.encode(hub))
-        Path(folder, "in.json").write_bytes(msgspec.json.encode(inputs))
-        command = [
-            sys.executable,
-            "-m",
-            "restow.cli",
-            "plan",
-            "--snapshot=hub.json",
-            "-f",
-            "in.json",
-        ]
-        start = time.perf_counter()
-        subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-        return time.perf_counter() - start
-
-
 def main():
     fleet, summaries = Fleet(map(member, NAMES)), Summaries()
     rows = [(name, *timed(make, fleet, summaries)) for name, make in CASES.items()]
@@ -177,9 +151,6 @@ def main():
         cache[one.key] = one
     megabytes, each = resident_megabytes() - before, decoding / CACHED * 1e6
     print(f"\n{len(cache):,} cached bindings: {megabytes:.0f} MB, {each:.0f} µs each to decode")
-    for clusters, workloads in ((2, 1), (1000, 2000)):
-        seconds = plan_seconds(clusters, workloads)
-        print(f"restow plan, {clusters:,} clusters and {workloads:,} workloads: {seconds:.1f} s")
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from restow.capacity.estimate import estimate
 from restow.capacity.inventory import Inventory
-from restow.capacity.question import Component, Doubt, Estimate, Reason
+from restow.capacity.question import MOST_COMPONENTS, Component, Doubt, Estimate, Reason
 from restow.model.errors import InputError
 from restow.model.node import Node
 from restow.model.storage import Claim, ClaimSpec
@@ -62,7 +62,7 @@ def test_an_answer_survives_its_message():
         ({"question": {"template": " " * (limits.MAX_TEMPLATE_BYTES + 1)}}, "longer than"),
         ({"question": {"template": "{}", "claim_templates": ["[]"]}}, "claim_templates: "),
         ({"set": {"components": [{"replicas": -1}]}}, "must not be negative"),
-        ({"set": {"components": [{}] * (limits.MAX_COMPONENTS + 1)}}, "more than the"),
+        ({"set": {"components": [{}] * (MOST_COMPONENTS + 1)}}, "more than the"),
     ],
 )
 def test_a_bad_ask_is_refused_with_its_field(ask, words):

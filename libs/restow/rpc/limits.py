@@ -7,7 +7,6 @@ MAX_CONCURRENT_CALLS = 1024
 MAX_BATCH = 1000
 """The asks or reservations of one message."""
 MAX_ASSUMED = 10_000
-MAX_COMPONENTS = 64
 MAX_TEMPLATE_BYTES = 2**20
 MAX_RESERVATIONS = 500_000
 """Of one stream."""

@@ -5,14 +5,21 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 import msgspec
 
-from restow.capacity.question import Component, Doubt, Estimate, Owner, Question, Reason
+from restow.capacity.question import (
+    MOST_COMPONENTS,
+    Component,
+    Doubt,
+    Estimate,
+    Owner,
+    Question,
+    Reason,
+)
 from restow.model.errors import InputError
 from restow.model.pod import PodTemplate
 from restow.model.storage import Claim
 from restow.model.view import decode
 from restow.rpc.limits import (
     MAX_BATCH,
-    MAX_COMPONENTS,
     MAX_INT32,
     MAX_MESSAGE_BYTES,
     MAX_TEMPLATE_BYTES,
@@ -27,6 +34,10 @@ Ask: TypeAlias = Question | Sequence[Component]
 """How many pods of a template fit, or how many whole sets of components."""
 
 Answer: TypeAlias = Estimate | InputError
+
+_REMEMBERED = 256
+_encoded: dict[int, tuple[Question, pb.Question]] = {}
+"""By the question's id, which stays its own while it is held here."""
 
 
 class Workload(NamedTuple):
@@ -66,13 +77,13 @@ def component_messages(components: Iterable[Component]) -> list[pb.Component]:
 
 
 def read_components(
-    messages: Sequence[pb.Component], most: int = MAX_COMPONENTS
+    messages: Sequence[pb.Component], most: int = MOST_COMPONENTS
 ) -> list[Component]:
     check_components([message.replicas for message in messages], most)
     return [Component(read_question(each.question), each.replicas) for each in messages]
 
 
-def check_components(replicas: Sequence[int], most: int = MAX_COMPONENTS) -> None:
+def check_components(replicas: Sequence[int], most: int = MOST_COMPONENTS) -> None:
     if len(replicas) > most:
         raise InputError(f"components: {len(replicas)} are more than the {most} allowed")
     if min(replicas, default=0) < 0:
@@ -132,6 +143,15 @@ def batches(messages: Iterable[M]) -> Iterator[list[M]]:
 
 
 def _question_message(question: Question) -> pb.Question:
+    """A question goes to every estimator, and then again as a reservation."""
+    if (known := _encoded.get(id(question))) is None:
+        if len(_encoded) >= _REMEMBERED:
+            _encoded.clear()
+        known = _encoded[id(question)] = question, _encode(question)
+    return known[1]
+
+
+def _encode(question: Question) -> pb.Question:
     kind, name = question.owner or ("", "")
     return pb.Question(
         template=msgspec.json.encode(question.template).decode(),
