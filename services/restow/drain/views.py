@@ -2,6 +2,7 @@
 
 from restow.kube.resources import Resource
 from restow.model.meta import Condition, Object, find_condition, is_true
+from restow.model.pod import PodState
 from restow.model.selectors import LabelSelector
 from restow.model.storage import PersistentVolumeSpec
 from restow.model.view import Tree, View
@@ -19,18 +20,8 @@ class PodSpec(View):
     volumes: tuple[Tree, ...] = ()
 
 
-class PodStatus(View):
-    phase: str = ""
-    conditions: tuple[Condition, ...] = ()
-
-
-class Pod(Object):
+class Pod(PodState):
     spec: PodSpec = PodSpec()
-    status: PodStatus = PodStatus()
-
-    @property
-    def finished(self) -> bool:
-        return self.status.phase in ("Succeeded", "Failed")
 
     @property
     def terminating(self) -> bool:

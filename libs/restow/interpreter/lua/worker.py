@@ -1,6 +1,5 @@
 """A worker process: answers requests on standard input until it closes."""
 
-import gc
 import resource
 import signal
 import sys
@@ -29,7 +28,6 @@ def serve() -> None:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     with suppress(ValueError, OSError):  # a lower limit is in force, or the system has none
         resource.setrlimit(resource.RLIMIT_AS, (_PROCESS_BYTES, _PROCESS_BYTES))
-    gc.set_threshold(200_000)  # a large input is many containers, and none is in a cycle
     replies.write(b"\n")
     replies.flush()
     while header := requests.read(LENGTH.size):
