@@ -104,7 +104,7 @@ class Transport:
         given = urlencode({name: value for name, value in (query or {}).items() if value})
         url = URL(f"{self.address}{path}?{given}".removesuffix("?"), encoded=True)
         limits = aiohttp.ClientTimeout(connect=_CONNECT_TIMEOUT, sock_read=timeout)
-        tries, refreshed = 0, False
+        tries, refreshed, is_watch = 0, False, "watch" in (query or {})
         try:
             while True:
                 identity, tls = await self._credentials.current()
@@ -126,7 +126,7 @@ class Transport:
                         yield response
                         return
                     error = response_error(response.status, await response.read())
-                    pause = pause_after(error, response.headers.get("Retry-After", ""))
+                    pause = pause_after(error, response.headers.get("Retry-After", ""), is_watch)
                 tries += 1
                 if error.code == 401 and not refreshed:
                     self._credentials.refused(identity, tls)
@@ -142,9 +142,11 @@ class Transport:
             raise UnreachableError(f"cannot reach {self.address}: {cause}") from None
 
 
-def pause_after(error: ApiError, retry_after: str) -> int | None:
+def pause_after(error: ApiError, retry_after: str, is_watch: bool = False) -> int | None:
     """Seconds until the next try, if the server is busy, starting or shutting down."""
     if error.is_ahead:  # the caller has a better way: a list of the latest version
+        return None
+    if is_watch and error.code >= 500:  # its readers must hear that they are falling behind
         return None
     if retry_after.isdecimal() and (error.code == 429 or error.code >= 500):
         return min(int(retry_after), 30)
