@@ -98,6 +98,7 @@ async def measure(shape, size, folder):
     held += [(POLICIES, policy_tree("idle", DEPLOYMENT, "empty"))]
     for name in names:
         spec = {"apiEndpoint": f"{address}/{name}", "secretRef": secret}
+        spec["insecureSkipTLSVerification"] = True  # or each would load the system's authorities
         held.append(("clusters", {"metadata": {"name": name}, "spec": spec}))
     for plural, tree in held:
         server.put("hub", plural, tree)
@@ -119,7 +120,7 @@ async def measure(shape, size, folder):
         *(f"--{it}-bind-address={LOOPBACK}:{free_port()}" for it in ("metrics", "health-probe")),
     )
     try:
-        await until(lambda: holding(server, "clusters", "Ready") == count, "the members", 100)
+        await until(lambda: holding(server, "clusters", "Ready") == count, "the members", 200)
         start, idle = usage(process.pid)[0], 10 if shape is clusters else 0
         await asyncio.sleep(idle)
         before, started = usage(process.pid)[0], time.perf_counter()

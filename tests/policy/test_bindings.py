@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from restow.model.errors import InputError
-from restow.model.manifests import read_manifests
+from restow.model.policy import Policy
 from restow.policy.bindings import Demand, bind, binding_name
 from restow.policy.preemption import Preemption
-from restow.policy.reading import policies_in
+from restow.policy.reading import read_policy
 from restow.policy.selection import Subject
 from restow.policy.support import unsupported
 from tests.policy.builders import BY_NAME, DEPLOYMENT, policy, policy_tree, web
@@ -91,16 +91,18 @@ def test_any_resource_gets_a_valid_name_that_another_group_cannot_take(name, tak
         ({"selector": BY_NAME | {"nmae": "a"}}, "unknown field 'spec.resourceSelectors[0].nmae'"),
         ({"selector": BY_NAME | {"namespace": "bank"}}, "spec.resourceSelectors[0].namespace: a"),
         ({"preemption": "always"}, "spec.preemption: 'always' is not Always or Never"),
-        ({"priority": "high"}, "spec.priority: Expected `int`"),
         ({"selector": []}, "spec.resourceSelectors: missing"),
     ],
 )
-def test_a_bad_policy_in_a_file_is_refused_with_the_file_and_the_field(tmp_path, spec, cause):
-    file = tmp_path / "policy.json"
-    file.write_text(json.dumps(policy_tree("a", **spec)))
+def test_a_bad_policy_has_a_fault_that_names_the_field(spec, cause):
+    raw = json.dumps(policy_tree("a", **spec)).encode()
 
-    with pytest.raises(InputError, match=re.escape(f"{file}: PropagationPolicy shop/a: {cause}")):
-        policies_in(read_manifests([file]))
+    assert read_policy(raw, Policy).fault.startswith(cause)
+
+
+def test_a_policy_with_a_field_of_the_wrong_type_cannot_be_read():
+    with pytest.raises(InputError, match=re.escape("spec.priority: Expected `int`")):
+        read_policy(json.dumps(policy_tree("a", priority="high")).encode(), Policy)
 
 
 @pytest.mark.parametrize(

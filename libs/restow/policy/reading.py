@@ -8,8 +8,6 @@ from msgspec import inspect
 from msgspec.structs import replace
 
 from restow.model.errors import InputError, blaming
-from restow.model.manifests import Manifest
-from restow.model.meta import group_of
 from restow.model.override import OverridePolicy, Overriders
 from restow.model.policy import AnyPolicy, Policy, ResourceSelector
 from restow.model.text import quoted
@@ -25,29 +23,6 @@ _type_info = cache(inspect.type_info)
 def read_policy(raw: Json, view: type[P]) -> P:
     """A policy of a hub. If it makes no sense, its `fault` says why."""
     return _checked(decode(raw, view), raw)
-
-
-def policies_in(manifests: Iterable[Manifest], namespace: str = "default") -> list[Policy]:
-    """The propagation policies among the objects of files. A faulty one is an error."""
-    return _in_files(manifests, Policy, "PropagationPolicy", namespace)
-
-
-def overrides_in(manifests: Iterable[Manifest], namespace: str = "default") -> list[OverridePolicy]:
-    return _in_files(manifests, OverridePolicy, "OverridePolicy", namespace)
-
-
-def _in_files(manifests: Iterable[Manifest], view: type[P], kind: str, namespace: str) -> list[P]:
-    policies = []
-    for manifest in manifests:
-        if (group_of(manifest.api_version), manifest.kind.removeprefix("Cluster")) == (GROUP, kind):
-            policy = manifest.view(view)
-            home = (manifest.namespace or namespace) if manifest.kind == kind else ""
-            metadata = replace(policy.metadata, namespace=home)
-            policy = _checked(replace(policy, kind=manifest.kind, metadata=metadata), manifest.raw)
-            if policy.fault:
-                raise InputError(f"{manifest}: {policy.fault}")
-            policies.append(policy)
-    return policies
 
 
 def _checked(policy: P, raw: Json) -> P:

@@ -66,8 +66,10 @@ async def leave(hub: Hub, member: Member, case: Case, copy: Copy) -> None:
 
 def _deletes_claims(copy: Copy) -> bool:
     """As a StatefulSet may be told to."""
-    policy = "spec.persistentVolumeClaimRetentionPolicy.whenDeleted"
-    return read(copy.item.tree(), policy, "") == "Delete"
+    match copy.item.tree():
+        case {"spec": {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}}}:
+            return True
+    return False
 
 
 async def _has_stopped(member: Member, ref: Ref, copy: Copy) -> bool:
