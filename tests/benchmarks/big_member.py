@@ -1,6 +1,7 @@
 """A large member for benchmarks: 30 pods a node, loaded once and kept in the sandbox's folder."""
 
 import asyncio
+import json
 import ssl
 import uuid
 from typing import NamedTuple
@@ -9,13 +10,15 @@ import aiohttp
 import msgspec
 
 from restow.kube.protobuf import PROTOBUF
-from restow.kube.resources import NAMESPACES, NODES, PODS
+from restow.kube.resources import DEPLOYMENTS, NAMESPACES, NODES, PODS, REPLICA_SETS
 from restow.model.meta import Key, Object
 from restow.model.view import decode
 from restow.sandbox.kubelet import node_manifest
+from tests.descheduler.manifests import owned_by, template, workload
 
 PODS_A_NODE = 30
 ZONE = "topology.kubernetes.io/zone"
+DEPLOYMENT = Key("team-01", "owned")
 _NAMESPACES = 50
 _AT_ONCE = 100
 
@@ -162,3 +165,18 @@ async def load(sandbox, plane, nodes, varied):
         for start in range(0, pods, _AT_ONCE):
             await copier.write(add=range(start, min(start + _AT_ONCE, pods)))
     await api.create(NAMESPACES, {"metadata": {"name": "loaded"}})
+
+
+async def add_deployment(api, replicas=10):
+    """With its ReplicaSet and its running pods, unless an earlier run has added it."""
+    if await api.find(DEPLOYMENTS, DEPLOYMENT):
+        return
+    pod = template(DEPLOYMENT.name)
+    tree = workload(DEPLOYMENT, replicas, pod)
+    tree["metadata"]["ownerReferences"] = owned_by(json.loads(await api.create(DEPLOYMENTS, tree)))
+    owners = owned_by(json.loads(await api.create(REPLICA_SETS, tree)))
+    for number in range(replicas):
+        named = DEPLOYMENT._replace(name=f"{DEPLOYMENT.name}-{number}")._asdict()
+        metadata = pod["metadata"] | named | {"ownerReferences": owners}
+        spec = pod["spec"] | {"nodeName": f"node-{number:05}"}
+        await api.create(PODS, {"metadata": metadata, "spec": spec})

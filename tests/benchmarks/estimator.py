@@ -59,6 +59,10 @@ async def measure(sandbox, member, name, command, options):
     if name == _OURS and options.churn:
         figures |= await under_churn(caller, sandbox, member, options)
     figures["peak memory, MB"] = peak_megabytes(process)
+    if name != _FLOOR and options.other_calls:
+        figures |= await calls.other_karmada_figures(caller, big_member.DEPLOYMENT)
+    if name == _OURS and options.other_calls:
+        figures |= await calls.reservation_figures(caller)
     await caller.channel.close()
     process.kill()
     return figures, sample
@@ -99,6 +103,7 @@ async def main(options):
     async with open_sandbox(options.folder) as sandbox:
         member = await sandbox.start("member")
         await big_member.load(sandbox, member, options.nodes, options.varied)
+        await big_member.add_deployment(member.api)
         await warm(member.api)
         for _ in range(options.rounds):
             for name, command in programs.items():
@@ -122,5 +127,6 @@ if __name__ == "__main__":
     parser.add_argument("--beside", type=Path, metavar="PROGRAM")
     parser.add_argument("--varied", action="store_true", help="5 pods a template, with statuses")
     parser.add_argument("--churn", action="store_true", help="also measure while pods change")
+    parser.add_argument("--other-calls", action="store_true", help="sets, stuck pods, reserving")
     parser.add_argument("--rounds", type=int, default=3)
     uvloop.run(main(parser.parse_args()))

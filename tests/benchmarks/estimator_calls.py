@@ -6,15 +6,17 @@ import time
 from statistics import median, quantiles
 
 import grpc
+from msgspec.structs import replace
 
-from restow.capacity.question import Owner, Question
+from restow.capacity.question import Component, Owner, Question
 from restow.kube.resources import PODS
 from restow.model.meta import Key
 from restow.model.pod import PodTemplate
 from restow.model.view import convert
 from restow.rpc.karmada import messages_pb2 as karmada
 from restow.rpc.karmada import requests, service_pb2_grpc
-from restow.rpc.messages import ask_message
+from restow.rpc.limits import MAX_BATCH
+from restow.rpc.messages import ask_message, component_messages
 from restow.rpc.v1 import estimator_pb2 as pb
 from restow.rpc.v1 import estimator_pb2_grpc
 from tests.benchmarks.big_member import ZONE, apart
@@ -22,6 +24,7 @@ from tests.benchmarks.big_member import ZONE, apart
 CLUSTER = "member"
 CALLERS = 8
 BATCH = 100
+RESERVATIONS = 10_000
 CHANGES_A_SECOND = 500
 _CHANGED_AT_ONCE = 5
 
@@ -59,8 +62,9 @@ class Caller:
             "max_reconnect_backoff_ms",
         )
         self.channel = grpc.aio.insecure_channel(address, [(f"grpc.{each}", 100) for each in waits])
-        self.karmada = service_pb2_grpc.EstimatorStub(self.channel).MaxAvailableReplicas
-        self.restow = estimator_pb2_grpc.EstimatorStub(self.channel).Estimate
+        self.theirs = service_pb2_grpc.EstimatorStub(self.channel)
+        self.ours = estimator_pb2_grpc.EstimatorStub(self.channel)
+        self.karmada, self.restow = self.theirs.MaxAvailableReplicas, self.ours.Estimate
 
     async def first_answer(self, process):
         while True:
@@ -91,6 +95,48 @@ async def karmada_figures(caller):
     alone, _ = await durations(caller.karmada, [karmada_request() for _ in range(3000)], 2)
     _, rate = await durations(caller.karmada, [karmada_request() for _ in range(12000)], 2, CALLERS)
     return {"median call, ms": median(alone) * 1000, "calls a second": rate}
+
+
+async def other_karmada_figures(caller, deployment):
+    """Its other two calls. `deployment` has pods in the member."""
+
+    def components():
+        return requests.component_messages([Component(question(), count) for count in (1, 2, 4)])
+
+    sets = [
+        karmada.MaxAvailableComponentSetsRequest(
+            cluster=CLUSTER, namespace="team-00", components=components()
+        )
+        for _ in range(300)
+    ]
+    stuck = karmada.UnschedulableReplicasRequest(cluster=CLUSTER)
+    stuck.resource.MergeFrom(
+        karmada.ObjectReference(apiVersion="apps/v1", kind="Deployment", **deployment._asdict())
+    )
+    counted, _ = await durations(caller.theirs.MaxAvailableComponentSets, sets, 1)
+    looked, _ = await durations(caller.theirs.GetUnschedulableReplicas, [stuck] * 1000, 1)
+    return {
+        "sets of three components, median ms": median(counted) * 1000,
+        "unschedulable replicas, median ms": median(looked) * 1000,
+    }
+
+
+async def reservation_figures(caller):
+    messages = []
+    for sequence in range(1, RESERVATIONS // MAX_BATCH + 1):
+        messages.append(pb.ReserveRequest(mark=pb.Mark(session=1, sequence=sequence)))
+        for number in (next(_numbers) for _ in range(MAX_BATCH)):
+            asked = replace(question(number), owner=Owner("Deployment", f"reserved-{number}"))
+            parts = component_messages([Component(asked, 1)])
+            messages[-1].reservations.add(key=str(number), components=parts)
+    started = time.perf_counter()
+    await caller.ours.Reserve(messages)
+    rate = RESERVATIONS / (time.perf_counter() - started)
+    beside, _ = await durations(caller.restow, [restow_request() for _ in range(2000)], 1)
+    return {
+        "reservations a second": rate,
+        f"with {RESERVATIONS:,} reservations, median ms": median(beside) * 1000,
+    }
 
 
 async def restow_figures(caller):

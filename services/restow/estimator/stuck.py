@@ -87,6 +87,8 @@ class Stuck:
             for controller, event in self._refusals.in_namespace(workload.namespace).items()
             if await self._owners.belongs_to(controller, uid)
         }
+        if not (refusals or self._unschedulable.any_in(workload.namespace)):
+            return 0
         known = self._suspects.get(reference, _Suspect()).refused
         census = (await self._looker.look(reference, refusals, known)).census
         before = self._clock() - max(threshold, 0)

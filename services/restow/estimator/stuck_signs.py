@@ -49,6 +49,9 @@ class Unschedulable:
             self._waiting[key] = _Waiting(pod.metadata.uid, transition, since, controller)
         return old.controller if old else None, controller
 
+    def any_in(self, namespace: str) -> bool:
+        return any(key.namespace == namespace for key in self._waiting)
+
     def stall_of(self, pod: OwnedPod) -> Stall | None:
         condition = _not_scheduled(pod)
         if not (condition and _turned_down(pod, condition)):
