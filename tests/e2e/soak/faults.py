@@ -112,4 +112,6 @@ class Faults:
         ]
         # A process that starts afresh would hide a leak.
         chosen = faults if kills else faults[1:5]
+        for proxy in self.proxies:
+            proxy.spares_leases = not kills
         return self.random.sample(chosen, len(chosen))

@@ -23,6 +23,7 @@ class Proxy:
         self.kubeconfig.write_text(json.dumps(config))
         self.refusing = 0.0
         """The part of all requests that get a 429 or a 5xx."""
+        self.spares_leases = False
         self._era = 0
 
     def hang_watches(self):
@@ -42,6 +43,7 @@ class Proxy:
 
     async def _handle(self, request):
         refused = self._random.random() < self.refusing
+        refused &= not (self.spares_leases and "/leases" in request.path)
         code = self._random.choice([429, 500, 503, 504])
         # A 504 is the worst kind: the write has happened, and the caller cannot know.
         if refused and (code != 504 or request.method == "GET"):

@@ -176,6 +176,6 @@ async def test_faults_lose_no_replica_orphan_nothing_and_leak_nothing(sandbox):
     growth = [(before[pid], after[pid]) for pid in before.keys() & after.keys()]
     print(f"megabytes before and after the last part: {growth}")
     assert [loss for workload in workloads for loss in workload.losses] == []
-    assert growth
+    assert len(growth) == len(services) if SECONDS else growth
     assert all(late <= early + 10 for early, late in growth)
     assert [each.log.stem for each in services if "Traceback" in each.output()] == []
