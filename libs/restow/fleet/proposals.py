@@ -1,5 +1,6 @@
 """Turn the bindings, workloads and policies of files into the cases that a plan decides."""
 
+import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator, Collection
 from typing import NamedTuple
@@ -26,6 +27,9 @@ from restow.policy.bindings import bind, binding_name
 from restow.policy.ownership import Ownership
 from restow.policy.selection import Subject, stays_on_hub
 from restow.policy.support import unsupported
+
+_READ_AT_ONCE = 32
+"""Each workload of a live hub takes a request."""
 
 
 class Proposal(NamedTuple):
@@ -70,12 +74,17 @@ class Proposer:
 
     async def holding(self, clusters: Collection[str]) -> list[Proposal]:
         """The hub's bindings with a share in these clusters, in the scheduler's order."""
-        there = [
+        there = by_priority(
             one
             for one in self._overlay.source.bindings
-            if not one.shares.keys().isdisjoint(clusters)
-        ]
-        return [await self._of_binding(one) for one in by_priority(there) if one.spec.placement]
+            if one.spec.placement and not one.shares.keys().isdisjoint(clusters)
+        )
+        found: list[Proposal] = []
+        for start in range(0, len(there), _READ_AT_ONCE):
+            found += await asyncio.gather(
+                *map(self._of_binding, there[start : start + _READ_AT_ONCE])
+            )
+        return found
 
     async def _of_binding(
         self, binding: Binding, tree: Tree | None = None, note: str = ""
