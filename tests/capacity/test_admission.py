@@ -188,3 +188,8 @@ def test_a_namespaces_node_selector_is_taken_to_be_enforced():
 def test_a_template_with_absurdly_many_rules_is_refused():
     with pytest.raises(InputError, match="more than 1024 resources, selectors"):
         fits(ROOMY, template(nodeSelector={f"key-{n}": "" for n in range(1025)}))
+
+
+def test_a_misspelt_toleration_is_named():
+    with pytest.raises(InputError, match=r"tolerations\[0\].operator: .equals. is not Equal"):
+        fits(ROOMY, template(tolerations=[{"key": "gpu", "operator": "equals"}]))

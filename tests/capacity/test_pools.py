@@ -1,6 +1,9 @@
 """The room that an autoscaler can add is reported apart."""
 
+import pytest
+
 from restow.capacity.pools import NodePool
+from restow.model.errors import InputError
 from restow.model.meta import Key
 from restow.model.node import Node
 from restow.model.view import convert
@@ -41,3 +44,9 @@ def test_planned_nodes_keep_to_every_rule():
     assert room(inventory) == (9, 3)
     assert room(inventory, template(affinity=b.away(b.term()))) == (1, 3)
     assert room(inventory, template(nodeSelector={b.ZONE: "a"})) == (9, 0)
+
+
+def test_a_misspelt_taint_is_named_since_it_would_repel_nothing():
+    template = b.node("any", taints=[{"key": "gpu", "effect": "NoSchedul"}])
+    with pytest.raises(InputError, match=r"template.spec.taints\[0\].effect: .NoSchedul. is not"):
+        convert({"name": "gpus", "maxNodes": 1, "template": template}, NodePool)

@@ -11,9 +11,11 @@ from restow.capacity.records import PodRecord, Shape, claims_of
 from restow.capacity.store.objects import ObjectTable
 from restow.capacity.terms import Selector, Term, selector_of, selects, terms_of
 from restow.model.affinity import NodeSelector
+from restow.model.errors import InputError
 from restow.model.pod import PodSpec
 from restow.model.storage import Claim
 from restow.model.taints import Toleration
+from restow.model.text import quoted
 
 JOB_NAME_LABELS = ("batch.kubernetes.io/job-name", "job-name")
 _OF_A_JOB = ("batch.kubernetes.io/controller-uid", "controller-uid")
@@ -164,6 +166,10 @@ def _node_filter(
     node_name: str,
 ) -> NodeFilter:
     """The API server adds two tolerations, unless the pod says something of those taints."""
+    for index, each in enumerate(tolerations):
+        if each.operator not in ("", "Equal", "Exists", "Gt", "Lt"):
+            cause = f"{quoted(each.operator)} is not Equal or Exists"
+            raise InputError(f"tolerations[{index}].operator: {cause}")
     found = {Toleration(t.key, t.operator or "Equal", t.value, t.effect) for t in tolerations}
     for key in _TOLERATED_BY_DEFAULT:
         if not any(t.key in (key, "") and t.effect in ("NoExecute", "") for t in tolerations):

@@ -13,12 +13,14 @@ from restow.capacity.store.nodes import NodeTable
 from restow.model.errors import InputError
 from restow.model.meta import Meta
 from restow.model.node import HOSTNAME, Node, NodeStatus
+from restow.model.text import quoted
 from restow.model.view import View
 
 MOST_NODES = 50_000
 """In all pools together: ten times what Kubernetes supports."""
 
 _KUBELET_MAX_PODS = 110
+_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 
 
 class NodePool(View, forbid_unknown_fields=True):
@@ -31,6 +33,10 @@ class NodePool(View, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         if not pairs(self.template.status.allocatable):
             raise InputError("template.status.allocatable: missing")
+        for index, taint in enumerate(self.template.spec.taints):
+            if taint.effect not in _EFFECTS:
+                cause = f"{quoted(taint.effect)} is not one of {', '.join(_EFFECTS)}"
+                raise InputError(f"template.spec.taints[{index}].effect: {cause}")
         if not self.labels:
             raise InputError("needs a selector or template labels, to tell its nodes from others")
 
