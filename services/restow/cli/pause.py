@@ -1,6 +1,5 @@
 """restow pause"""
 
-import asyncio
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
@@ -57,6 +56,8 @@ async def pause(
     timeout
         How long --settle waits.
     """
+    import asyncio
+
     from restow.admin import pause as pausing
 
     scopes = where.scopes()
