@@ -24,7 +24,7 @@ from restow.scheduler.writer import Writer
 BATCH = 128
 
 _FEWEST_ASKED = 8
-_ANSWERS_AT_ONCE = 16_000
+_ANSWERS_AT_ONCE = 32_000
 """Reading more would hold up the process for longer than an estimator's timeout allows."""
 
 
