@@ -27,7 +27,7 @@ def _run(
     service: ServiceFlags = _SERVICE,
     leader: LeaderFlags = _LEADER,
 ) -> None:
-    """Give each tenant a fair share of an API server, and keep it so.
+    """Give each tenant a fair share of an API server.
 
     Parameters
     ----------
