@@ -70,7 +70,8 @@ class Agenda:
     def decided(self, key: Key, decision: Decision) -> None:
         """Note what the binding waits for. Its write, if any, starts now."""
         if key in self._overtaken and decision.waits_for_room:
-            self._room.set()
+            # It alone: to wake all would overtake its next decision too, and so on for ever.
+            self._add([self.ours(key)], metrics.ROOM_CHANGED, urgent=False)
         self._not_deciding(key)
         self._writing.add(key)
         _mark(self._waiting, key, decision.waits_for_room)
