@@ -2,6 +2,7 @@ import pytest
 
 from restow.kube.resources import (
     BINDINGS,
+    CLAIMS,
     CONFIG_MAPS,
     DEPLOYMENTS,
     NAMESPACES,
@@ -9,9 +10,11 @@ from restow.kube.resources import (
     REPLICA_SETS,
     STATEFUL_SETS,
 )
+from restow.model.binding import RETAIN_REPLICAS
 from tests.policy.builders import deployment
 
 HUB_LABEL = "restow.dev/hub"
+STATEFUL_SET = {"apiVersion": "apps/v1", "kind": "StatefulSet"}
 
 
 def is_released(copy):
@@ -111,8 +114,8 @@ async def test_a_namespace_follows_unless_the_member_has_put_its_own_objects_the
     assert kept["status"]["phase"] == "Active"
 
 
-async def orphan(stage):
-    path = DEPLOYMENTS.path(stage.namespace, "web")
+async def orphan(stage, resource=DEPLOYMENTS):
+    path = resource.path(stage.namespace, "web")
     await stage.fleet.hub.api.request("DELETE", path, query={"propagationPolicy": "Orphan"})
 
 
@@ -192,14 +195,49 @@ async def test_a_copy_that_only_loses_its_label_is_not_taken_for_deleted(stage):
     await stage.wait(DEPLOYMENTS, "web", "m2", lambda copy: not is_released(copy))
 
 
-async def test_a_stateful_set_that_would_take_its_claims_along_is_only_scaled_to_zero(stage):
-    kind = {"apiVersion": "apps/v1", "kind": "StatefulSet"}
-    workload = deployment() | kind
+async def test_an_operators_finalizer_runs_before_the_dependents_are_deleted(stage):
+    await stage.run_web()
+    await stage.add_dependent("m2")
+    await stage.patch(DEPLOYMENTS, "web", {"metadata": {"finalizers": ["example.com/save"]}}, "m2")
+    await stage.settle()
+
+    await stage.schedule(m1=4)
+
+    await stage.wait(DEPLOYMENTS, "web", "m2", lambda it: it["metadata"]["deletionTimestamp"])
+    assert await deleting(stage, "m2") == ["example.com/save"]
+
+
+async def run_set_that_owns_its_claims(stage, labels):
+    workload = deployment() | STATEFUL_SET
+    workload["metadata"]["labels"] = labels
     workload["spec"]["persistentVolumeClaimRetentionPolicy"] = {"whenDeleted": "Delete"}
-    await stage.policy("web", kind)
+    await stage.policy("set", STATEFUL_SET)
     await stage.create(STATEFUL_SETS, workload)
     await stage.schedule("web-statefulset", m2=4)
-    await stage.wait(STATEFUL_SETS, "web", "m2")
+    return await stage.wait(STATEFUL_SETS, "web", "m2")
+
+
+async def test_an_orphaned_copy_stays_until_the_collector_has_let_go_of_its_claims(stage):
+    await stage.run_web()
+    uid = (await run_set_that_owns_its_claims(stage, {}))["metadata"]["uid"]
+    owners = [STATEFUL_SET | {"name": "web", "uid": uid}]
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    claim = {"metadata": {"name": "data", "ownerReferences": owners}, "spec": spec}
+    await stage.create(CLAIMS, claim, "m2")
+
+    await orphan(stage, STATEFUL_SETS)
+
+    await stage.wait(STATEFUL_SETS, "web", "m2", lambda it: it["metadata"]["deletionTimestamp"])
+    await orphan(stage)  # it owns nothing, and goes with the same look or a later one
+    await stage.gone(DEPLOYMENTS, "web", "m2")
+    assert await stage.get(STATEFUL_SETS, "web", "m2")
+    await stage.patch(CLAIMS, "data", {"metadata": {"ownerReferences": None}}, "m2")
+    await stage.gone(STATEFUL_SETS, "web", "m2")
+
+
+@pytest.mark.parametrize("labels", [{}, {RETAIN_REPLICAS: "true"}])
+async def test_a_stateful_set_that_would_take_its_claims_along_is_scaled_to_zero(stage, labels):
+    await run_set_that_owns_its_claims(stage, labels)
 
     await stage.schedule("web-statefulset", m1=4)
 

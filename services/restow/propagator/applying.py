@@ -91,6 +91,8 @@ class Applier:
         # A controller in the member may be changing it back each time.
         if is_repair and time.monotonic() < self._next_repair.get(ref, 0):
             raise StaleError(f"{ref} was repaired a moment ago")
+        if previous and not previous.digest:  # the zero is ours, and no count for it to retain
+            observed["spec"]["replicas"] = order.tree["spec"].get("replicas", 1)
         desired = await self._hub.interpreter.retain(order.tree, observed)
         tree = _marked(merged(desired, observed, previous), order)
         written = await self._member.api.replace(there.resource, tree)

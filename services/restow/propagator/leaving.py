@@ -1,5 +1,7 @@
 """Decide whether a copy that is no longer wanted may go. In doubt it stays."""
 
+from msgspec.structs import replace
+
 from restow.interpreter.fields import read
 from restow.model.binding import Binding, EvictionTask
 from restow.model.view import decode
@@ -12,6 +14,7 @@ from restow.propagator.keeping import is_needed, may_be_needed_unseen
 from restow.propagator.member import Copy, Member
 from restow.propagator.metrics import MEMBER_WRITES
 from restow.propagator.objects import VOLUMES, Ref
+from restow.propagator.record import RECORD
 from restow.propagator.removing import PINNED, pin_needs, release, remove
 from restow.runtime.queue import StaleError
 
@@ -77,7 +80,8 @@ async def _has_stopped(member: Member, ref: Ref, copy: Copy) -> bool:
     tree, version = copy.item.tree(), copy.item.metadata.resource_version
     if not read(tree, "spec.replicas", 1):
         return not read(tree, "status.replicas", 0)
-    none = {"spec": {"replicas": 0}}
+    marks = {"annotations": {RECORD: str(replace(copy.record, digest=""))}}
+    none = {"metadata": marks, "spec": {"replicas": 0}}
     written = await member.api.patch(copy.item.resource, ref.key, none, version=version)
     member.copies.caches[ref.kind].observe(written)
     MEMBER_WRITES.labels(member.name, "update").inc()

@@ -30,6 +30,7 @@ class Record(View):
     uid: str
     """Of the hub's resource."""
     digest: str = ""
+    """Empty while we keep the copy scaled to zero."""
     labels: tuple[str, ...] = ()
     annotations: tuple[str, ...] = ()
     """The keys that came from the hub. All others are the member's."""

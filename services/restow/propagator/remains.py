@@ -36,9 +36,14 @@ class _Deleted(NamedTuple):
     is_urgent: bool
     """Then it is enough that its dependents are being deleted too."""
 
+    @property
+    def orphans(self) -> bool:
+        """Then a dependent that we overlook, such as a claim, would be deleted."""
+        return ORPHAN in self.item.metadata.finalizers
+
     def is_held_by(self, dependent: Meta) -> bool:
         owner = self.item.metadata
-        if ORPHAN in owner.finalizers:
+        if self.orphans:
             return True
         made, deleted = dependent.creation_timestamp, owner.deletion_timestamp
         # Some controllers make again what the collector deletes, for as long as the owner is there.
@@ -84,9 +89,15 @@ class Remains:
     async def reconcile(self, namespace: str) -> None:
         looked_at = dict(self._deleted.get(namespace, {}))
         free = {each.item.metadata.uid: (ref, each) for ref, each in looked_at.items()}
-        is_plain = all(ref.kind.group in _OWN_ONLY_RUNNERS for ref in looked_at)
+        is_plain = all(
+            ref.kind.group in _OWN_ONLY_RUNNERS and not each.orphans
+            for ref, each in looked_at.items()
+        )
         async with aclosing(self._dependents(namespace, is_plain)) as kinds:
-            while free and (listed := await anext(kinds, None)) is not None:
+            while free and (found := await anext(kinds, None)):
+                listed, is_whole = found
+                if not is_whole:
+                    free = {uid: it for uid, it in free.items() if not it[1].orphans}
                 for meta, uid in ((it, own.uid) for it in listed for own in it.owner_references):
                     if uid in free and free[uid][1].is_held_by(meta):
                         del free[uid]
@@ -98,18 +109,20 @@ class Remains:
         elif namespace in self._deleted:
             raise StaleError("their dependents are still there")
 
-    async def _dependents(self, namespace: str, is_plain: bool) -> AsyncGenerator[list[Meta], None]:
-        """Kind by kind. One that cannot be listed is hidden from the collector too."""
+    async def _dependents(
+        self, namespace: str, is_plain: bool
+    ) -> AsyncGenerator[tuple[list[Meta], bool], None]:
+        """Kind by kind, and whether the kind could be listed."""
         api = self._member.api
         for resource in _RUNNERS:
-            yield await contents(api, resource, namespace)
+            yield await contents(api, resource, namespace), True
         for resource in () if is_plain else stored_kinds(await discover(api)):
             if resource not in _RUNNERS and (resource.namespaced or not namespace):
-                listed = []
+                listed = None
                 with suppress(KubeError, TimeoutError):
                     async with asyncio.timeout(_LIST_TIMEOUT):
                         listed = await contents(api, resource, namespace)
-                yield listed
+                yield listed or [], listed is not None
 
     async def _is_alive(self, ref: Ref, item: Item) -> bool:
         """A copy that loses its label looks deleted to our watch."""

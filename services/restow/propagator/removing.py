@@ -50,7 +50,8 @@ async def remove(member: Member, ref: Ref, copy: Copy, *, orphan: bool = False) 
     if is_container and await _holds_others(member.api, ref, copy):
         await release(member, ref, copy)
         return
-    is_owner = has_controller(item) and not is_container
+    # In the foreground, the pods and claims would go while an operator's finalizer needs them.
+    is_owner = has_controller(item) and not (is_container or item.metadata.finalizers)
     if await member.api.delete(
         item.resource,
         ref.key,
