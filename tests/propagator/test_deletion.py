@@ -205,6 +205,13 @@ async def test_an_operators_finalizer_runs_before_the_dependents_are_deleted(sta
 
     await stage.wait(DEPLOYMENTS, "web", "m2", lambda it: it["metadata"]["deletionTimestamp"])
     assert await deleting(stage, "m2") == ["example.com/save"]
+    await stage.schedule(m1=3, m2=1)
+    await stage.entry("m2", lambda entry: "earlier copy" in entry["appliedMessage"])
+    await stage.patch(DEPLOYMENTS, "web", {"metadata": {"finalizers": None}}, "m2")
+    await stage.settle()
+    assert await stage.get(DEPLOYMENTS, "web", "m2") is None
+    await stage.delete(REPLICA_SETS, "web", "m2")
+    await stage.runs("m2", 1)
 
 
 async def run_set_that_owns_its_claims(stage, labels):

@@ -66,9 +66,11 @@ class Remains:
         if copy and copy.is_deleting:
             is_collected = _COLLECTORS.intersection(copy.item.metadata.finalizers)
             self._put(ref, _Deleted(copy.item, is_wanted or is_urgent) if is_collected else None)
+            if before and not is_collected:  # the collector's turn comes once it has gone
+                self._living[ref] = before
         elif copy or not is_wanted or (known and known.item.metadata.deletion_timestamp):
             self._put(ref, None)
-        elif before:  # somebody in the member has deleted it, in the background
+        elif before:  # it was deleted in the background
             self._put(ref, _Deleted(before, is_urgent=True))
         if copy and not copy.is_deleting and has_controller(copy.item):
             self._living[ref] = copy.item
