@@ -30,7 +30,14 @@ DUPLICATED = {"replicaScheduling": {"replicaSchedulingType": "Duplicated"}}
 
 _APIS = [
     {"groupVersion": "apps/v1", "resources": [{"name": "deployments", "kind": "Deployment"}]},
-    {"groupVersion": "v1", "resources": [{"name": "namespaces", "kind": "Namespace"}]},
+    {"groupVersion": "batch/v1", "resources": [{"name": "cronjobs", "kind": "CronJob"}]},
+    {
+        "groupVersion": "v1",
+        "resources": [
+            {"name": "namespaces", "kind": "Namespace"},
+            {"name": "services", "kind": "Service"},
+        ],
+    },
 ]
 _COUNTS = ("replicas", "readyReplicas", "updatedReplicas")
 _THEN = "2020-01-01T00:00:00Z"

@@ -211,17 +211,22 @@ async def test_a_policys_other_objects_leave_a_cluster_only_after_its_workloads(
     await stage.cluster("m1", 9)
     await stage.cluster("m2", 9)
     await stage.bind("web", 2, DYNAMIC | only("m1"))
-    for name, policy in (("service", "web"), ("unrelated", "other")):
+    for name, policy, api_version, kind in (
+        ("service", "web", "v1", "Service"),
+        ("cron", "web", "batch/v1", "CronJob"),
+        ("unrelated", "other", "v1", "Service"),
+    ):
         tree = binding(stage.namespace, name, 0, only("m1"), replicaRequirements=None)
+        tree["spec"]["resource"] |= {"apiVersion": api_version, "kind": kind}
         tree["metadata"]["annotations"][POLICY_NAME] = policy
         await stage.api.create(BINDINGS, tree)
     async with stage.scheduler():
         assert await stage.placed("web") == {"m1": 2}
         await stage.report("web", m1=2)
-        for name in ("service", "unrelated"):
+        for name in ("service", "cron", "unrelated"):
             assert await stage.placed(name) == {"m1": 0}
             await stage.edit(name, placement=only("m2"))
-        assert await stage.placed("unrelated") == {"m2": 0}
+        assert await stage.placed("unrelated") == await stage.placed("cron") == {"m2": 0}
         assert await stage.placed("service") == {"m1": 0, "m2": 0}
         await stage.edit("web", placement=only("m2"))
         assert await stage.placed("web") == {"m1": 2, "m2": 2}

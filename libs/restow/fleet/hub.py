@@ -88,7 +88,11 @@ class Hub:
             options=self.options,
         )
         facts = self.ledger.with_peers(binding, facts)
-        if binding.spec.clusters and not binding.is_workload and cause(binding, self.fleet, facts):
+        if (
+            binding.spec.clusters
+            and binding.follows_workloads
+            and cause(binding, self.fleet, facts)
+        ):
             return replace(facts, anchors=self._anchors.of(binding))
         return facts
 
