@@ -57,7 +57,8 @@ async def _has_user(hub: Hub, kind: Kind, case: Case, copy: Copy) -> bool:
 
 
 def _siblings(hub: Hub, case: Case) -> Iterable[Ref]:
-    return hub.workloads_beside(case.bound) if case.bound else ()
+    bound = case.bound
+    return hub.workloads_beside(bound) if bound and bound.view.follows_workloads else ()
 
 
 def _is_workload(case: Case) -> bool:

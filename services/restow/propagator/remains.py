@@ -12,7 +12,7 @@ from contextlib import aclosing, suppress
 from typing import NamedTuple
 
 from restow.kube.discovery import discover
-from restow.kube.errors import ConflictError, KubeError, NotFoundError
+from restow.kube.errors import ApiError, KubeError
 from restow.kube.resources import PODS, REPLICA_SETS, Resource
 from restow.model.meta import Meta
 from restow.propagator.contents import contents, stored_kinds
@@ -136,7 +136,8 @@ class Remains:
         if meta.deletion_timestamp:
             kept = [each for each in meta.finalizers if each not in _COLLECTORS]
             patch, version = {"metadata": {"finalizers": kept}}, meta.resource_version
-            with suppress(NotFoundError, ConflictError):
+            # The others go all the same, and the next look comes back to this one.
+            with suppress(ApiError):
                 await member.api.patch(item.resource, ref.key, patch, version=version)
         else:
             self._put(ref, None)
