@@ -1,5 +1,13 @@
 from restow.kube.policies import OVERRIDE_POLICIES
-from restow.kube.resources import BINDINGS, CLAIMS, CONFIG_MAPS, DEPLOYMENTS, POLICIES, SECRETS
+from restow.kube.resources import (
+    BINDINGS,
+    CLAIMS,
+    CONFIG_MAPS,
+    DEPLOYMENTS,
+    POLICIES,
+    SECRETS,
+    Resource,
+)
 from tests.policy.builders import deployment
 from tests.propagator.stage import DIVIDED
 
@@ -198,3 +206,21 @@ async def test_what_a_policy_sends_beside_a_workload_outlasts_it_and_a_claim_sta
     await stage.gone(CONFIG_MAPS, "web", "m2")
     await stage.settle()
     assert "deletionTimestamp" not in (await stage.get(CLAIMS, "web", "m2"))["metadata"]
+
+
+async def test_a_cron_job_leaves_though_a_workload_of_its_policy_stays(stage):
+    cron_jobs = Resource("batch/v1", "CronJob", "cronjobs")
+    await stage.run_web()
+    kinds = [("apps/v1", "Deployment"), ("batch/v1", "CronJob")]
+    selectors = [{"apiVersion": version, "kind": kind, "name": "web"} for version, kind in kinds]
+    await stage.patch(POLICIES, "web", {"spec": {"resourceSelectors": selectors}})
+    job = {"template": {"spec": pod(deployment()) | {"restartPolicy": "Never"}}}
+    spec = {"schedule": "@daily", "jobTemplate": {"spec": job}}
+    await stage.create(cron_jobs, {"metadata": {"name": "web"}, "spec": spec})
+    await stage.schedule("web-cronjob", m2=0)
+    await stage.wait(cron_jobs, "web", "m2")
+
+    await stage.schedule("web-cronjob", m1=0)
+
+    await stage.gone(cron_jobs, "web", "m2")
+    await stage.runs("m2", 1)
