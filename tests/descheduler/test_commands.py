@@ -21,6 +21,8 @@ from restow.model.view import convert
 from tests.descheduler.builders import binding_tree
 from tests.descheduler.manifests import workload
 
+ONLY_THE_PAUSE = {"fieldSelector": "metadata.name=restow-pause"}
+
 
 @pytest.fixture(scope="module")
 async def hub(sandbox):
@@ -49,15 +51,18 @@ def test_an_entry_pauses_whatever_its_value_and_an_unknown_one_does_not():
     assert pause == Pause(False, frozenset({"eu.1"}), frozenset({"shop"}))
 
 
-async def test_a_pause_can_be_read_under_any_role(hub, restow):
+async def test_a_pause_can_be_read_by_the_services_and_by_no_tenant(hub, restow):
     await restow("pause", "-n", "shop")
 
-    async with connect(hub.kubeconfig_for("some-scheduler")) as api:
+    async with connect(hub.kubeconfig_for("tenant")) as api:
+        with pytest.raises(ApiError, match="forbidden"):
+            await api.request("GET", CONFIG_MAPS.collection("karmada-system"), query=ONLY_THE_PAUSE)
+    async with connect(hub.kubeconfig_for("system:karmada:karmada-scheduler")) as api:
         seen = Cache(
             api,
             CONFIG_MAPS,
             PauseRecord,
-            Scope("karmada-system", fields="metadata.name=restow-pause"),
+            Scope("karmada-system", fields=ONLY_THE_PAUSE["fieldSelector"]),
         )
         async with asyncio.timeout(30), watching(seen):
             assert seen.get(PAUSE_KEY).pause.namespaces == {"shop"}

@@ -59,15 +59,19 @@ async def pause(api: Api, scopes: Sequence[PauseScope], reason: str = "") -> Pau
 
 
 async def publish(api: Api) -> Literal["already", "now", "refused"]:
-    """Let every account read the pauses, since a service may run under a role of Karmada's.
+    """Let the services read the pauses, since one may run under a role of Karmada's.
 
-    A binding that is there stays as it is, so its subjects can be narrowed.
+    A binding that is there stays as it is, so its subjects can be changed.
     """
     head = {"metadata": PAUSE_KEY._asdict()}
     check = rule(RBAC_GROUP, "rolebindings", "get") | {"resourceNames": [PAUSE_KEY.name]}
     readers = {
         "roleRef": {"kind": "Role", "name": PAUSE_KEY.name},
-        "subjects": [{"kind": "Group", "name": "system:authenticated"}],
+        "subjects": [
+            {"kind": "Group", "name": f"system:serviceaccounts:{PAUSE_KEY.namespace}"},
+            {"kind": "User", "name": "system:karmada:karmada-scheduler"},
+            {"kind": "User", "name": "system:karmada:karmada-descheduler"},
+        ],
     }
     try:
         if await api.find(ROLE_BINDINGS, PAUSE_KEY):

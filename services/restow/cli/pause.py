@@ -65,7 +65,7 @@ async def pause(
         print_pauses(await pausing.pause(api, scopes, reason), output)
         match await pausing.publish(api):
             case "now":
-                warn(f"The hub's accounts may now read the pauses: see RoleBinding {PAUSE_KEY}.")
+                warn(f"The services may now read the pauses: see RoleBinding {PAUSE_KEY}.")
                 await asyncio.sleep(pausing.ASKS_AGAIN_IN if settle else 0)
             case "refused":
                 print_warning(

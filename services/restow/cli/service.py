@@ -1,6 +1,5 @@
 """The process around a service: logs, probes, the API client and signals."""
 
-import gc
 from collections.abc import Awaitable, Callable, Collection
 from pathlib import Path
 
@@ -13,9 +12,10 @@ from restow.kube.api import Api
 from restow.kube.kubeconfig import in_pod, load_connection
 from restow.model.errors import blaming
 from restow.runtime.address import Address, parse_address
+from restow.runtime.garbage import collecting
 from restow.runtime.logs import configure_logs
 from restow.runtime.probes import Readiness, serving_probes
-from restow.runtime.tasks import until_signalled
+from restow.runtime.tasks import running, until_signalled
 
 log = structlog.get_logger()
 
@@ -47,13 +47,14 @@ def run_service(
 
     async def process() -> None:
         readiness = Readiness()
-        async with connect(flags) as api, serving_probes(readiness, metrics_at, health_at):
+        async with (
+            running(collecting()),
+            connect(flags) as api,
+            serving_probes(readiness, metrics_at, health_at),
+        ):
             log.info("starting", service=name, server=api.address)
             await main(api, readiness)
 
-    # Caches hold many long-lived objects and few cycles; scanning them often only adds latency.
-    gc.freeze()
-    gc.set_threshold(50_000, 20, 100)
     uvloop.run(until_signalled(process()))
     log.info("stopped", service=name)
 

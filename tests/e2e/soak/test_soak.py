@@ -116,7 +116,7 @@ async def megabytes(services):
         found = re.search(
             r"^process_resident_memory_bytes (.+)", await probe(service, "/metrics"), re.M
         )
-        return ready and found and (pid, int(float(found[1])) >> 20)
+        return ready and found and ((service.log.stem, pid), int(float(found[1])) >> 20)
 
     return dict([await until(partial(measure, each), each.log.stem) for each in services])
 
@@ -173,9 +173,9 @@ async def test_faults_lose_no_replica_orphan_nothing_and_leak_nothing(sandbox):
         await until(nothing_is_orphaned, "orphans to go")
         after = await megabytes(services)
 
-    growth = [(before[pid], after[pid]) for pid in before.keys() & after.keys()]
+    growth = {each: (before[each], after[each]) for each in before.keys() & after.keys()}
     print(f"megabytes before and after the last part: {growth}")
     assert [loss for workload in workloads for loss in workload.losses] == []
     assert len(growth) == len(services) if SECONDS else growth
-    assert all(late <= early + 10 for early, late in growth)
+    assert all(late <= early + 10 for early, late in growth.values())
     assert [each.log.stem for each in services if "Traceback" in each.output()] == []
