@@ -2,6 +2,8 @@ import asyncio
 import json
 from collections import Counter
 
+from prometheus_client import REGISTRY
+
 from restow.admin.objects import ensure_namespace
 from restow.kube.resources import BINDINGS, CLUSTER_BINDINGS, CLUSTERS, CONFIG_MAPS
 from restow.model.binding import APPLIED_PLACEMENT, CLUSTER_POLICY_ID, POLICY_NAME, Binding
@@ -231,6 +233,7 @@ async def test_a_policys_other_objects_leave_a_cluster_only_after_its_workloads(
         await stage.edit("web", placement=only("m2"))
         assert await stage.placed("web") == {"m1": 2, "m2": 2}
         assert "also stays in m1" in (await stage.get("service")).scheduled.message
+        assert REGISTRY.get_sample_value("restow_scheduler_waiting_bindings") == 0
         await stage.report("web", m1=2, m2=2)
         left = await stage.when("service", lambda one: one.shares == {"m2": 0})
         assert left.state.request is None

@@ -12,6 +12,7 @@ from restow.model.cluster import Cluster
 from restow.model.meta import Key
 from restow.placement.decision import Decision
 from restow.placement.needs import is_schedulable
+from restow.placement.target import Reason
 from restow.runtime.backoff import Backoff
 from restow.runtime.queue import WorkQueue
 from restow.runtime.tasks import running
@@ -30,6 +31,8 @@ class Agenda:
         """Bindings with a share in a cluster whose labels or fields were seen to change."""
         self._hub, self._name = hub, name
         self._waiting: set[Key] = set()
+        self._short: set[Key] = set()
+        """Those of the waiting that lack room, and not only a peer's next step."""
         self._held: set[Key] = set()
         self._moving: set[Key] = set()
         self._deciding: set[Key] = set()
@@ -39,7 +42,7 @@ class Agenda:
         self._relabelled_clusters: set[str] = set()
         self._relabelled_when_taken: set[Key] = set()
         self._room, self._shape = asyncio.Event(), asyncio.Event()
-        metrics.WAITING.set_function(self._waiting.__len__)
+        metrics.WAITING.set_function(self._short.__len__)
         metrics.MOVING.set_function(self._moving.__len__)
 
     async def run(self) -> None:
@@ -75,6 +78,7 @@ class Agenda:
         self._not_deciding(key)
         self._writing.add(key)
         _mark(self._waiting, key, decision.waits_for_room)
+        _mark(self._short, key, decision.waits_for_room and decision.reason is not Reason.SUCCESS)
         _mark(self._held, key, decision.hold is not None or decision.state.request is not None)
         _mark(self._moving, key, decision.state.move is not None)
         if decision.wake_at is not None:
@@ -86,7 +90,7 @@ class Agenda:
         self._writing.discard(key)
         self.queue.done(key)
         if written is None:
-            for keys in (self._waiting, self._held, self._moving):
+            for keys in (self._waiting, self._short, self._held, self._moving):
                 keys.discard(key)
         if key in self._relabelled_when_taken and not (key in self._waiting or key in self._held):
             self.relabelled.discard(key)
