@@ -8,6 +8,7 @@ its gRPC port on loopback.
 
 import argparse
 import asyncio
+import signal
 import time
 from collections import defaultdict
 from pathlib import Path
@@ -23,6 +24,7 @@ from restow.model.binding import Binding
 from restow.sandbox.processes import RESTOW, until
 from restow.sandbox.sandbox import open_sandbox
 from tests.benchmarks import scheduler_hub as hubs
+from tests.benchmarks.estimator import at_rest
 
 _OURS, _THEIRS, _CEILING = "restow", "beside", "two writes"
 _IDLE_SAMPLES = 60
@@ -77,6 +79,14 @@ async def measure(sandbox, hub, name, command, options):
     return figures
 
 
+async def leave_running(estimators, name):
+    """Idle estimators collect garbage, on the cores of a round that is not theirs."""
+    for maker, processes in estimators.items():
+        for process in processes:
+            process.signal(signal.SIGCONT if maker == name else signal.SIGSTOP)
+    await at_rest(*estimators.get(name, ()))
+
+
 async def main(options):
     programs = {_OURS: [*RESTOW, "scheduler"]}
     if options.beside:
@@ -86,13 +96,18 @@ async def main(options):
     async with open_sandbox(options.folder) as sandbox:
         hub = await hubs.start_hub(sandbox, options.crds, options.bindings + 2 * _IDLE_SAMPLES)
         await hubs.add_clusters(hub.api, 10 if options.estimators else 100)
+        estimators = {}
         if options.estimators:
-            await hubs.start_estimators(sandbox, hub, options.beside, run=options.rounds > 0)
+            both = await hubs.start_estimators(sandbox, hub, options.beside, options.rounds > 0)
+            estimators = dict(zip((_OURS, _THEIRS), both, strict=True))
         for _ in range(options.rounds):
             for name, command in programs.items():
+                await leave_running(estimators, name)
                 for figure, value in (await measure(sandbox, hub, name, command, options)).items():
                     seen[figure][name].append(value)
                     warn(f"{name}: {figure}: {value:.4g}")
+        for process in (each for processes in estimators.values() for each in processes):
+            process.signal(signal.SIGCONT)
     rows = [[figure, *(_spread(by[name]) for name in programs)] for figure, by in seen.items()]
     print_table(["median (range)", *programs], rows)
 

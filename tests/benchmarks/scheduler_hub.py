@@ -82,21 +82,26 @@ async def add_clusters(api, count):
 
 
 async def start_estimators(sandbox, hub, beside, run):
-    """All watch one member of 1,000 nodes. Ours are found by annotation, the others by Service."""
+    """All watch one member of 1,000 nodes. Ours are found by annotation, the others by Service.
+
+    Gives both makers' processes.
+    """
+    ours, theirs = [], []
     member = await sandbox.start("member")
     await big_member.load(sandbox, member, 1000, varied=False)
     for cluster in await list_objects(hub.api, CLUSTERS, Cluster) if run else ():
         named = f"--kubeconfig={member.kubeconfig}", f"--cluster-name={cluster.name}", *_UNPACED
         port = free_port()
-        await sandbox.service("estimator", *named, f"--server-port={port}")
+        ours.append(await sandbox.service("estimator", *named, f"--server-port={port}"))
         patch = {"metadata": {"annotations": {"restow.dev/estimator": f"{LOOPBACK}:{port}"}}}
         await hub.api.patch(CLUSTERS, cluster.metadata.key, patch)
         if beside:
             port = free_port()
             command = [beside / "karmada-scheduler-estimator", *named, *_NO_PROBES]
-            sandbox.spawn("beside-estimator", [*command, f"--server-port={port}"])
+            theirs.append(sandbox.spawn("beside-estimator", [*command, f"--server-port={port}"]))
             await until(lambda port=port: _listens(port), "the other estimator")
             await LocalFleet(sandbox, hub, {}).announce_estimator(cluster.name, port)
+    return ours, theirs
 
 
 async def _listens(port):

@@ -62,7 +62,7 @@ def megabytes(field):
 
 
 def main(options):
-    hub, wire, before = Hub(None, Interpreter(), Options()), views(Binding), megabytes("VmRSS")
+    hub, wire, before = Hub(None, Interpreter(), Options(), ""), views(Binding), megabytes("VmRSS")
     cache, seconds = hub.bindings.namespaced, 0
     cache.begin_list()
     for start in range(0, options.bindings, 2000):
