@@ -151,16 +151,18 @@ class Link:
             return
         self._session = secrets.randbits(64)
         self._connected(client, Dialect.RESTOW, address)
+        if update is None:
+            return
+        self._hear(update)  # before whoever waits for the first try goes on
         reserving = [self._reserve(client)] if caller.source else []
-        await _race(self._listen(update, updates), *reserving)
+        await _race(self._listen(updates), *reserving)
 
-    async def _listen(
-        self, update: pb.WatchResponse | None, updates: AsyncIterator[pb.WatchResponse]
-    ) -> None:
-        while update is not None:
-            self._hear(update)
+    async def _listen(self, updates: AsyncIterator[pb.WatchResponse]) -> None:
+        while True:
             async with asyncio.timeout(_LONGEST_SILENCE):
-                update = await anext(updates, None)
+                if (update := await anext(updates, None)) is None:
+                    return
+            self._hear(update)
 
     async def _reserve(self, client: Client) -> None:
         first = pb.ReserveRequest(
