@@ -46,7 +46,6 @@ class Survey:
         self._answers: dict[Key, Answers] = {}
         self._taken = Takings(fleet)
         self._assumed: dict[str, list[Component]] = {}
-        self._untold: list[tuple[Workload, Shares]] = []
         self._losses: tuple[object, tuple[Column, Mask]] | None = None
 
     async def refresh(self, cases: Iterable[Case], *, always: bool = False) -> None:
@@ -57,10 +56,6 @@ class Survey:
         names = self.fleet.names
         self.absent = {name: why for name in names if (why := self._estimators.absence(name))}
         self._losses = None
-        for workload, counts in self._untold:
-            for name, count in counts.items():
-                self._assumed.setdefault(name, []).extend(workload.components(name, count))
-        self._untold.clear()
         asked: dict[str, list[tuple[Case, Answers, bytes]]] = {}
         askable = ~self.fleet.named(self.absent)
         for case in cases if askable.any() else ():
@@ -100,7 +95,8 @@ class Survey:
         """Deduct these new replicas from the estimators' answers. Summaries follow the ledger."""
         if counts := {name: count for name, count in counts.items() if count > 0}:
             self._taken.add(case.workload, counts)
-            self._untold.append((case.workload, counts))
+            for name, count in counts.items():
+                self._assumed.setdefault(name, []).extend(case.workload.components(name, count))
 
     def outdated(self, case: Case, *, exact: bool = False) -> bool:
         """Whether a deduction that is only on the safe side could change where it goes."""

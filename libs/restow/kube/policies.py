@@ -3,6 +3,7 @@
 from restow.kube.api import Api
 from restow.kube.errors import ApiError
 from restow.kube.resources import CONFIG_MAPS, POLICIES, Resource
+from restow.model.cluster import SYSTEM_NAMESPACE
 from restow.model.meta import Key
 from restow.model.view import decode
 from restow.policy.preemption import GATE
@@ -15,7 +16,7 @@ CLUSTER_OVERRIDE_POLICIES = Resource(
 )
 TAINT_POLICIES = Resource(_VERSION, "ClusterTaintPolicy", "clustertaintpolicies", namespaced=False)
 
-PROPAGATOR_SETTINGS = Key("karmada-system", "restow-propagator")
+PROPAGATOR_SETTINGS = Key(SYSTEM_NAMESPACE, "restow-propagator")
 """The ConfigMap in which the leading propagator shows its gates."""
 
 

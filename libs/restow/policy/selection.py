@@ -4,12 +4,13 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 
+from restow.model.cluster import SYSTEM_NAMESPACE
 from restow.model.meta import Meta, group_of
 from restow.model.policy import ResourceSelector
 from restow.model.view import Tree, convert
 
 _HUB_GROUPS = {f"{name}.karmada.io" for name in ("cluster", "config", "policy", "work")}
-_HUB_NAMESPACES = ("karmada-system", "karmada-cluster")
+_HUB_NAMESPACES = (SYSTEM_NAMESPACE, "karmada-cluster")
 
 
 class Closeness(IntEnum):

@@ -14,11 +14,10 @@ from restow.kube.flowcontrol import SCHEMAS, restow_schema
 from restow.kube.listing import list_objects
 from restow.kube.resources import BINDINGS, CRDS
 from restow.kube.wire import metadata_only
+from restow.model.cluster import SYSTEM_NAMESPACE
 from restow.model.errors import RestowError
 from restow.model.meta import Object, group_of
 from restow.model.view import Tree
-
-SYSTEM_NAMESPACE = "karmada-system"
 
 
 @dataclass(frozen=True, slots=True)
