@@ -69,6 +69,24 @@ async def test_a_late_answer_to_a_write_brings_no_deleted_object_back(apiserver,
     assert colours(cache) == {}
 
 
+async def test_a_write_is_echoed_by_the_watch_and_not_by_its_answer(apiserver, namespace):
+    cache = Cache(apiserver.api, CONFIG_MAPS, Painted, Scope(namespace))
+    await cache.watch.list()
+    answer = await paint(apiserver.api, namespace, "a", "red")
+    written = cache.observe(answer)
+
+    await cache.echo(written, patience=0.01)
+    echo = asyncio.create_task(cache.echo(written, patience=600))
+    await asyncio.sleep(0.01)
+    cache.observe(answer)
+    await asyncio.sleep(0.01)
+    assert not echo.done()
+
+    async with running(cache.watch.run()):
+        await asyncio.wait_for(echo, 60)
+    await asyncio.wait_for(cache.echo(written, patience=600), 60)
+
+
 async def test_a_malformed_object_stops_no_other_and_does_not_look_deleted(apiserver, namespace):
     api = apiserver.api
     await paint(api, namespace, "never-good", "bad")

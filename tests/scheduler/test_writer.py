@@ -3,7 +3,9 @@ import ssl
 from contextlib import asynccontextmanager
 
 from aiohttp import web
+from prometheus_client import REGISTRY
 
+from restow.fleet.bindings import Bindings
 from restow.kube.cache import Cache, watching
 from restow.kube.listing import Scope
 from restow.kube.resources import BINDINGS, Resource
@@ -91,6 +93,25 @@ async def test_a_binding_costs_two_writes_and_then_none(stage):
         [{"m1": 2}, False],
         [{"m1": 2}, True],
     ]
+
+
+async def test_a_report_between_the_two_writes_is_kept_and_costs_no_conflict(stage, monkeypatch):
+    async def report_first(bindings, written):
+        await stage.report("web", m1=1)
+        await until(lambda: bindings.get(written.key).status.aggregated_status)
+
+    def conflicts():
+        labels = {"method": "PATCH", "code": "409"}
+        return REGISTRY.get_sample_value("restow_api_requests_total", labels)
+
+    monkeypatch.setattr(Bindings, "echo", report_first)
+    await stage.cluster("m1", 10)
+    await stage.bind("web", 2)
+    before = conflicts()
+    async with stage.scheduler():
+        assert await stage.placed("web") == {"m1": 2}
+    assert (await stage.get("web")).status.aggregated_status[0].status.ready_replicas == 1
+    assert conflicts() == before
 
 
 async def test_a_write_over_quota_removes_nothing_holds_up_nobody_and_is_tried_again(stage):

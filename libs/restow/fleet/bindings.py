@@ -1,18 +1,23 @@
 """A hub's bindings of both kinds, as one collection. A cluster-scoped one has no namespace."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from itertools import chain
 
 from restow.kube.api import Api
 from restow.kube.cache import Cache
 from restow.kube.listing import Scope
 from restow.kube.resources import BINDINGS, CLUSTER_BINDINGS, Resource
+from restow.kube.wire import JsonWire
 from restow.model.binding import Binding
 from restow.model.meta import Key
-from restow.model.view import Tree
+from restow.model.view import Json, Tree, decode
 
 UNCHECKED = {"fieldValidation": "Ignore"}
 """Spares the hub a second pass over each patch, for warnings that nobody would read."""
+
+_ECHO_PATIENCE = 0.25
+_LONGEST_REMEMBERED = 16_384
 
 
 def binding_name(kind: str, name: str) -> str:
@@ -26,8 +31,8 @@ def resource_of(key: Key) -> Resource:
 class Bindings:
     def __init__(self, api: Api, namespace: str = "") -> None:
         self._api = api
-        self.namespaced = Cache(api, BINDINGS, Binding, Scope(namespace))
-        self.cluster_scoped = Cache(api, CLUSTER_BINDINGS, Binding, optional=True)
+        self.namespaced = Cache(api, BINDINGS, JsonWire(_read), Scope(namespace))
+        self.cluster_scoped = Cache(api, CLUSTER_BINDINGS, JsonWire(_read), optional=True)
         # Nearly every binding is found by its name, so only the others cost an index entry.
         self._oddly_named = self.namespaced.index(_odd_name), self.cluster_scoped.index(_odd_name)
 
@@ -70,11 +75,29 @@ class Bindings:
         )
         return self._cache(binding.key).observe(written)
 
+    async def echo(self, written: Binding) -> None:
+        """Wait a moment for the hub's watch cache to hold a write, ahead of a second one.
+
+        The hub tries a patch on its cached copy first. If that is behind, it reads etcd and
+        does the work again.
+        """
+        await self._cache(written.key).echo(written, _ECHO_PATIENCE)
+
     async def reread(self, key: Key) -> Binding:
         return self._cache(key).observe(await self._api.get(resource_of(key), key))
 
     def _cache(self, key: Key) -> Cache[Binding]:
         return self.namespaced if key.namespace else self.cluster_scoped
+
+
+def _read(raw: Json) -> Binding:
+    """Each write of ours comes back twice: as its answer, and down the watch."""
+    return decode(raw, Binding) if len(raw) > _LONGEST_REMEMBERED else _recent(bytes(raw).rstrip())
+
+
+@lru_cache(maxsize=256)
+def _recent(text: bytes) -> Binding:
+    return decode(text, Binding)
 
 
 def _odd_name(binding: Binding) -> Iterable[tuple[str, str, str]]:

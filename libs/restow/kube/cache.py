@@ -57,6 +57,7 @@ class Cache(Generic[T]):
         self._items: dict[Key, T] = {}
         self._listing: dict[Key, T | Malformed] = {}
         self._handlers: list[Handler[T]] = []
+        self._awaited: dict[Key, asyncio.Event] = {}
 
     def __len__(self) -> int:
         return len(self._items)
@@ -99,8 +100,19 @@ class Cache(Generic[T]):
         item = self._wire.read(written)
         version = item.metadata.resource_version
         if _is_later(version, self.watch.version) and self.watch.version:
-            self.changed(item, deleted=False)
+            self._take(item.metadata.key, item, deleted=False)
         return item
+
+    async def echo(self, item: T, patience: float) -> None:
+        """Wait until the watch has brought this version. One caller at a time for an object."""
+        key = item.metadata.key
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(patience):
+                    while self.watch.live and _is_later(_version(item), self.watch.version):
+                        await self._awaited.setdefault(key, asyncio.Event()).wait()
+        finally:
+            self._awaited.pop(key, None)
 
     def begin_list(self) -> None:
         self._listing = {}
@@ -132,6 +144,11 @@ class Cache(Generic[T]):
 
     def changed(self, item: T | Malformed, deleted: bool) -> None:
         key = item.key if isinstance(item, Malformed) else item.metadata.key
+        self._take(key, item, deleted)
+        if heard := self._awaited.pop(key, None):
+            heard.set()
+
+    def _take(self, key: Key, item: T | Malformed, deleted: bool) -> None:
         old = self._items.get(key)
         self.malformed.pop(key, None)
         if deleted:

@@ -12,6 +12,7 @@ from restow.kube.errors import ApiError, ConflictError, NotFoundError
 from restow.model.binding import Binding
 from restow.model.errors import RestowError
 from restow.model.meta import Key
+from restow.model.view import Tree
 from restow.placement.decide import refused
 from restow.placement.decision import Decision
 from restow.placement.target import Reason
@@ -21,7 +22,7 @@ from restow.scheduler.agenda import Agenda
 from restow.scheduler.history import Record, record_of
 from restow.scheduler.reports import Reports
 
-WRITERS = 32
+WRITERS = 64
 
 _BACKLOG = 64
 _STATUS_TRIES = 5
@@ -56,9 +57,9 @@ class Writer:
         if self._dry_run:
             self._reports.would_write(record)
             self._agenda.done(binding.key, binding)
-        elif spec_patch(binding, decision) or self._status_is_due(binding, decision):
+        elif (patch := spec_patch(binding, decision)) or self._status_is_due(binding, decision):
             self._hub.ledger.assume(applied(binding, decision, now), now)
-            self._jobs.put_nowait((binding.key, partial(self._write, record, started)))
+            self._jobs.put_nowait((binding.key, partial(self._write, record, patch, started)))
         else:
             self._reports.unchanged(record, started)
             self._agenda.done(binding.key, binding)
@@ -83,10 +84,10 @@ class Writer:
             except Exception as error:
                 self._agenda.failed(key, error)
 
-    async def _write(self, record: Record, started: float) -> Binding:
+    async def _write(self, record: Record, patch: Tree | None, started: float) -> Binding:
         binding, decision, bindings = record.binding, record.decision, self._hub.bindings
         try:
-            if patch := spec_patch(binding, decision):
+            if patch:
                 binding = await bindings.patch(binding, patch)
         except ApiError as error:
             if isinstance(error, ConflictError | NotFoundError):
@@ -100,12 +101,15 @@ class Writer:
         finally:
             self._hub.ledger.settle(binding.key, bindings.get(binding.key), time.time())
         self._reports.written(record, started)
+        await bindings.echo(binding)
         await self._write_status(binding, decision)
         return binding
 
     async def _write_status(self, binding: Binding, decision: Decision) -> Binding:
         """The members' reports race with this write, and are no reason to decide again."""
-        bindings, current = self._hub.bindings, binding
+        bindings = self._hub.bindings
+        newest = bindings.get(binding.key)
+        current = newest if newest and _same_spec(newest, binding) else binding
         for tries_left in reversed(range(_STATUS_TRIES)):
             try:
                 if patch := status_patch(current, decision, time.time()):
@@ -113,8 +117,7 @@ class Writer:
                 break
             except ConflictError:
                 current = await bindings.reread(binding.key)
-                same = current.metadata.uid == binding.metadata.uid and current.spec == binding.spec
-                if not (same and tries_left):
+                if not (_same_spec(current, binding) and tries_left):
                     raise
         return binding
 
@@ -131,3 +134,7 @@ class Writer:
         self._worded.add(stamp)
         asyncio.get_running_loop().call_later(_REWORD_EVERY, self._worded.discard, stamp)
         return True
+
+
+def _same_spec(one: Binding, other: Binding) -> bool:
+    return one.metadata.uid == other.metadata.uid and one.spec == other.spec
