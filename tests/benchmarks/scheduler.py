@@ -19,8 +19,10 @@ import uvloop
 from restow.cli.output import print_table, warn
 from restow.kube.cache import Cache, watching
 from restow.kube.listing import Scope
-from restow.kube.resources import BINDINGS, EVENTS
-from restow.model.binding import Binding
+from restow.kube.resources import BINDINGS
+from restow.model.binding import TargetCluster
+from restow.model.meta import Condition, Object, is_true
+from restow.model.view import View
 from restow.sandbox.processes import RESTOW, until
 from restow.sandbox.sandbox import open_sandbox
 from tests.benchmarks import scheduler_hub as hubs
@@ -30,21 +32,40 @@ _OURS, _THEIRS, _CEILING = "restow", "beside", "two writes"
 _IDLE_SAMPLES = 60
 
 
+class _Spec(View):
+    replicas: int = 0
+    clusters: tuple[TargetCluster, ...] = ()
+
+
+class _Status(View):
+    conditions: tuple[Condition, ...] = ()
+
+
+class _Seen(Object):
+    """No more than the benchmark checks, since it shares the cores with what it times."""
+
+    spec: _Spec = _Spec()
+    status: _Status = _Status()
+
+
 class Arrivals:
     """When each binding was first seen to be scheduled."""
 
     def __init__(self, api, namespace=""):
-        self.cache, self.times = Cache(api, BINDINGS, Binding, Scope(namespace)), {}
+        self.cache, self.times = Cache(api, BINDINGS, _Seen, Scope(namespace)), {}
+        self.first_write = None
         self.cache.subscribe(self._changed)
 
     def _changed(self, _old, new):
-        if new and new.scheduled and new.scheduled.status == "True":
-            assert sum(new.shares.values()) == new.spec.replicas
-            self.times.setdefault(new.key, time.perf_counter())
+        if new and new.spec.clusters and self.first_write is None:
+            self.first_write = time.perf_counter()
+        if new and is_true(new.status.conditions, "Scheduled"):
+            assert sum(share.replicas for share in new.spec.clusters) == new.spec.replicas
+            self.times.setdefault(new.metadata.key, time.perf_counter())
 
     async def rate(self, count, check):
         await until(lambda: check() or len(self.times) >= count, "the backlog", 600)
-        return (count - 1) / (max(self.times.values()) - min(self.times.values()))
+        return count / (max(self.times.values()) - self.first_write)
 
     async def idle_latencies(self, hub, first):
         """From the start of the call that creates a binding until the watch shows it scheduled."""
@@ -59,16 +80,15 @@ class Arrivals:
 
 
 async def measure(sandbox, hub, name, command, options):
-    await hubs.fill_backlog(hub.api, options.bindings)
+    await hubs.fill_backlog(hub, options.bindings)
     arrivals = Arrivals(hub.api)
     async with watching(arrivals.cache):
         if name == _CEILING:
-            await hubs.write_only(hub.api, list(arrivals.cache))
+            await hubs.write_only(hub.api, arrivals.cache)
             return {"bindings a second": await arrivals.rate(options.bindings, lambda: None)}
         process = sandbox.spawn(name, [*command, *hubs.flags(hub, options.estimators)])
         figures = {"bindings a second": await arrivals.rate(options.bindings, process.check)}
         process.kill()
-        await hub.api.request("DELETE", EVENTS.collection(hubs.NAMESPACE))
         if options.idle:
             process.start()
             await arrivals.idle_latencies(hub, options.bindings)  # until it is up and at rest
@@ -122,7 +142,7 @@ if __name__ == "__main__":
     parser.add_argument("--estimators", action="store_true", help="10 members of 1,000 nodes")
     parser.add_argument("--beside", type=Path, metavar="DIR")
     parser.add_argument("--crds", type=Path, metavar="DIR", help="to use in place of Restow's")
-    parser.add_argument("--bindings", type=int, default=600)
+    parser.add_argument("--bindings", type=int, default=2000)
     parser.add_argument("--idle", action="store_true", help="also time single new bindings")
     parser.add_argument("--rounds", type=int, default=3, help="0 only loads the data")
     uvloop.run(main(parser.parse_args()))

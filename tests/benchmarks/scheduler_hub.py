@@ -9,7 +9,7 @@ from restow.admin.objects import ensure_namespace
 from restow.fleet.bindings import UNCHECKED
 from restow.kube.errors import ConflictError
 from restow.kube.listing import list_objects
-from restow.kube.resources import BINDINGS, CLUSTERS, CRDS, DEPLOYMENTS
+from restow.kube.resources import BINDINGS, CLUSTERS, CRDS, DEPLOYMENTS, EVENTS
 from restow.model.binding import Binding
 from restow.model.cluster import Cluster
 from restow.model.manifests import read_manifests
@@ -29,6 +29,8 @@ from tests.scheduler import stage
 
 NAMESPACE = "backlog"
 _UNPACED = "--kube-api-qps=10000", "--kube-api-burst=10000"
+# Under our own name, the hub would keep one field manager fewer for us than for the other side.
+_CREATOR = {"fieldManager": "karmada-controller-manager"}
 _NO_PROBES = "--metrics-bind-address=0", "--health-probe-bind-address=0"
 
 
@@ -44,7 +46,7 @@ def _workload(number):
 
 async def bind(api, number):
     name, replicas, cpu = _workload(number)
-    await api.create(BINDINGS, stage.binding(NAMESPACE, name, replicas, cpu=cpu))
+    await api.create(BINDINGS, stage.binding(NAMESPACE, name, replicas, cpu=cpu), query=_CREATOR)
     return Key(NAMESPACE, f"{name}-deployment")
 
 
@@ -112,13 +114,19 @@ async def _listens(port):
     return True
 
 
-async def fill_backlog(api, count):
-    await api.request("DELETE", BINDINGS.collection(NAMESPACE))
-    await _for_each(range(count), lambda number: bind(api, number))
+async def fill_backlog(hub, count):
+    """On a new API server: an old one's watch cache holds a gigabyte of the rounds before."""
+    for resource in (BINDINGS, EVENTS):
+        await hub.api.request("DELETE", resource.collection(NAMESPACE), timeout=600)
+    hub.processes["kube-apiserver"].kill()
+    hub.processes["kube-apiserver"].start()
+    await hub.ready()
+    await _for_each(range(count), lambda number: bind(hub.api, number))
 
 
-async def write_only(api, bindings):
+async def write_only(api, watched):
     """The scheduler's own two patches, with every decision made beforehand."""
+    bindings = await list_objects(api, BINDINGS, Binding)
     fleet, summaries, now = (
         Fleet(await list_objects(api, CLUSTERS, Cluster)),
         Summaries(),
@@ -132,7 +140,8 @@ async def write_only(api, bindings):
     async def write(pair):
         binding, decision = pair
         raw = await api.patch(BINDINGS, binding.key, spec_patch(binding, decision), query=UNCHECKED)
-        status = status_patch(decode(raw, Binding), decision, now)
+        await watched.echo(written := decode(raw, Binding), patience=1)
+        status = status_patch(written, decision, now)
         await api.patch(BINDINGS, binding.key, status, subresource="status", query=UNCHECKED)
 
     await _for_each(decided, write)
