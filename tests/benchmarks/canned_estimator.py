@@ -8,7 +8,7 @@ import uvloop
 
 from restow.capacity.question import Estimate, Reason
 from restow.rpc.limits import HEARTBEAT
-from restow.rpc.messages import answer_message
+from restow.rpc.messages import write_answer
 from restow.rpc.v1 import estimator_pb2 as pb
 from restow.rpc.v1 import estimator_pb2_grpc
 
@@ -16,7 +16,8 @@ _REASONS = (
     Reason("taint", "dedicated", 12, None, False, "12 nodes have the taint dedicated"),
     Reason("resources", "cpu", 40, 5000, True, "cpu: the first limit reached on 900 nodes"),
 )
-_ANSWER = answer_message(Estimate(5000, True, _REASONS))
+_ANSWER = pb.Answer()
+write_answer(Estimate(5000, True, _REASONS), _ANSWER)
 
 
 class Canned(estimator_pb2_grpc.EstimatorServicer):

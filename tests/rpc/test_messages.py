@@ -50,7 +50,9 @@ def test_an_answer_survives_its_message():
     reasons = Reason("quota", "cpu", 0, 0, True, "full"), Reason("taints", "gpu", 3)
     answer = Estimate(4, False, reasons, (Doubt("order", "it depends"),), 7)
 
-    assert messages.read_answer(messages.answer_message(answer)) == answer
+    messages.write_answer(answer, message := pb.Answer())
+
+    assert messages.read_answer(message) == answer
 
 
 @pytest.mark.parametrize(

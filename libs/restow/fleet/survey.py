@@ -86,8 +86,8 @@ class Survey:
         if answers is None:
             return Room(now, None, notes)
         left = answers.now - self._loss(case, answers)[0]
-        later = (answers.later + left.clip(None, 0)).clip(0)
-        now = np.where(answers.answered, left.clip(0), now)
+        later = np.maximum(answers.later + np.minimum(left, 0), 0)
+        now = np.where(answers.answered, np.maximum(left, 0), now)
         limits = {name: limit_of(estimate) for name, estimate in answers.estimates.items()}
         return Room(now, later if later.any() else None, limits | notes)
 
@@ -105,7 +105,7 @@ class Survey:
             return False
         loss, rough = self._loss(case, answers)
         rough = rough & (answers.now + answers.later > 0)
-        left, spec = (answers.now - loss).clip(0), case.binding.spec
+        left, spec = np.maximum(answers.now - loss, 0), case.binding.spec
         if exact or (rough & (2 * left < answers.now)).any():
             return bool(rough.any())
         needed, placement = max(spec.replicas, 1), placement_of(case.binding)

@@ -11,6 +11,7 @@ from restow.model.view import Tree
 MAX_REPLICAS = 2**31 - 1
 
 _CLAIMS_DEPTH = 5
+_NESTED = dict, list
 # An ephemeral volume has a claim template too, but its data goes with the pod.
 _OF_A_POD = ("volumes", "ephemeral", "containers", "initContainers")
 
@@ -31,7 +32,7 @@ def _claims(tree: Tree, depth: int) -> Iterator[Any]:
     for key, value in tree.items():
         if key in ("volumeClaimTemplates", "volumeClaimTemplate"):
             yield from value if isinstance(value, list) else [value]
-        elif depth and key not in _OF_A_POD:
+        elif depth and isinstance(value, _NESTED) and key not in _OF_A_POD:
             for inner in value if isinstance(value, list) else [value]:
                 if isinstance(inner, dict):
                     yield from _claims(inner, depth - 1)

@@ -1,6 +1,7 @@
 """Where the objects of a kind live on an API server."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from urllib.parse import quote
 
 from restow.model.errors import InputError
@@ -31,6 +32,7 @@ class Resource:
         return path + _segment(subresource) if subresource else path
 
 
+@lru_cache(maxsize=256)
 def _segment(name: str) -> str:
     # The API server unescapes a path before it splits it, so escaping is not enough.
     if name in ("", ".", "..") or "/" in name or "%" in name:

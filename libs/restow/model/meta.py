@@ -1,7 +1,8 @@
 """What all Kubernetes objects have in common."""
 
+import time
 from collections.abc import Iterable
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import NamedTuple
 
 from restow.model.view import View
@@ -78,4 +79,4 @@ def group_of(api_version: str) -> str:
 
 def timestamp(seconds: float) -> str:
     """Seconds since the epoch, as Kubernetes writes a time."""
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))

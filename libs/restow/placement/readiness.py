@@ -92,13 +92,16 @@ def pending(binding: Binding, now: float, lapse: float = Options().reservation_l
         return {}
     members, waiting = statuses(binding), {}
     for name, share in counted(binding, binding.shares).items():
-        change, member = changes.get(name), members.get(name)
-        if change and now < change.at + lapse:
-            ready = reported_ready(binding, member) if binding.has_replicas else None
-            if ready is None and member and member.health == "Healthy" and not change.before:
-                ready = share
-            if (count := share - max(ready or 0, change.before)) > 0:
-                waiting[name] = count
+        if (change := changes.get(name)) and now < change.at + lapse:
+            ready = change.before
+            if member := members.get(name):
+                reported = reported_ready(binding, member) if binding.has_replicas else None
+                if reported is not None:
+                    ready = max(ready, reported)
+                elif member.health == "Healthy" and not change.before:
+                    ready = share
+            if share > ready:
+                waiting[name] = share - ready
     return waiting
 
 

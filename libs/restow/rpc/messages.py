@@ -101,19 +101,21 @@ def read_question(message: pb.Question) -> Question:
     )
 
 
-def answer_message(answer: Answer) -> pb.Answer:
+def write_answer(answer: Answer, message: pb.Answer) -> None:
+    """Field by field and in place, which takes half the time of protobuf's constructors."""
     if isinstance(answer, InputError):
-        return pb.Answer(error=str(answer))
-    message = pb.Answer(
-        max_replicas=min(answer.max_replicas, MAX_INT32),
-        exact=answer.exact,
-        pool_replicas=min(answer.pool_replicas, MAX_INT32),
-    )
+        message.error = str(answer)
+        return
+    message.max_replicas, message.exact = min(answer.max_replicas, MAX_INT32), answer.exact
+    message.pool_replicas = min(answer.pool_replicas, MAX_INT32)
     for reason in answer.reasons:
-        message.reasons.add(**msgspec.structs.asdict(reason))
+        entry = message.reasons.add()
+        entry.rule, entry.subject, entry.nodes = reason.rule, reason.subject, reason.nodes
+        entry.binds, entry.message = reason.binds, reason.message
+        if reason.limit is not None:
+            entry.limit = reason.limit
     for doubt in answer.doubts:
         message.doubts.add(cause=doubt.cause, message=doubt.message)
-    return message
 
 
 def read_answer(message: pb.Answer) -> Answer:
@@ -122,8 +124,8 @@ def read_answer(message: pb.Answer) -> Answer:
     return Estimate(
         message.max_replicas,
         message.exact,
-        tuple(map(_read_reason, message.reasons)),
-        tuple(Doubt(doubt.cause, doubt.message) for doubt in message.doubts),
+        tuple(map(_read_reason, message.reasons[:])),
+        tuple(map(_read_doubt, message.doubts[:])),
         message.pool_replicas,
     )
 
@@ -177,3 +179,7 @@ def _read_json(field: str, text: str, view: type[T]) -> T:
 def _read_reason(reason: pb.Reason) -> Reason:
     limit = reason.limit if reason.HasField("limit") else None
     return Reason(reason.rule, reason.subject, reason.nodes, limit, reason.binds, reason.message)
+
+
+def _read_doubt(doubt: pb.Doubt) -> Doubt:
+    return Doubt(doubt.cause, doubt.message)

@@ -1,6 +1,7 @@
 """Structured logs on standard error, one line a record."""
 
 import logging
+import re
 import sys
 from typing import Literal
 
@@ -11,6 +12,7 @@ from restow.model.text import printable
 
 _DEBUG_FROM = 5  # Karmada's manifests pass --v=4
 _LEVELS = ((_DEBUG_FROM, logging.DEBUG), (0, logging.INFO), (-1, logging.WARNING))
+_NEEDS_QUOTES = re.compile("[ =\"']")
 
 
 def configure_logs(format: Literal["text", "json"] = "text", verbosity: int = 0) -> None:
@@ -44,4 +46,4 @@ def _text(_logger: WrappedLogger, _method: str, record: EventDict) -> str:
 
 
 def _value(text: str) -> str:
-    return repr(text) if not text or any(mark in text for mark in " =\"'") else text
+    return repr(text) if not text or _NEEDS_QUOTES.search(text) else text

@@ -1,7 +1,6 @@
 """Reservations: each scheduler's shares, less the pods that the member already has. No I/O."""
 
 import time
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
@@ -136,8 +135,8 @@ class Ledger:
     def _reserve(self, key: str) -> None:
         if not (share := self._shares.get(key)):
             return
-        present = Counter({each: self._inventory.count_pods(*each) for each, _ in share.parts})
-        if not present.total():
+        present = {each: self._inventory.count_pods(*each) for each, _ in share.parts}
+        if not any(present.values()):
             present[share.parts[0][0]] = share.ready
         missing = []
         for workload, replicas in share.parts:

@@ -14,7 +14,7 @@ from restow.estimator.calls import unary
 from restow.estimator.state import State
 from restow.model.errors import InputError, RestowError, blaming
 from restow.rpc.limits import HEARTBEAT, MAX_ASSUMED, MAX_BATCH
-from restow.rpc.messages import Answer, Workload, answer_message, read_ask, read_components
+from restow.rpc.messages import Answer, Workload, read_ask, read_components, write_answer
 from restow.rpc.statuses import Context, RefusalError, abort, check_batch
 from restow.rpc.v1 import estimator_pb2 as pb
 from restow.rpc.v1.stuck_pb2 import StuckWorkload
@@ -41,13 +41,13 @@ class RestowService:
             self._state.check(request.cluster)
         with blaming("assumed"):
             assumed = read_components(request.assumed, MAX_ASSUMED)
-        asks = iter(request.asks)
-        answers = self._take_turn(asks, assumed, request.reasons)
-        while len(answers) < len(request.asks):
+        asks, response = iter(request.asks), pb.EstimateResponse()
+        self._take_turn(asks, assumed, request.reasons, response)
+        while len(response.answers) < len(request.asks):
             await asyncio.sleep(0)
             self._state.check(request.cluster)
-            answers += self._take_turn(asks, assumed, request.reasons)
-        return pb.EstimateResponse(answers=answers)
+            self._take_turn(asks, assumed, request.reasons, response)
+        return response
 
     async def Reserve(
         self, requests: AsyncIterator[pb.ReserveRequest], context: Context
@@ -100,18 +100,21 @@ class RestowService:
                         await news.wait()
 
     def _take_turn(
-        self, asks: Iterator[pb.Ask], assumed: list[Component], reasons: bool
-    ) -> list[pb.Answer]:
+        self,
+        asks: Iterator[pb.Ask],
+        assumed: list[Component],
+        reasons: bool,
+        into: pb.EstimateResponse,
+    ) -> None:
         """A long batch must not hold up the member's events and other callers."""
-        answers, started = [], time.perf_counter()
+        started = time.perf_counter()
         with self._state.inventory.assuming(assumed):
             now = time.perf_counter()
             ends = now + max(_LONGEST_TURN, 4 * (now - started))
             for ask in asks:
-                answers.append(answer_message(self._answer(ask, reasons)))
+                write_answer(self._answer(ask, reasons), into.answers.add())
                 if time.perf_counter() > ends:
                     break
-        return answers
 
     def _answer(self, message: pb.Ask, reasons: bool) -> Answer:
         try:
