@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import time
 from contextlib import asynccontextmanager
 from functools import partial
 
@@ -23,6 +24,7 @@ from restow.rpc.pool import Pool, PoolSettings
 from restow.rpc.reservations import Reservation
 from restow.rpc.server import Listener, Served, serving
 from restow.runtime.address import Address
+from restow.runtime.backoff import Backoff
 from restow.runtime.tasks import running
 from restow.sandbox.processes import LOOPBACK, free_port, until
 from tests.estimator.builders import delete_pods, estimator, pod, question
@@ -124,6 +126,24 @@ async def test_a_dead_estimator_fails_at_once_and_its_successor_gets_all_reserva
                 await until(lambda: woken)
                 assert await room(pool) == expected
             pool.reserve("m1", "db", share("db", 1))
+
+
+async def test_estimators_that_stay_down_take_turns_to_be_tried(plane, monkeypatch):
+    tries, links, open_channel = [], 20, Dialer.open
+
+    def counted(dialer, address):
+        tries.append(time.monotonic())
+        return open_channel(dialer, address)
+
+    monkeypatch.setattr(Dialer, "open", counted)
+    monkeypatch.setattr(Backoff, "delay", lambda *_: 0)
+    address = Address(LOOPBACK, free_port())
+    async with pool_of(plane, address) as pool:
+        for number in range(2, links + 1):
+            pool.follow(f"m{number}", str(address))
+        # Five tries each are free, and so is a burst of 20. The next 20 take a second.
+        await until(lambda: len(tries) >= 5 * links + 20 + 20)
+    assert tries[-1] - tries[0] > 0.95
 
 
 async def test_a_hung_estimator_costs_one_timeout_and_is_used_again_when_it_wakes(sandbox, plane):
