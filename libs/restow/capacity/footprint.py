@@ -1,4 +1,7 @@
-"""What a pod takes of a node: its containers' resources, added up as kube-scheduler does."""
+"""What a pod takes of a node: its containers' resources, added up as kube-scheduler does.
+
+Parts and their totals are in thousandths, also of a byte. Only `requests_of` rounds.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
@@ -9,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from restow.model.pod import Container, PodSpec, PodStatus, Resources
-from restow.model.quantity import Quantity, ResourceList, read_amount
+from restow.model.quantity import Quantity, ResourceList, read_thousandths, rounded
 
 Amounts: TypeAlias = dict[str, int]
 Pairs: TypeAlias = tuple[tuple[str, int], ...]
@@ -31,6 +34,7 @@ class Part(Struct, frozen=True, gc=False, order=True):
 
 
 def pairs(resources: ResourceList) -> Pairs:
+    """In thousandths."""
     found = []
     for name in resources:
         found.append(_pair(name, resources[name]))
@@ -103,10 +107,13 @@ def requests_of(parts: Iterable[Part], overhead: Pairs) -> Pairs:
     requests = total(parts, "requests")
     if overhead:
         add(requests, overhead)
-    requests["pods"] = 1
-    if 0 in requests.values():
-        requests = {name: value for name, value in requests.items() if value}
-    return tuple(sorted(requests.items()))
+    found = [("pods", 1)]
+    for name, value in requests.items():
+        if value and name != "pods":
+            # As `rounded`, whose call would show in the time of an estimate.
+            found.append((name, value if name == "cpu" else -(-value // 1000)))
+    found.sort()
+    return tuple(found)
 
 
 def add(amounts: Amounts, more: Iterable[tuple[str, int]], times: int = 1) -> None:
@@ -123,8 +130,10 @@ def raise_to(amounts: Amounts, floor: Iterable[tuple[str, int]]) -> None:
 @lru_cache(maxsize=16384)
 def _pair(name: str, quantity: Quantity) -> tuple[str, int]:
     """Cached so that records share it. What is cut stays one more than any node can offer."""
-    value = read_amount(name, quantity)
-    return intern(name), value if value <= LARGEST else LARGEST + 1
+    value = read_thousandths(name, quantity)
+    if value > LARGEST and rounded(name, value) > LARGEST:
+        value = (LARGEST + 1) * (1 if name == "cpu" else 1000)
+    return intern(name), value
 
 
 def _container(container: Container, role: Role) -> Part:

@@ -43,23 +43,36 @@ def _ratio(quantity: Quantity) -> tuple[int, int]:
     raise InputError(f"{quoted(quantity)} is not a quantity such as 250m, 2 or 512Mi")
 
 
-def read_amount(resource: str, quantity: Quantity) -> int:
-    """What kube-scheduler counts: thousandths of a CPU, whole units of the rest, rounded up."""
+def read_thousandths(resource: str, quantity: Quantity) -> int:
+    """What the API server stores: thousandths of a CPU or of a byte, rounded up."""
     try:
         numerator, denominator = _ratio(quantity)
     except InputError as error:
         raise InputError(f"{resource}: {error}") from None
     if numerator < 0:
         raise InputError(f"{resource}: {quoted(quantity)} must not be negative")
-    value = -(-numerator * (1000 if resource in _IN_THOUSANDTHS else 1) // denominator)
-    return value if value < MAX_AMOUNT else MAX_AMOUNT
+    return -(-numerator * 1000 // denominator)
 
 
-amount = lru_cache(maxsize=16384)(read_amount)
+thousandths = lru_cache(maxsize=16384)(read_thousandths)
+
+
+def rounded(resource: str, value: int) -> int:
+    """From thousandths to what kube-scheduler counts: those of a CPU, whole units of the rest."""
+    return value if resource in _IN_THOUSANDTHS else -(-value // 1000)
+
+
+@lru_cache(maxsize=16384)
+def amount(resource: str, quantity: Quantity) -> int:
+    return min(rounded(resource, read_thousandths(resource, quantity)), MAX_AMOUNT)
 
 
 def amounts(resources: Mapping[str, Quantity]) -> dict[str, int]:
     return {name: amount(name, quantity) for name, quantity in resources.items()}
+
+
+def format_thousandths(resource: str, value: int) -> str:
+    return format_amount(resource, rounded(resource, value))
 
 
 def format_amount(resource: str, value: int) -> str:

@@ -9,7 +9,7 @@ from restow.capacity.question import Doubt, Reason
 from restow.capacity.rules.validity import described
 from restow.capacity.store.objects import ObjectTable
 from restow.model.admission import LimitItem, LimitRange
-from restow.model.quantity import amounts, format_amount, parse
+from restow.model.quantity import format_thousandths, parse
 
 
 def with_defaults(
@@ -47,12 +47,12 @@ def refused(limit_range: LimitRange, who: str, breach: str) -> Reason:
 
 
 def breaches(item: LimitItem, requests: Amounts, limits: Amounts) -> Iterator[str]:
-    for name, least in amounts(item.min).items():
+    for name, least in pairs(item.min):
         if min(requests.get(name, -1), limits.get(name, least)) < least:
-            yield f"a request of at least {format_amount(name, least)} of {name}"
-    for name, most in amounts(item.max).items():
+            yield f"a request of at least {format_thousandths(name, least)} of {name}"
+    for name, most in pairs(item.max):
         if max(limits.get(name, most + 1), requests.get(name, 0)) > most:
-            yield f"a limit of at most {format_amount(name, most)} of {name}"
+            yield f"a limit of at most {format_thousandths(name, most)} of {name}"
     for name, ratio in item.max_limit_request_ratio.items():
         request, limit = requests.get(name, 0), limits.get(name, 0)
         if not (request and limit) or limit > request * parse(ratio):

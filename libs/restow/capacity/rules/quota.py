@@ -1,4 +1,7 @@
-"""A ResourceQuota caps what a namespace's pods and claims use, if its scopes cover them."""
+"""A ResourceQuota caps what a namespace's pods and claims use, if its scopes cover them.
+
+It adds up exactly, so all usage is in thousandths, of a count too.
+"""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -10,10 +13,11 @@ from restow.capacity.records import Shape, Traits
 from restow.capacity.store.contents import Contents
 from restow.capacity.store.index import By
 from restow.model.admission import ResourceQuota, Scope
-from restow.model.quantity import amount, format_amount
+from restow.model.quantity import MAX_AMOUNT, format_thousandths, rounded, thousandths
 from restow.model.selectors import Requirement
 from restow.model.storage import Claim
 
+_ONE = 1000
 _STANDARD = ("cpu", "memory", "ephemeral-storage")
 _OF_CLASS = ":"
 """A claim's usage stands a second time behind this, after its volume attributes class."""
@@ -50,14 +54,16 @@ def limits(
                 yield Reason("quota", subject, limit=0, message=message)
             elif usage.get(resource):
                 # The lower of the two, because the status takes a moment to follow the spec.
-                left = min(
-                    [amount(resource, h[resource]) for h in (spec, status.hard) if resource in h]
-                )
+                bounds = [hard[resource] for hard in (spec, status.hard) if resource in hard]
+                left = min([thousandths(resource, each) for each in bounds])
                 used = status.used.get(resource)
-                left -= counted.get(resource, 0) if used is None else amount(resource, used)
+                left -= counted.get(resource, 0) if used is None else thousandths(resource, used)
                 left = max(0, left - sum([each.get(resource, 0) for each in coming]))
-                message = f"quota {name} has {format_amount(resource, left)} of {resource} left"
-                yield Reason("quota", subject, limit=left // usage[resource], message=message)
+                message = (
+                    f"quota {name} has {format_thousandths(resource, left)} of {resource} left"
+                )
+                most = min(left // usage[resource], MAX_AMOUNT)
+                yield Reason("quota", subject, limit=most, message=message)
 
 
 def usage_of(contents: Contents, demand: Demand) -> tuple[Scoped, Amounts]:
@@ -69,23 +75,26 @@ def usage_of(contents: Contents, demand: Demand) -> tuple[Scoped, Amounts]:
 
 
 def _pod_usage(shape: Shape, requests_only: bool = False) -> Amounts:
-    usage = {"count/pods": 1}
-    for name, value in shape.requests:
+    usage, requests = {"count/pods": _ONE, "pods": _ONE}, total(shape.parts, "requests")
+    add(requests, shape.overhead)
+    for name, value in requests.items():
         usage[f"requests.{name}"] = value
-        if name in _STANDARD or name == "pods" or name.startswith("hugepages-"):
+        if name in _STANDARD or name.startswith("hugepages-"):
             usage[name] = value
     limited = total(shape.parts, "limits")
     add(limited, [(name, value) for name, value in shape.overhead if limited.get(name)])
     if requests_only:
-        raise_to(limited, shape.requests)
+        raise_to(limited, requests.items())
     return usage | {f"limits.{name}": limited[name] for name in _STANDARD if name in limited}
 
 
 def _claim_usage(contents: Contents, claim: Claim) -> Amounts:
     size = dict(pairs(claim.spec.resources.requests)).get("storage", 0)
-    usage = {"persistentvolumeclaims": 1, "requests.storage": size}
+    # Unlike a pod's memory, a claim's size is charged in whole bytes.
+    usage = {"persistentvolumeclaims": _ONE, "requests.storage": rounded("storage", size) * _ONE}
     prefix = f"{contents.attachments.class_name(claim)}.storageclass.storage.k8s.io/"
-    usage |= {prefix + name: usage[name] for name in usage} | {"count/persistentvolumeclaims": 1}
+    usage |= {prefix + name: usage[name] for name in usage}
+    usage["count/persistentvolumeclaims"] = _ONE
     attributes = claim.spec.volume_attributes_class_name
     return usage | {f"{attributes}{_OF_CLASS}{name}": usage[name] for name in usage}
 

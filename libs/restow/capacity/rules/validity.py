@@ -6,7 +6,7 @@ from restow.capacity.footprint import Part, total
 from restow.capacity.question import Question, Reason
 from restow.capacity.records import Shape
 from restow.model.errors import InputError
-from restow.model.quantity import format_amount
+from restow.model.quantity import format_thousandths
 
 MOST_RULES = 1024
 """Each costs a pass over the nodes. Real pods have a few dozen."""
@@ -78,6 +78,6 @@ def _only_huge_pages(names: KeysView[str]) -> bool:
 
 
 def _too_much(name: str, who: str, value: int, most: int) -> Reason:
-    shown, allowed = format_amount(name, value), format_amount(name, most)
+    shown, allowed = format_thousandths(name, value), format_thousandths(name, most)
     message = f"{who} {shown} of {name}, above the {allowed} allowed, so the pod is invalid"
     return Reason("invalid", name, 0, 0, True, message)

@@ -12,6 +12,7 @@ from restow.capacity.store.arrays import Counts, Mask, grown
 from restow.capacity.store.domains import Domains, domains_of
 from restow.capacity.store.links import remembered
 from restow.model.node import Node
+from restow.model.quantity import rounded
 from restow.model.taints import Taint
 
 T = TypeVar("T")
@@ -65,7 +66,7 @@ class NodeTable:
             {intern(key): intern(value) for key, value in node.metadata.labels.items()},
             tuple([Taint(each.key, each.value, each.effect) for each in node.spec.taints]),
             node.spec.unschedulable,
-            tuple([(name, min(value, LARGEST)) for name, value in offered]),
+            tuple([(name, min(rounded(name, value), LARGEST)) for name, value in offered]),
             planned,
         )
         return self._set(self.row(node.metadata.name), facts)
