@@ -1,5 +1,7 @@
 import pytest
 
+from restow.admin.strictness import GUARD_BINDINGS, GUARDS
+from restow.kube.errors import ApiError
 from restow.kube.resources import (
     BINDINGS,
     CLAIMS,
@@ -11,7 +13,8 @@ from restow.kube.resources import (
     STATEFUL_SETS,
 )
 from restow.model.binding import RETAIN_REPLICAS
-from tests.policy.builders import deployment
+from restow.sandbox.processes import until
+from tests.policy.builders import DEPLOYMENT, deployment
 
 HUB_LABEL = "restow.dev/hub"
 STATEFUL_SET = {"apiVersion": "apps/v1", "kind": "StatefulSet"}
@@ -255,3 +258,46 @@ async def test_a_stateful_set_that_would_take_its_claims_along_is_scaled_to_zero
     await stage.wait(STATEFUL_SETS, "web", "m2", lambda it: it["spec"]["replicas"] == 4)
     await stage.delete(STATEFUL_SETS, "web")
     await stage.gone(STATEFUL_SETS, "web", "m2")
+
+
+async def refuse_to_release(stage, name):
+    """Have m2 refuse to take the finalizers off this Deployment. It refuses a pause too."""
+    rule = {"apiGroups": ["apps"], "apiVersions": ["*"], "resources": ["deployments"]}
+    rule |= {"operations": ["UPDATE"], "resourceNames": [name]}
+    around = {"matchLabels": {"kubernetes.io/metadata.name": stage.namespace}}
+    kept = "has(object.metadata.finalizers) || !has(oldObject.metadata.finalizers)"
+    policy = {
+        "matchConstraints": {"resourceRules": [rule], "namespaceSelector": around},
+        "validations": [{"expression": f"({kept}) && !has(object.spec.paused)"}],
+    }
+    binding = {"policyName": stage.namespace, "validationActions": ["Deny"]}
+    for resource, spec in ((GUARDS, policy), (GUARD_BINDINGS, binding)):
+        await stage.create(resource, {"metadata": {"name": stage.namespace}, "spec": spec}, "m2")
+
+    async def refuses():
+        api, key = stage.planes["m2"].api, stage.key(DEPLOYMENTS, name)
+        try:
+            await api.patch(DEPLOYMENTS, key, {"spec": {"paused": True}}, query={"dryRun": "All"})
+        except ApiError as error:
+            return "ValidatingAdmissionPolicy" in str(error)
+        return False
+
+    await until(refuses, "the policy to take effect")
+
+
+async def test_a_copy_whose_finalizer_may_not_be_lifted_holds_up_no_other_and_goes_later(stage):
+    await stage.run_web()
+    await stage.policy("other", DEPLOYMENT | {"name": "other"})
+    await stage.create(DEPLOYMENTS, deployment() | {"metadata": {"name": "other"}})
+    await stage.schedule("other-deployment", m2=4)
+    await stage.runs("m2", 4, "other")
+    await refuse_to_release(stage, "web")
+
+    await stage.delete(DEPLOYMENTS, "web")
+    assert await deleting(stage, "m2") == ["foregroundDeletion"]
+    await stage.delete(DEPLOYMENTS, "other")
+
+    await stage.gone(DEPLOYMENTS, "other", "m2")
+    assert await deleting(stage, "m2") == ["foregroundDeletion"]
+    await stage.delete(GUARD_BINDINGS, stage.namespace, "m2")
+    await stage.gone(DEPLOYMENTS, "web", "m2")
