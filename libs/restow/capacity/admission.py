@@ -36,7 +36,7 @@ _MOST_REVISIONS = 3
 
 
 def admit(contents: Contents, question: Question) -> list[Demand]:
-    """One demand, or one for each revision that the new pods may belong to, if that matters."""
+    """One demand, or one for each pod that it may become. The likeliest comes first."""
     # Most of the steps apply to few pods, and an estimate is so short that each call shows.
     objects, namespace, owner = contents.objects, question.namespace, question.owner
     spec, labels, refusal = question.template.spec, question.template.metadata.labels, None
@@ -58,17 +58,20 @@ def admit(contents: Contents, question: Question) -> list[Demand]:
     elif owner and owner.kind == "DaemonSet":
         spec = daemon_sets.with_tolerations(spec)
     records = contents.records_of(namespace, owner) if owner else {}
-    mutable = False
+    mutable, witnesses = False, None
     if records or not objects.held.keys().isdisjoint(webhooks.KINDS):
-        parts, mutable = _mutated(contents, question, parts, records, doubts)
+        parts, mutable, witnesses = _mutated(contents, question, parts, records, doubts)
     validity.check(question, shape := shape_of(spec, parts))
     if not question.requests_only:
         refusal = refusal or validity.refusal(parts)
         refusal = refusal or (limit_range.refusal(objects, namespace, parts) if ranged else None)
     if home and not refusal:
         refusal = namespaces.refusal(home.metadata, question, mutable, doubts)
+    others = running.other_specs(question, spec, shape, witnesses, doubts) if witnesses else ()
     demands = []
     for each in _revisions(question, labels, records) if owner else (labels,):
+        for other in others:
+            demands.append(demand_of(question, other, each, shape, doubts, refusal))
         demands.append(demand_of(question, spec, each, shape, doubts, refusal))
     return demands
 
@@ -91,17 +94,16 @@ def _mutated(
     parts: list[Part],
     records: Mapping[PodRecord, int],
     doubts: list[Doubt],
-) -> tuple[list[Part], bool]:
-    """The pod's parts, and whether a mutating webhook matches it."""
+) -> tuple[list[Part], bool, list[PodRecord] | None]:
+    """The pod's parts, whether a mutating webhook matches it, and pods that show its work."""
     objects, labels = contents.objects, question.template.metadata.labels
     mutators = webhooks.mutators(objects, question.namespace, labels)
     if not question.requests_only and (kin := running.kin(parts, labels, records)):
-        parts = running.real_parts(
-            parts, kin, bool(mutators) or not contents.knows_webhooks, doubts
-        )
-    else:
-        doubts += webhooks.doubts(objects, question.namespace, labels, mutators)
-    return parts, bool(mutators)
+        mutable = bool(mutators) or not contents.knows_webhooks
+        parts = running.real_parts(parts, kin, mutable, doubts)
+        return parts, bool(mutators), kin if mutable else None
+    doubts += webhooks.doubts(objects, question.namespace, labels, mutators)
+    return parts, bool(mutators), None
 
 
 def _revisions(

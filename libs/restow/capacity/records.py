@@ -8,6 +8,7 @@ import msgspec
 
 from restow.capacity.footprint import Pairs, Part, pairs, parts_of, requests_of, resized
 from restow.capacity.question import Owner
+from restow.capacity.siting import Siting, siting_of
 from restow.capacity.terms import Term, terms_of
 from restow.model.affinity import ANYWHERE, Affinity
 from restow.model.meta import Meta
@@ -56,6 +57,8 @@ class PodRecord(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
     """Held for a node that it has not got yet."""
     pending_spec: bytes = b""
     """The spec, as JSON, of a pod that is looking for a node."""
+    siting: Siting | None = None
+    """Kept for a pod with an owner, to show what admission does to that workload's template."""
 
     @property
     def labels(self) -> dict[str, str]:
@@ -78,18 +81,19 @@ def record_of(pod: Pod) -> PodRecord | None:
     placed = spec.node_name or status.nominated_node_name
     looking = not (placed or terminating or spec.scheduling_gates)
     keys = common(tuple(sorted(meta.labels)))
-    repels = spec.affinity.pod_anti_affinity.required
+    repels, owner = spec.affinity.pod_anti_affinity.required, owner_of(meta)
     return PodRecord(
         namespace,
         keys,
         tuple([intern(meta.labels[key]) for key in keys]),
-        owner_of(meta),
+        owner,
         common(shape_of(spec, [common(part) for part in parts])),
         common(terms_of(repels, namespace, {})) if repels else (),
         claims_of(spec.volumes) if spec.volumes else (),
         terminating,
         bool(placed and not spec.node_name),
         _encoded(spec) if looking else b"",
+        siting_of(spec, owner) if owner else None,
     )
 
 

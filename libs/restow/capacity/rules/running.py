@@ -5,8 +5,18 @@ from collections.abc import Collection, Hashable, Iterable
 from msgspec.structs import replace
 
 from restow.capacity.footprint import Pairs, Part, frozen, raise_to
-from restow.capacity.question import Doubt
-from restow.capacity.records import PodRecord
+from restow.capacity.question import Doubt, Question
+from restow.capacity.records import PodRecord, Shape, claims_of
+from restow.capacity.siting import Siting, siting_of
+from restow.model.affinity import NodeAffinity
+from restow.model.pod import PodSpec
+
+_MOST_SITINGS = 3
+_UNSHOWN = Doubt(
+    "webhook",
+    "the workload's pods differ from the template in where they may run; "
+    "a mutating webhook may do the same to new ones",
+)
 
 
 def kin(parts: list[Part], labels: dict[str, str], records: Iterable[PodRecord]) -> list[PodRecord]:
@@ -15,7 +25,7 @@ def kin(parts: list[Part], labels: dict[str, str], records: Iterable[PodRecord])
     # A StatefulSet has a record for each pod, but few shapes.
     distinct: dict[Hashable, PodRecord] = {}
     for record in records:
-        key = record.shape, bool(record.pending_spec)
+        key = record.shape, record.siting, len(record.claims), bool(record.pending_spec)
         if key not in distinct and labels.items() <= record.labels.items():
             distinct[key] = record
     return [r for r in distinct.values() if any(part.name in names for part in r.shape.parts)]
@@ -47,6 +57,51 @@ def real_parts(
         message = "the workload's pods differ from the template; the larger requests were taken"
         doubts.append(Doubt("running-pods", message))
     return list(merged.values())
+
+
+def other_specs(
+    question: Question, spec: PodSpec, shape: Shape, records: list[PodRecord], doubts: list[Doubt]
+) -> list[PodSpec]:
+    """The spec with each selector, node affinity and tolerations that a webhook may give it.
+
+    What a pod has beyond its template may also be what the template has since dropped.
+    """
+    wanted = siting_of(spec, question.owner)
+    others: dict[Hashable, Siting | None] = {}
+    claims = len(question.claim_templates) + (len(claims_of(spec.volumes)) if spec.volumes else 0)
+    is_shown, is_uncounted = False, False
+    for record in records:
+        siting = record.siting
+        if not siting or not (siting is wanted or siting.includes(wanted)):
+            continue  # It is of another revision, or was rewritten.
+        is_shown = True
+        is_uncounted |= siting.outline != wanted.outline or len(record.claims) > claims
+        is_uncounted |= _needs(record.shape) != _needs(shape)
+        if siting is not wanted and (key := _of_nodes(siting)) != _of_nodes(wanted):
+            if record.pending_spec:  # It may be stuck for what the template no longer says.
+                others.setdefault(key, None)
+            else:
+                others[key] = siting
+    placed = [each for each in others.values() if each]
+    if is_uncounted or not is_shown or len(others) > min(len(placed), _MOST_SITINGS):
+        doubts.append(_UNSHOWN)
+    return [_sited(spec, each) for each in placed[:_MOST_SITINGS]]
+
+
+def _needs(shape: Shape) -> Hashable:
+    return shape.ports, shape.overhead, shape.uses_devices, len(shape.ephemeral_classes)
+
+
+def _of_nodes(siting: Siting) -> Hashable:
+    return siting.selector, siting.affinity, siting.tolerations
+
+
+def _sited(spec: PodSpec, siting: Siting) -> PodSpec:
+    affinity = spec.affinity
+    if siting.affinity:
+        affinity = replace(affinity, node_affinity=NodeAffinity(siting.affinity))
+    selector, tolerations = dict(siting.selector), tuple(siting.tolerations)
+    return replace(spec, node_selector=selector, affinity=affinity, tolerations=tolerations)
 
 
 def _agrees(wanted: dict[str, Part], parts: tuple[Part, ...]) -> bool:
