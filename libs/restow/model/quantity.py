@@ -71,6 +71,7 @@ def amounts(resources: Mapping[str, Quantity]) -> dict[str, int]:
     return {name: amount(name, quantity) for name, quantity in resources.items()}
 
 
+@lru_cache(maxsize=4096)
 def format_thousandths(resource: str, value: int) -> str:
     return format_amount(resource, rounded(resource, value))
 
