@@ -8,6 +8,7 @@ import msgspec
 
 from restow.capacity.question import Doubt, Question, Reason
 from restow.capacity.records import PodRecord, Shape, claims_of
+from restow.capacity.siting import TOLERATED_BY_DEFAULT
 from restow.capacity.store.objects import ObjectTable
 from restow.capacity.terms import Selector, Term, selector_of, selects, terms_of
 from restow.model.affinity import NodeSelector
@@ -33,7 +34,6 @@ REVISION_LABELS = {
 """Labels that a controller gives its pods, with a value that the template does not tell."""
 
 _ANY_REVISION = {key for keys in REVISION_LABELS.values() for key in keys}
-_TOLERATED_BY_DEFAULT = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 
 
 class NodeFilter(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
@@ -171,7 +171,7 @@ def _node_filter(
             cause = f"{quoted(each.operator)} is not Equal or Exists"
             raise InputError(f"tolerations[{index}].operator: {cause}")
     found = {Toleration(t.key, t.operator or "Equal", t.value, t.effect) for t in tolerations}
-    for key in _TOLERATED_BY_DEFAULT:
+    for key in TOLERATED_BY_DEFAULT:
         if not any(t.key in (key, "") and t.effect in ("NoExecute", "") for t in tolerations):
             found.add(Toleration(key, "Exists", "", "NoExecute"))
     return NodeFilter(selector, affinity, frozenset(found), node_name)
