@@ -88,3 +88,12 @@ def test_a_spread_that_cannot_hold_says_why(bounds, room, reason, words):
     decision = decided(binding(4, DYNAMIC | spread(**bounds)), room, FLEET)
     assert (decision.reason, decision.shares) == (reason, {})
     assert words in decision.message
+
+
+@pytest.mark.parametrize(("strategy", "chosen"), [(DUPLICATED, "a"), (static(b=1, c=3), "c")])
+def test_what_pods_need_is_kept_together_and_goes_by_their_weights(strategy, chosen):
+    placement = strategy | spread(cluster=(1, 1))
+    assert decided(binding(2, placement), ROOM, FLEET).shares == {chosen: 2}
+    for name in "tuvwxyz":
+        one = binding(None, placement, kind="ConfigMap", name=name)
+        assert decided(one, {}, FLEET).shares == {chosen: 0}

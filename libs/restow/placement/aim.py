@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from msgspec.structs import replace as with_fields
 
-from restow.model.state import Cause, Move, Request
+from restow.model.state import Cause, Move, Request, Shares
 from restow.placement import halts, step
 from restow.placement.bounds import too_wide
 from restow.placement.decision import Decision, Event
@@ -80,10 +80,16 @@ def _asked(problem: Problem, move: Move | None, request: Request) -> Problem:
 def _toward(
     problem: Problem, kept: Decision, request: Request, found: Target, group: int
 ) -> Decision:
+    if staying := _homeless(problem, found):
+        found = replace(found, shares=step.add(found.shares, staying))
     request, found = demanded(problem, kept.state, request, found)
     decision, move = _aimed(problem, kept, found), kept.state.move
     if not decision.applied:
         return _stalled(problem, decision, move) if move else scaled_down(problem, decision)
+    if request.cause is Cause.PLACEMENT and staying:
+        # It fits only in part, and shares that add up would not show that more is to come.
+        again = with_fields(decision.state, request=Request(Cause.PLACEMENT))
+        decision = replace(decision, state=again)
     if not (move or is_move(problem, request.cause, decision.target)):
         return replace(decision, shares=decision.target)
     hold = halts.hold_of(problem, kept.state, request.cause, decision.target)
@@ -91,9 +97,32 @@ def _toward(
         return halts.volume_kept(problem, decision)
     if hold is None and (anchored := halts.anchored(problem, decision)):
         return anchored
-    if move or hold is None:
+    if hold is None or (move and move.cause is not Cause.CLUSTER_DELETED):
         return advance(problem, decision, request, kept.group, hold)
 
+    held = _held(problem, kept, decision, halts.deferred(kept.state, request), hold, group)
+    if not (move or problem.deleting):
+        return held
+    if not held.applied:
+        return _stalled(problem, held, move) if move else held
+    return _off_deleted(problem, held, kept.group)
+
+
+def _off_deleted(problem: Problem, held: Decision, from_group: str) -> Decision:
+    """The hold is on the other shares. A deleted cluster's still wait for their replacements."""
+    goal = held.target
+    if is_divided(problem.binding):
+        left = {name: problem.shares[name] - goal.get(name, 0) for name in problem.deleting}
+        goal = step.add(goal, step.take(left, problem.replicas - sum(goal.values())))
+    held = replace(held, shares=goal, target=goal)
+    if held.state.move or is_move(problem, Cause.CLUSTER_DELETED, goal):
+        return advance(problem, held, Request(Cause.CLUSTER_DELETED), from_group, None)
+    return held
+
+
+def _held(
+    problem: Problem, kept: Decision, decision: Decision, request: Request, hold: Hold, group: int
+) -> Decision:
     problem = replace(problem, shares=problem.lasting(problem.shares))
     held = halts.held(problem, decision, request, hold)
     growing = problem.replicas > sum(problem.shares.values())
@@ -119,6 +148,14 @@ def _grown_in_place(
     return replace(decision, shares=decision.target, state=state, hold=hold, wake_at=held.wake_at)
 
 
+def _homeless(problem: Problem, found: Target) -> Shares:
+    """Where a part is placed, what finds no new place stays where it runs."""
+    if not (found.shortfall and problem.facts.settings.partial and any(found.shares.values())):
+        return {}
+    left = {name: n - found.shares.get(name, 0) for name, n in sorted(problem.shares.items())}
+    return step.take(left, found.shortfall)
+
+
 def _aimed(problem: Problem, kept: Decision, found: Target) -> Decision:
     """The decision with its target and verdict, and as yet with the shares that there are."""
     decision = replace(kept, eligibility=found.eligibility, shortfall=found.shortfall)
@@ -128,9 +165,6 @@ def _aimed(problem: Problem, kept: Decision, found: Target) -> Decision:
         decision = replace(decision, reason=found.reason, message=message, waits_for_room=True)
         if not (problem.facts.settings.partial and any(goal.values())):
             return decision
-        # What finds no new place stays where it runs.
-        homeless = {name: n - goal.get(name, 0) for name, n in sorted(problem.shares.items())}
-        goal = step.add(goal, step.take(homeless, found.shortfall))
     state = with_fields(kept.state, request=None)
     return replace(decision, target=goal, state=state, group=found.group, applied=True)
 
@@ -146,5 +180,7 @@ def _stalled(problem: Problem, decision: Decision, move: Move) -> Decision:
     if growing and problem.lasting(move.target) == move.target:
         hold = halts.hold_of(problem, decision.state, move.cause, move.target)
         return advance(problem, decision, Request(move.cause), move.origin_group, hold)
+    if lingering := halts.lingering(problem, decision, move):
+        return lingering
     why = "its target no longer fits the policy or the fleet"
     return halts.taken_back(problem, decision, move, why)

@@ -47,6 +47,8 @@ class Columns:
             self.need = problem.replicas if binding.has_replicas else 1
             self.usable = self.capacity > 0 if self.need else eligible
             self.merit = self.layers[0] if problem.fresh else self.merit
+        elif self.strategy is Strategy.STATIC and binding.follows_workloads:
+            self.merit = self._static_weights(eligible)
         self.eligible = eligible
 
     def choose(self, rules: list[Rule]) -> Column | None:
@@ -105,8 +107,11 @@ class Columns:
     def _ranked(self, mask: Mask) -> list[int]:
         rows = np.flatnonzero(mask)
         keys = [-self.capacity, -self.merit]
-        if self.strategy is Strategy.STATIC or not self.problem.binding.is_workload:
-            # Where room is used up, it evens out ties by itself, and the name decides.
+        binding = self.problem.binding
+        uses_no_room = self.strategy is Strategy.STATIC or not binding.is_workload
+        if uses_no_room and not binding.follows_workloads:
+            # Where room is used up, it evens out ties by itself, and the name decides. So it does
+            # for a policy's Services and Secrets, which are of no use apart.
             keys.insert(0, self.lots)
         if "ClusterLocality" not in self.problem.facts.options.disabled_plugins:
             keys.append(~self.in_use * 1)

@@ -14,6 +14,7 @@ from restow.placement.holds import Hold, hold_on_move, is_stateful
 from restow.placement.messages import bounded, shares_text
 from restow.placement.problem import Problem, is_divided
 from restow.placement.retreat import retreat
+from restow.placement.shrink import scaled_down
 from restow.placement.target import Reason
 from restow.placement.ways import shares_after, way_to
 
@@ -49,6 +50,15 @@ def for_later(cause: Cause, fresh: bool) -> Request | None:
     return Request(cause, fresh=fresh) if cause in _ASKED_FOR else None
 
 
+def deferred(state: State, request: Request) -> Request:
+    """The loss of a cluster goes first, but must not make a hold forget what a user asked for."""
+    if request.cause is not Cause.CLUSTER_DELETED:
+        return request
+    if state.request and state.request.cause is Cause.PLACEMENT:
+        return Request(Cause.PLACEMENT, fresh=request.fresh)
+    return Request(Cause.REBALANCE, fresh=True) if request.fresh else request
+
+
 def held(problem: Problem, decision: Decision, request: Request, hold: Hold) -> Decision:
     """Scale toward the target, and move nothing."""
     state = decision.state
@@ -63,7 +73,9 @@ def held(problem: Problem, decision: Decision, request: Request, hold: Hold) -> 
             why, wake_at = f"{why}. {_NO_RETRY}", None
         reason = Reason.UNSCHEDULABLE if request.cause is Cause.PLACEMENT else reason
     message = bounded(f"Its replicas do not move, because {why}.")
-    later = for_later(request.cause, request.fresh) if hold.passes else None
+    # An edit meets a hold that never passes only while it waits behind the loss of a cluster.
+    waits = hold.passes or request.cause is Cause.PLACEMENT
+    later = for_later(request.cause, request.fresh) if waits else None
     if not later and request.cause in (Cause.REBALANCE, Cause.FAILBACK, Cause.STUCK):
         decision = decision.telling(Event("MoveRefused", message, warning=True))
     return replace(
@@ -111,6 +123,18 @@ def ended(decision: Decision, shares: Shares, reason: str, text: str) -> Decisio
     return replace(decision, shares=shares, target=shares, state=state)
 
 
+def lingering(problem: Problem, decision: Decision, move: Move) -> Decision | None:
+    """Taking a move back would drop what still serves in a deleted cluster, so it waits."""
+    ends = move.progress_at + problem.facts.options.move_timeout
+    leaving = sum(problem.ready.get(name, 0) for name in problem.deleting)
+    needed = problem.replicas if problem.binding.has_replicas else 1
+    if problem.now >= ends or not leaving or sum(problem.ready.values()) - leaving >= needed:
+        return None
+    if problem.replicas < sum(move.target.values()) or not is_divided(problem.binding):
+        decision = scaled_down(problem, decision)
+    return replace(decision, wake_at=ends)
+
+
 def taken_back(problem: Problem, decision: Decision, move: Move, why: str) -> Decision:
     now, state, divided = problem.now, decision.state, is_divided(problem.binding)
     way, shares = retreat(problem, state, move, decision.target)
@@ -125,7 +149,8 @@ def taken_back(problem: Problem, decision: Decision, move: Move, why: str) -> De
     wake_at = retry_at(with_fields(state, taken_back=record), problem.facts.options)
     final = is_stateful(problem.binding) and bool(way.awaited or way.stopping)
     record = with_fields(record, final=final)
-    state = with_fields(state, move=None, request=again, taken_back=record)
+    asked = state.request and for_later(state.request.cause, state.request.fresh)
+    state = with_fields(state, move=None, request=again or asked, taken_back=record)
     # The cool-down outlasts the rest, so that the next attempt tries other clusters first.
     cooldowns = state.cooldowns | dict.fromkeys(way.awaited, 2 * wake_at - now)
     text = bounded(f"Took the move back, to {shares_text(shares)}: {why}.")

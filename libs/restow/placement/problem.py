@@ -32,6 +32,12 @@ class Problem:
     pinned: bool = False
     """Give up no eligible cluster for a roomier one, and move no replica for the spread."""
 
+    @property
+    def deleting(self) -> list[str]:
+        """The clusters with a share that are being deleted."""
+        fleet = self.fleet
+        return [name for name in self.shares if fleet.deleting[fleet.index[name]]]
+
     def lasting(self, shares: Shares) -> Shares:
         """Without the clusters that are gone, being deleted or being evicted from."""
         fleet = self.fleet
@@ -40,6 +46,15 @@ class Problem:
             name: share
             for name, share in shares.items()
             if name in fleet.index and not fleet.deleting[fleet.index[name]] and name not in evicted
+        }
+
+    def returnable(self, origin: Shares) -> Shares:
+        """Without what would be more for a cluster that is not ready, and what does not last."""
+        fleet, shares = self.fleet, self.shares
+        return {
+            name: share if ready else min(share, shares[name])
+            for name, share in self.lasting(origin).items()
+            if (ready := fleet.ready[fleet.index[name]]) or name in shares
         }
 
 

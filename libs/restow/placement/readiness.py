@@ -73,7 +73,8 @@ def mixed_revisions(binding: Binding) -> set[str]:
 def stopping(binding: Binding, fleet: Fleet, state: State, now: float) -> Shares:
     """The pods that may still run in each cluster beyond its share."""
     members, shares, beyond = statuses(binding), binding.shares, {}
-    for name in state.move.origin if state.move else ():
+    # With a new target, a move also lowers shares that it did not start from.
+    for name in {**state.move.origin, **shares, **state.changes} if state.move else ():
         member, share = members.get(name), shares.get(name, 0)
         if name not in fleet.index or not fleet.ready[fleet.index[name]]:
             continue

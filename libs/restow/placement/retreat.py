@@ -16,7 +16,7 @@ def retreat(problem: Problem, state: State, move: Move, goal: Shares) -> tuple[W
     problem = replace(problem, shares=problem.lasting(problem.shares))
     target = problem.lasting(goal)
     way = way_to(problem, state, target)
-    lost = problem.lasting(move.origin) != move.origin
+    lost = problem.returnable(move.origin) != move.origin
     rest = [way.shares, *([step.add(way.shares, way.rises())] if lost else [])]
     if is_divided(problem.binding):
         total = min(sum(goal.values()), problem.replicas)

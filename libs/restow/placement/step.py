@@ -17,7 +17,7 @@ class Way:
     target: Shares
     ready: Shares
     room: Shares | None = None
-    """How far each share may rise now. None if the strategy ignores room."""
+    """How far each share may rise now. None for no limit."""
     rolling: Collection[str] = ()
     """Sources with pods of an older revision, which would lose more than is taken from them."""
     stopping: Shares = field(default_factory=dict)

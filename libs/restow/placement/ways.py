@@ -12,7 +12,7 @@ from restow.placement.step import Way
 
 def way_to(problem: Problem, state: State, target: Shares) -> Way:
     binding, fleet, shares = problem.binding, problem.fleet, problem.shares
-    origin = problem.lasting(state.move.origin if state.move else shares)
+    origin = problem.returnable(state.move.origin if state.move else shares)
     kept = state.move.kept if state.move else shares
     beyond = stopping(binding, fleet, state, problem.now) if is_stateful(binding) else {}
     ready = {name: count for name, count in problem.ready.items() if name in shares}
@@ -21,7 +21,8 @@ def way_to(problem: Problem, state: State, target: Shares) -> Way:
         way = Way(origin, kept, shares, target, ready, None, mixed_revisions(binding), beyond)
         if placement_of(binding).strategy.uses_room:
             return replace(way, room=room)
-        return replace(way, fits=room) if is_stateful(binding) else way
+        reachable = fleet.shares(fleet.column(target) * fleet.ready)
+        return replace(way, room=reachable, fits=room if is_stateful(binding) else None)
 
     # A copy moves as one replica would. Those that stay take no part, unless none is ready.
     full = max(problem.replicas, 1) if binding.has_replicas else 1
