@@ -1,6 +1,7 @@
 import pytest
 
 from restow.model.meta import timestamp
+from restow.model.pause import Pause
 from tests.placement.builders import (
     AGGREGATED,
     DUPLICATED,
@@ -121,3 +122,36 @@ def test_the_group_is_found_again_if_the_status_was_never_written():
     assert hub.settle() == {"b": 4}
     hub.tree["status"], hub.capacity["a"] = {}, 9
     assert (hub.settle(), hub.binding.status.affinity_name) == ({"b": 4}, "g1")
+
+
+def in_regions(**regions):
+    return fleet_of(*(cluster(name, region=region) for name, region in regions.items()))
+
+
+@pytest.mark.parametrize(
+    ("bounds", "before", "after", "shares"),
+    [((2, 0), "y", "x", {"a": 2, "b": 1, "c": 1}), ((1, 1), "x", "y", {"a": 4})],
+)
+def test_divided_shares_move_when_a_new_region_breaks_their_spread(bounds, before, after, shares):
+    tree = binding_tree(5, DYNAMIC | spread(region=bounds), {"a": 3, "b": 2})
+    hub = Hub(tree, {"a": 9, "b": 2, "c": 1}, fleet=in_regions(a="x", b=before, c="z"))
+    assert hub.edit(replicas=4).settle() == {"a": 2, "b": 2}
+    hub.fleet = in_regions(a="x", b=after, c="z")
+    assert hub.report(**hub.settle()).wait(30).settle() == shares
+    assert hub.decision.cause is None
+
+
+def test_a_spread_that_a_paused_scale_down_broke_is_mended_after_the_pause():
+    tree = binding_tree(4, DYNAMIC | spread(cluster=(2, 0)), {"a": 3, "b": 1})
+    hub = Hub(tree, {"a": 9, "b": 9}).report(b=0).know(pause=Pause(fleet=True))
+    assert hub.edit(replicas=3).settle() == {"a": 3}
+    assert hub.know(pause=Pause()).settle() == {"a": 3, "b": 1}
+    assert hub.report(b=1).wait(30).settle() == {"a": 2, "b": 1}
+
+
+def test_a_copy_leaves_when_its_new_region_is_one_too_many():
+    tree = binding_tree(3, DUPLICATED | spread(region=(1, 1)), {"a": 3, "b": 3})
+    hub = Hub(tree, {"a": 9, "b": 5}, fleet=in_regions(a="x", b="x"))
+    assert hub.edit(replicas=2).settle() == {"a": 2, "b": 2}
+    hub.fleet = in_regions(a="x", b="y")
+    assert hub.settle() == {"a": 2}

@@ -13,7 +13,7 @@ from restow.placement.fleet import Fleet
 from restow.placement.groups import current_group, group_at, placement_changed
 from restow.placement.problem import is_divided
 from restow.placement.readiness import mixed_revisions, reported_ready, statuses
-from restow.placement.spread import rules_of, unmet, widen
+from restow.placement.spread import Rule, rules_of, unmet, widen
 
 
 def cause(binding: Binding, fleet: Fleet, facts: Facts) -> Cause | None:
@@ -110,12 +110,25 @@ def _fleet_changed(binding: Binding, fleet: Fleet, facts: Facts, state: State) -
     # Karmada does not look at the label that a workload is spread by.
     if (misplaced != Verdict.NO_GROUP).any() or (len(misplaced) and state.rebalanced is not None):
         return True
+    rules = rules_of(placement_of(binding).spread_constraints, fleet)
+    if rules and state.rebalanced is not None and _spread_broken(binding, fleet, rules):
+        return True
     if divided:
         return False
-    rules = rules_of(placement_of(binding).spread_constraints, fleet)
     rows, others = np.flatnonzero(held).tolist(), np.flatnonzero(eligible & ~held).tolist()
     too_few = unmet(rules, rows) is not None
     unconfirmed = binding.metadata.generation != binding.status.scheduler_observed_generation
-    if too_few and (unconfirmed or state.rebalanced is not None):
+    if too_few and unconfirmed:
         return True
     return len(widen(rules, rows, others, open_groups=too_few)) > len(rows)
+
+
+def _spread_broken(binding: Binding, fleet: Fleet, rules: list[Rule]) -> bool:
+    """Too few groups count only if there are surely replicas enough for one in each."""
+    divided = is_divided(binding)
+    rows = [fleet.index[one.name] for one in binding.spec.clusters if one.replicas or not divided]
+    if any(0 < rule.most < rule.covered(rows).bit_count() for rule in rules):
+        return True
+    groups = sum(rule.least for rule in rules if not rule.constraint.by_cluster)
+    enough = not divided or binding.spec.replicas >= max(groups, *(rule.least for rule in rules))
+    return enough and unmet(rules, rows) is not None
