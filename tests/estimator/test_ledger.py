@@ -9,9 +9,9 @@ from restow.estimator.ledger import ORPHANED_FOR, Ledger
 from restow.model.meta import Key
 from restow.model.node import Node
 from restow.model.pod import Pod
+from restow.model.state import LAPSE
 from restow.model.view import convert
 from restow.rpc.messages import component_messages
-from restow.rpc.reservations import LAPSE
 from restow.rpc.v1 import estimator_pb2 as pb
 from restow.sandbox.kubelet import node_manifest
 from tests.estimator.builders import pod, question

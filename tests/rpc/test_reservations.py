@@ -1,6 +1,7 @@
 from restow.capacity.question import Component
+from restow.model.state import LAPSE
 from restow.rpc.karmada.requests import assumed_messages
-from restow.rpc.reservations import LAPSE, Outbox, Reservation
+from restow.rpc.reservations import Outbox, Reservation
 from restow.rpc.v1 import estimator_pb2 as pb
 from tests.estimator.builders import question
 

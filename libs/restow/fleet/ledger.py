@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from restow.model.binding import Binding, WorkloadGroups
 from restow.model.meta import Key
-from restow.model.state import Shares
-from restow.placement.facts import Facts, Options
+from restow.model.state import LAPSE, Shares
+from restow.placement.facts import Facts
 from restow.placement.peers import Peers
 from restow.placement.readiness import counted, pending, reported_ready, statuses
 from restow.placement.summaries import Summaries
@@ -19,7 +19,7 @@ _NO_GROUPS = WorkloadGroups()
 class Ledger:
     """It is derived from the bindings alone, so a restart loses nothing."""
 
-    def __init__(self, lapse: float = Options().reservation_lapse) -> None:
+    def __init__(self, lapse: float = LAPSE) -> None:
         self.summaries = Summaries()
         self.totals: Counter[str] = Counter()
         """The reserved replicas in each cluster."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from restow.model.pause import NO_PAUSE, Pause
 from restow.model.settings import NO_SETTINGS, Settings
+from restow.model.state import LAPSE
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,7 +19,7 @@ class Options:
     """How long a move may make no progress before it is taken back."""
     status_lag: float = 30
     """How long a member's status may go on describing an earlier share."""
-    reservation_lapse: float = 300
+    reservation_lapse: float = LAPSE
 
 
 @dataclass(frozen=True, slots=True)

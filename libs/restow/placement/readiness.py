@@ -2,7 +2,7 @@
 
 from restow.model.binding import Binding
 from restow.model.binding_status import MemberStatus
-from restow.model.state import Change, Shares, State
+from restow.model.state import LAPSE, Change, Shares, State
 from restow.placement.facts import Facts, Options
 from restow.placement.fleet import Fleet
 from restow.placement.holds import is_job
@@ -86,7 +86,7 @@ def stopping(binding: Binding, fleet: Fleet, state: State, now: float) -> Shares
     return beyond
 
 
-def pending(binding: Binding, now: float, lapse: float = Options().reservation_lapse) -> Shares:
+def pending(binding: Binding, now: float, lapse: float = LAPSE) -> Shares:
     """The replicas, or sets of components, that were assigned lately and are not yet ready."""
     changes = binding.state.changes
     if not changes:

@@ -6,12 +6,10 @@ from collections.abc import AsyncIterator, Iterator
 from typing import NamedTuple
 
 from restow.capacity.question import Component
+from restow.model.state import LAPSE
 from restow.rpc.messages import batches, component_messages
 from restow.rpc.v1 import estimator_pb2 as pb
 from restow.runtime.clock import Clock
-
-LAPSE = 300.0
-"""The seconds after which pods that have not appeared no longer hold room."""
 
 
 class Reservation(NamedTuple):

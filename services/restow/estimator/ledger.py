@@ -10,9 +10,9 @@ import structlog
 from restow.capacity.inventory import Inventory
 from restow.capacity.question import Owner
 from restow.model.errors import InputError
+from restow.model.state import LAPSE
 from restow.rpc.limits import MAX_RESERVATIONS
 from restow.rpc.messages import read_components
-from restow.rpc.reservations import LAPSE
 from restow.rpc.v1 import estimator_pb2 as pb
 from restow.runtime.clock import Clock
 
