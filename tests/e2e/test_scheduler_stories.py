@@ -194,8 +194,14 @@ async def test_scaling_down_drops_the_stuck_replicas(story):
         await story.when(
             "web", lambda b: [m.status.ready_replicas for m in b.status.aggregated_status] == [4, 3]
         )
-        for told in await asyncio.gather(story.ask("status"), story.ask("explain", "deploy/web")):
-            assert f"{story.namespace} deployment/web m1 2 " in told
+        stuck = f"{story.namespace} deployment/web m1 2 "
+
+        async def listed():
+            return stuck in await story.ask("status")
+
+        # The lost pods stop being ready before their replacements are found unschedulable.
+        await until(listed, "the stuck replicas")
+        assert stuck in await story.ask("explain", "deploy/web")
         await story.scale("web", 7)
         await until(lambda: sum(frames[-1].shares) == 7, "the scale-down")
     assert history(frames) == [(6, 3), (4, 3)]
