@@ -134,7 +134,8 @@ def test_a_statefulsets_replica_that_does_not_start_returns():
     hub = moving(2, kind="StatefulSet")
     hub.settle()
     hub.report(a=1).settle()
-    assert hub.wait(600).settle() == {"a": 2}
+    assert hub.wait(600).settle() == {"a": 1}
+    assert hub.wait(30).settle() == {"a": 2}
 
 
 def test_a_statefulset_waits_for_room_before_it_stops_a_replica():

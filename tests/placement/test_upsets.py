@@ -47,6 +47,54 @@ def test_a_statefulset_waits_for_a_pod_that_is_slow_to_stop_wherever_it_is():
     assert hub.report(b=1).settle() == {"a": 2, "b": 1}
 
 
+def statefulset_that_fails():
+    """Its second replica in b runs and never becomes ready."""
+    hub = statefulset_on_its_way(3, arrived=2).report(b=1)
+    assert hub.wait(600).settle() == {"a": 1, "b": 1}
+    return hub
+
+
+def test_a_statefulsets_replica_returns_only_when_its_successor_has_stopped():
+    hub = statefulset_that_fails()
+    assert (hub.wait(100).settle(), hub.events) == ({"a": 1, "b": 1}, ["MoveStarted"])
+    assert "once the new replicas have stopped" in hub.binding.scheduled.message
+
+    assert hub.report(b=1).settle() == {"a": 2, "b": 1}
+    state = hub.binding.state
+    assert (state.move, state.taken_back.final, list(state.cooldowns)) == (None, True, ["b"])
+    assert state.taken_back.message == "new replicas were not ready after 10m (b 1)"
+
+
+def test_a_successor_that_never_stops_holds_up_the_return_for_one_timeout():
+    hub = statefulset_that_fails()
+    assert (hub.wait(599).settle(), hub.decision.wake_at) == ({"a": 1, "b": 1}, hub.now + 1)
+    assert hub.wait(1).settle() == {"a": 2, "b": 1}
+
+
+@pytest.mark.parametrize(
+    ("edit", "waiting", "then"),
+    [
+        ({"replicas": 1}, {"a": 1}, {"a": 1}),
+        ({"replicas": 5}, {"a": 1, "b": 1}, {"a": 3, "b": 2}),
+        ({"placement": DYNAMIC | only("c")}, {"a": 1, "b": 1}, {"a": 1, "b": 1, "c": 1}),
+        ({"placement": DYNAMIC | only("typo")}, {"a": 1, "b": 1}, {"a": 2, "b": 1}),
+    ],
+)
+def test_a_statefulset_that_is_being_taken_back_follows_an_edit(edit, waiting, then):
+    hub = statefulset_that_fails().edit(**edit)
+    assert hub.settle() == waiting
+    assert hub.report(**waiting).wait(30).settle() == then
+
+
+def test_a_statefulsets_copy_returns_only_when_the_new_one_is_gone():
+    tree = binding_tree(2, DUPLICATED | only("a"), {"a": 2}, "StatefulSet")
+    hub = Hub(tree, {"a": 9, "b": 9}).edit(placement=DUPLICATED | only("b"))
+    hub.settle()
+    assert hub.report(a=None).wait(30).settle() == {"b": 2}
+    assert hub.report(b=0).wait(600).settle() == {}
+    assert hub.report(b=None).wait(30).settle() == {"a": 2}
+
+
 @pytest.mark.parametrize("strategy", [DYNAMIC, EQUAL])
 def test_a_move_gives_no_more_to_a_destination_that_is_no_longer_ready(strategy):
     hub = statefulset_on_its_way(3, arrived=1, strategy=strategy)

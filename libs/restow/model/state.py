@@ -63,6 +63,9 @@ class Move(View):
     group: str = ""
     origin_group: str = ""
     """The affinity group to return to if the move is taken back."""
+    failure: str = ""
+    withdrawn: tuple[str, ...] = ()
+    """A StatefulSet's move that failed is taken back once its pods have left these clusters."""
 
 
 class Request(View):

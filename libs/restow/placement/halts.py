@@ -13,7 +13,7 @@ from restow.placement.facts import Options
 from restow.placement.holds import Hold, hold_on_move, is_stateful
 from restow.placement.messages import bounded, shares_text
 from restow.placement.problem import Problem, is_divided
-from restow.placement.retreat import retreat
+from restow.placement.retreat import retreat, withdrawing
 from restow.placement.shrink import scaled_down
 from restow.placement.target import Reason
 from restow.placement.ways import shares_after, way_to
@@ -141,18 +141,21 @@ def taken_back(problem: Problem, decision: Decision, move: Move, why: str) -> De
     if not divided and shares == decision.target and decision.reason is Reason.SUCCESS:
         text = f"Moved to {shares_text(shares)}, with nothing better to return to, though {why}."
         return ended(decision, shares, "MoveFinished", text)
+    if waiting := withdrawing(problem, decision, move, shares, why):
+        return waiting
 
+    failed = [*way.awaited, *move.withdrawn]
     times = state.taken_back.times + 1 if state.taken_back else 1
     demanded = move.cause is Cause.PLACEMENT or breaks_spread(problem, shares, decision.target)
     again = Request(Cause.PLACEMENT) if demanded else None
     record = TakenBack(now, bounded(why), times)
     wake_at = retry_at(with_fields(state, taken_back=record), problem.facts.options)
-    final = is_stateful(problem.binding) and bool(way.awaited or way.stopping)
+    final = is_stateful(problem.binding) and bool(failed or way.stopping)
     record = with_fields(record, final=final)
     asked = state.request and for_later(state.request.cause, state.request.fresh)
     state = with_fields(state, move=None, request=again or asked, taken_back=record)
     # The cool-down outlasts the rest, so that the next attempt tries other clusters first.
-    cooldowns = state.cooldowns | dict.fromkeys(way.awaited, 2 * wake_at - now)
+    cooldowns = state.cooldowns | dict.fromkeys(failed, 2 * wake_at - now)
     text = bounded(f"Took the move back, to {shares_text(shares)}: {why}.")
     short = divided and sum(shares.values()) < problem.replicas
     if decision.reason is Reason.SUCCESS:

@@ -8,6 +8,7 @@ from restow.model.duration import format_duration
 from restow.model.state import Cause, Move, Request, Shares
 from restow.placement import step
 from restow.placement.decision import PLACED, Decision, Event
+from restow.placement.groups import placement_changed
 from restow.placement.halts import ended, for_later, taken_back
 from restow.placement.holds import Hold, is_job, is_stateful
 from restow.placement.messages import bounded, shares_text
@@ -48,7 +49,11 @@ def advance(
         text = f"Moving from {shares_text(move.origin)} to {shares_text(target)} ({why})."
         decision = decision.telling(Event("MoveStarted", bounded(text)))
     move = with_fields(move, cause=request.cause, target=target, group=decision.group)
+    if request.fresh or placement_changed(binding):
+        move = with_fields(move, failure="", withdrawn=())
     decision = replace(decision, state=with_fields(decision.state, move=move))
+    if move.failure:
+        return taken_back(problem, decision, move, move.failure)
 
     way = replace(way_to(problem, decision.state, target), paused=hold is not None)
     stateful = is_stateful(binding)

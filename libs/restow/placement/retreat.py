@@ -2,11 +2,16 @@
 
 from dataclasses import replace
 
+from msgspec.structs import replace as with_fields
+
 from restow.model.state import Cause, Move, Shares, State
 from restow.placement import step
 from restow.placement.bounds import too_wide
+from restow.placement.decision import PLACED, Decision
 from restow.placement.holds import is_stateful
+from restow.placement.messages import bounded
 from restow.placement.problem import Problem, is_divided
+from restow.placement.readiness import stopping
 from restow.placement.step import Way
 from restow.placement.ways import shares_after, way_to
 
@@ -29,6 +34,37 @@ def retreat(problem: Problem, state: State, move: Move, goal: Shares) -> tuple[W
         total = max(len(way.origin), way.total)
         back = _with_serving_copies(problem, way, step.take_back(way, total, rest))
     return way, shares_after(problem, target, way, back)
+
+
+def withdrawing(
+    problem: Problem, decision: Decision, move: Move, back: Shares, why: str
+) -> Decision | None:
+    """A StatefulSet's new replicas may run, ready or not, so they stop before any returns."""
+    fleet, shares, now = problem.fleet, problem.shares, problem.now
+    lowered = {name: share for name, share in back.items() if name in shares}
+    if is_divided(problem.binding):
+        lowered = {name: min(share, shares[name]) for name, share in lowered.items()}
+    if not is_stateful(problem.binding) or lowered == back:
+        return None
+    falling = [
+        name
+        for name, share in shares.items()
+        if lowered.get(name, 0) < share and fleet.ready[fleet.index[name]]
+    ]
+    if falling and not move.failure:
+        move = with_fields(move, failure=bounded(why), withdrawn=tuple(falling), progress_at=now)
+    running = stopping(problem.binding, fleet, decision.state, now).keys() & move.withdrawn
+    ends = move.progress_at + problem.facts.options.move_timeout
+    if not (falling or running) or now >= ends:
+        return None
+    text = bounded(f"Its move is taken back once the new replicas have stopped: {why}.")
+    return replace(
+        decision,
+        shares=lowered,
+        state=with_fields(decision.state, move=move),
+        message=text if decision.message == PLACED else decision.message,
+        wake_at=ends,
+    )
 
 
 def _with_serving_copies(problem: Problem, way: Way, back: Shares) -> Shares:
