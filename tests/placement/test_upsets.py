@@ -86,6 +86,17 @@ def test_a_statefulset_that_is_being_taken_back_follows_an_edit(edit, waiting, t
     assert hub.report(**waiting).wait(30).settle() == then
 
 
+def test_a_replica_with_nowhere_to_return_to_is_replaced_only_when_it_has_stopped():
+    tree = binding_tree(4, EQUAL, {"a": 3, "b": 1}, "StatefulSet")
+    hub = Hub(tree, dict.fromkeys("abcd", 9)).edit(placement=EQUAL | groups("c", "c d"))
+    for _ in range(3):
+        hub.report(**hub.shares).settle()
+    assert hub.shares == {"a": 1, "b": 1, "c": 1}
+    hub.fleet = fleet_of(cluster("a", deleting=True), "b", cluster("c", ready=False), "d")
+    assert hub.report(a=1).wait(600).settle() == {"b": 1, "c": 1}
+    assert hub.report(a=None).wait(30).settle() == {"b": 1, "c": 1, "d": 2}
+
+
 def test_a_statefulsets_copy_returns_only_when_the_new_one_is_gone():
     tree = binding_tree(2, DUPLICATED | only("a"), {"a": 2}, "StatefulSet")
     hub = Hub(tree, {"a": 9, "b": 9}).edit(placement=DUPLICATED | only("b"))

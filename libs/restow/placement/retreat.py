@@ -42,9 +42,11 @@ def withdrawing(
     """A StatefulSet's new replicas may run, ready or not, so they stop before any returns."""
     fleet, shares, now = problem.fleet, problem.shares, problem.now
     lowered = {name: share for name, share in back.items() if name in shares}
+    short = False
     if is_divided(problem.binding):
         lowered = {name: min(share, shares[name]) for name, share in lowered.items()}
-    if not is_stateful(problem.binding) or lowered == back:
+        short = sum(back.values()) < problem.replicas  # The next decision would make up for it.
+    if not is_stateful(problem.binding) or (lowered == back and not short):
         return None
     falling = [
         name
