@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from restow.capacity.question import Component
+from restow.model.errors import InputError
 from restow.model.meta import Key
 from restow.model.pod import Pod
 from tests.capacity import builders as b
@@ -83,6 +84,38 @@ def test_reserved_pods_use_up_the_quota_and_pending_ones_are_in_it_already():
     inventory = member(*NODES, b.quota({"pods": 5}, {"pods": 1}), pod(None))
     inventory.reserve("db", question(template(0, "db")), 3)
     assert fits(inventory) == 1
+
+
+def test_a_quota_counts_the_reservations_that_are_older_than_it():
+    inventory = member(*NODES, auto_settle=False)
+    for name, count in (("db", 3), ("cache", 1), ("gone", 1)):
+        inventory.reserve(name, question(template(0, name)), count)
+    inventory.release("gone")
+    inventory.put(b.view(b.quota({"pods": 5}, {"pods": 0})))
+    assert fits(inventory) == 1
+    inventory.release("db")
+    assert fits(inventory) == 4
+
+
+def test_a_reservation_with_a_claim_that_cannot_be_read_stops_no_estimate():
+    inventory = member(*NODES, b.quota({"pods": 5}, {"pods": 0}))
+    claim = {"metadata": {"name": "data"}, "spec": {"resources": {"requests": {"storage": "x"}}}}
+    with pytest.raises(InputError, match="storage"):
+        inventory.reserve("db", question(template(0, "db"), claims=[claim]), 3)
+    assert fits(inventory) == 5
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "reserved", "left"),
+    [([], None, 8), ([], 2, 6), ([b.limit_range(defaultRequest={"cpu": 3})], None, 5)],
+)
+def test_a_reservation_is_admitted_as_things_are_and_not_as_when_asked(meanwhile, reserved, left):
+    inventory = member(node("a", 8), auto_settle=False)
+    b.answer(inventory, template(None, "db"))
+    for tree in meanwhile:
+        inventory.put(b.view(tree))
+    inventory.reserve("db", question(template(reserved, "db")), 1)
+    assert fits(inventory) == left
 
 
 def test_assumed_pods_are_gone_after_the_block():

@@ -3,7 +3,6 @@
 from msgspec.structs import replace
 
 from restow.capacity import explain, loss
-from restow.capacity.admission import admit
 from restow.capacity.counting import count
 from restow.capacity.demand import Demand
 from restow.capacity.filtering import NOBODY, run_rules
@@ -21,7 +20,7 @@ _REVISION = Doubt("revision", "more may fit, depending on whether this is the re
 def estimate(inventory: Inventory, question: Question, reasons: bool = True) -> Estimate:
     """Raises InputError for a template that cannot be read. Leaving out reasons saves time."""
     growing = inventory.prepare()
-    demands = admit(inventory, question)
+    demands = inventory.admit(question)
     answer = lowest(inventory, demands, reasons)
     return with_pools(answer, lowest(inventory, demands, planned=True)) if growing else answer
 

@@ -23,6 +23,8 @@ from restow.model.view import decode
 
 SETTLED_AT_ONCE = 16
 
+_REMEMBERED = 512
+
 
 class _Round:
     """One pass over some waiting pods. It ends before the next starts, so none is starved."""
@@ -50,6 +52,16 @@ class Inventory(Contents):
         self._auto_settle = auto_settle
         self._unjudged: dict[Hashable, None] = {}
         self._stuck, self._all = _Round(), _Round()
+        self._admitted: dict[Hashable, tuple[Hashable, Demand]] = {}
+
+    def admit(self, question: Question) -> list[Demand]:
+        """A scheduler reserves for what it has just asked about, which then needs no admission."""
+        demands = admit(self, question)
+        if question.owner:
+            if len(self._admitted) >= _REMEMBERED:
+                self._admitted.clear()
+            self._admitted[question.namespace, question.owner] = self._basis(question), demands[0]
+        return demands
 
     def reserve(self, key: Hashable, question: Question, count: int) -> None:
         """Hold room for pods that are still to be created. A count of 0 lets go of it."""
@@ -60,10 +72,16 @@ class Inventory(Contents):
         self._set(("reserved", key), None)
         self.version += 1
 
+    def to_come(self, demand: Demand, count: int, basis: Hashable) -> Group:
+        """Pods that are still to be created. Raises InputError for a claim that cannot be read."""
+        if demand.own_claims:
+            quota.usage_of(self, demand)  # Or it would fail another template's estimate.
+        return Group(demand, count, count, basis)
+
     def quota_limits(self, demand: Demand) -> list[Reason]:
         if (ResourceQuota, demand.namespace) not in self.objects.held:
             return []
-        return [*quota.limits(self, demand, self.waiting.reserved_usage.get(demand.namespace, {}))]
+        return [*quota.limits(self, demand, self.waiting.charges.of(demand.namespace))]
 
     @contextmanager
     def assuming(self, components: Iterable[Component]) -> Iterator[None]:
@@ -112,8 +130,11 @@ class Inventory(Contents):
             self._unjudged[key] = None
 
     def _reservation(self, question: Question, count: int) -> Group:
-        demand = admit(self, question)[0]
-        return Group(demand, count, count, quota.usage_of(self, demand), self._basis(question))
+        basis = self._basis(question)
+        then, demand = self._admitted.pop((question.namespace, question.owner), (None, None))
+        if not (demand and then == basis and demand.question == question):
+            demand = admit(self, question)[0]
+        return self.to_come(demand, count, basis)
 
     def _basis(self, question: Question) -> Hashable:
         kin = self.records_of(question.namespace, question.owner) if question.owner else ()
@@ -136,12 +157,14 @@ class Inventory(Contents):
         for due in self._queues():
             due.pop(key, None)
         new = old = self.waiting.groups[key]
-        if old.usage and old.basis != self._basis(old.demand.question):
+        if old.basis and old.basis != self._basis(old.demand.question):
             new = self._reservation(old.demand.question, old.count)
         landing = 0 if new.demand.refusal else min(old.count, self._most(new.demand))
         if new is not old or landing != old.landing:
             self.waiting.put(key, replace(new, landing=landing))
-            self.version += (landing, new.demand, new.usage) != (old.landing, old.demand, old.usage)
+            # What a claim is charged to follows the default storage class.
+            changed = (landing, new.demand) != (old.landing, old.demand) or new.demand.own_claims
+            self.version += bool(changed)
 
     def _most(self, demand: Demand) -> int:
         tally = run_rules(self, demand)

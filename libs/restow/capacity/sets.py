@@ -13,9 +13,7 @@ from restow.capacity.filtering import run_rules
 from restow.capacity.footprint import Amounts, add
 from restow.capacity.inventory import Inventory
 from restow.capacity.question import MOST_COMPONENTS, Component, Doubt, Estimate
-from restow.capacity.rules import quota
 from restow.capacity.store.arrays import Counts
-from restow.capacity.waiting import Group
 from restow.model.errors import InputError
 
 _CLOSE_ENOUGH = 128
@@ -46,7 +44,6 @@ class _Search:
         self._inventory, self._planned = inventory, planned
         self._replicas = [each.replicas for each in parts]
         self._demands = [admit(inventory, each.question) for each in parts]
-        self._usage = [quota.usage_of(inventory, each[0]) for each in self._demands]
         self._assumed = [0] * len(parts)
 
     def run(self) -> Estimate:
@@ -93,7 +90,7 @@ class _Search:
     def _assume(self, counts: list[int]) -> None:
         for index, count in enumerate(counts):
             if count != self._assumed[index]:
-                group = Group(self._demands[index][0], count, count, self._usage[index])
+                group = self._inventory.to_come(self._demands[index][0], count, basis=self)
                 self._inventory.waiting.put((self, index), group if count else None)
         self._assumed = counts
 

@@ -4,12 +4,12 @@ from collections.abc import Collection, Hashable
 
 from msgspec import Struct
 
+from restow.capacity.charges import Charges
 from restow.capacity.demand import Demand
 from restow.capacity.following import Following
-from restow.capacity.footprint import Amounts, Pairs, add
+from restow.capacity.footprint import Pairs
 from restow.capacity.load import Histogram, Load
 from restow.capacity.reach import Loads
-from restow.capacity.rules.quota import Scoped
 from restow.capacity.store.arrays import Mask
 from restow.capacity.store.contents import Contents
 from restow.capacity.store.links import Links, bump, link, linked, unlink
@@ -23,8 +23,6 @@ class Group(Struct, frozen=True, eq=False, gc=False):
     count: int
     landing: int
     """How many of them can get a node. The rest are stuck, and take no room."""
-    usage: tuple[Scoped, Amounts] | None = None
-    """What each will add to the quotas, if the pods are still to be created."""
     basis: Hashable = None
     """What admission saw of the member, if the pods are still to be created."""
 
@@ -33,7 +31,7 @@ class Waiting:
     def __init__(self, contents: Contents) -> None:
         self.groups: dict[Hashable, Group] = {}
         self.stuck: set[Hashable] = set()
-        self.reserved_usage: dict[str, dict[Scoped, Amounts]] = {}
+        self.charges = Charges(contents)
         self.histograms: dict[str, Histogram] = {}
         """Of all pods that may land."""
         self._contents = contents
@@ -90,8 +88,10 @@ class Waiting:
     def _count(self, group: Group, signature: Hashable, sign: int) -> None:
         demand, requests = group.demand, _requests(group.demand)
         bump(self._alike, signature, sign * group.count)
-        if group.usage:
-            self._charge(demand.namespace, *group.usage, sign * group.count)
+        if group.basis and sign > 0:
+            self.charges.add(group, demand, group.count)
+        elif group.basis:
+            self.charges.remove(group, demand.namespace)
         if demand.attracts and group.landing < group.count:
             self._following.count_stuck(group, demand.attracts[0], sign)
             self._note(requests, sign * (group.count - group.landing))
@@ -117,14 +117,6 @@ class Waiting:
                 histogram.add(value, count)
                 if not histogram.pods:
                     del self.histograms[name]
-
-    def _charge(self, namespace: str, scoped: Scoped, usage: Amounts, count: int) -> None:
-        by_scope = self.reserved_usage.setdefault(namespace, {})
-        add(used := by_scope.setdefault(scoped, {}), usage.items(), count)
-        if not used["pods"]:
-            del by_scope[scoped]
-        if not by_scope:
-            del self.reserved_usage[namespace]
 
 
 class Competition(Struct, frozen=True, gc=False):
