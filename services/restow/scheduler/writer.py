@@ -22,7 +22,7 @@ from restow.scheduler.agenda import Agenda
 from restow.scheduler.history import Record, record_of
 from restow.scheduler.reports import Reports
 
-WRITERS = 64
+WRITERS = 96
 
 _BACKLOG = 64
 _STATUS_TRIES = 5
