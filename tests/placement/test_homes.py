@@ -1,5 +1,7 @@
 """A workload with volumes grows back to where its data is."""
 
+from random import Random
+
 import pytest
 
 from restow.model.settings import Settings
@@ -116,3 +118,48 @@ def test_it_returns_though_without_requests_it_passes_for_no_workload_at_zero(pl
     assert not any(hub.know(volumes=False).settle().values())
     hub.capacity["c"] = 900
     assert hub.know(volumes=True).edit(replicas=4).settle() == {"a": 4}
+
+
+def in_two_regions(**c):
+    return fleet_of(
+        cluster("a", region="x"), cluster("b", region="x"), cluster("c", region="y", **c)
+    )
+
+
+def spread_and_scaled(strategy, down):
+    tree = binding_tree(6, strategy | spread(region=(2, 0)), {"a": 3, "b": 2, "c": 1})
+    hub = Hub(tree, dict.fromkeys("abc", 9), fleet=in_two_regions()).know(volumes=True)
+    return hub.report(**dict.fromkeys("abc") | hub.edit(replicas=down).settle()).wait(60)
+
+
+@pytest.mark.parametrize("down", [0, 1])
+@pytest.mark.parametrize("strategy", [DYNAMIC, AGGREGATED, EQUAL])
+def test_it_returns_first_to_the_homes_that_the_spread_needs(strategy, down):
+    hub = spread_and_scaled(strategy, down)
+    assert (hub.edit(replicas=2).settle(), hub.decision.reason) == ({"a": 1, "c": 1}, "Success")
+
+
+def test_a_replica_waits_for_the_only_home_that_meets_the_spread():
+    hub = spread_and_scaled(DYNAMIC, down=0)
+    hub.fleet = in_two_regions(ready=False)
+    hub.edit(replicas=3).decide()
+    assert "hold their volumes (c 1)" in hub.decision.message
+    assert (hub.settle(), hub.decision.reason) == ({"a": 1, "b": 1}, "Unschedulable")
+    hub.fleet = in_two_regions()
+    assert (hub.settle(), hub.decision.reason) == ({"a": 1, "b": 1, "c": 1}, "Success")
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_the_spread_holds_however_it_is_scaled(seed):
+    draw = Random(seed)
+    regions = dict(zip("abcdef", ["x", "y", "z", *draw.choices("xyz", k=3)], strict=True))
+    fleet = fleet_of(*(cluster(name, region=region) for name, region in regions.items()))
+    least = draw.randint(2, 3)
+    placement = draw.choice([DYNAMIC, AGGREGATED, EQUAL]) | spread(region=(least, 0))
+    room = {name: draw.randint(9, 20) for name in regions}
+    hub = Hub(binding_tree(0, placement), room, fleet=fleet).know(volumes=True)
+    for replicas in (9, *draw.choices(range(6), k=5)):
+        shares = hub.edit(replicas=replicas).settle()
+        assert sum(shares.values()) == replicas
+        assert len({regions[name] for name in shares}) >= min(least, replicas)
+        hub.report(**dict.fromkeys(regions) | shares).wait(60)

@@ -13,7 +13,8 @@ from restow.placement.division import thinned
 from restow.placement.filters import candidates, placement_of, repelling_taint
 from restow.placement.holds import Hold, rooted
 from restow.placement.problem import Problem, is_divided
-from restow.placement.step import add, take
+from restow.placement.spread import cover, rules_of
+from restow.placement.step import add, fill_up, take
 
 
 def remembered(problem: Problem, decision: Decision) -> Decision:
@@ -55,11 +56,14 @@ def returning(problem: Problem, homes: Shares) -> tuple[Shares, Shares]:
     if placement_of(binding).strategy.uses_room:
         room = fleet.shares(problem.room.total)
         free = {name: min(n, room[name]) for name, n in free.items() if name in room}
-    seats = take({name: 1 for name in free if not problem.shares.get(name)}, missing)
+    empty = (*_for_the_spread(problem, owed, free), *free)
+    seats = take({name: 1 for name in empty if not problem.shares.get(name)}, missing)
     rest = {name: n - seats.get(name, 0) for name, n in free.items()}
-    back = add(seats, thinned(fleet, rest, rest, min(missing - len(seats), sum(rest.values()))))
+    more = thinned(fleet, rest, rest, min(missing - len(seats), sum(rest.values())))
+    back = add({name: 1 for name in seats if name in free}, more)
     left = {name: n - back.get(name, 0) for name, n in owed.items()}
-    return back, take(left, missing - sum(back.values()))
+    unseated = {name: 1 for name in seats if name not in free}
+    return back, fill_up([unseated, left], missing - sum(back.values()))
 
 
 def with_returned(problem: Problem, back: Shares) -> Problem:
@@ -77,6 +81,17 @@ def with_returned(problem: Problem, back: Shares) -> Problem:
 
 def _has_homes(problem: Problem) -> bool:
     return rooted(problem.binding, problem.facts) is Hold.VOLUMES
+
+
+def _for_the_spread(problem: Problem, owed: Shares, free: Shares) -> list[str]:
+    """The clusters that give `minGroups`, the free ones first. No replica moves there later."""
+    fleet = problem.fleet
+    rules = rules_of(placement_of(problem.binding).spread_constraints, fleet)
+    used = {name: share for name, share in problem.shares.items() if share}
+    for names in (used | free, used | free | owed):
+        if rows := cover(rules, [fleet.index[name] for name in names]):
+            return sorted((fleet.names[row] for row in rows), key=lambda name: name not in free)
+    return []
 
 
 def _owed(problem: Problem, homes: Shares) -> Shares:
