@@ -3,7 +3,10 @@
 import pytest
 
 from restow.model.pause import NO_PAUSE, Pause
+from restow.model.state import State
 from restow.placement.decide import refused
+from restow.placement.problem import problem_of
+from restow.placement.refill import grow_in_place
 from restow.placement.room import needs_room
 from restow.placement.target import Reason
 from restow.placement.writes import status_patch
@@ -12,12 +15,14 @@ from tests.placement.builders import (
     DUPLICATED,
     DYNAMIC,
     EQUAL,
+    NOW,
     Hub,
     binding_tree,
     cluster,
     fleet_of,
     merged,
     only,
+    room_of,
     spread,
 )
 
@@ -119,3 +124,18 @@ def test_a_step_that_the_hub_refuses_is_no_progress(reason):
     hub.tree = merged(hub.tree, status_patch(one, refused(one, reason, "No."), hub.now))
     assert hub.wait(600).settle() == {"a": 3, "b": 2}
     assert "the hub refused its next step" in hub.binding.scheduled.message
+
+
+@pytest.mark.parametrize("strategy", [DYNAMIC, EQUAL])
+def test_what_is_held_in_a_cluster_that_is_not_ready_does_not_grow_past_max_groups(strategy):
+    tree = binding_tree(4, strategy | spread(cluster=(1, 1)), {"a": 4}, "StatefulSet")
+    hub = Hub(tree, {"a": 9, "b": 9}, fleet=fleet_of(cluster("a", ready=False), "b"))
+    assert (hub.edit(replicas=6).settle(), hub.decision.reason) == ({"a": 4}, "Unschedulable")
+    assert hub.decision.message.startswith("It cannot move to where it fits")
+
+
+def test_static_weights_that_grow_in_place_lower_no_share():
+    tree = binding_tree(6, EQUAL | spread(cluster=(1, 2)), {"a": 5, "b": 1}, "Job")
+    hub = Hub(tree, dict.fromkeys("abc", 9))
+    problem = problem_of(hub.binding, hub.fleet, room_of(hub.fleet, {}), hub.facts, State(), NOW)
+    assert grow_in_place(problem, 0, 2).shares == {"a": 5, "b": 3}

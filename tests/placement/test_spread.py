@@ -97,3 +97,13 @@ def test_what_pods_need_is_kept_together_and_goes_by_their_weights(strategy, cho
     for name in "tuvwxyz":
         one = binding(None, placement, kind="ConfigMap", name=name)
         assert decided(one, {}, FLEET).shares == {chosen: 0}
+
+
+@pytest.mark.parametrize("by", ["cluster", "region"])
+@pytest.mark.parametrize("strategy", [DYNAMIC, AGGREGATED, static(a=3, b=2, c=1)])
+@pytest.mark.parametrize(("replicas", "target"), [(3, {"a": 3}), (6, {"b": 6})])
+def test_only_growth_leaves_a_chosen_cluster_that_is_not_ready(by, strategy, replicas, target):
+    fleet = fleet_of(cluster("a", region="x", ready=False), member("b", "y"), member("c", "z"))
+    one = binding(replicas, strategy | spread(**{by: (1, 1)}), {"a": 4})
+    decision = decided(one, {"a": 9, "b": 9, "c": 8}, fleet)
+    assert (decision.reason, decision.target) == ("Success", target)

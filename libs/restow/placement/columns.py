@@ -40,9 +40,11 @@ class Columns:
             self.capacity = np.maximum(self.capacity, self.held)
 
         self.need, self.usable, self.merit = 0, eligible, self.layers[0] + self.held
+        self.most = self.capacity
+        """What the strategy may give each row."""
         if is_divided(binding) and self.strategy is Strategy.STATIC:
             self.merit = self._static_weights(eligible)
-            self.usable = self.merit > 0
+            self.need, self.usable, self.most = problem.replicas, self.merit > 0, self.caps
         elif self.strategy.uses_room and (binding.has_replicas or is_single_set(binding)):
             self.need = problem.replicas if binding.has_replicas else 1
             self.usable = self.capacity > 0 if self.need else eligible
@@ -54,7 +56,7 @@ class Columns:
     def choose(self, rules: list[Rule]) -> Column | None:
         if not rules:
             return np.flatnonzero(self.eligible)
-        selection = Selection(rules, self._ranked(self.usable), self.in_use, self.capacity)
+        selection = Selection(rules, self._ranked(self.usable), self.in_use, self.most)
         rows = selection.around_held() if self.problem.pinned else selection.choose(self.need)
         return None if rows is None else np.sort(np.array(rows, np.int64))
 

@@ -13,7 +13,7 @@ from restow.placement.groups import current_group, group_at
 from restow.placement.problem import Problem, cooling
 from restow.placement.room import Room
 from restow.placement.spread import rules_of, unmet
-from restow.placement.step import add, take
+from restow.placement.step import add, fill_up, take
 from restow.placement.target import Target, target_in
 
 
@@ -72,4 +72,6 @@ def grow_in_place(problem: Problem, group_index: int, count: int) -> Target:
     eligible = eligibility(problem.binding, problem.fleet, problem.facts, group).eligible
     held = int(problem.fleet.column(problem.shares)[eligible].sum())
     grown = target_in(replace(problem, replicas=held + count, pinned=True, fresh=False), group)
-    return replace(grown, shares=problem.shares | grown.shares)
+    # Static weights divide afresh, which could lower a share.
+    raised = fill_up([problem.shares, grown.shares], sum(problem.shares.values()) + count)
+    return replace(grown, shares=dict.fromkeys(problem.shares | grown.shares, 0) | raised)
