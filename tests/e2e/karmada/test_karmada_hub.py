@@ -2,11 +2,8 @@ import json
 
 import pytest
 
-from restow.kube.listing import list_objects
 from restow.kube.resources import CLUSTERS, DEPLOYMENTS, LEASES, POLICIES
-from restow.model.cluster import Cluster
 from restow.model.meta import Key
-from restow.placement.summaries import free
 from restow.sandbox import story
 from restow.sandbox.kubelet import START_AFTER
 from restow.sandbox.observer import observing
@@ -89,12 +86,6 @@ async def test_a_swap_to_restow_and_back_moves_nothing(fleet, karmada):
         await fleet.hub.api.patch(DEPLOYMENTS, story.WORKLOAD, {"spec": {"replicas": replicas}})
         await settles(frames, shares)
 
-    async def summaries_show_room():
-        clusters = await list_objects(fleet.hub.api, CLUSTERS, Cluster)
-        return all(free(cluster, "cpu") > 0 for cluster in clusters)
-
-    # Karmada's scheduler would find no room, and not look again for minutes.
-    await until(summaries_show_room, "the members' summaries")
     programs = await run("karmada")
     async with observing(fleet, story.WORKLOAD, print) as frames:
         await deploy(fleet, 6, story.POLICY)

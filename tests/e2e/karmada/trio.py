@@ -2,6 +2,8 @@
 
 import asyncio
 
+from restow.kube.listing import list_objects
+from restow.kube.resources import CLUSTERS, NODES
 from restow.sandbox import story
 from restow.sandbox.processes import LOOPBACK, RESTOW, free_port, until
 from tests.e2e.karmada.hub import NO_PROBES
@@ -35,6 +37,9 @@ async def start_estimators(fleet, karmada, maker):
 
 
 async def start_deciders(fleet, karmada, maker):
+    if maker == "karmada":
+        # Its scheduler would find no room, and not look again for minutes.
+        await until(lambda: _summaries_have_every_node(fleet), "the members' summaries")
     pair = fleet.hub.authority.issue("estimator-client")
     flags = [
         f"--kubeconfig={fleet.hub.kubeconfig}",
@@ -54,6 +59,14 @@ async def start_deciders(fleet, karmada, maker):
         ],
     }
     return [await _start(fleet, karmada, maker, name, flags + own[name]) for name in own]
+
+
+async def _summaries_have_every_node(fleet):
+    for cluster in await list_objects(fleet.hub.api, CLUSTERS, dict):
+        nodes = await list_objects(fleet.members[cluster["metadata"]["name"]].api, NODES, dict)
+        if cluster["status"].get("nodeSummary", {}).get("readyNum") != len(nodes):
+            return False
+    return True
 
 
 async def _start(fleet, karmada, maker, name, flags):
