@@ -139,3 +139,14 @@ def test_static_weights_that_grow_in_place_lower_no_share():
     hub = Hub(tree, dict.fromkeys("abc", 9))
     problem = problem_of(hub.binding, hub.fleet, room_of(hub.fleet, {}), hub.facts, State(), NOW)
     assert grow_in_place(problem, 0, 2).shares == {"a": 5, "b": 3}
+
+
+@pytest.mark.parametrize("shares", [{"a": 4}, {"a": 4, "b": 4}])
+def test_a_copy_that_cannot_grow_is_named_until_its_cluster_is_ready(shares):
+    tree = binding_tree(4, DUPLICATED | only(*shares), shares)
+    hub = Hub(tree, {"a": 9, "b": 9}, fleet=fleet_of(cluster("a", ready=False), "b"))
+    assert hub.edit(replicas=6).settle() == dict.fromkeys(shares, 6) | {"a": 4}
+    assert hub.binding.scheduled.message.endswith("not ready get no more (a 4).")
+    hub.fleet = fleet_of("a", "b")
+    assert hub.settle() == dict.fromkeys(shares, 6)
+    assert hub.binding.scheduled.message == "It is placed as its policy asks."

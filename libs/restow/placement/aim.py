@@ -7,13 +7,13 @@ from msgspec.structs import replace as with_fields
 from restow.model.state import Cause, Move, Request, Shares
 from restow.placement import halts, step
 from restow.placement.bounds import too_wide
-from restow.placement.decision import Decision, Event
+from restow.placement.decision import PLACED, Decision, Event
 from restow.placement.edits import demanded
 from restow.placement.failback import way_home
 from restow.placement.filters import placement_of
 from restow.placement.groups import as_applied, current_group, placement_changed
 from restow.placement.holds import Hold, is_volume
-from restow.placement.messages import bounded, failure_message
+from restow.placement.messages import bounded, failure_message, shares_text
 from restow.placement.moves import advance, is_move
 from restow.placement.problem import Problem, is_divided
 from restow.placement.refill import grow_in_place
@@ -165,8 +165,19 @@ def _aimed(problem: Problem, kept: Decision, found: Target) -> Decision:
         decision = replace(decision, reason=found.reason, message=message, waits_for_room=True)
         if not (problem.facts.settings.partial and any(goal.values())):
             return decision
+    elif kept.message == PLACED and (short := _short_copies(problem, goal)):
+        text = f"Its copies in clusters that are not ready get no more ({shares_text(short)})."
+        decision = replace(decision, message=bounded(text))
     state = with_fields(kept.state, request=None)
     return replace(decision, target=goal, state=state, group=found.group, applied=True)
+
+
+def _short_copies(problem: Problem, goal: Shares) -> Shares:
+    fleet = problem.fleet
+    if is_divided(problem.binding) or not problem.binding.has_replicas:
+        return {}
+    unready = fleet.shares(fleet.column(problem.shares) * ~fleet.ready)
+    return {name: goal[name] for name in unready if 0 < goal.get(name, 0) < problem.replicas}
 
 
 def _stalled(problem: Problem, decision: Decision, move: Move) -> Decision:
