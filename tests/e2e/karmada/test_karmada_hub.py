@@ -7,7 +7,7 @@ from restow.model.meta import Key
 from restow.sandbox import story
 from restow.sandbox.kubelet import START_AFTER
 from restow.sandbox.observer import observing
-from restow.sandbox.processes import until
+from restow.sandbox.processes import RESTOW, until
 from tests.e2e.karmada.trio import start_deciders, start_estimators
 
 
@@ -101,3 +101,21 @@ async def test_a_swap_to_restow_and_back_moves_nothing(fleet, karmada):
     for member in (0, 1):
         ready = [frame.ready[member] for frame in after]
         assert ready == sorted(ready)
+
+
+async def test_audit_finds_what_karmada_left_where_it_does_not_fit(fleet, karmada):
+    await story.add_nodes(fleet)
+    await start_estimators(fleet, karmada, "karmada")
+    _, descheduler = await start_deciders(fleet, karmada, "karmada")
+    await fleet.sandbox.end(descheduler)
+    async with observing(fleet, story.WORKLOAD, print) as frames:
+        await deploy(fleet, 9, story.POLICY)
+        await settles(frames, (6, 3))
+        await fleet.members["m2"].add_node("m2-node2", cpu=3)
+        await fleet.members["m1"].break_node("m1-node3")
+        await until(lambda: frames[-1].members["m1"].unschedulable == 2, "two stuck pods")
+        command = [*RESTOW, "audit", f"--kubeconfig={fleet.hub.kubeconfig}"]
+        audit = fleet.sandbox.spawn("audit", command)
+        assert await audit.wait() == 1
+    assert "Move m1 2 to m2 2." in audit.output()
+    assert frames[-1].shares == (6, 3)
