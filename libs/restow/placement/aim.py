@@ -126,8 +126,8 @@ def _held(
     problem = replace(problem, shares=problem.lasting(problem.shares))
     held = halts.held(problem, decision, request, hold)
     growing = is_divided(problem.binding) and problem.replicas > sum(problem.shares.values())
-    needs_room = placement_of(problem.binding).strategy.uses_room and not hold.passes
-    if growing and (needs_room or too_wide(problem, held.shares)):
+    stays_by_room = placement_of(problem.binding).strategy.uses_room and not hold.passes
+    if growing and (stays_by_room or too_wide(problem, held.shares)):
         return _grown_in_place(problem, kept, held, hold, group)
     stays = not held.state.request and held.shares.keys() <= problem.shares.keys()
     return replace(held, group=kept.group) if stays or held.shares == problem.shares else held
