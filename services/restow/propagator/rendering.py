@@ -4,20 +4,16 @@ from restow.interpreter.builtin.apps import TEMPLATE_GENERATION
 from restow.interpreter.builtin.kinds import strip
 from restow.interpreter.operations import Operation, Target
 from restow.model.binding import Binding
-from restow.model.placement import Strategy
 from restow.model.view import Tree
 from restow.policy.claims import MARKS
 from restow.policy.overrides import override, selecting
 from restow.policy.selection import stays_on_hub
-from restow.policy.shares import completions_of
 from restow.propagator.bound import Bound
 from restow.propagator.case import Case
 from restow.propagator.hub import Hub
 from restow.propagator.needs import Need
 from restow.propagator.objects import Kind, Ref, digest
 from restow.propagator.record import HUB_LABEL, MANAGED_LABEL, RECORD, VERSION, Record
-
-_JOB = Kind("batch", "Job")
 
 # Without the claim, a hand-over between policies changes nothing in a member.
 _NOT_SENT = {
@@ -38,30 +34,11 @@ def render(hub: Hub, case: Case, revised: Tree | None = None) -> Tree:
     return tree
 
 
-async def render_share(hub: Hub, case: Case, bound: Bound) -> tuple[Tree, bool]:
-    """Also whether it keeps more replicas than its share, until the scheduler confirms that."""
+async def render_share(hub: Hub, case: Case, bound: Bound) -> Tree:
     tree, interpreter = strip(case.source.tree()), hub.interpreter
-    if not (bound.view.has_replicas and interpreter.tier(Target.of(tree), Operation.REVISE)):
-        return render(hub, case, tree), False
-    tree = await interpreter.revise(tree, bound.shares[case.cluster.name])
-    if case.ref.kind == _JOB:
-        _divide_completions(tree["spec"], case, bound.view)
-    tree = render(hub, case, tree)
-    if case.copy and not bound.may_shrink:
-        wanted = await interpreter.replicas(tree)
-        there = await interpreter.replicas(case.copy.item.tree())
-        if wanted and there and there.count > wanted.count:
-            return await interpreter.revise(tree, there.count), True
-    return tree, False
-
-
-def _divide_completions(spec: Tree, case: Case, binding: Binding) -> None:
-    """A Job that exists keeps its part, which its API server would not let change."""
-    placement = binding.spec.placement
-    if "completions" in spec and placement and placement.strategy is not Strategy.DUPLICATED:
-        part = completions_of(case.cluster.name, binding.shares, spec["completions"])
-        there = case.copy.item.tree()["spec"] if case.copy else {}
-        spec["completions"] = there.get("completions", part)
+    if bound.view.has_replicas and interpreter.tier(Target.of(tree), Operation.REVISE):
+        tree = await interpreter.revise(tree, bound.shares[case.cluster.name])
+    return render(hub, case, tree)
 
 
 def new_record(hub: Hub, case: Case, tree: Tree) -> Record:

@@ -5,10 +5,12 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from restow.model.binding import Binding
+from restow.model.view import Tree
 from restow.policy.shares import is_suspended
 from restow.propagator.applying import Applier, Order
 from restow.propagator.bound import Bound
 from restow.propagator.case import Case
+from restow.propagator.completion import with_part
 from restow.propagator.hub import Hub
 from restow.propagator.member import PENDING, Member, Terms
 from restow.propagator.needs import Need
@@ -30,7 +32,8 @@ class Sender:
         hub, binding, orders = self._hub, bound.view, bound.orders
         if problem := await self._prepare(case):
             return problem
-        tree, is_held = await render_share(hub, case, bound)
+        tree = with_part(await render_share(hub, case, bound), case, binding)
+        tree, is_held = await self._unshrunk(case, bound, tree)
         needs = await needs_of(hub, case.ref, tree, binding) if orders.with_needs else ()
         terms, obstacle = Terms(orders.overwrite, orders.preserve), _obstacle(case, binding)
         self._member.intend(case.ref, () if obstacle else needs, terms)
@@ -60,6 +63,16 @@ class Sender:
         if not await self._applier.is_applied(order):
             await self._applier.apply(order)
         return ""
+
+    async def _unshrunk(self, case: Case, bound: Bound, tree: Tree) -> tuple[Tree, bool]:
+        """Also whether it keeps more replicas than its share, until the scheduler confirms that."""
+        interpreter = self._hub.interpreter
+        if case.copy and not bound.may_shrink and bound.view.has_replicas:
+            wanted = await interpreter.replicas(tree)
+            there = await interpreter.replicas(case.copy.item.tree())
+            if wanted and there and there.count > wanted.count:
+                return await interpreter.revise(tree, there.count), True
+        return tree, False
 
     async def _prepare(self, case: Case) -> str:
         await self._member.register(case.source.resource)

@@ -1,0 +1,35 @@
+"""What a kind is, as far as placing and moving it goes. The interpreter says which apply."""
+
+from enum import StrEnum
+
+from restow.model.view import View
+
+
+class Traits(View):
+    runs_to_completion: bool = False
+    """Its work ends, and must be done exactly once."""
+    indivisible: bool = False
+    """All its pods must be in one cluster, as those of a gang or an Indexed Job must."""
+    ordered: bool = False
+    """Each replica has an identity, so it must stop before its successor starts."""
+    holds_data: bool = False
+    """Deleting it deletes data."""
+    starts_jobs: bool = False
+    """It starts work by itself, so a copy in a second cluster would do that work twice."""
+    counts_available: bool = False
+    """Its status has `availableReplicas`, so a status without that field says 0."""
+    counts_updated: bool = False
+    """The same for `updatedReplicas`."""
+
+
+NO_TRAITS = Traits()
+
+
+class Progress(StrEnum):
+    """How far work that runs to completion has come."""
+
+    NOT_STARTED = "NotStarted"
+    """No pod of it is known to have run."""
+    STARTED = "Started"
+    FINISHED = "Finished"
+    """It has succeeded or failed for good."""
