@@ -7,7 +7,6 @@ The provider behind the driver does one operation at a time.
 import asyncio
 import time
 from contextlib import suppress
-from dataclasses import replace
 
 from restow.drain.views import ATTACHMENTS, Attachment, Node, Pod
 from restow.kube.cache import Cache, watching
@@ -19,13 +18,9 @@ from restow.model.view import Tree
 from restow.runtime.queue import WorkQueue
 from restow.runtime.tasks import running
 from restow.sandbox.kubelet import READY
-from restow.sandbox.plane import MEMBER
 
 DRIVER = "disks.example.com"
 NEEDS_DISKS = "example.com/ready-when-mounted"
-WITH_STORAGE = replace(
-    MEMBER, controllers=(*MEMBER.controllers, "persistentvolume-attach-detach-controller")
-)
 
 
 class _Volume(Object):

@@ -9,8 +9,9 @@ import inspect
 
 import pytest
 
+from restow.sandbox.plane import MEMBER
 from tests.drain.site import Site
-from tests.drain.storage import WITH_STORAGE, Storage
+from tests.drain.storage import Storage
 from tests.drain.stories import budgets, command, pools, volumes
 
 STORIES = {
@@ -24,7 +25,7 @@ AT_ONCE = 6
 
 @pytest.fixture(scope="module")
 async def playing(sandbox, request):
-    plane = await sandbox.start("member", WITH_STORAGE)
+    plane = await sandbox.start("member", MEMBER)
     storage, turns = Storage(plane.api), asyncio.Semaphore(AT_ONCE)
 
     async def play(number, story):

@@ -1,3 +1,4 @@
+import asyncio
 import os
 import signal
 from pathlib import Path
@@ -25,7 +26,7 @@ def processes_of(folder):
     return [line for line in found if str(folder) in line]
 
 
-async def test_up_prints_kubeconfigs_that_work_and_down_leaves_nothing(sandbox, tmp_path):
+async def test_a_sandbox_comes_up_loses_and_regains_a_member_and_leaves_nothing(sandbox, tmp_path):
     folder = tmp_path / "play"
     try:
         printed = await sandbox.restow("sandbox", "up", "--members=1", "--nodes=2", "--dir", folder)
@@ -33,6 +34,19 @@ async def test_up_prints_kubeconfigs_that_work_and_down_leaves_nothing(sandbox, 
         async with connect(kubeconfigs["m1"]) as api:
             nodes = await list_objects(api, NODES, Object)
         assert [node.metadata.name for node in nodes] == ["m1-node1", "m1-node2"]
+
+        await sandbox.restow("sandbox", "disconnect", "m1", "--dir", folder)
+        async with (
+            connect(kubeconfigs["m1"]) as api,
+            connect(folder / "m1-local.kubeconfig") as local,
+        ):
+            held = asyncio.create_task(list_objects(api, NODES, Object))
+            assert len(await list_objects(local, NODES, Object)) == 2
+            with pytest.raises(RestowError, match="its members are: m1"):
+                await sandbox.restow("sandbox", "reconnect", "m7", "--dir", folder)
+            assert not held.done()
+            await sandbox.restow("sandbox", "reconnect", "m1", "--dir", folder)
+            assert len(await held) == 2
     finally:
         await sandbox.restow("sandbox", "down", "--dir", folder)
     assert (processes_of(folder), folder.exists()) == ([], False)

@@ -1,4 +1,4 @@
-"""restow sandbox up and restow sandbox down"""
+"""restow sandbox up, down, disconnect and reconnect"""
 
 import shlex
 from collections.abc import Sequence
@@ -75,6 +75,37 @@ async def down(*, folder: Folder = None) -> None:
     home = _home(folder)
     found = await playground.take_down(home)
     say("The sandbox is down." if found else f"There is no sandbox in {home}.")
+
+
+@sandbox.command
+def disconnect(member: str, /, *, folder: Folder = None) -> None:
+    """Cut a member off, as a network partition does. Its controllers and pods go on running.
+
+    Parameters
+    ----------
+    member
+        The member's name, such as m2.
+    """
+    from restow.sandbox import playground
+
+    home = _home(folder)
+    playground.set_reachable(home, member, False)
+    say(f"{member} is cut off. Only {home / f'{member}-local.kubeconfig'} still reaches it.")
+
+
+@sandbox.command
+def reconnect(member: str, /, *, folder: Folder = None) -> None:
+    """Bring back a member that was cut off.
+
+    Parameters
+    ----------
+    member
+        The member's name, such as m2.
+    """
+    from restow.sandbox import playground
+
+    playground.set_reachable(_home(folder), member, True)
+    say(f"{member} can be reached again.")
 
 
 def _home(folder: Path | None) -> Path:

@@ -1,9 +1,11 @@
 """A hub and its members in a sandbox, with Restow's own commands run on them as a user would."""
 
 import asyncio
+import uuid
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from restow.kube.errors import ConflictError
 from restow.kube.resources import NAMESPACES, SERVICES
@@ -24,14 +26,37 @@ class LocalFleet:
 
     async def install(self) -> None:
         """Add the APIs, and join every member."""
-        hub = f"--kubeconfig={self.hub.kubeconfig}"
-        await self.sandbox.restow("install", hub)
-        await asyncio.gather(
-            *(
-                self.sandbox.restow("join", name, hub, f"--cluster-kubeconfig={member.kubeconfig}")
-                for name, member in self.members.items()
-            )
+        await self.sandbox.restow("install", f"--kubeconfig={self.hub.kubeconfig}")
+        await asyncio.gather(*map(self.join, self.members))
+
+    async def join(self, member: str) -> None:
+        await self.sandbox.restow(
+            "join",
+            member,
+            f"--kubeconfig={self.hub.kubeconfig}",
+            f"--cluster-kubeconfig={self.members[member].kubeconfig}",
         )
+
+    async def back_up_hub(self) -> Path:
+        """Save a snapshot of the hub's etcd, for `restore_hub`."""
+        snapshot = self.sandbox.folder / "etcd" / f"hub-{uuid.uuid4().hex[:8]}.db"
+        await self.hub.etcd.save(snapshot)
+        return snapshot
+
+    async def restore_hub(self, snapshot: Path | None, *, bump_revision: bool = True) -> None:
+        """Stop the hub's control plane, restore its etcd, and start it again at the same address.
+
+        Members and Restow's services go on running. Without `bump_revision` the revision goes
+        back too, so a watch from before the restore waits for a version that is yet to come.
+        """
+        for process in self.hub.processes.values():
+            process.kill()
+        await self.hub.etcd.replace_data(snapshot, bump_revision=bump_revision)
+        await self.hub.start()
+
+    async def rebuild_hub(self, *, bump_revision: bool = True) -> None:
+        """Start the hub again with no data. Its address and credentials stay."""
+        await self.restore_hub(None, bump_revision=bump_revision)
 
     async def service(self, name: str, *flags: str) -> Service:
         """A service of the hub."""
@@ -76,6 +101,6 @@ async def start_fleet(
     sandbox: Sandbox, members: Sequence[str], hub: Parts = HUB, member: Parts = MEMBER
 ) -> LocalFleet:
     first, *others = await asyncio.gather(
-        sandbox.start("hub", hub), *(sandbox.start(name, member) for name in members)
+        sandbox.start("hub", hub, own_etcd=True), *(sandbox.start(name, member) for name in members)
     )
     return LocalFleet(sandbox, first, dict(zip(members, others, strict=True)))

@@ -1,10 +1,12 @@
-"""A stand-in for the kubelet of every node: it reports pods as running, and runs nothing.
+"""A stand-in for the kubelet of every node: it reports what pods do, and runs nothing.
 
 Annotations steer it. On a node, BROKEN. On a pod or its node, the times and READY.
 """
 
+import math
 import time
 from contextlib import suppress
+from dataclasses import replace
 
 from restow.kube.api import Api
 from restow.kube.cache import Cache, watching
@@ -17,17 +19,35 @@ from restow.model.quantity import Quantity
 from restow.model.view import Tree, View
 from restow.runtime.queue import WorkQueue
 from restow.runtime.tasks import running
+from restow.sandbox.containers import Containers, State, Times, advance
 
 BROKEN = "sandbox.restow.dev/broken"
 START_AFTER = "sandbox.restow.dev/start-after"
+FINISH_AFTER = "sandbox.restow.dev/finish-after"
+CRASH_AFTER = "sandbox.restow.dev/crash-after"
+RESTART_AFTER = "sandbox.restow.dev/restart-after"
 STOP_AFTER = "sandbox.restow.dev/stop-after"
 READY = "sandbox.restow.dev/ready"
 
+_TIMES = {
+    "start": START_AFTER,
+    "finish": FINISH_AFTER,
+    "crash": CRASH_AFTER,
+    "restart": RESTART_AFTER,
+}
 _USUAL = {START_AFTER: "500ms", STOP_AFTER: "300ms", READY: "true"}
+_PHASES = {State.SUCCEEDED: "Succeeded", State.FAILED: "Failed"}
+_CONTAINER_STATES: dict[State, Tree] = {
+    State.RUNNING: {"running": {}},
+    State.BACKING_OFF: {"waiting": {"reason": "CrashLoopBackOff"}},
+    State.SUCCEEDED: {"terminated": {"exitCode": 0, "reason": "Completed"}},
+    State.FAILED: {"terminated": {"exitCode": 1, "reason": "Error"}},
+}
 
 
 class _Status(View):
     phase: str = ""
+    start_time: str = ""
     conditions: tuple[Condition, ...] = ()
 
 
@@ -48,6 +68,7 @@ class _Container(View):
 
 class _PodSpec(View):
     node_name: str = ""
+    restart_policy: str = "Always"
     containers: tuple[_Container, ...] = ()
 
 
@@ -73,7 +94,8 @@ class Kubelet:
         self._pods_on = self._pods.index(lambda pod: [pod.spec.node_name])
         self._node_queue = WorkQueue[Key]("kubelet-nodes")
         self._pod_queue = WorkQueue[Key]("kubelet-pods")
-        self._since: dict[tuple[str, str], float] = {}
+        self._containers: dict[str, Containers] = {}
+        self._deleted_at: dict[str, float] = {}
         self._nodes.subscribe(self._node_changed)
         self._pods.subscribe(self._pod_changed)
 
@@ -91,8 +113,8 @@ class Kubelet:
         if new:
             self._pod_queue.add(new.metadata.key)
         elif old:
-            for step in (START_AFTER, STOP_AFTER):
-                self._since.pop((old.metadata.uid, step), None)
+            self._containers.pop(old.metadata.uid, None)
+            self._deleted_at.pop(old.metadata.uid, None)
 
     async def _node(self, key: Key) -> None:
         if node := self._nodes.get(key):
@@ -109,30 +131,38 @@ class Kubelet:
             return
         node = self._nodes.get(Key("", pod.spec.node_name))
         was_ready = is_true(pod.status.conditions, "Ready")
+        state = State.STARTING if pod.status.phase == "Pending" else State.RUNNING
+        before = self._containers.get(pod.metadata.uid) or Containers(state, time.monotonic())
         if node is None or node.health != "True":
             # As on a real dead node, a deleted pod stays Terminating.
             if was_ready:
-                await self._report(pod, ready=False)
+                await self._report(pod, before, ready=False)
             return
         settings = _USUAL | node.metadata.annotations | pod.metadata.annotations
         if pod.metadata.deletion_timestamp:
-            if self._has_waited(pod, STOP_AFTER, settings):
-                await self._api.delete(PODS, key, uid=pod.metadata.uid, grace=0)
+            await self._stop(pod, before, parse_duration(settings[STOP_AFTER]))
         elif pod.status.phase in ("Pending", "Running"):
-            ready = settings[READY] != "false"
-            if pod.status.phase == "Pending" and not self._has_waited(pod, START_AFTER, settings):
-                return
-            if pod.status.phase == "Pending" or ready != was_ready:
-                await self._report(pod, ready)
+            self._containers[pod.metadata.uid] = before
+            given = {step: settings[name] for step, name in _TIMES.items() if name in settings}
+            times = Times(**{step: parse_duration(text) for step, text in given.items()})
+            after, left = advance(before, times, pod.spec.restart_policy, time.monotonic())
+            ready = after.state is State.RUNNING and settings[READY] != "false"
+            if after != before or ready != was_ready:
+                await self._report(pod, after, ready)
+            if left < math.inf:
+                self._pod_queue.add_after(key, left)
 
-    def _has_waited(self, pod: _Pod, step: str, settings: dict[str, str]) -> bool:
-        since = self._since.setdefault((pod.metadata.uid, step), time.monotonic())
-        left = since + parse_duration(settings[step]) - time.monotonic()
-        if left > 0:
+    async def _stop(self, pod: _Pod, containers: Containers, seconds: float) -> None:
+        since = self._deleted_at.setdefault(pod.metadata.uid, time.monotonic())
+        if (left := since + seconds - time.monotonic()) > 0:
             self._pod_queue.add_after(pod.metadata.key, left)
-        return left <= 0
+            return
+        if pod.metadata.finalizers and pod.status.phase not in _PHASES.values():
+            # The Job controller may keep its finalizer until the pod is in a final phase.
+            await self._report(pod, replace(containers, state=State.FAILED), ready=False)
+        await self._api.delete(PODS, pod.metadata.key, uid=pod.metadata.uid, grace=0)
 
-    async def _report(self, pod: _Pod, ready: bool) -> None:
+    async def _report(self, pod: _Pod, containers: Containers, ready: bool) -> None:
         now = timestamp(time.time())
         conditions = [
             {"type": type, "status": str(status), "lastTransitionTime": now}
@@ -142,11 +172,19 @@ class Kubelet:
                 ("Ready", ready),
             )
         ]
-        containers = [
-            {"name": each.name, "image": each.image, "ready": ready, "state": {"running": {}}}
-            for each in pod.spec.containers
-        ]
-        status = {"phase": "Running", "conditions": conditions, "containerStatuses": containers}
+        container = {
+            "ready": ready,
+            "restartCount": containers.restarts,
+            "state": _CONTAINER_STATES.get(containers.state, {}),
+        }
+        status = {
+            "phase": _PHASES.get(containers.state, "Running"),
+            "startTime": pod.status.start_time or now,
+            "conditions": conditions,
+            "containerStatuses": [
+                {"name": each.name, "image": each.image} | container for each in pod.spec.containers
+            ],
+        }
         with suppress(NotFoundError):
             written = await self._api.patch(
                 PODS,
@@ -156,6 +194,8 @@ class Kubelet:
                 subresource="status",
                 type="strategic-merge",
             )
+            if pod.metadata.key in self._pods:
+                self._containers[pod.metadata.uid] = containers
             self._pods.observe(written)
 
 

@@ -28,20 +28,13 @@ class Authority:
         signs_only = x509.KeyUsage(*[False] * 5, True, True, False, False)  # type: ignore[call-arg]
         extensions = [x509.BasicConstraints(ca=True, path_length=0), signs_only]
         self.certificate = self._sign(folder / "ca.crt", self._name, self._key, extensions)
+        self.key = _save(folder / "ca.key", self._key)
 
     def issue(self, user: str, groups: Sequence[str] = (), hosts: Sequence[str] = ()) -> Pair:
         """Good for a client called `user`, and for a server on loopback or at `hosts`."""
         key = ec.generate_private_key(ec.SECP256R1())
         stem = self._folder / user.replace(":", "-").replace("/", "-")
-        key_file = Path(f"{stem}.key")
-        key_file.touch(mode=0o600)
-        key_file.write_bytes(
-            key.private_bytes(
-                serialization.Encoding.PEM,
-                serialization.PrivateFormat.TraditionalOpenSSL,
-                serialization.NoEncryption(),
-            )
-        )
+        key_file = _save(Path(f"{stem}.key"), key)
         names = map(_host, [LOOPBACK, "localhost", *hosts])
         extensions = [
             x509.SubjectAlternativeName(names),
@@ -76,6 +69,18 @@ class Authority:
         certificate = builder.sign(self._key, hashes.SHA256())
         file.write_bytes(certificate.public_bytes(serialization.Encoding.PEM))
         return file
+
+
+def _save(file: Path, key: ec.EllipticCurvePrivateKey) -> Path:
+    file.touch(mode=0o600)
+    file.write_bytes(
+        key.private_bytes(
+            serialization.Encoding.PEM,
+            serialization.PrivateFormat.TraditionalOpenSSL,
+            serialization.NoEncryption(),
+        )
+    )
+    return file
 
 
 def _name(user: str, groups: Sequence[str]) -> x509.Name:

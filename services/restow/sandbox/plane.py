@@ -1,6 +1,7 @@
 """One cluster's control plane: kube-apiserver, and its controllers and scheduler if wanted."""
 
 import base64
+import signal
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,9 +13,11 @@ from restow.kube.errors import KubeError
 from restow.kube.resources import NAMESPACES, NODES
 from restow.model.meta import Key
 from restow.model.quantity import Quantity
+from restow.sandbox.etcd import Etcd
 from restow.sandbox.kubelet import BROKEN, node_manifest
 from restow.sandbox.pki import Authority
-from restow.sandbox.processes import LOOPBACK, Process, free_port, until
+from restow.sandbox.processes import LOOPBACK, Process, free_port, script, until
+from restow.sandbox.provisioner import add_default_class
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,58 +25,56 @@ class Parts:
     """What runs beside the API server."""
 
     controllers: tuple[str, ...] = ()
+    """As kube-controller-manager's --controllers takes them."""
     scheduler: bool = False
     kubelet: bool = False
     apiserver_flags: tuple[str, ...] = ()
+    storage: bool = False
+    """A default storage class, and the stand-in for its driver."""
+    relay: bool = False
+    """Clients outside the cluster reach it through a relay, so `cut_off` stops only them."""
+
+    def runs(self, controller: str) -> bool:
+        named = controller in self.controllers or "*" in self.controllers
+        return named and f"-{controller}" not in self.controllers
 
 
 BARE = Parts()
 HUB = Parts(controllers=("namespace-controller", "garbage-collector-controller"))
 MEMBER = Parts(
-    controllers=(
-        *HUB.controllers,
-        "cronjob-controller",
-        "daemonset-controller",
-        "deployment-controller",
-        "disruption-controller",
-        "ephemeral-volume-controller",
-        "job-controller",
-        "node-lifecycle-controller",
-        "persistentvolume-binder-controller",
-        "persistentvolume-protection-controller",
-        "persistentvolumeclaim-protection-controller",
-        "pod-garbage-collector-controller",
-        "replicaset-controller",
-        "resourcequota-controller",
-        "serviceaccount-controller",
-        "serviceaccount-token-controller",
-        "statefulset-controller",
-        "taint-eviction-controller",
-    ),
+    controllers=("*",),
     scheduler=True,
     kubelet=True,
+    # No pod has an address, so a call to a webhook's Service fails here and is sent nowhere.
+    apiserver_flags=("--enable-aggregator-routing=true",),
+    storage=True,
+    relay=True,
 )
 
 
 class Plane:
-    def __init__(
-        self, name: str, parts: Parts, folder: Path, programs: Path, storage: Sequence[str]
-    ) -> None:
-        self.name, self.parts = name, parts
+    def __init__(self, name: str, parts: Parts, folder: Path, programs: Path, etcd: Etcd) -> None:
+        self.name, self.parts, self.etcd = name, parts, etcd
         self.processes: dict[str, Process] = {}
         """By program, such as kube-apiserver."""
         self.port = free_port()
-        self._folder, self._programs, self._storage = folder, programs, storage
+        self._outer_port = free_port() if parts.relay else self.port
+        self._folder, self._programs = folder, programs
         self.authority = Authority(folder / f"{name}-pki")
         self._server = self.authority.issue("kube-apiserver")
         self._accounts = self.authority.issue("service-accounts")
-        self.kubeconfig = self.kubeconfig_for("admin", ["system:masters"], name)
-        self.api = connect(self.kubeconfig)
+        admin = "admin", ["system:masters"]
+        self.kubeconfig = self.local_kubeconfig = self.kubeconfig_for(*admin, name)
+        if parts.relay:
+            self.local_kubeconfig = self.kubeconfig_for(*admin, f"{name}-local", self.port)
+        self.api = connect(self.local_kubeconfig)
 
-    def kubeconfig_for(self, user: str, groups: Sequence[str] = (), stem: str = "") -> Path:
+    def kubeconfig_for(
+        self, user: str, groups: Sequence[str] = (), stem: str = "", port: int = 0
+    ) -> Path:
         pair = self.authority.issue(user, groups)
         server = {
-            "server": f"https://{LOOPBACK}:{self.port}",
+            "server": f"https://{LOOPBACK}:{port or self._outer_port}",
             "certificate-authority-data": _encoded(self.authority.certificate),
         }
         credentials = {
@@ -95,8 +96,13 @@ class Plane:
 
     async def start(self) -> None:
         self._run("kube-apiserver", *self._apiserver_flags(), *self.parts.apiserver_flags)
+        if self.parts.relay:
+            relay = [*script("relay.py"), LOOPBACK, str(self._outer_port), str(self.port)]
+            self.processes["relay"] = Process(relay, self._folder / f"{self.name}-relay.log")
         await self.ready()
-        client = f"--kubeconfig={self.kubeconfig}", "--leader-elect=false", "--secure-port=0"
+        if self.parts.storage:
+            await add_default_class(self.api)
+        client = f"--kubeconfig={self.local_kubeconfig}", "--leader-elect=false", "--secure-port=0"
         unpaced = "--kube-api-qps=1000", "--kube-api-burst=1000"
         if self.parts.controllers:
             self._run("kube-controller-manager", *client, *unpaced, *self._controller_flags())
@@ -122,6 +128,22 @@ class Plane:
             process.kill()
         await self.api.close()
 
+    @property
+    def entrance(self) -> Process:
+        """The process that listens at the address in `kubeconfig`."""
+        return self.processes["relay" if self.parts.relay else "kube-apiserver"]
+
+    def cut_off(self) -> None:
+        """Make every connection through `kubeconfig` hang, until `reconnect`.
+
+        With a relay, the cluster works on, and `api` and `local_kubeconfig` still reach it.
+        Without one, its API server is frozen.
+        """
+        self.entrance.signal(signal.SIGSTOP)
+
+    def reconnect(self) -> None:
+        self.entrance.signal(signal.SIGCONT)
+
     async def add_node(
         self,
         name: str,
@@ -142,11 +164,14 @@ class Plane:
         self.processes[program] = Process([self._programs / program, *flags], log, env)
 
     def _apiserver_flags(self) -> list[str]:
-        # Without the node controller nobody would lift a new node's not-ready taint.
-        managed = "node-lifecycle-controller" in self.parts.controllers
-        node_taints = "" if managed else ",TaintNodesByCondition"
+        # Without its controller, each of these plugins would keep every pod from starting.
+        needs = {
+            "ServiceAccount": "serviceaccount-controller",
+            "TaintNodesByCondition": "node-lifecycle-controller",
+        }
+        disabled = [plugin for plugin, needed in needs.items() if not self.parts.runs(needed)]
         return [
-            *self._storage,
+            *self.etcd.storage,
             f"--etcd-prefix=/{self.name}",
             f"--bind-address={LOOPBACK}",
             f"--advertise-address={LOOPBACK}",
@@ -163,7 +188,7 @@ class Plane:
             "--service-cluster-ip-range=10.96.0.0/16",
             "--allow-privileged=true",
             "--profiling=false",
-            f"--disable-admission-plugins=ServiceAccount{node_taints}",
+            f"--disable-admission-plugins={','.join(disabled)}",
             "--default-not-ready-toleration-seconds=1",
             "--default-unreachable-toleration-seconds=1",
         ]
@@ -173,6 +198,8 @@ class Plane:
             f"--controllers={','.join(self.parts.controllers)}",
             f"--service-account-private-key-file={self._accounts.key}",
             f"--root-ca-file={self.authority.certificate}",
+            f"--cluster-signing-cert-file={self.authority.certificate}",
+            f"--cluster-signing-key-file={self.authority.key}",
             f"--flex-volume-plugin-dir={self._folder / 'volume-plugins'}",
             # The stand-in kubelet sends no heartbeats; it reports a broken node itself.
             "--node-monitor-grace-period=87600h",

@@ -2,6 +2,7 @@
 
 import asyncio
 import fcntl
+import json
 import os
 import shutil
 import signal
@@ -11,12 +12,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from restow.model.errors import InputError, RestowError
+from restow.model.text import quoted
 from restow.sandbox.fleet import start_fleet
 from restow.sandbox.processes import RESTOW, until
 from restow.sandbox.programs import ensure_programs
 from restow.sandbox.sandbox import open_sandbox
 
 _LOCK, _READY, _LOG = "sandbox.pid", "ready", "sandbox.log"
+_ENTRANCES = "entrances.json"
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +48,8 @@ async def keep(folder: Path, shape: Shape, on_ready: Callable[[], None]) -> None
             if shape.services:
                 await fleet.install()
                 await fleet.run_restow("--unschedulable-threshold=5s")
+            entrances = {name: member.entrance.pid for name, member in fleet.members.items()}
+            (folder / _ENTRANCES).write_text(json.dumps(entrances))
             (folder / _READY).touch()
             on_ready()
             while True:
@@ -87,6 +92,17 @@ async def take_down(folder: Path) -> bool:
         await until(lambda: not _is_running(folder), "the sandbox to stop")
     shutil.rmtree(folder)
     return True
+
+
+def set_reachable(folder: Path, member: str, reachable: bool) -> None:
+    """Do what `Plane.cut_off` and `Plane.reconnect` do, from outside the sandbox's keeper."""
+    if not ((folder / _READY).exists() and _is_running(folder)):
+        raise InputError(f"no sandbox is ready in {folder}; start one with `restow sandbox up`")
+    entrances: dict[str, int] = json.loads((folder / _ENTRANCES).read_text())
+    if member not in entrances:
+        members = ", ".join(entrances) or "none"
+        raise InputError(f"the sandbox has no member {quoted(member)}; its members are: {members}")
+    os.kill(entrances[member], signal.SIGCONT if reachable else signal.SIGSTOP)
 
 
 def _clear(folder: Path) -> None:

@@ -16,7 +16,10 @@ from restow.model.errors import RestowError
 LOOPBACK = "127.0.0.1"
 RESTOW = (sys.executable, "-m", "restow.cli")
 
-_TETHER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("tether.py")))
+
+def script(name: str) -> tuple[str, ...]:
+    """The command that runs a script of this folder, quickly: with the standard library only."""
+    return sys.executable, "-I", "-S", str(Path(__file__).with_name(name))
 
 
 class Process:
@@ -32,7 +35,7 @@ class Process:
         """Start, or start again after `stop` or `kill`."""
         with self.log.open("ab") as output:
             self._child = subprocess.Popen(
-                [*_TETHER, str(os.getpid()), *self.command],
+                [*script("tether.py"), str(os.getpid()), *self.command],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
@@ -67,6 +70,15 @@ class Process:
     async def wait(self, timeout: float = 120) -> int:
         await until(lambda: self.status is not None, f"{self.log.stem} to end", timeout)
         return self._child.returncode
+
+    async def finish(self) -> str:
+        """Wait for a program that must succeed, and give what it printed."""
+        try:
+            if await self.wait(300):
+                self.check()
+        finally:
+            self.kill()
+        return self.output()
 
     async def stop(self) -> int:
         """Send SIGTERM, and give the exit status."""

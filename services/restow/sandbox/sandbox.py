@@ -1,4 +1,4 @@
-"""A folder, one etcd, and the control planes and services that run from it."""
+"""A folder, and the etcds, control planes and services that run from it."""
 
 import asyncio
 import itertools
@@ -9,11 +9,13 @@ from urllib.parse import urlsplit
 
 import aiohttp
 
+from restow.runtime.tasks import cancel
+from restow.sandbox.etcd import Etcd
 from restow.sandbox.kubelet import Kubelet
-from restow.sandbox.pki import Authority
 from restow.sandbox.plane import BARE, Parts, Plane
 from restow.sandbox.processes import LOOPBACK, RESTOW, Process, free_port, until
 from restow.sandbox.programs import ensure_programs
+from restow.sandbox.provisioner import Provisioner
 
 
 class Service(Process):
@@ -47,32 +49,30 @@ class Sandbox:
         self.folder, self.programs = folder, programs
         self.planes: dict[str, Plane] = {}
         self._processes: list[Process] = []
-        self._kubelets: dict[str, asyncio.Task[None]] = {}
-        authority = Authority(folder / "etcd-pki")
-        self._etcd_ca, self._etcd_pair = authority.certificate, authority.issue("etcd")
-        self._etcd_url = f"https://{LOOPBACK}:{free_port()}"
-        self.storage = [
-            f"--etcd-servers={self._etcd_url}",
-            f"--etcd-cafile={self._etcd_ca}",
-            f"--etcd-certfile={self._etcd_pair.certificate}",
-            f"--etcd-keyfile={self._etcd_pair.key}",
-        ]
-        """The flags that put an API server on this etcd."""
-        self.etcd = self.spawn("etcd", [programs / "etcd", *self._etcd_flags()])
+        self._stand_ins: dict[str, list[asyncio.Task[None]]] = {}
+        self.etcd = Etcd("shared", folder, programs)
+        self.storage, self.etcdctl = self.etcd.storage, self.etcd.etcdctl
 
-    async def start(self, name: str, parts: Parts = BARE) -> Plane:
+    async def start(self, name: str, parts: Parts = BARE, *, own_etcd: bool = False) -> Plane:
         """A cluster. Its objects last as long as the folder, under its name."""
-        plane = self.planes[name] = Plane(name, parts, self.folder, self.programs, self.storage)
+        etcd = Etcd(name, self.folder, self.programs) if own_etcd else self.etcd
+        plane = self.planes[name] = Plane(name, parts, self.folder, self.programs, etcd)
         await plane.start()
+        stand_ins = self._stand_ins[name] = []
         if parts.kubelet:
-            self._kubelets[name] = asyncio.create_task(Kubelet(plane.api).run())
+            stand_ins.append(asyncio.create_task(Kubelet(plane.api).run()))
+        if parts.storage:
+            stand_ins.append(asyncio.create_task(Provisioner(plane.api).run()))
         return plane
 
     async def stop(self, name: str) -> None:
-        if kubelet := self._kubelets.pop(name, None):
-            kubelet.cancel()
-            await asyncio.wait([kubelet])
-        await self.planes.pop(name).close()
+        for stand_in in self._stand_ins.pop(name, ()):
+            cancel(stand_in)
+            await asyncio.wait([stand_in])
+        plane = self.planes.pop(name)
+        await plane.close()
+        if plane.etcd is not self.etcd:
+            plane.etcd.process.kill()
 
     def spawn(
         self, name: str, command: Sequence[str | Path], env: Mapping[str, str] | None = None
@@ -102,72 +102,34 @@ class Sandbox:
     async def finish(self, process: Process) -> str:
         """Wait for a spawned program that must succeed, and give what it printed."""
         self._processes.remove(process)
-        try:
-            if await process.wait(300):
-                process.check()
-        finally:
-            process.kill()
-        return process.output()
+        return await process.finish()
 
     async def end(self, process: Process) -> int:
         """Stop a program for good, so that `check` no longer expects it."""
         self._processes.remove(process)
         return await process.stop()
 
-    def etcdctl(self, *arguments: str) -> list[str]:
-        """The command line that runs etcdctl on this sandbox."""
-        return [
-            str(self.programs / "etcdctl"),
-            f"--endpoints={self._etcd_url}",
-            f"--cacert={self._etcd_ca}",
-            f"--cert={self._etcd_pair.certificate}",
-            f"--key={self._etcd_pair.key}",
-            *arguments,
-        ]
-
     def check(self) -> None:
         """Raise if any part has ended."""
         for plane in self.planes.values():
-            for process in plane.processes.values():
+            for process in (*plane.processes.values(), plane.etcd.process):
                 process.check()
         for process in self._processes:
             process.check()
-        for kubelet in self._kubelets.values():
-            if kubelet.done():
-                kubelet.result()
+        for stand_in in itertools.chain(*self._stand_ins.values()):
+            if stand_in.done():
+                stand_in.result()
 
     async def close(self) -> None:
-        for process in self._processes[1:]:
+        for process in self._processes:
             process.kill()
         for name in list(self.planes):
             await self.stop(name)
-        self.etcd.kill()
+        self.etcd.process.kill()
 
     def _log(self, name: str) -> Path:
         names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
         return next(log for name in names if not (log := self.folder / f"{name}.log").exists())
-
-    def _etcd_flags(self) -> list[str]:
-        peer_url = f"https://{LOOPBACK}:{free_port()}"
-        tls = {
-            "cert-file": self._etcd_pair.certificate,
-            "key-file": self._etcd_pair.key,
-            "trusted-ca-file": self._etcd_ca,
-            "client-cert-auth": "true",
-        }
-        return [
-            f"--data-dir={self.folder / 'etcd'}",
-            f"--listen-client-urls={self._etcd_url}",
-            f"--advertise-client-urls={self._etcd_url}",
-            f"--listen-peer-urls={peer_url}",
-            f"--initial-advertise-peer-urls={peer_url}",
-            f"--initial-cluster=default={peer_url}",
-            *(f"--{side}{flag}={value}" for side in ("", "peer-") for flag, value in tls.items()),
-            "--unsafe-no-fsync",
-            f"--quota-backend-bytes={8 << 30}",
-            "--logger=zap",
-            "--log-level=warn",
-        ]
 
 
 @asynccontextmanager

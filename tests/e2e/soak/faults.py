@@ -1,9 +1,7 @@
 """The things that go wrong during a soak. Each ends by itself."""
 
 import asyncio
-import json
 import signal
-import subprocess
 from dataclasses import dataclass
 from random import Random
 
@@ -49,10 +47,8 @@ class Faults:
         await plane.ready()
 
     async def compact_etcd(self):
-        etcdctl = self.fleet.sandbox.etcdctl
-        [status] = json.loads(subprocess.check_output(etcdctl("endpoint", "status", "-w", "json")))
-        revision = status["Status"]["header"]["revision"]
-        subprocess.run(etcdctl("compact", str(revision)), capture_output=True, check=False)
+        await self.fleet.sandbox.etcd.compact()
+        await self.fleet.hub.etcd.compact()
 
     async def hang_watches(self):
         self.random.choice(self.proxies).hang_watches()
