@@ -8,6 +8,17 @@ _GOOD_WHEN_TRUE = ("Ready", "Provisioned", "Released", "InStorage", "Verified", 
 _LONGEST_MESSAGE = 32_768  # the limit in the schema of Kubernetes' own conditions
 
 
+def listed(status: Tree | None) -> list[Tree]:
+    """The conditions of a status of any kind. What has another shape is left out."""
+    found = status.get("conditions") if isinstance(status, dict) else None
+    return [each for each in found if isinstance(each, dict)] if isinstance(found, list) else []
+
+
+def is_true(status: Tree | None, *types: str) -> bool:
+    """Whether a condition of any of these types is True."""
+    return any(c.get("type") in types and c.get("status") == "True" for c in listed(status))
+
+
 def one_per_type(status: Tree) -> Tree:
     """Keep the worst of each type, with as much of the members' messages as fits.
 

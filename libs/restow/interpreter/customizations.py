@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from restow.interpreter.declarations import Declarations, read_declarations
 from restow.interpreter.operations import Operation, Target
 from restow.model.meta import Object
 from restow.model.view import View
@@ -49,9 +50,15 @@ class Customization(Object, kw_only=True):
         return Target(self.spec.target.api_version, self.spec.target.kind)
 
     @property
+    def declarations(self) -> Declarations:
+        return read_declarations(self.metadata.annotations)
+
+    @property
     def scripts(self) -> list[Script]:
-        return [
-            Script(self.metadata.name, FIELDS[field], rule.lua_script)
+        sources = {
+            FIELDS[field]: rule.lua_script
             for field, rule in self.spec.customizations.items()
             if field in FIELDS and rule.lua_script
-        ]
+        }
+        sources |= self.declarations.scripts
+        return [Script(self.metadata.name, *each) for each in sources.items()]

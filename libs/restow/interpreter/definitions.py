@@ -1,12 +1,25 @@
-"""The scale subresources that CustomResourceDefinitions declare."""
+"""What CustomResourceDefinitions say about their kinds: scale subresources and schemas."""
+
+from typing import NamedTuple
 
 from msgspec import field
 
 from restow.interpreter.builtin.kind import BuiltIn
 from restow.interpreter.builtin.scaling import scalable
 from restow.interpreter.operations import Target
+from restow.interpreter.schemas import Schema
 from restow.model.meta import Meta
 from restow.model.view import View
+
+
+class CustomKind(NamedTuple):
+    """One version of a CustomResourceDefinition."""
+
+    scale: BuiltIn | None
+    has_status: bool
+    status_fields: frozenset[str]
+    """Those that its schema declares."""
+    schema: Schema
 
 
 class _Scale(View):
@@ -14,34 +27,36 @@ class _Scale(View):
     status_replicas_path: str = ".status.replicas"
 
 
-class _Subresources(View):
-    scale: _Scale | None = None
-
-
 class _Declared(View):
     pass
 
 
-class _Status(View):
-    properties: dict[str, _Declared] = {}
-
-
-class _Parts(View):
-    status: _Status = _Status()
-
-
-class _Root(View):
-    properties: _Parts = _Parts()
+class _Subresources(View):
+    scale: _Scale | None = None
+    status: _Declared | None = None
 
 
 class _Schema(View):
-    root: _Root = field(default=_Root(), name="openAPIV3Schema")
+    root: Schema = field(default=Schema(), name="openAPIV3Schema")
 
 
 class _Version(View):
     name: str
     subresources: _Subresources = _Subresources()
     schema: _Schema = _Schema()
+
+    def kind(self) -> CustomKind:
+        root, scale = self.schema.root, self.subresources.scale
+        status = root.properties.get("status")
+        fields = frozenset(status.properties if status else ())
+        return CustomKind(
+            scalable(scale.spec_replicas_path, scale.status_replicas_path, fields)
+            if scale
+            else None,
+            root.is_open or status is not None or self.subresources.status is not None,
+            fields,
+            root,
+        )
 
 
 class _Names(View):
@@ -58,13 +73,6 @@ class Definition(View):
     spec: _Spec
     metadata: Meta = Meta()
 
-    def scalable_kinds(self) -> dict[Target, BuiltIn]:
-        return {
-            Target(f"{self.spec.group}/{version.name}", self.spec.names.kind): scalable(
-                scale.spec_replicas_path,
-                scale.status_replicas_path,
-                version.schema.root.properties.status.properties.keys(),
-            )
-            for version in self.spec.versions
-            if (scale := version.subresources.scale)
-        }
+    def kinds(self) -> dict[Target, CustomKind]:
+        group, kind = self.spec.group, self.spec.names.kind
+        return {Target(f"{group}/{each.name}", kind): each.kind() for each in self.spec.versions}

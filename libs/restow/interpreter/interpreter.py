@@ -5,10 +5,12 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, Self, TypeVar
 
+from msgspec.structs import replace
+
 from restow.interpreter import results
 from restow.interpreter.conditions import one_per_type
 from restow.interpreter.customizations import Customization, Script
-from restow.interpreter.fields import copied, find, mapping, pick, read
+from restow.interpreter.fields import copied, drop, find, mapping, pick, read
 from restow.interpreter.lua.runner import Runner
 from restow.interpreter.operations import (
     Component,
@@ -19,9 +21,14 @@ from restow.interpreter.operations import (
     Target,
     Tier,
 )
-from restow.interpreter.tiers import Answerer, Tiers
+from restow.interpreter.progress import standard_progress
+from restow.interpreter.schemas import defaulted
+from restow.interpreter.structure import apparent_traits, pod_specs_in
+from restow.interpreter.tiers import Answerer, Description, Tiers
 from restow.model.binding import RETAIN_REPLICAS
 from restow.model.errors import InputError
+from restow.model.meta import group_of
+from restow.model.traits import Progress, Traits
 from restow.model.view import Tree
 
 T = TypeVar("T")
@@ -53,6 +60,105 @@ class Interpreter:
     def tier(self, target: Target, operation: Operation) -> Tier | None:
         """Who answers. None if nobody does."""
         return self.tiers.answerer(target, operation).tier
+
+    def kind_traits(self, target: Target) -> Traits:
+        """What is known of a kind without an object of it. This runs no script."""
+        return self.tiers.description(target).traits
+
+    def may_run_to_completion(self, target: Target) -> bool:
+        """False if `traits` says so of no object of the kind, so that a caller need not ask."""
+        kind = self.tiers.description(target)
+        if kind.traits.runs_to_completion or kind.built_in.progress:
+            return True
+        is_inferred = not kind.is_predefined and self._has_status(target)
+        return is_inferred or self.tier(target, Operation.TRAITS) is not None
+
+    def _has_status(self, target: Target) -> bool:
+        """For a custom kind. Without its CRD, one must assume so. Their groups have a dot."""
+        custom = self.tiers.custom_kinds.get(target)
+        return custom.has_status if custom else "." in group_of(target.api_version)
+
+    async def traits(self, tree: Tree) -> Traits:
+        """The kind's, refined by the object: an Indexed Job is indivisible."""
+        target = Target.of(tree)
+        kind = self.tiers.description(target)
+        with self._answerer(tree, Operation.TRAITS) as by:
+            found = kind.built_in.refine(tree) if kind.built_in.refine else {}
+            if not kind.is_predefined:
+                found |= await self._inferred_traits(tree, kind)
+            scripted = await self._run(by.scripts[0], results.traits, tree) if by.scripts else {}
+        if not (found or scripted):
+            return kind.traits
+        is_users = by.tier is Tier.CUSTOMIZATION
+        found |= kind.declared | scripted if is_users else scripted | kind.declared
+        return replace(kind.traits, **found)
+
+    async def _inferred_traits(self, tree: Tree, kind: Description) -> dict[str, bool]:
+        target = Target.of(tree)
+        found = apparent_traits(tree, self._has_status(target))
+        ends = (found | kind.declared).get("runs_to_completion")
+        if (ends and not self.tier(target, Operation.REVISE)) or len(
+            await self.components(tree)
+        ) > 1:
+            found["indivisible"] = True
+        return found
+
+    async def progress(self, tree: Tree) -> Progress:
+        """How far work that runs to completion has come, by the object's status."""
+        return (await self._progress(tree))[0]
+
+    async def time_to_live(self, tree: Tree) -> int | None:
+        """How many seconds after it has finished the object asks to be deleted, if at all."""
+        fields = self.tiers.description(Target.of(tree)).ttl_fields
+        with self._answerer(tree, Operation.PROGRESS) as by:
+            given = [read(tree, path, 0) for path in fields if find(tree, path) is not None]
+        if given and by.scripts and len(fields) > 1:
+            return (await self._progress(tree))[1]  # which field applies depends on the outcome
+        return max(given[0], 0) if given else None
+
+    def without_time_to_live(self, tree: Tree) -> Tree:
+        """The object as a member must get it, so that the member keeps it once it has finished."""
+        fields = self.tiers.description(Target.of(tree)).ttl_fields
+        with self._answerer(tree, Operation.PROGRESS):
+            if given := [path for path in fields if find(tree, path) is not None]:
+                tree = copied(tree)
+            for path in given:
+                drop(tree, *path.rsplit(".", 1))
+        return tree
+
+    async def _progress(self, tree: Tree) -> tuple[Progress, int | None]:
+        with self._answerer(tree, Operation.PROGRESS) as by:
+            if by.scripts:
+                return await self._run(by.scripts[0], results.progress, tree)
+            built_in = self.tiers.description(Target.of(tree)).built_in
+            return (built_in.progress or standard_progress)(tree), None
+
+    def with_defaults(self, tree: Tree) -> Tree:
+        """An object from a file as an API server would store it, if its CRD is known."""
+        custom = self.tiers.custom_kinds.get(Target.of(tree))
+        return defaulted(tree, custom.schema) if custom else tree
+
+    async def why_unsized(self, tree: Tree) -> str:
+        """Why it is not known what a workload's pods need. Empty if it is, or if it has none."""
+        target = Target.of(tree)
+        parts = [(c.replicas, c.template or c.requirements) for c in await self.components(tree)]
+        if not parts and (replicas := await self.replicas(tree)):
+            parts = [(replicas.count, replicas.template or replicas.requirements)]
+        tier = self.tier(target, Operation.COMPONENTS) or self.tier(target, Operation.REPLICAS)
+        if tier is None:
+            is_custom = (
+                self._has_status(target) and not self.tiers.description(target).is_predefined
+            )
+            if not (is_custom and pod_specs_in(tree)):
+                return ""
+            cause = f"nothing says how many pods a {target.kind} has"
+        elif all(needs or not count for count, needs in parts):
+            return ""
+        elif tier is Tier.CUSTOMIZATION:
+            return f"the customization of {target.kind} returns no requirements for its pods"
+        else:
+            cause = f"this {target.kind} has no pod template at spec.template"
+        return f"{cause}; add a ResourceInterpreterCustomization that says what its pods need"
 
     async def replicas(self, tree: Tree) -> Replicas | None:
         """None if the kind has no replicas, or a webhook serves it: then use the binding's."""
@@ -128,7 +234,10 @@ class Interpreter:
             found = by.built_in.dependencies(tree) if by.built_in.dependencies else []
             for script in by.scripts:
                 found += await self._run(script, results.dependencies, tree)
-            return [each for _, each in sorted({repr(each): each for each in found}.items())]
+        # An object that is named twice is optional only if both say so.
+        found.sort(key=lambda each: not each.optional)
+        distinct = {repr(replace(each, optional=False)): each for each in found}
+        return [each for _, each in sorted(distinct.items())]
 
     async def _run(self, script: Script, typed: Callable[[list[Any]], T], *arguments: Any) -> T:
         try:

@@ -1,4 +1,4 @@
-"""The eight operations, the tiers that answer them, and what they return."""
+"""The operations, the tiers that answer them, and what they return."""
 
 from enum import StrEnum
 from typing import NamedTuple
@@ -24,6 +24,8 @@ class Operation(StrEnum):
     AGGREGATE = "AggregateStatus"
     HEALTH = "InterpretHealth"
     DEPENDENCIES = "GetDependencies"
+    TRAITS = "GetTraits"
+    PROGRESS = "InterpretProgress"
 
 
 KARMADA_NAMES = {operation: operation.value for operation in Operation} | {
@@ -93,3 +95,5 @@ class Dependency(View):
     namespace: str = ""
     name: str = ""
     label_selector: LabelSelector | None = None
+    optional: bool = False
+    """Whether the pods start without it."""

@@ -47,27 +47,38 @@ def _requests(tree: Tree) -> dict[str, int]:
 
 
 def dependencies(template: Tree, namespace: str) -> list[Dependency]:
-    found = {(kind, name) for kind, name in _references(mapping(template, "spec")) if name}
-    found.discard(("ServiceAccount", "default"))
-    return [Dependency("v1", kind, namespace, name) for kind, name in sorted(found)]
+    optional: dict[tuple[str, str], bool] = {}
+    for kind, name, is_optional in _references(mapping(template, "spec")):
+        if name and (kind, name) != ("ServiceAccount", "default"):
+            optional[kind, name] = is_optional and optional.get((kind, name), True)
+    return [
+        Dependency("v1", kind, namespace, name, optional=optional[kind, name])
+        for kind, name in sorted(optional)
+    ]
 
 
-def _references(spec: Tree) -> Iterator[tuple[str, str]]:
-    yield "ServiceAccount", read(spec, "serviceAccountName", "")
+def _references(spec: Tree) -> Iterator[tuple[str, str, bool]]:
+    """The kind and name of each, and whether it is optional."""
+    yield "ServiceAccount", read(spec, "serviceAccountName", ""), False
     for secret in entries(spec, "imagePullSecrets"):
-        yield "Secret", read(secret, "name", "")
+        yield "Secret", read(secret, "name", ""), True
     for volume in entries(spec, "volumes"):
         for path, kind in _IN_VOLUMES.items():
-            yield kind, read(volume, path, "")
+            yield _reference(kind, volume, path)
         for source in entries(volume, "projected.sources"):
-            yield "ConfigMap", read(source, "configMap.name", "")
-            yield "Secret", read(source, "secret.name", "")
+            yield _reference("ConfigMap", source, "configMap.name")
+            yield _reference("Secret", source, "secret.name")
     for group in ("initContainers", "containers", "ephemeralContainers"):
         for container in entries(spec, group):
             for source in entries(container, "envFrom"):
-                yield "ConfigMap", read(source, "configMapRef.name", "")
-                yield "Secret", read(source, "secretRef.name", "")
+                yield _reference("ConfigMap", source, "configMapRef.name")
+                yield _reference("Secret", source, "secretRef.name")
             for variable in entries(container, "env"):
                 if find(variable, "valueFrom"):
-                    yield "ConfigMap", read(variable, "valueFrom.configMapKeyRef.name", "")
-                    yield "Secret", read(variable, "valueFrom.secretKeyRef.name", "")
+                    yield _reference("ConfigMap", variable, "valueFrom.configMapKeyRef.name")
+                    yield _reference("Secret", variable, "valueFrom.secretKeyRef.name")
+
+
+def _reference(kind: str, tree: Tree, path: str) -> tuple[str, str, bool]:
+    name = read(tree, path, "")
+    return kind, name, bool(name) and read(tree, f"{path.rpartition('.')[0]}.optional", False)

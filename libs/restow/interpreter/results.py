@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from restow.interpreter.declarations import TRAIT_FIELDS
 from restow.interpreter.fields import mapping
 from restow.interpreter.lua.messages import POD_TEMPLATE
 from restow.interpreter.operations import Component, Dependency, Replicas
@@ -9,6 +10,7 @@ from restow.interpreter.replicas import MAX_REPLICAS, describe
 from restow.model.errors import InputError, blaming
 from restow.model.quantity import amounts
 from restow.model.text import quoted
+from restow.model.traits import Progress
 from restow.model.view import Tree, View, convert
 
 _REQUIREMENTS = ("nodeClaim", "resourceRequest", "namespace", "priorityClassName")
@@ -56,6 +58,26 @@ def boolean(values: list[Any]) -> bool:
     if not isinstance(values[0], bool):
         raise _unexpected(values[0], "true or false")
     return values[0]
+
+
+def traits(values: list[Any]) -> dict[str, bool]:
+    """By the field of `Traits`."""
+    found = table([values[0] or {}])
+    for name, value in found.items():
+        if name not in TRAIT_FIELDS:
+            raise InputError(f"{quoted(name)} is not one of {', '.join(TRAIT_FIELDS)}")
+        if not isinstance(value, bool):
+            raise _unexpected(value, f"true or false for {name}")
+    return {TRAIT_FIELDS[name]: value for name, value in found.items()}
+
+
+def progress(values: list[Any]) -> tuple[Progress, int | None]:
+    """The progress, and the time to live if the script chooses one."""
+    if values[0] not in tuple(Progress):
+        raise _unexpected(values[0], f"one of {', '.join(Progress)}")
+    if values[1] is not None and (type(values[1]) not in (int, float) or values[1] < 0):
+        raise _unexpected(values[1], "a number of seconds")
+    return Progress(values[0]), None if values[1] is None else int(values[1])
 
 
 def _count(value: Any) -> int:

@@ -3,16 +3,21 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from restow.interpreter import predefined
 from restow.interpreter.builtin.kind import BuiltIn
 from restow.interpreter.builtin.kinds import KINDS
-from restow.interpreter.customizations import Customization, Script
-from restow.interpreter.definitions import Definition
+from restow.interpreter.builtin.traits import TRAITS, BuiltInTraits
+from restow.interpreter.customizations import FIELDS, Customization, Script
+from restow.interpreter.definitions import CustomKind, Definition
 from restow.interpreter.operations import Operation, Target, Tier
 from restow.interpreter.webhooks import WebhookConfiguration
+from restow.model.traits import Traits
 
 # Karmada writes a webhook's answers to these into the binding, where callers find them.
 _IN_BINDING = (Operation.REPLICAS, Operation.COMPONENTS)
+_OF_KARMADA = frozenset(FIELDS.values())
 
 
 class Answerer(NamedTuple):
@@ -23,6 +28,18 @@ class Answerer(NamedTuple):
     built_in: BuiltIn = BuiltIn()
 
 
+class Description(NamedTuple):
+    """What all tiers together say of a kind, apart from its operations."""
+
+    traits: Traits
+    declared: dict[str, bool]
+    """The traits that users' customizations set, which nothing else overrules."""
+    ttl_fields: tuple[str, ...]
+    built_in: BuiltInTraits
+    is_predefined: bool
+    """Whether the kind is built in or in the catalog, so that nothing need be inferred."""
+
+
 class Tiers:
     """Each `change_…` method takes an object's old and new form; None stands for absent."""
 
@@ -30,24 +47,31 @@ class Tiers:
         self.listeners: list[Callable[[Target], object]] = []
         self._customizations: dict[tuple[str, Target], Customization] = {}
         self._webhooks: dict[str, WebhookConfiguration] = {}
-        self._scalable: dict[Target, BuiltIn] = {}
+        self.custom_kinds: dict[Target, CustomKind] = {}
+        self._descriptions: dict[Target, Description] = {}
         self._answers: dict[tuple[Target, Operation], Answerer] = {}
 
     def targets(self) -> list[Target]:
         customized = (customization.target for customization in self._customizations.values())
-        return sorted({*KINDS, *predefined.targets(), *customized, *self._scalable})
+        scalable = (target for target, kind in self.custom_kinds.items() if kind.scale)
+        return sorted({*KINDS, *TRAITS, *predefined.targets(), *customized, *scalable})
 
     def answerer(self, target: Target, operation: Operation) -> Answerer:
         if (key := (target, operation)) not in self._answers:
             self._answers[key] = self._resolve(target, operation)
         return self._answers[key]
 
+    def description(self, target: Target) -> Description:
+        if target not in self._descriptions:
+            self._descriptions[target] = self._describe(target)
+        return self._descriptions[target]
+
     def change_customization(self, old: Customization | None, new: Customization | None) -> None:
         if old:
             self._customizations.pop((old.metadata.name, old.target), None)
         if new:
             self._customizations[new.metadata.name, new.target] = new
-        if not (old and new and old.spec == new.spec):
+        if not (old and new and old.spec == new.spec and old.declarations == new.declarations):
             self._changed({each.target for each in (old, new) if each})
 
     def change_webhooks(
@@ -64,14 +88,18 @@ class Tiers:
     def change_definition(self, old: Definition | None, new: Definition | None) -> None:
         if old and new and old.spec == new.spec:
             return
-        before, after = (each.scalable_kinds() if each else {} for each in (old, new))
+        before, after = (each.kinds() if each else {} for each in (old, new))
         for target in before:
-            self._scalable.pop(target, None)
-        self._scalable |= after
-        self._changed({*before, *after})
+            self.custom_kinds.pop(target, None)
+        self.custom_kinds |= after
+        # Listeners start afresh, which is wasted on a kind that nobody has asked about.
+        asked = {target for target, _ in self._answers}
+        both = (*before.items(), *after.items())
+        self._changed({target for target, kind in both if kind.scale or target in asked})
 
     def _changed(self, targets: set[Target]) -> None:
         for target in targets:
+            self._descriptions.pop(target, None)
             for operation in Operation:
                 self._answers.pop((target, operation), None)
         for target in sorted(targets):
@@ -79,18 +107,52 @@ class Tiers:
                 listener(target)
 
     def _resolve(self, target: Target, operation: Operation) -> Answerer:
-        own = (each for each in self._customizations.values() if each.target == target)
-        if scripts := _scripts(own, operation):
+        if scripts := _scripts(self._own(target), operation):
             return Answerer(Tier.CUSTOMIZATION, scripts)
-        served = any(each.serves(target, operation) for each in self._webhooks.values())
+        served = operation in _OF_KARMADA and any(
+            each.serves(target, operation) for each in self._webhooks.values()
+        )
         if served and operation in _IN_BINDING:
             return Answerer(Tier.WEBHOOK)
         if scripts := _scripts(predefined.customizations(target), operation):
             return Answerer(Tier.CATALOG, scripts)
-        for tier, kinds in ((Tier.BUILT_IN, KINDS), (Tier.SCALE, self._scalable)):
-            if target in kinds and kinds[target].answers(operation):
-                return Answerer(tier, built_in=kinds[target])
+        custom = self.custom_kinds.get(target)
+        scale = custom.scale if custom else None
+        for tier, kind in ((Tier.BUILT_IN, KINDS.get(target)), (Tier.SCALE, scale)):
+            if kind and kind.answers(operation):
+                return Answerer(tier, built_in=kind)
         return Answerer(Tier.WEBHOOK if served else None)
+
+    def _own(self, target: Target) -> list[Customization]:
+        return [each for each in self._customizations.values() if each.target == target]
+
+    def _describe(self, target: Target) -> Description:
+        """Each tier changes only the traits that it names, so a customization loses none."""
+
+        def tier(operation: Operation) -> Tier | None:
+            return self.answerer(target, operation).tier
+
+        built_in, catalog = TRAITS.get(target, BuiltInTraits()), predefined.customizations(target)
+        found: dict[str, bool] = {}
+        has_pods = tier(Operation.REPLICAS) or tier(Operation.COMPONENTS)
+        if has_pods and not tier(Operation.REVISE):
+            found["indivisible"] = True
+        if not catalog and (custom := self.custom_kinds.get(target)):
+            found["counts_available"] = "availableReplicas" in custom.status_fields
+            found["counts_updated"] = "updatedReplicas" in custom.status_fields
+        ttl_fields = built_in.ttl_fields
+        for declarations in (each.declarations for each in catalog):
+            found |= declarations.traits
+            ttl_fields = declarations.ttl_fields
+        if tier(Operation.REFLECT) in (Tier.CUSTOMIZATION, Tier.WEBHOOK):
+            # Such a script may leave the counts out, and then their absence does not mean 0.
+            found |= {"counts_available": False, "counts_updated": False}
+        declared: dict[str, bool] = {}
+        for own in sorted(self._own(target), key=lambda each: each.metadata.name, reverse=True):
+            declared |= own.declarations.traits
+            ttl_fields = own.declarations.ttl_fields or ttl_fields
+        traits = replace(built_in.traits, **found | declared)
+        return Description(traits, declared, ttl_fields, built_in, target in KINDS or bool(catalog))
 
 
 def _scripts(customizations: Iterable[Customization], operation: Operation) -> tuple[Script, ...]:

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 
 import msgspec
+from msgspec.structs import replace
 
+from restow.interpreter.declarations import trait_names
 from restow.interpreter.interpreter import Interpreter
 from restow.interpreter.operations import Component, InterpretError, Operation, Target
 from restow.model.errors import InputError
@@ -17,8 +19,12 @@ OUTPUT = {
     Operation.AGGREGATE: "aggregatedStatus",
     Operation.HEALTH: "healthy",
     Operation.DEPENDENCIES: "dependencies",
+    Operation.TRAITS: "traits",
+    Operation.PROGRESS: "progress",
 }
 """GetReplicas has several: `replica`, `requires` and `podTemplate`."""
+
+_FOR_EVERY_KIND = (Operation.REFLECT, Operation.TRAITS, Operation.PROGRESS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,8 +44,7 @@ class Call:
 
 async def perform(interpreter: Interpreter, call: Call) -> Tree:
     tree, target = call.tree, Target.of(call.tree)
-    # Without an interpreter of its own, a kind's whole status is reflected.
-    if not interpreter.tier(target, call.operation) and call.operation is not Operation.REFLECT:
+    if not interpreter.tier(target, call.operation) and call.operation not in _FOR_EVERY_KIND:
         raise InterpretError(f"nothing answers {call.operation} for {target}")
     result: object
     match call.operation:
@@ -61,7 +66,14 @@ async def perform(interpreter: Interpreter, call: Call) -> Tree:
         case Operation.HEALTH:
             result = await interpreter.healthy(tree)
         case Operation.DEPENDENCIES:
-            result = msgspec.to_builtins(await interpreter.dependencies(tree))
+            needed = await interpreter.dependencies(tree)
+            # Karmada's dependencies have no such field.
+            result = msgspec.to_builtins([replace(each, optional=False) for each in needed])
+        case Operation.TRAITS:
+            result = trait_names(await interpreter.traits(tree))
+        case Operation.PROGRESS:
+            progress, ttl = await interpreter.progress(tree), await interpreter.time_to_live(tree)
+            return {"progress": progress.value} | ({} if ttl is None else {"ttlSeconds": ttl})
     return {OUTPUT[call.operation]: result}
 
 

@@ -90,7 +90,7 @@ def _own_case(file: Path, test: _Test) -> Case:
     items = [{"clusterName": name, "status": each} for name, each in (test.members or {}).items()]
     call = Call(operation, tree, observed, test.replicas, items or None)
     expected = test.expect
-    if operation is Operation.REPLICAS:
+    if operation in (Operation.REPLICAS, Operation.PROGRESS):
         return Case(file, test.name, call, read({"expect": expected}, "expect", {}))
     if operation in (Operation.REVISE, Operation.RETAIN):
         expected = _patched(tree, expected)

@@ -68,7 +68,8 @@ local function invoke(call, source, name, check_only)
   local status = name == "ReflectStatus" and given[1].status
   local first, second = globals[name](given[1], given[2])
   local estimates = name == "GetReplicas" or name == "GetComponents"
-  local values = { first, name == "GetReplicas" and second or nil, first == status }
+  local has_two = name == "GetReplicas" or name == "InterpretProgress"
+  local values = { first, has_two and second or nil, first == status }
   return encode(values, 3, estimates and call.marks)
 end
 

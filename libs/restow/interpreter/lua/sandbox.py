@@ -92,6 +92,8 @@ class Sandbox:
                 return [inputs.restore(first), self._kube.with_template(inputs.restore(second))]
             case Operation.COMPONENTS if isinstance(components := inputs.restore(first), list):
                 return [[self._with_template(each) for each in components], None]
+            case Operation.PROGRESS:
+                return [first, second]
             case Operation.REFLECT if is_own_status:
                 return [inputs.restore(first, tree.get("status")), None]
             case Operation.REFLECT:

@@ -2,6 +2,8 @@ apiVersion: config.karmada.io/v1alpha1
 kind: ResourceInterpreterCustomization
 metadata:
   name: sidecarset.v1alpha1.apps.kruise.io
+  annotations:
+    restow.dev/traits: indivisible=false
 spec:
   target:
     apiVersion: apps.kruise.io/v1alpha1

@@ -2,6 +2,8 @@ apiVersion: config.karmada.io/v1alpha1
 kind: ResourceInterpreterCustomization
 metadata:
   name: statefulset.v1beta1.apps.kruise.io
+  annotations:
+    restow.dev/traits: ordered, countsAvailable, countsUpdated
 spec:
   target:
     apiVersion: apps.kruise.io/v1beta1

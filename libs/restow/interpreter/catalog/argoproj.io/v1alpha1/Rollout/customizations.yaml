@@ -2,6 +2,8 @@ apiVersion: config.karmada.io/v1alpha1
 kind: ResourceInterpreterCustomization
 metadata:
   name: rollout.v1alpha1.argoproj.io
+  annotations:
+    restow.dev/traits: countsAvailable, countsUpdated
 spec:
   target:
     apiVersion: argoproj.io/v1alpha1

@@ -2,6 +2,8 @@ apiVersion: config.karmada.io/v1alpha1
 kind: ResourceInterpreterCustomization
 metadata:
   name: workflow.v1alpha1.argoproj.io
+  annotations:
+    restow.dev/traits: runsToCompletion, indivisible
 spec:
   target:
     apiVersion: argoproj.io/v1alpha1

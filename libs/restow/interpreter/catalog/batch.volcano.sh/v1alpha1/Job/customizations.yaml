@@ -2,6 +2,8 @@ apiVersion: config.karmada.io/v1alpha1
 kind: ResourceInterpreterCustomization
 metadata:
   name: job.v1alpha1.batch.volcano.sh
+  annotations:
+    restow.dev/traits: runsToCompletion, indivisible
 spec:
   target:
     apiVersion: batch.volcano.sh/v1alpha1

@@ -2,6 +2,8 @@ apiVersion: config.karmada.io/v1alpha1
 kind: ResourceInterpreterCustomization
 metadata:
   name: flinkdeployment.v1beta1.flink.apache.org
+  annotations:
+    restow.dev/traits: indivisible
 spec:
   target:
     apiVersion: flink.apache.org/v1beta1

@@ -2,6 +2,8 @@ apiVersion: config.karmada.io/v1alpha1
 kind: ResourceInterpreterCustomization
 metadata:
   name: notebook.v1.kubeflow.org
+  annotations:
+    restow.dev/traits: indivisible
 spec:
   target:
     apiVersion: kubeflow.org/v1

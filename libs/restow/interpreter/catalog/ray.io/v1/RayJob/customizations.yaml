@@ -2,6 +2,8 @@ apiVersion: config.karmada.io/v1alpha1
 kind: ResourceInterpreterCustomization
 metadata:
   name: rayjob.v1.ray.io
+  annotations:
+    restow.dev/traits: runsToCompletion, indivisible
 spec:
   target:
     apiVersion: ray.io/v1

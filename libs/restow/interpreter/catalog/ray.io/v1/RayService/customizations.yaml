@@ -2,6 +2,8 @@ apiVersion: config.karmada.io/v1alpha1
 kind: ResourceInterpreterCustomization
 metadata:
   name: rayservice.v1.ray.io
+  annotations:
+    restow.dev/traits: indivisible
 spec:
   target:
     apiVersion: ray.io/v1

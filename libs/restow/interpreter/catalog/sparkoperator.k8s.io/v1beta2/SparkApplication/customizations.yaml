@@ -2,6 +2,8 @@ apiVersion: config.karmada.io/v1alpha1
 kind: ResourceInterpreterCustomization
 metadata:
   name: sparkapplication.v1beta2.sparkoperator.k8s.io
+  annotations:
+    restow.dev/traits: runsToCompletion, indivisible
 spec:
   target:
     apiVersion: sparkoperator.k8s.io/v1beta2

@@ -1,0 +1,72 @@
+"""The traits of the built-in kinds, and how far a Job or a Pod has come."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from restow.interpreter.conditions import is_true
+from restow.interpreter.fields import entries, find, mapping, read
+from restow.interpreter.operations import Target
+from restow.interpreter.structure import ends
+from restow.model.traits import NO_TRAITS, Progress, Traits
+from restow.model.view import Tree
+
+
+class BuiltInTraits(NamedTuple):
+    traits: Traits = NO_TRAITS
+    refine: Callable[[Tree], dict[str, bool]] | None = None
+    """Gives the traits that depend on the object, by the field of `Traits`."""
+    progress: Callable[[Tree], Progress] | None = None
+    ttl_fields: tuple[str, ...] = ()
+
+
+def _job_progress(job: Tree) -> Progress:
+    """An active pod may have run though it is not ready, as in its init containers."""
+    status = mapping(job, "status")
+    if is_true(status, "Complete", "Failed"):
+        return Progress.FINISHED
+    counts = ("active", "ready", "terminating", "succeeded", "failed")
+    has_pods = any(read(status, name, 0) for name in counts)
+    uncounted = any(mapping(status, "uncountedTerminatedPods").values())
+    is_ending = is_true(status, "SuccessCriteriaMet", "FailureTarget")
+    return Progress.STARTED if has_pods or uncounted or is_ending else Progress.NOT_STARTED
+
+
+def _pod_progress(pod: Tree) -> Progress:
+    """A kubelet may start a pod as soon as it has a node, and report that only later."""
+    phase = read(pod, "status.phase", "Pending")
+    if phase in ("Succeeded", "Failed"):
+        return Progress.FINISHED
+    has_node = is_true(mapping(pod, "status"), "PodScheduled") or find(pod, "status.startTime")
+    containers = any(
+        entries(pod, f"status.{group}") for group in ("initContainerStatuses", "containerStatuses")
+    )
+    return (
+        Progress.STARTED if phase != "Pending" or has_node or containers else Progress.NOT_STARTED
+    )
+
+
+TRAITS: dict[Target, BuiltInTraits] = {
+    Target("apps/v1", "Deployment"): BuiltInTraits(
+        Traits(counts_available=True, counts_updated=True)
+    ),
+    Target("apps/v1", "StatefulSet"): BuiltInTraits(
+        Traits(ordered=True, counts_available=True, counts_updated=True)
+    ),
+    Target("apps/v1", "ReplicaSet"): BuiltInTraits(Traits(counts_available=True)),
+    Target("batch/v1", "Job"): BuiltInTraits(
+        Traits(runs_to_completion=True),
+        # Each member would count its indexes from 0.
+        lambda job: {"indivisible": read(job, "spec.completionMode", "") == "Indexed"},
+        _job_progress,
+        ("spec.ttlSecondsAfterFinished",),
+    ),
+    Target("batch/v1", "CronJob"): BuiltInTraits(Traits(starts_jobs=True)),
+    Target("v1", "Pod"): BuiltInTraits(
+        Traits(indivisible=True),
+        lambda pod: {"runs_to_completion": ends(mapping(pod, "spec"))},
+        _pod_progress,
+    ),
+    Target("v1", "PersistentVolumeClaim"): BuiltInTraits(Traits(holds_data=True)),
+    Target("v1", "PersistentVolume"): BuiltInTraits(Traits(holds_data=True)),
+    Target("v1", "Namespace"): BuiltInTraits(Traits(holds_data=True)),
+}
