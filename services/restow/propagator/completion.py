@@ -1,19 +1,248 @@
-"""Give each member its part of work that runs to completion."""
+"""Keep the ledger of work that runs to completion, and let a member's copy follow it."""
 
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from restow.interpreter.fields import find
+from restow.interpreter.operations import Operation, Target
+from restow.kube.cache import Cache
 from restow.model.binding import Binding
+from restow.model.meta import Object
 from restow.model.placement import Strategy
-from restow.model.view import Tree
-from restow.policy.shares import completions_of
+from restow.model.traits import Progress
+from restow.model.view import Tree, decode
+from restow.policy.parts import (
+    PARTS,
+    RUN_AGAIN,
+    Ledger,
+    Sighting,
+    Step,
+    Work,
+    advance,
+    next_step,
+    read_ledger,
+    replicas_for,
+    with_reported,
+    write_ledger,
+)
+from restow.policy.shares import completions_of, is_suspended
+from restow.propagator.bound import Bound
 from restow.propagator.case import Case
-from restow.propagator.objects import Kind
+from restow.propagator.hub import Hub
+from restow.propagator.member import PENDING, Member
+from restow.propagator.objects import Item, Kind, Ref
+from restow.propagator.record import record_of
+from restow.propagator.removing import remove
+from restow.runtime.queue import StaleError
 
-_JOB = Kind("batch", "Job")
+_LOOK_AGAIN = 0.5
+
+
+class Turn(NamedTuple):
+    is_sent: bool
+    """If not, the copy is neither written nor removed."""
+    problem: str = ""
+
+
+_WAIT = Turn(False, PENDING)
+
+
+class Completion:
+    """One member's side of it. Its dispatcher calls `follow` before it acts on a copy."""
+
+    def __init__(self, hub: Hub, member: Member, peers: Mapping[str, Member]) -> None:
+        self._hub, self._member, self._peers = hub, member, peers
+        self._followed: dict[Kind, Cache[Item]] = {}
+        self._deleted: dict[Ref, Item] = {}
+        """Copies as they were when we saw them being deleted, until the ledger has that."""
+
+    async def follow(self, case: Case) -> Turn | None:
+        """None for work that does not end, and for a copy that may leave in the ordinary way."""
+        hub, member, ref, bound = self._hub, self._member, case.ref, case.bound
+        if bound is None:
+            return Turn(False) if ledger_of(hub, ref, case.source) else None
+        if (work := await work_of(hub, case.source, bound)) is None:
+            return None
+        if case.share is not None:
+            await member.register(case.source.resource)
+        if ref.kind in member.copies.caches:
+            self._watch_deletions(ref.kind)
+            if not member.knows(ref.kind, ref):
+                return _WAIT
+        before = ledger_of(hub, ref, case.source)
+        begun = before or await self._begin(case, bound, work)
+        deleted, copies = self._deleted.get(ref), await self._copies(case, begun)
+        last = replace(await sighting(hub, deleted), is_deleting=True) if deleted else None
+        if member.copy(ref) != case.copy:
+            raise StaleError("the copy has changed")
+        ledger = advance(begun, work, member.name, copies, last)
+        step = next_step(ledger, work, member.name, copies.get(member.name))
+        is_starting = step is Step.REPLACE or (step is Step.SEND and case.copy is None)
+        if is_starting and (unseen := self._unseen(ref)):
+            member.queue.add_after(ref, _LOOK_AGAIN)
+            return Turn(False, f"waiting to see whether it already runs in {unseen}")
+        if ledger != begun or (before is None and (ledger.parts or ledger.finished)):
+            await store_ledger(hub, ref, case.source, ledger)
+            member.queue.add(ref)
+            raise StaleError("the ledger has changed")
+        if self._deleted.get(ref) is deleted:
+            self._deleted.pop(ref, None)
+        return await self._take(step, case, bound, is_starting)
+
+    async def _take(self, step: Step, case: Case, bound: Bound, is_starting: bool) -> Turn | None:
+        if step is Step.RELEASE or not bound.metadata.labels:
+            return None if step is Step.RELEASE else Turn(False)
+        if is_starting:  # a new leader's cache may be behind what the last one stored
+            now = decode(await self._hub.api.get(case.source.resource, case.ref.key), Object)
+            if now.metadata.annotations.get(PARTS) != case.source.metadata.annotations[PARTS]:
+                raise StaleError("the ledger has changed")
+        if step is Step.REPLACE and case.copy:
+            if is_suspended(bound.view, self._member.name):
+                return Turn(False, "dispatching is suspended")
+            await remove(self._member, case.ref, case.copy)
+            return _WAIT
+        return Turn(step is Step.SEND)
+
+    async def _begin(self, case: Case, bound: Bound, work: Work) -> Ledger:
+        """Work may be under way with no ledger, as after an upgrade or `kubectl replace`."""
+        interpreter, tree = self._hub.interpreter, case.source.tree()
+        progress, reported = await interpreter.progress(tree), {}
+        # An entry for work that has not started is one that a forerunner of the same name left.
+        entries = bound.tree().get("status", {}).get("aggregatedStatus", ())
+        for entry in entries if progress is not Progress.NOT_STARTED else ():
+            status = entry.get("status")
+            there = await interpreter.progress(tree | {"status": status or {}})
+            if there is not Progress.NOT_STARTED:
+                reported[entry["clusterName"]] = Sighting("", there, status=status)
+        return with_reported(Ledger(finished=progress is Progress.FINISHED), work, reported)
+
+    async def _copies(self, case: Case, ledger: Ledger) -> dict[str, Sighting]:
+        """This member's, and any other that the ledger lacks, as on a restored hub."""
+        hub, found = self._hub, {}
+        for name in list(hub.whereabouts.get(case.ref, ())):
+            peer = self._peers.get(name)
+            copy = peer.copy(case.ref) if peer and peer is not self._member else None
+            is_its = copy is not None and copy.record.uid == case.source.metadata.uid
+            if copy and is_its and not ledger.part_of_copy(copy.item.metadata.uid):
+                found[name] = await sighting(hub, copy.item)
+        if case.copy and case.copy.record.uid == case.source.metadata.uid:
+            found[self._member.name] = await sighting(hub, case.copy.item)
+        return found
+
+    def _unseen(self, ref: Ref) -> str:
+        """The ready members whose copies of this kind have yet to be listed."""
+
+        def is_listed(peer: Member | None) -> bool:
+            return peer is not None and (
+                ref.kind not in peer.copies.caches
+                or ref.kind in peer.unlisted
+                or peer.copies.synced(ref.kind)
+            )
+
+        ready = (each.metadata.name for each in self._hub.clusters if each.view.ready)
+        return ", ".join(sorted(name for name in ready if not is_listed(self._peers.get(name))))
+
+    def _watch_deletions(self, kind: Kind) -> None:
+        """An operator may delete a copy the moment that it finishes, before our next look."""
+        hub, cache = self._hub, self._member.copies.caches[kind]
+
+        def changed(old: Item | None, new: Item | None) -> None:
+            if old and not new and cache.watch.live:  # a new list does not tell how it ended
+                ref = Ref(kind, old.metadata.key)
+                source, record = (
+                    hub.resources.living(ref),
+                    record_of(hub.identity, ref, old.metadata),
+                )
+                is_its = source and record and record.uid == source.metadata.uid
+                if source and is_its and PARTS in source.metadata.annotations:
+                    self._deleted[ref] = old
+
+        if self._followed.get(kind) is not cache:
+            self._followed[kind] = cache
+            cache.subscribe(changed)
+
+
+async def work_of(hub: Hub, source: Item, bound: Bound) -> Work | None:
+    """None unless the resource runs to completion."""
+    interpreter, binding = hub.interpreter, bound.view
+    target = Target(source.resource.api_version, source.resource.kind)
+    if not interpreter.may_run_to_completion(target):
+        return None
+    traits = await interpreter.traits(tree := source.tree())
+    if not traits.runs_to_completion:
+        return None
+    placement = binding.spec.placement
+    is_divisible = binding.has_replicas and interpreter.tier(target, Operation.REVISE)
+    return Work(
+        bound.shares,
+        divided=placement is not None and placement.strategy is not Strategy.DUPLICATED,
+        completions=count_at(tree, "spec.completions"),
+        indivisible=traits.indivisible or not is_divisible,
+    )
+
+
+async def sighting(hub: Hub, copy: Item) -> Sighting:
+    tree = copy.tree()
+    status = await hub.interpreter.reflect_status(tree)
+    return Sighting(
+        copy.metadata.uid,
+        await hub.interpreter.progress(tree),
+        count_at(tree, "spec.completions"),
+        status if isinstance(status, dict) else None,
+        copy.metadata.deletion_timestamp is not None,
+    )
+
+
+def count_at(tree: Tree | None, path: str) -> int | None:
+    """A custom kind may have something else under the name."""
+    value = find(tree, path)
+    return value if type(value) is int and value >= 0 else None
+
+
+def ledger_of(hub: Hub, ref: Ref, source: Item) -> Ledger | None:
+    text = source.metadata.annotations.get(PARTS)
+    return read_ledger(text, hub.identity, str(ref), source.metadata.uid) if text else None
+
+
+async def store_ledger(
+    hub: Hub, ref: Ref, source: Item, ledger: Ledger, *, answers_request: bool = False
+) -> None:
+    """Only over the version that it was worked out from, since every member writes it."""
+    meta = source.metadata
+    text = write_ledger(replace(ledger, hub=hub.identity, of=str(ref), uid=meta.uid))
+    annotations = {PARTS: text} | ({RUN_AGAIN: None} if answers_request else {})
+    patch = {"metadata": {"annotations": annotations}}
+    written = await hub.api.patch(source.resource, ref.key, patch, version=meta.resource_version)
+    hub.resources.caches[ref.kind].observe(written)
+
+
+async def fit_to_part(hub: Hub, tree: Tree, case: Case, bound: Bound) -> Tree:
+    """The copy with its part's completions, and with enough replicas to finish them."""
+    ledger = ledger_of(hub, case.ref, case.source)
+    part = ledger.latest(case.cluster.name) if ledger else None
+    work = await work_of(hub, case.source, bound) if part else None
+    if not (ledger and part and work):
+        return tree
+    interpreter = hub.interpreter
+    if bound.view.has_replicas and interpreter.tier(Target.of(tree), Operation.REVISE):
+        there = case.copy and await interpreter.replicas(case.copy.item.tree())
+        wanted, running = bound.view.spec.replicas, there.count if there else 0
+        if (count := replicas_for(ledger, work, part, wanted, running)) != case.share:
+            tree = await interpreter.revise(tree, count)
+    if part.completions is not None:
+        tree = tree | {"spec": tree["spec"] | {"completions": part.completions}}
+    tree = interpreter.without_time_to_live(tree)
+    annotations = tree["metadata"].get("annotations") or {}
+    sent = {key: value for key, value in annotations.items() if key not in (PARTS, RUN_AGAIN)}
+    return tree | {"metadata": tree["metadata"] | {"annotations": sent}}
 
 
 def with_part(tree: Tree, case: Case, binding: Binding) -> Tree:
     """A Job that exists keeps its part, which its API server would not let change."""
     placement = binding.spec.placement
-    if case.ref.kind != _JOB or "completions" not in tree["spec"]:
+    if case.ref.kind != Kind("batch", "Job") or "completions" not in tree["spec"]:
         return tree
     if not placement or placement.strategy is Strategy.DUPLICATED:
         return tree

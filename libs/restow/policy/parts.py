@@ -1,0 +1,344 @@
+"""Divide work that runs to completion into parts, so that each part is run exactly once.
+
+A ledger on the hub's resource says which member was given which part, and how far it has come.
+`advance` brings the ledger up to date for one member. Once that has been stored, `next_step` says
+what to do with the member's copy. A copy is made only for a part that the stored ledger has.
+"""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from enum import Enum, StrEnum, auto
+
+import msgspec
+from msgspec.structs import replace
+
+from restow.model.errors import InputError
+from restow.model.state import Count, Shares
+from restow.model.traits import Progress
+from restow.model.view import Tree, View, decode
+from restow.policy.shares import completions_of
+
+PARTS = "restow.dev/parts"
+"""On the hub's resource: its ledger."""
+RUN_AGAIN = "restow.dev/run-again"
+"""On the hub's resource: the members whose lost parts the user wants run again."""
+VERSION = 1
+
+_MAX_BYTES = 64 * 1024
+
+
+class PartState(StrEnum):
+    ASSIGNED = "Assigned"
+    """Its copy is about to be made."""
+    NOT_STARTED = Progress.NOT_STARTED.value
+    STARTED = Progress.STARTED.value
+    FINISHED = Progress.FINISHED.value
+    LOST = "Lost"
+    """Its copy has gone, and may have run. Only the user can tell whether to run it again."""
+    GIVEN_UP = "GivenUp"
+    """It was lost, and the user has asked for the rest of it to be run again."""
+
+
+class Part(View):
+    member: str
+    state: PartState
+    completions: Count | None = None
+    """None if it is the whole of the work."""
+    uid: str = ""
+    """Of its copy, once that has been seen."""
+    status: Tree | None = None
+    """The last status of a copy that has finished or was lost."""
+
+    @property
+    def is_closed(self) -> bool:
+        return self.state in (PartState.FINISHED, PartState.GIVEN_UP)
+
+
+class Ledger(View):
+    """Later releases may add fields, and readers skip those that they do not know."""
+
+    version: int = 0
+    hub: str = ""
+    of: str = ""
+    uid: str = ""
+    """Of the hub's resource."""
+    divided: bool = False
+    """Work that began under a Divided policy stays divided."""
+    finished: bool = False
+    parts: tuple[Part, ...] = ()
+
+    def latest(self, member: str) -> Part | None:
+        """A member runs its parts one after another, so only this one can be open."""
+        return next((part for part in reversed(self.parts) if part.member == member), None)
+
+    def part_of_copy(self, uid: str) -> Part | None:
+        return next((part for part in self.parts if part.uid == uid), None)
+
+
+@dataclass(frozen=True, slots=True)
+class Work:
+    """What the hub asks for now."""
+
+    shares: Shares
+    divided: bool
+    """Otherwise each member with a share runs all of it."""
+    completions: int | None = None
+    indivisible: bool = False
+
+    @property
+    def total(self) -> int:
+        """Work with no count of completions is one unit."""
+        return self.completions or 1
+
+    @property
+    def is_countable(self) -> bool:
+        """Whether any member can run any number of its completions."""
+        return bool(self.completions) and not self.indivisible
+
+    @property
+    def weights(self) -> Shares:
+        """The members that may be given a part. What is placed whole has shares of 0."""
+        positive = {name: share for name, share in self.shares.items() if share}
+        return positive or dict.fromkeys(self.shares, 1)
+
+
+class Sighting(View):
+    """A copy in a member."""
+
+    uid: str
+    progress: Progress
+    completions: int | None = None
+    status: Tree | None = None
+    is_deleting: bool = False
+
+
+class Step(Enum):
+    SEND = auto()
+    """Create the copy, or keep it up to date, whether or not the member has a share."""
+    HOLD = auto()
+    """Write nothing, and remove nothing."""
+    REPLACE = auto()
+    """Remove the copy of a closed part, to make way for the member's next part."""
+    RELEASE = auto()
+    """The member has no share, and its copy may go."""
+
+
+def advance(
+    ledger: Ledger,
+    work: Work,
+    member: str,
+    copies: Mapping[str, Sighting],
+    deleted: Sighting | None = None,
+) -> Ledger:
+    """The ledger after a look at `member`, with a new part for it if one is due.
+
+    `copies` has the member's own copy if there is one, and those of other members that the ledger
+    may not know of. `deleted` is the member's last copy as it was at its deletion, if that was
+    seen. Calls for one member must not overlap with each other or with the making of its copy.
+    """
+    if deleted:
+        ledger = _with_copy(ledger, work, member, deleted)
+    for name, copy in copies.items():
+        if name == member or not ledger.part_of_copy(copy.uid):
+            ledger = _with_copy(ledger, work, name, copy)
+    part = ledger.latest(member)
+    if part and not part.is_closed and member not in copies:
+        ledger = _without_copy(ledger, work, part, deleted)
+    if size := _size_due(ledger, work, member):
+        part = Part(member, PartState.ASSIGNED, None if size == work.total else size)
+        ledger = _with_parts(ledger, work, (*ledger.parts, part))
+    return replace(ledger, finished=is_finished(ledger, work))
+
+
+def next_step(ledger: Ledger, work: Work, member: str, copy: Sighting | None) -> Step:
+    """`ledger` is what `advance` gave, and it has been stored."""
+    latest = ledger.latest(member)
+    is_due = latest is not None and latest.state is PartState.ASSIGNED
+    if copy is None and is_due:
+        return Step.SEND
+    part = ledger.part_of_copy(copy.uid) if copy else None
+    if copy is None or part is None or copy.is_deleting:
+        return Step.HOLD
+    if part.state is PartState.STARTED:
+        return Step.SEND
+    if part.state is PartState.FINISHED and copy.progress is not Progress.FINISHED:
+        return Step.HOLD  # somebody has restarted it in the member
+    if is_due:
+        return Step.REPLACE
+    if member not in work.shares:
+        return Step.RELEASE
+    # Some operators run a finished object again when its spec changes.
+    return Step.HOLD if part.is_closed else Step.SEND
+
+
+def replicas_for(ledger: Ledger, work: Work, part: Part, wanted: int, running: int) -> int:
+    """The replicas of a part's copy, which has `running` now, when the hub wants `wanted` in all.
+
+    A part whose share is 0 waits for the others, unless none of them is at work.
+    """
+    if work.indivisible and part.completions is None:
+        return wanted
+    share = work.shares.get(part.member)
+    at_work = (
+        each for each in ledger.parts if not (each.is_closed or each.state is PartState.LOST)
+    )
+    if share or (share == 0 and any(work.shares.get(each.member) for each in at_work)):
+        return share or 0
+    return min(max(running, 1), wanted)
+
+
+def unassigned(ledger: Ledger, work: Work) -> int:
+    """The completions, or whole runs, that no member has been given."""
+    is_divided = ledger.divided or work.divided
+    is_queue = is_divided and not (work.completions or work.indivisible)
+    # The workers of a queue in several members are all done with it once some of them are.
+    is_drained = is_queue and any(part.state is PartState.FINISHED for part in ledger.parts)
+    if ledger.finished or is_drained:
+        return 0
+    runs = 1 if _runs_once(ledger, work) else max(1, len(work.weights))
+    return max(0, runs * work.total - _size(ledger.parts, work))
+
+
+def is_finished(ledger: Ledger, work: Work) -> bool:
+    is_closed = all(part.is_closed for part in ledger.parts)
+    return ledger.finished or (is_closed and not unassigned(ledger, work))
+
+
+def awaits_part(ledger: Ledger, work: Work, member: str) -> bool:
+    """Whether `advance` would give the member a part."""
+    return _size_due(ledger, work, member) > 0
+
+
+def with_reported(ledger: Ledger, work: Work, reported: Mapping[str, Sighting]) -> Ledger:
+    """Begin the ledger of work that is under way, from what its members last reported.
+
+    Each size is the member's proportion until its copy is seen.
+    """
+    parts = []
+    for name, report in reported.items():
+        is_sized = work.divided and work.completions and name in work.shares
+        size = completions_of(name, work.shares, work.total) if is_sized else work.total
+        status = report.status if report.progress is Progress.FINISHED else None
+        state = PartState(report.progress)
+        parts.append(Part(name, state, None if size == work.total else size, status=status))
+    return _with_parts(ledger, work, parts)
+
+
+def lost_parts(ledger: Ledger, joined: Collection[str]) -> list[Part]:
+    """An open part in a member that is no longer `joined` is lost too."""
+    return [
+        part
+        for part in ledger.parts
+        if part.state is PartState.LOST or not (part.is_closed or part.member in joined)
+    ]
+
+
+def given_up(ledger: Ledger, work: Work, part: Part, succeeded: int) -> Ledger:
+    """Free a lost part for another run, but for the completions that are known to be done."""
+    done = min(succeeded, _size([part], work)) if work.is_countable else 0
+    closed = replace(part, state=PartState.GIVEN_UP, completions=done, status=None)
+    return _changed(ledger, work, part, closed)
+
+
+def read_ledger(text: str, hub: str, of: str, uid: str) -> Ledger | None:
+    """None for a damaged ledger, and for one that was copied from another resource.
+
+    A resource that is made again on the same hub is new work. On a rebuilt hub it is the old work.
+    """
+    try:
+        ledger = decode(text.encode(), Ledger)
+    except InputError:
+        return None
+    return ledger if ledger.uid == uid or (ledger.of == of and ledger.hub != hub) else None
+
+
+def write_ledger(ledger: Ledger) -> str:
+    """Annotations have a size limit, so the largest statuses are left to the binding."""
+    parts = list(ledger.parts)
+    sizes = {at: len(msgspec.json.encode(it.status)) for at, it in enumerate(parts) if it.status}
+    while sum(sizes.values()) > _MAX_BYTES:
+        del sizes[largest := max(sizes, key=sizes.__getitem__)]
+        parts[largest] = replace(parts[largest], status=None)
+    return msgspec.json.encode(replace(ledger, version=VERSION, parts=tuple(parts))).decode()
+
+
+def _with_copy(ledger: Ledger, work: Work, member: str, copy: Sighting) -> Ledger:
+    never_runs = copy.is_deleting and copy.progress is Progress.NOT_STARTED
+    if (part := ledger.part_of_copy(copy.uid)) is None:
+        return ledger if never_runs else _with_new_copy(ledger, work, member, copy)
+    if part.is_closed:
+        return ledger
+    if part.state is PartState.NOT_STARTED and never_runs:
+        return _changed(ledger, work, part, None)
+    if copy.progress is Progress.FINISHED:
+        seen = replace(part, state=PartState.FINISHED, status=copy.status)
+    elif part.state is PartState.NOT_STARTED:
+        seen = replace(part, state=PartState(copy.progress))
+    else:  # a suspended copy may look as if it had never started
+        seen = replace(part, state=PartState.STARTED, status=None)
+    return _changed(ledger, work, part, seen)
+
+
+def _with_new_copy(ledger: Ledger, work: Work, member: str, copy: Sighting) -> Ledger:
+    status = copy.status if copy.progress is Progress.FINISHED else None
+    is_whole = copy.completions == work.completions or not (ledger.divided or work.divided)
+    size = None if is_whole else copy.completions
+    part = Part(member, PartState(copy.progress), size, copy.uid, status)
+    before = ledger.latest(member)
+    if before and not before.uid and before.state is not PartState.GIVEN_UP:
+        if before.state is PartState.ASSIGNED and before.completions is None:
+            part = replace(part, completions=None)  # an override may have changed the copy's count
+        return _changed(ledger, work, before, part)
+    # The ledger is behind, as on a restored hub. What it has assigned may be this very work.
+    if before and not before.is_closed:
+        ledger = _changed(ledger, work, before, replace(before, state=PartState.LOST))
+    made = (each for each in ledger.parts if each.state is not PartState.ASSIGNED)
+    return _with_parts(ledger, work, (*made, part))
+
+
+def _without_copy(ledger: Ledger, work: Work, part: Part, deleted: Sighting | None) -> Ledger:
+    """A copy that went unseen may have started, and even finished, before it went."""
+    if part.state is PartState.ASSIGNED:
+        return ledger if part.member in work.weights else _changed(ledger, work, part, None)
+    status = deleted.status if deleted and deleted.uid == part.uid else part.status
+    return _changed(ledger, work, part, replace(part, state=PartState.LOST, status=status))
+
+
+def _size_due(ledger: Ledger, work: Work, member: str) -> int:
+    left = unassigned(ledger, work)
+    if not left or member not in work.weights:
+        return 0
+    busy = {part.member for part in ledger.parts if not part.is_closed}
+    if member in busy:
+        return 0
+    if not _runs_once(ledger, work):
+        own = _size((part for part in ledger.parts if part.member == member), work)
+        return max(0, min(left, work.total - own))
+    idle = {name: weight for name, weight in work.weights.items() if name not in busy}
+    done = {part.member for part in ledger.parts if part.state is PartState.FINISHED}
+    # A second part costs a member its finished copy, so those that have had none come first.
+    takers = {name: weight for name, weight in idle.items() if name not in done} or idle
+    if member not in takers:
+        return 0
+    if work.is_countable:
+        return completions_of(member, takers, left)
+    return left if member == min(takers, key=lambda name: (-takers[name], name)) else 0
+
+
+def _runs_once(ledger: Ledger, work: Work) -> bool:
+    """Otherwise it runs once for each member with a share."""
+    return (ledger.divided or work.divided) and bool(work.completions or work.indivisible)
+
+
+def _size(parts: Iterable[Part], work: Work) -> int:
+    return sum(work.total if part.completions is None else part.completions for part in parts)
+
+
+def _changed(ledger: Ledger, work: Work, old: Part, new: Part | None) -> Ledger:
+    parts = (new if part is old else part for part in ledger.parts)
+    return ledger if old == new else _with_parts(ledger, work, filter(None, parts))
+
+
+def _with_parts(ledger: Ledger, work: Work, parts: Iterable[Part]) -> Ledger:
+    kept = tuple(parts)
+    return replace(ledger, parts=kept, divided=bool(kept) and (ledger.divided or work.divided))
