@@ -4,9 +4,12 @@ from dataclasses import replace
 
 import msgspec
 
+from restow.interpreter.interpreter import Interpreter
+from restow.interpreter.operations import Target
 from restow.model.binding import APPLIED_PLACEMENT, POLICY_ID, Binding
 from restow.model.cluster import Cluster
 from restow.model.meta import timestamp
+from restow.model.traits import NO_TRAITS
 from restow.model.view import convert
 from restow.placement.decide import decide
 from restow.placement.facts import Facts
@@ -58,6 +61,17 @@ def spread(**bounds):
         )
         constraints.append({field: by, "minGroups": least, "maxGroups": most})
     return {"spreadConstraints": constraints}
+
+
+_KINDS = Interpreter()
+
+
+def with_traits(facts, one):
+    """Those of the built-in kind of that name, unless the facts have some."""
+    kind = one.spec.resource.kind
+    api = "v1" if kind.startswith("Persistent") else "batch/v1" if "Job" in kind else "apps/v1"
+    traits = _KINDS.kind_traits(Target(api, kind))
+    return replace(facts, traits=traits) if facts.traits == NO_TRAITS else facts
 
 
 def cluster_tree(name, cpu=100, ready=True, labels=None, deleting=False, summary=None, **spec):
@@ -136,7 +150,7 @@ def room_of(fleet, now, later=None):
 
 def decided(one, room, fleet=None, later=None, facts=NO_FACTS):
     fleet = fleet or fleet_of(*room)
-    return decide(one, fleet, room_of(fleet, room, later), facts, NOW)
+    return decide(one, fleet, room_of(fleet, room, later), with_traits(facts, one), NOW)
 
 
 def merged(tree, patch):
@@ -153,7 +167,7 @@ class Hub:
 
     def __init__(self, tree, capacity, group="", fleet=None, facts=NO_FACTS):
         self.tree = as_karmada_left_it(tree, group)
-        self.capacity, self.facts = capacity, facts
+        self.capacity, self.facts = capacity, with_traits(facts, self.binding)
         self.fleet = fleet or fleet_of(*capacity)
         self.now, self.events, self.history, self.writes = NOW, [], [], 0
         self.report(**self.shares)
@@ -191,6 +205,7 @@ class Hub:
             if isinstance(status, int):
                 share = self.shares.get(name, 0)
                 counts = {"replicas": share, "updatedReplicas": share, "readyReplicas": status}
+                counts["availableReplicas"] = status
                 status = {"status": {key: count for key, count in counts.items() if count}}
             entries[name] = status and {"clusterName": name, **status}
         self.tree["status"]["aggregatedStatus"] = [one for one in entries.values() if one]

@@ -45,7 +45,7 @@ def play(hub, seconds, **most_ready):
 @pytest.mark.parametrize(("strategy", "room"), [(DUPLICATED, 0), (DUPLICATED, 2), (EQUAL, 0)])
 def test_a_statefulset_stops_nothing_until_its_successor_has_room(strategy, room):
     hub = sent_to_b(strategy, room)
-    assert needs_room(hub.binding)
+    assert needs_room(hub.binding, hub.facts.traits)
     assert play(hub, 1000, a=3) == []
     assert "there was no room" in hub.binding.scheduled.message
     hub.capacity["b"] = 3

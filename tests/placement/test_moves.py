@@ -39,7 +39,7 @@ def test_a_member_that_reports_nothing_has_nothing_ready():
 
 
 def test_a_status_from_an_earlier_share_is_not_believed():
-    hub = moving().report(b={"status": {"replicas": 4, "readyReplicas": 4}})
+    hub = moving().report(b={"status": {"replicas": 4, "availableReplicas": 4}})
     assert hub.settle() == {"a": 4, "b": 4}
     assert hub.decision.wake_at == hub.now + 30
     assert hub.wait(30).settle() == {"b": 4}
@@ -112,7 +112,7 @@ def test_a_rebalance_that_finds_nothing_better_says_so_once():
 
 
 def test_a_source_in_a_rollout_is_lowered_only_at_the_end():
-    hub = moving().report(a={"status": {"replicas": 5, "readyReplicas": 3}})
+    hub = moving().report(a={"status": {"replicas": 5, "availableReplicas": 3}})
     hub.settle()
     assert hub.report(b=3).settle() == {"a": 4, "b": 4}
     assert hub.report(b=4).settle() == {"b": 4}

@@ -80,7 +80,7 @@ def test_a_refill_keeps_the_spread(bounds, taken, placed):
 
 def test_a_rollout_that_fits_elsewhere_moves_there():
     hub = Hub(binding_tree(12, DYNAMIC, {"a": 8, "b": 4}), {"a": 0, "b": 18})
-    hub.report(a={"status": {"replicas": 10, "updatedReplicas": 4, "readyReplicas": 6}})
+    hub.report(a={"status": {"replicas": 10, "updatedReplicas": 4, "availableReplicas": 6}})
     ask(hub, request=Request(Cause.STUCK, limits={"a": 0})).settle()
     hub.report(b=9).settle()
     hub.report(b=12).settle()
@@ -123,9 +123,9 @@ def test_replicas_return_from_an_overflow_group_as_far_as_there_is_room():
 @pytest.mark.parametrize(
     ("status", "cools_for", "moves"),
     [
-        ({"replicas": 10, "updatedReplicas": 2, "readyReplicas": 8}, 300, True),
-        ({"replicas": 10, "updatedReplicas": 2, "readyReplicas": 8}, -1, False),
-        ({"replicas": 8, "updatedReplicas": 8, "readyReplicas": 8}, 300, False),
+        ({"replicas": 10, "updatedReplicas": 2, "availableReplicas": 8}, 300, True),
+        ({"replicas": 10, "updatedReplicas": 2, "availableReplicas": 8}, -1, False),
+        ({"replicas": 8, "updatedReplicas": 8, "availableReplicas": 8}, 300, False),
     ],
 )
 def test_a_request_lapses_with_its_rollout_or_its_cool_down(status, cools_for, moves):

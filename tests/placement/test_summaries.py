@@ -64,7 +64,7 @@ def test_new_replicas_are_reserved_until_they_are_ready_or_lapse():
     hub = Hub(binding_tree(2, shares={"a": 2}), {"a": 10})
 
     def room(now):
-        summaries.put(hub.binding, pending(hub.binding, now))
+        summaries.put(hub.binding, pending(hub.binding, hub.facts.traits, now))
         return summaries.room(fleet, asking(cpu="1")).item()
 
     assert room(NOW) == 10

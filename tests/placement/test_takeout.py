@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from restow.model.pause import Pause
 from restow.model.settings import Settings
 from restow.model.state import Cause, Change, Move, Request, State, TakenBack
+from restow.model.traits import Traits
 from restow.placement.decide import decide
 from restow.placement.facts import Facts
 from restow.placement.holds import Hold
@@ -78,7 +79,7 @@ _SHORT = {"conditions": [{"type": "Scheduled", "status": "False"}]}
         (binding_of(SHARES, AGGREGATED), PLAIN, Verdict.DUE),
         (binding_of(SHARES, STATIC), PLAIN, Verdict.STRATEGY),
         (binding_of(SHARES, DUPLICATED), PLAIN, Verdict.STRATEGY),
-        (binding_of(SHARES, kind="Job"), PLAIN, Hold.JOB),
+        (binding_of(SHARES, kind="Job"), Facts(traits=Traits(runs_to_completion=True)), Hold.JOB),
         (binding_of(SHARES), Facts(retains_replicas=True), Hold.RETAINS_REPLICAS),
         (binding_of(SHARES), Facts(volumes=True), Hold.VOLUMES),
         (binding_of(SHARES), Facts(Settings(move_with_volumes=True), volumes=True), Verdict.DUE),

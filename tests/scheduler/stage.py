@@ -39,7 +39,7 @@ _APIS = [
         ],
     },
 ]
-_COUNTS = ("replicas", "readyReplicas", "updatedReplicas")
+_COUNTS = ("replicas", "readyReplicas", "availableReplicas", "updatedReplicas")
 _THEN = "2020-01-01T00:00:00Z"
 
 

@@ -20,6 +20,7 @@ from restow.placement.stuck import Verdict, judge
 from restow.placement.takeout import take_out
 from restow.placement.writes import applied
 from tests.descheduler.builders import fleet_of, written
+from tests.placement.builders import with_traits
 from tests.simulation.member import Member
 from tests.simulation.workloads import Deployment, Revision, StatefulSet
 
@@ -143,7 +144,9 @@ class World:
         return Room(self.fleet.column(room))
 
     def facts(self, workload):
-        return Facts(workload.settings, pause=self.pause, options=OPTIONS)
+        return with_traits(
+            Facts(workload.settings, pause=self.pause, options=OPTIONS), workload.binding
+        )
 
     def _dispatch(self, workload):
         for name, line in workload.dispatch.items():

@@ -5,7 +5,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from restow.fleet.anchors import Anchors
@@ -14,7 +14,7 @@ from restow.fleet.ledger import Ledger
 from restow.fleet.live_workloads import Workloads
 from restow.fleet.policies import Policies
 from restow.fleet.templates import Templates
-from restow.fleet.workloads import Case, Workload
+from restow.fleet.workloads import Case, Workload, facts_of, kind_traits
 from restow.interpreter.hub import following
 from restow.interpreter.interpreter import Interpreter
 from restow.interpreter.operations import Target
@@ -23,7 +23,7 @@ from restow.kube.cache import Cache
 from restow.kube.errors import NotFoundError
 from restow.kube.listing import Scope, field_equals
 from restow.kube.resources import CLUSTERS, CONFIG_MAPS
-from restow.model.binding import Binding
+from restow.model.binding import Binding, follows_workloads
 from restow.model.cluster import Cluster
 from restow.model.errors import RestowError
 from restow.model.meta import Key
@@ -56,7 +56,7 @@ class Hub:
         self.policies = Policies(api, self._policy_changed)
         self.templates = Templates(api, self._workload_changed)
         self.workloads = Workloads(api, self.templates, interpreter, self._everything_changed)
-        self.ledger = Ledger(options.reservation_lapse)
+        self.ledger = Ledger(options.reservation_lapse, partial(kind_traits, interpreter))
         self.pause = NO_PAUSE
         one = Scope(PAUSE_KEY.namespace, fields=field_equals("metadata.name", PAUSE_KEY.name))
         self.pauses = Cache(api, CONFIG_MAPS, PauseRecord, one)
@@ -80,17 +80,12 @@ class Hub:
 
     def facts(self, binding: Binding, workload: Workload = _UNKNOWN) -> Facts:
         """Without the workload they still tell whether the binding needs a decision."""
-        facts = Facts(
-            self.policies.settings(binding),
-            workload.volumes,
-            workload.retains_replicas,
-            self.pause,
-            options=self.options,
-        )
+        settings = self.policies.settings(binding)
+        facts = facts_of(binding, workload, self.interpreter, settings, self.pause, self.options)
         facts = self.ledger.with_peers(binding, facts)
         if (
             binding.spec.clusters
-            and binding.follows_workloads
+            and follows_workloads(binding, facts.traits)
             and cause(binding, self.fleet, facts)
         ):
             return replace(facts, anchors=self._anchors.of(binding))

@@ -8,9 +8,10 @@ from dataclasses import replace
 from restow.model.binding import Binding, WorkloadGroups
 from restow.model.meta import Key
 from restow.model.state import LAPSE, Shares
+from restow.model.traits import NO_TRAITS, Traits
 from restow.placement.facts import Facts
 from restow.placement.peers import Peers
-from restow.placement.readiness import counted, pending, reported_ready, statuses
+from restow.placement.readiness import available_replicas, counted, pending, statuses
 from restow.placement.summaries import Summaries
 
 _NO_GROUPS = WorkloadGroups()
@@ -19,7 +20,10 @@ _NO_GROUPS = WorkloadGroups()
 class Ledger:
     """It is derived from the bindings alone, so a restart loses nothing."""
 
-    def __init__(self, lapse: float = LAPSE) -> None:
+    def __init__(
+        self, lapse: float = LAPSE, traits: Callable[[Binding], Traits] = lambda _: NO_TRAITS
+    ) -> None:
+        """`traits` gives those of a binding's kind."""
         self.summaries = Summaries()
         self.totals: Counter[str] = Counter()
         """The reserved replicas in each cluster."""
@@ -27,7 +31,7 @@ class Ledger:
         """Hears of each binding whose reservation may have changed."""
         self.on_room: Callable[[], object] = lambda: None
         """Hears when a reservation shrinks or a peer moves, which may let another binding in."""
-        self._lapse = lapse
+        self._lapse, self._traits = lapse, traits
         self._peers = Peers()
         self._held: dict[Key, tuple[Binding, Shares]] = {}
         self._assumed: set[Key] = set()
@@ -70,7 +74,7 @@ class Ledger:
 
     def fork(self) -> "Ledger":
         """A copy to try things on."""
-        copy = Ledger(self._lapse)
+        copy = Ledger(self._lapse, self._traits)
         for key, (binding, counts) in self._held.items():
             copy.put(key, binding, counts)
         return copy
@@ -98,13 +102,22 @@ class Ledger:
             self.on_room()
 
     def _derive(self, key: Key, binding: Binding | None, now: float) -> None:
-        counts, due = _on_their_way(binding, now, self._lapse) if binding else ({}, 0.0)
+        counts, due = self._on_their_way(binding, now) if binding else ({}, 0.0)
         self.put(key, binding, counts)
         if not counts:
             self._due.pop(key, None)
         elif due != self._due.get(key):
             self._due[key] = due
             heapq.heappush(self._lapses, (due, key))
+
+    def _on_their_way(self, binding: Binding, now: float) -> tuple[Shares, float]:
+        if (
+            binding.spec.clusters
+            and binding.is_workload
+            and not binding.metadata.deletion_timestamp
+        ):
+            return _on_their_way(binding, self._traits(binding), now, self._lapse)
+        return {}, 0
 
 
 def _standing(binding: Binding | None) -> object:
@@ -114,13 +127,13 @@ def _standing(binding: Binding | None) -> object:
     return binding.spec.workload_affinity_groups, binding.shares.keys()
 
 
-def _on_their_way(binding: Binding, now: float, lapse: float) -> tuple[Shares, float]:
+def _on_their_way(
+    binding: Binding, traits: Traits, now: float, lapse: float
+) -> tuple[Shares, float]:
     """The replicas to reserve for, and when the first of them lapse."""
-    if not (binding.spec.clusters and binding.is_workload) or binding.metadata.deletion_timestamp:
-        return {}, 0
     state, last = binding.state, binding.status.last_scheduled_time
     if state.rebalanced is not None or state.changes:
-        counts = pending(binding, now, lapse)
+        counts = pending(binding, traits, now, lapse)
         return counts, min((state.changes[name].at + lapse for name in counts), default=0)
     # Another scheduler placed it, and only the status says when.
     if last is None or (due := last.timestamp() + lapse) <= now:
@@ -128,7 +141,7 @@ def _on_their_way(binding: Binding, now: float, lapse: float) -> tuple[Shares, f
     members, counts = statuses(binding), {}
     for name, share in counted(binding, binding.shares).items():
         member = members.get(name)
-        missing = share - (reported_ready(binding, member) or 0)
+        missing = share - (available_replicas(member, traits) or 0)
         if missing > 0 and not (member and member.health == "Healthy"):
             counts[name] = missing
     return counts, due

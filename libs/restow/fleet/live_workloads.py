@@ -9,7 +9,7 @@ from typing import NamedTuple
 import structlog
 
 from restow.fleet.templates import Templates, UnreadableError, unpack
-from restow.fleet.workloads import Workload, from_binding, workload_of
+from restow.fleet.workloads import Workload, from_binding, needs_resource, workload_of
 from restow.interpreter.interpreter import Interpreter
 from restow.kube.api import Api
 from restow.kube.cache import Cache
@@ -84,12 +84,12 @@ class Workloads:
         return None
 
     async def get(self, binding: Binding, fleet: Fleet) -> Workload:
-        if not binding.runs_pods:
+        if not needs_resource(self._interpreter, binding):
             return Workload()
         try:
             packed = await self._templates.packed(binding)
         except UnreadableError as error:
-            return from_binding(binding, str(error))
+            return from_binding(binding, str(error)) if binding.runs_pods else Workload()
         spec, key = binding.spec, binding.key
         source = packed, spec.replica_requirements, spec.components, binding.has_replicas
         stamped = source, self._epoch

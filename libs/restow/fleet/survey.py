@@ -174,7 +174,7 @@ class Survey:
 def reads_room(case: Case) -> bool:
     state = case.binding.state
     homeward = any(one and one.cause is Cause.FAILBACK for one in (state.request, state.move))
-    return needs_room(case.binding, failback=homeward)
+    return needs_room(case.binding, case.facts.traits, failback=homeward)
 
 
 def limit_of(estimate: Estimate) -> str:

@@ -10,6 +10,7 @@ from functools import partial
 import msgspec
 import structlog
 
+from restow.fleet.workloads import target_of
 from restow.interpreter.operations import Target
 from restow.kube.api import Api
 from restow.kube.cache import Cache
@@ -85,7 +86,7 @@ class Templates:
 
     def follow(self, binding: Binding) -> None:
         """Watch the binding's kind from now on. Without that, each workload is read on demand."""
-        target = _target(binding)
+        target = target_of(binding)
         if binding.is_workload and target not in self._wanted:
             self._wanted.add(target)
             self._more_wanted.set()
@@ -116,7 +117,7 @@ class Templates:
 
     async def packed(self, binding: Binding) -> bytes | None:
         """The binding's workload, no older than the binding, to `unpack`. None if there is none."""
-        target, reference = _target(binding), binding.spec.resource
+        target, reference = target_of(binding), binding.spec.resource
         if (cache := self._caches.get(target)) is not None:
             found = cache.get(reference.key)
             # Bindings and workloads come down separate watches, so either may be ahead.
@@ -157,10 +158,6 @@ class Templates:
     def _workload_changed(self, target: Target, old: _Packed | None, new: _Packed | None) -> None:
         if new and not (old and old.content == new.content):
             self._changed(target, new.metadata.key)
-
-
-def _target(binding: Binding) -> Target:
-    return Target(binding.spec.resource.api_version, binding.spec.resource.kind)
 
 
 def _unwritten_version(binding: Binding) -> str:

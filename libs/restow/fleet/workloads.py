@@ -1,7 +1,7 @@
 """What a binding's workload asks of each member: its template there, or else its requirements."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
 import msgspec
@@ -10,13 +10,17 @@ import numpy as np
 from restow.capacity.question import Component, Owner, Question
 from restow.interpreter.fields import find
 from restow.interpreter.interpreter import Interpreter
+from restow.interpreter.operations import Target
 from restow.interpreter.replicas import claim_templates
 from restow.member.workloads import question_of
 from restow.model.binding import RETAIN_REPLICAS, Binding, ReplicaRequirements
 from restow.model.errors import InputError, RestowError
 from restow.model.override import OverridePolicy
+from restow.model.pause import Pause
+from restow.model.settings import Settings
+from restow.model.traits import Traits
 from restow.model.view import Tree, convert
-from restow.placement.facts import Facts
+from restow.placement.facts import Facts, Options
 from restow.placement.fleet import Fleet
 from restow.policy.overrides import override
 
@@ -43,6 +47,9 @@ class Workload:
     retains_replicas: bool = False
     problem: str = ""
     """Why the binding's requirements stand in for the template."""
+    traits: Traits | None = None
+    """None unless the resource itself was read. Then its kind's traits stand in."""
+    min_ready_seconds: int = 0
 
     def ask(self, cluster: str) -> Ask | RestowError:
         variant = self.variants.get(cluster)
@@ -63,6 +70,38 @@ class Case(NamedTuple):
     binding: Binding
     workload: Workload
     facts: Facts
+
+
+def target_of(binding: Binding) -> Target:
+    return Target(binding.spec.resource.api_version, binding.spec.resource.kind)
+
+
+def kind_traits(interpreter: Interpreter, binding: Binding) -> Traits:
+    return interpreter.kind_traits(target_of(binding))
+
+
+def needs_resource(interpreter: Interpreter, binding: Binding) -> bool:
+    """Whether a decision depends on more of the resource than its kind."""
+    return binding.runs_pods or interpreter.may_run_to_completion(target_of(binding))
+
+
+def facts_of(
+    binding: Binding,
+    workload: Workload,
+    interpreter: Interpreter,
+    settings: Settings,
+    pause: Pause,
+    options: Options,
+) -> Facts:
+    traits = workload.traits or kind_traits(interpreter, binding)
+    if workload.traits is None and workload.problem and traits.runs_to_completion:
+        # Dividing an Indexed Job that could not be read would run its indexes twice.
+        traits = msgspec.structs.replace(traits, indivisible=True)
+    if workload.min_ready_seconds:
+        # No new replica can be available sooner, so that time is no lack of progress.
+        options = replace(options, move_timeout=options.move_timeout + workload.min_ready_seconds)
+    volumes, retains = workload.volumes, workload.retains_replicas
+    return Facts(settings, volumes, retains, pause, options=options, traits=traits)
 
 
 def from_binding(binding: Binding, problem: str = "") -> Workload:
@@ -91,9 +130,10 @@ async def workload_of(
     overrides: Sequence[OverridePolicy] = (),
 ) -> Workload:
     """`overrides` are those that select the workload, as `policy.overrides.selecting` gives."""
-    if not binding.runs_pods:
-        return Workload()
     try:
+        traits = await interpreter.traits(tree)
+        if not binding.runs_pods:
+            return Workload(traits=traits)
         usual, _ = await _interpreted(binding, tree, interpreter)
     except RestowError as error:
         return from_binding(binding, str(error))
@@ -107,12 +147,14 @@ async def workload_of(
         if variant.ask != usual:
             variants.update(dict.fromkeys(clusters, variant))
     asks = [usual, *(variant.ask for variant in variants.values())]
-    labels = find(tree, "metadata.labels") or {}
+    labels, delay = find(tree, "metadata.labels") or {}, find(tree, "spec.minReadySeconds")
     return Workload(
         usual,
         variants,
         volumes=bool(claim_templates(tree)) or any(map(_has_volumes, asks)),
         retains_replicas=labels.get(RETAIN_REPLICAS) == "true",
+        traits=traits,
+        min_ready_seconds=delay if type(delay) is int and 0 < delay < 2**31 else 0,
     )
 
 

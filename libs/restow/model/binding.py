@@ -11,6 +11,7 @@ from restow.model.placement import Placement
 from restow.model.quantity import ResourceList
 from restow.model.sharing import common, share, shared
 from restow.model.state import STATE_ANNOTATION, Count, Shares, State, read_state
+from restow.model.traits import Traits
 from restow.model.view import Tree, View
 
 BINDING_API_VERSION = "work.karmada.io/v1alpha2"
@@ -209,6 +210,11 @@ class Binding(Object):
         """Whether that scheduler decides it, when scheduling is not suspended."""
         named = self.spec.scheduler_name or DEFAULT_SCHEDULER
         return named == scheduler_name and any(self.metadata.labels.values())
+
+
+def follows_workloads(binding: Binding, traits: Traits) -> bool:
+    """Whether its policy's pods may need it. What starts work of its own is no such companion."""
+    return not (binding.is_workload or traits.starts_jobs or traits.runs_to_completion)
 
 
 def _only(entries: dict[str, str], keys: tuple[str, ...]) -> dict[str, str]:

@@ -11,6 +11,9 @@ from restow.model.meta import Condition
 from restow.model.sharing import common, share
 from restow.model.view import View
 
+PENDING = "waiting to be applied"
+"""The `appliedMessage` of a copy that is on its way. Any other one tells of a failure."""
+
 
 class Counts(View):
     """The counts in a workload's status. A kind may use these names for something else."""
@@ -32,11 +35,16 @@ class MemberStatus(View):
     applied: bool = False
     health: str = ""
     status: Counts | None = None
+    applied_message: str = ""
 
     def __post_init__(self) -> None:
         force_setattr(self, "cluster_name", intern(self.cluster_name))
         force_setattr(self, "health", intern(self.health))
-        share(self, "status")
+        share(self, "status", "applied_message")
+
+    @property
+    def failed_to_apply(self) -> bool:
+        return not self.applied and self.applied_message not in ("", PENDING)
 
 
 class BindingStatus(View):

@@ -11,6 +11,7 @@ from typing import Annotated, TypeAlias
 import msgspec
 
 from restow.model.errors import InputError
+from restow.model.traits import Progress
 from restow.model.view import View, decode
 
 STATE_ANNOTATION = "restow.dev/state"
@@ -66,6 +67,8 @@ class Move(View):
     failure: str = ""
     withdrawn: tuple[str, ...] = ()
     """A StatefulSet's move that failed is taken back once its pods have left these clusters."""
+    one_by_one: bool = False
+    """The hub's quota refused a step, so the move adds only one replica at a time."""
 
 
 class Request(View):
@@ -86,6 +89,19 @@ class TakenBack(View):
     """It stopped a replica in vain, so only a new edit or rebalance tries again."""
 
 
+class Run(View):
+    """How work that runs to completion was given out, and how far it has come."""
+
+    parts: Shares = {}
+    """The share that each part began with, also in a cluster that has left the binding since."""
+    progress: dict[str, Progress] = {}
+    """What is known of each part. One that is not named may have started."""
+    divided: bool = False
+    """Each part is some of the work. Otherwise each does all of it."""
+    finished: bool = False
+    suspended: bool = False
+
+
 class State(View):
     version: int = 0
     changes: dict[str, Change] = {}
@@ -104,6 +120,9 @@ class State(View):
     """The edit that is being carried out changed the strategy or the weights."""
     rebalanced: float | None = None
     """The last `rescheduleTriggeredAt` taken up, or 0. None until Restow's scheduler decides."""
+    spread_unmet: bool = False
+    """It lost a cluster, and runs in fewer groups than `minGroups` until it can spread again."""
+    run: Run | None = None
 
     @property
     def settled(self) -> bool:

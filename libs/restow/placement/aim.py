@@ -12,7 +12,7 @@ from restow.placement.edits import demanded
 from restow.placement.failback import way_home
 from restow.placement.filters import placement_of
 from restow.placement.groups import as_applied, current_group, placement_changed
-from restow.placement.holds import Hold, is_volume
+from restow.placement.holds import Hold
 from restow.placement.messages import bounded, failure_message, shares_text
 from restow.placement.moves import advance, is_move
 from restow.placement.problem import Problem, is_divided
@@ -93,7 +93,7 @@ def _toward(
     if not (move or is_move(problem, request.cause, decision.target)):
         return replace(decision, shares=decision.target)
     hold = halts.hold_of(problem, kept.state, request.cause, decision.target)
-    if hold is None and is_volume(problem.binding):
+    if hold is None and problem.facts.traits.holds_data:
         return halts.volume_kept(problem, decision)
     if hold is None and (anchored := halts.anchored(problem, decision)):
         return anchored

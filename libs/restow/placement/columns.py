@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from restow.model.binding import follows_workloads
 from restow.model.placement import Strategy
 from restow.placement.division import Division
 from restow.placement.filters import Eligibility, placement_of
@@ -49,7 +50,7 @@ class Columns:
             self.need = problem.replicas if binding.has_replicas else 1
             self.usable = self.capacity > 0 if self.need else eligible
             self.merit = self.layers[0] if problem.fresh else self.merit
-        elif self.strategy is Strategy.STATIC and binding.follows_workloads:
+        elif self.strategy is Strategy.STATIC and follows_workloads(binding, problem.facts.traits):
             self.merit = self._static_weights(eligible)
         self.eligible = eligible
 
@@ -111,7 +112,7 @@ class Columns:
         keys = [-self.capacity, -self.merit]
         binding = self.problem.binding
         uses_no_room = self.strategy is Strategy.STATIC or not binding.is_workload
-        if uses_no_room and not binding.follows_workloads:
+        if uses_no_room and not follows_workloads(binding, self.problem.facts.traits):
             # Where room is used up, it evens out ties by itself, and the name decides. So it does
             # for a policy's Services and Secrets, which are of no use apart.
             keys.insert(0, self.lots)

@@ -30,7 +30,7 @@ from restow.placement.target import Reason
 def decide(binding: Binding, fleet: Fleet, room: Room, facts: Facts, now: float) -> Decision:
     """Keeps no memory of its own, so it is safe to repeat and to go on after a restart."""
     state, shares = binding.state, binding.shares
-    if needs.outlived(binding, state, now):
+    if needs.outlived(binding, facts, state, now):
         state = with_fields(state, request=None)
     request = needs.request(binding, fleet, facts, state)
     index = current_group(binding, fleet, state)
@@ -57,7 +57,7 @@ def decide(binding: Binding, fleet: Fleet, room: Room, facts: Facts, now: float)
     if decision.state.redivide and not (decision.state.move or decision.state.request):
         decision = replace(decision, state=with_fields(decision.state, redivide=False))
     if decision.shares != shares or decision.state != state or (decision.applied and new_wish):
-        decision = _recorded(binding, state, decision, facts.options, now)
+        decision = _recorded(binding, state, decision, facts, now)
     return _woken(decision, facts.options, now) if decision.state.move else decision
 
 
@@ -100,13 +100,13 @@ def _with_gaps_filled(problem: Problem, kept: Decision) -> tuple[Problem, Decisi
 
 
 def _recorded(
-    binding: Binding, old: State, decision: Decision, options: Options, now: float
+    binding: Binding, old: State, decision: Decision, facts: Facts, now: float
 ) -> Decision:
     """Bring the state's bookkeeping up to date, which is never worth a write of its own."""
     taken_up = decision.applied or not needs.rebalance_triggered(binding, old)
     state = with_fields(
         decision.state,
-        changes=note_changes(binding, old, decision.shares, options, now),
+        changes=note_changes(binding, old, decision.shares, facts, now),
         cooldowns={name: end for name, end in decision.state.cooldowns.items() if now < end},
         rebalanced=needs.trigger_time(binding) if taken_up else old.rebalanced,
     )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from restow.model.pause import NO_PAUSE, Pause
 from restow.model.settings import NO_SETTINGS, Settings
 from restow.model.state import LAPSE
+from restow.model.traits import NO_TRAITS, Traits
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,3 +40,5 @@ class Facts:
     relabelled: bool = False
     """One of its clusters was just seen to change its labels or fields."""
     options: Options = Options()
+    traits: Traits = NO_TRAITS
+    """What the interpreter says of the resource."""

@@ -10,7 +10,7 @@ from restow.placement import step
 from restow.placement.bounds import breaks_spread
 from restow.placement.decision import Decision, Event
 from restow.placement.facts import Options
-from restow.placement.holds import Hold, hold_on_move, is_stateful
+from restow.placement.holds import Hold, hold_on_move
 from restow.placement.messages import bounded, shares_text
 from restow.placement.problem import Problem, is_divided
 from restow.placement.retreat import retreat, withdrawing
@@ -150,7 +150,7 @@ def taken_back(problem: Problem, decision: Decision, move: Move, why: str) -> De
     again = Request(Cause.PLACEMENT) if demanded else None
     record = TakenBack(now, bounded(why), times)
     wake_at = retry_at(with_fields(state, taken_back=record), problem.facts.options)
-    final = is_stateful(problem.binding) and bool(failed or way.stopping)
+    final = problem.facts.traits.ordered and bool(failed or way.stopping)
     record = with_fields(record, final=final)
     asked = state.request and for_later(state.request.cause, state.request.fresh)
     state = with_fields(state, move=None, request=again or asked, taken_back=record)

@@ -30,7 +30,7 @@ class Hold(StrEnum):
 
 
 _MESSAGES = {
-    Hold.JOB: "a new share would change the Job's completions",
+    Hold.JOB: "work that runs to completion would be done twice, or not at all",
     Hold.RETAINS_REPLICAS: "its members own the number of replicas",
     Hold.VOLUMES: f"data does not follow a replica, and its policy lacks {MOVE_WITH_VOLUMES}",
     Hold.STATEFUL: "a StatefulSet's replica must stop before its successor starts",
@@ -50,13 +50,9 @@ def is_stateful(binding: Binding) -> bool:
     return binding.spec.resource.kind.endswith("StatefulSet")
 
 
-def is_volume(binding: Binding) -> bool:
-    return binding.spec.resource.kind in ("PersistentVolumeClaim", "PersistentVolume")
-
-
 def rooted(binding: Binding, facts: Facts) -> Hold | None:
     """The holds that never pass."""
-    if is_job(binding):
+    if facts.traits.runs_to_completion:
         return Hold.JOB
     if facts.retains_replicas:
         return Hold.RETAINS_REPLICAS
@@ -80,7 +76,7 @@ def hold_on_move(
         return _stop(binding, facts, clusters)
     found = hold(binding, facts, clusters)
     unasked = cause not in (Cause.REBALANCE, Cause.FAILBACK)
-    return Hold.STATEFUL if unasked and is_stateful(binding) and not found else found
+    return Hold.STATEFUL if unasked and facts.traits.ordered and not found else found
 
 
 def _stop(binding: Binding, facts: Facts, clusters: Iterable[str]) -> Hold | None:

@@ -10,7 +10,7 @@ from restow.placement import step
 from restow.placement.decision import PLACED, Decision, Event
 from restow.placement.groups import placement_changed
 from restow.placement.halts import ended, for_later, taken_back
-from restow.placement.holds import Hold, is_job, is_stateful
+from restow.placement.holds import Hold
 from restow.placement.messages import bounded, shares_text
 from restow.placement.problem import Problem, is_divided
 from restow.placement.step import Way
@@ -38,7 +38,7 @@ def advance(
 ) -> Decision:
     """Under a hold, finish the step that has begun and then put the move off."""
     binding, target, now = problem.binding, decision.target, problem.now
-    if not binding.is_workload or is_job(binding):
+    if not binding.is_workload or problem.facts.traits.runs_to_completion:
         # Neither has replicas that become ready, and a Job must not do its work twice.
         return replace(decision, shares=target, state=with_fields(decision.state, move=None))
     if (move := decision.state.move) is None:
@@ -56,7 +56,7 @@ def advance(
         return taken_back(problem, decision, move, move.failure)
 
     way = replace(way_to(problem, decision.state, target), paused=hold is not None)
-    stateful = is_stateful(binding)
+    stateful = problem.facts.traits.ordered
     shares = shares_after(problem, target, way, step.relay(way) if stateful else step.surge(way))
     stepped = shares != problem.shares
     if shares == target and not (stateful and (stepped or way.awaited)):

@@ -12,7 +12,7 @@ from restow.placement.filters import Verdict, eligibility, placement_of
 from restow.placement.fleet import Fleet
 from restow.placement.groups import current_group, group_at, placement_changed
 from restow.placement.problem import is_divided
-from restow.placement.readiness import mixed_revisions, reported_ready, statuses
+from restow.placement.readiness import available_replicas, mixed_revisions, statuses
 from restow.placement.spread import Rule, rules_of, unmet, widen
 
 
@@ -53,21 +53,21 @@ def request(binding: Binding, fleet: Fleet, facts: Facts, state: State) -> Reque
     return None
 
 
-def outlived(binding: Binding, state: State, now: float) -> bool:
+def outlived(binding: Binding, facts: Facts, state: State, now: float) -> bool:
     """Whether the descheduler's request is too old to trust. It asks again if it must."""
     if state.request is None or state.request.cause is not Cause.STUCK:
         return False
     return any(
-        now >= state.cooldowns.get(name, math.inf) or _rolled_out(binding, name)
+        now >= state.cooldowns.get(name, math.inf) or _rolled_out(binding, facts, name)
         for name in state.request.limits
     )
 
 
-def _rolled_out(binding: Binding, name: str) -> bool:
+def _rolled_out(binding: Binding, facts: Facts, name: str) -> bool:
     member, share = statuses(binding).get(name), binding.shares.get(name, 0)
     updated = member.status.updated_replicas if member and member.status else None
-    done = min(updated or 0, reported_ready(binding, member) or 0)
-    return done >= share and name not in mixed_revisions(binding)
+    done = min(updated or 0, available_replicas(member, facts.traits) or 0)
+    return done >= share and name not in mixed_revisions(binding, facts.traits)
 
 
 def trigger_time(binding: Binding) -> float:

@@ -3,12 +3,11 @@
 from restow.model.binding import Binding
 from restow.model.binding_status import MemberStatus
 from restow.model.state import LAPSE, Change, Shares, State
-from restow.placement.facts import Facts, Options
+from restow.model.traits import NO_TRAITS, Traits
+from restow.placement.facts import Facts
 from restow.placement.fleet import Fleet
-from restow.placement.holds import is_job
 
 _NO_CHANGE = Change()
-_OMIT_ZERO = ("Deployment", "StatefulSet", "ReplicaSet", "Rollout")
 
 
 def counted(binding: Binding, shares: Shares) -> Shares:
@@ -20,15 +19,22 @@ def statuses(binding: Binding) -> dict[str, MemberStatus]:
     return {member.cluster_name: member for member in binding.status.aggregated_status}
 
 
-def reported_ready(binding: Binding, member: MemberStatus | None) -> int | None:
-    """None if the status gives no count."""
+def available_replicas(member: MemberStatus | None, traits: Traits) -> int | None:
+    """The replicas that have been ready for `minReadySeconds`. None if the status has no count.
+
+    A kind that does not count available replicas is taken at its ready ones.
+    """
     if member is None or member.status is None:
         return None
-    counts = member.status
-    ready: int | None = counts.ready_replicas
-    if binding.spec.resource.kind in _OMIT_ZERO:
-        return ready or 0
-    return counts.available_replicas if ready is None else ready
+    available: int | None = member.status.available_replicas
+    ready: int | None = member.status.ready_replicas
+    if available is None:
+        return 0 if traits.counts_available else ready
+    return available if ready is None else min(available, ready)
+
+
+def reported_ready(binding: Binding, member: MemberStatus | None) -> int | None:
+    return available_replicas(member, NO_TRAITS)
 
 
 def ready_replicas(
@@ -40,10 +46,10 @@ def ready_replicas(
     old = counted(binding, state.move.kept) if state.move else None
     for name, share in counted(binding, binding.shares).items():
         member, change = members.get(name), state.changes.get(name, _NO_CHANGE)
-        count = reported_ready(binding, member) if by_count else None
+        count = available_replicas(member, facts.traits) if by_count else None
         if name not in fleet.index or not fleet.ready[fleet.index[name]]:
             count = 0
-        elif is_job(binding) or not binding.is_workload:
+        elif facts.traits.runs_to_completion or not binding.is_workload:
             count = share
         elif count is not None:
             count = min(count, change.trusted) if now < change.trust_at else count
@@ -59,13 +65,13 @@ def ready_replicas(
     return ready
 
 
-def mixed_revisions(binding: Binding) -> set[str]:
+def mixed_revisions(binding: Binding, traits: Traits = NO_TRAITS) -> set[str]:
     """The clusters where pods of an older revision still run."""
     return {
         member.cluster_name
         for member in binding.status.aggregated_status
         if (counts := member.status)
-        and (counts.updated_replicas is not None or binding.spec.resource.kind == "Deployment")
+        and (counts.updated_replicas is not None or traits.counts_updated)
         and (counts.updated_replicas or 0) < (counts.replicas or 0)
     }
 
@@ -86,7 +92,7 @@ def stopping(binding: Binding, fleet: Fleet, state: State, now: float) -> Shares
     return beyond
 
 
-def pending(binding: Binding, now: float, lapse: float = LAPSE) -> Shares:
+def pending(binding: Binding, traits: Traits, now: float, lapse: float = LAPSE) -> Shares:
     """The replicas, or sets of components, that were assigned lately and are not yet ready."""
     changes = binding.state.changes
     if not changes:
@@ -96,7 +102,7 @@ def pending(binding: Binding, now: float, lapse: float = LAPSE) -> Shares:
         if (change := changes.get(name)) and now < change.at + lapse:
             ready = change.before
             if member := members.get(name):
-                reported = reported_ready(binding, member) if binding.has_replicas else None
+                reported = available_replicas(member, traits) if binding.has_replicas else None
                 if reported is not None:
                     ready = max(ready, reported)
                 elif member.health == "Healthy" and not change.before:
@@ -107,11 +113,12 @@ def pending(binding: Binding, now: float, lapse: float = LAPSE) -> Shares:
 
 
 def note_changes(
-    binding: Binding, state: State, shares: Shares, options: Options, now: float
+    binding: Binding, state: State, shares: Shares, facts: Facts, now: float
 ) -> dict[str, Change]:
     """The record of changes once these shares are written."""
     if not binding.is_workload:
         return {}
+    options = facts.options
     changes = {
         name: change
         for name, change in state.changes.items()
@@ -129,7 +136,7 @@ def note_changes(
             continue
         last, low = last or Change(before=was), min(was, share)
         trust_at, trusted = (last.trust_at, last.trusted) if now < last.trust_at else (0, low)
-        if share < was or (reported_ready(binding, members.get(name)) or 0) > was:
+        if share < was or (available_replicas(members.get(name), facts.traits) or 0) > was:
             trust_at = now + options.status_lag
         at = now if share > was else last.at
         changes[name] = Change(at, min(last.before, low), trust_at, min(trusted, low))

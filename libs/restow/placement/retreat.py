@@ -8,7 +8,6 @@ from restow.model.state import Cause, Move, Shares, State
 from restow.placement import step
 from restow.placement.bounds import too_wide
 from restow.placement.decision import PLACED, Decision
-from restow.placement.holds import is_stateful
 from restow.placement.messages import bounded
 from restow.placement.problem import Problem, is_divided
 from restow.placement.readiness import stopping
@@ -46,7 +45,7 @@ def withdrawing(
     if is_divided(problem.binding):
         lowered = {name: min(share, shares[name]) for name, share in lowered.items()}
         short = sum(back.values()) < problem.replicas  # The next decision would make up for it.
-    if not is_stateful(problem.binding) or (lowered == back and not short):
+    if not problem.facts.traits.ordered or (lowered == back and not short):
         return None
     falling = [
         name
@@ -74,7 +73,7 @@ def _with_serving_copies(problem: Problem, way: Way, back: Shares) -> Shares:
     ready = {name: problem.ready.get(name, 0) for name in way.shares}
     best = max((ready.get(name, 0) for name in back if name in way.origin), default=0)
     serving = [name for name in way.shares if name not in back and ready[name] > best]
-    if is_stateful(problem.binding):
+    if problem.facts.traits.ordered:
         # It never runs twice over, so each stands in for a copy that was stopped.
         stopped = sorted(back.keys() - way.shares.keys())[: len(serving)]
         back = {name: 1 for name in back if name not in stopped}

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from restow.model.binding import Binding
+from restow.model.traits import NO_TRAITS, Traits
 from restow.placement.fleet import Column
-from restow.placement.holds import is_stateful
 
 MAX_ROOM = 2**31 - 1
 
@@ -32,13 +32,13 @@ class Room:
         return Room(left.clip(0), later, self.notes)
 
 
-def needs_room(binding: Binding, failback: bool = False) -> bool:
+def needs_room(binding: Binding, traits: Traits = NO_TRAITS, *, failback: bool = False) -> bool:
     """Whether its decision reads the room at all. If not, any room will do."""
     placement = binding.spec.placement
     if placement is None or not binding.is_workload:
         return False
     limited = any(spread.max_groups for spread in placement.spread_constraints)
-    may_stop = is_stateful(binding) and bool(binding.spec.clusters)
+    may_stop = traits.ordered and bool(binding.spec.clusters)
     return (
         failback or limited or may_stop or (binding.has_replicas and placement.strategy.uses_room)
     )

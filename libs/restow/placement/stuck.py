@@ -12,7 +12,7 @@ from restow.model.stuck import StuckReport
 from restow.placement.facts import Facts
 from restow.placement.filters import placement_of
 from restow.placement.halts import retry_at
-from restow.placement.holds import Hold, hold, is_stateful
+from restow.placement.holds import Hold, hold
 from restow.placement.needs import is_schedulable
 from restow.placement.problem import is_divided
 
@@ -122,7 +122,7 @@ def _standing_rule(
     facts = replace(facts, volumes=facts.volumes or report.claims)
     if held := hold(binding, facts, [cluster]):
         return held, held.message
-    if report.rolling and (report.ordered or is_stateful(binding)):
+    if report.rolling and (report.ordered or facts.traits.ordered):
         return Hold.STATEFUL, f"a rollout is under way, and {Hold.STATEFUL.message}"
     if not (is_divided(binding) and placement_of(binding).strategy.uses_room):
         return Verdict.STRATEGY, "only dynamic weights and Aggregated follow room"

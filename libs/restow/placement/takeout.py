@@ -104,7 +104,7 @@ def _lower(
     binding: Binding, facts: Facts, state: State, taken: Shares, destinations: Shares, now: float
 ) -> Takeout:
     shares = {name: share - taken.get(name, 0) for name, share in binding.shares.items()}
-    changes = note_changes(binding, state, shares, facts.options, now)
+    changes = note_changes(binding, state, shares, facts, now)
     aim = add(shares, destinations)
     state = with_fields(state, gaps=taken, aim=aim, changes=changes, request=None)
     return Takeout(shares, state, taken, destinations)

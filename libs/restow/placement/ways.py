@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from restow.model.state import Shares, State
 from restow.placement.filters import placement_of
-from restow.placement.holds import is_stateful
 from restow.placement.problem import Problem, is_divided
 from restow.placement.readiness import mixed_revisions, stopping
 from restow.placement.step import Way
@@ -12,17 +11,20 @@ from restow.placement.step import Way
 
 def way_to(problem: Problem, state: State, target: Shares) -> Way:
     binding, fleet, shares = problem.binding, problem.fleet, problem.shares
+    traits = problem.facts.traits
     origin = problem.returnable(state.move.origin if state.move else shares)
     kept = state.move.kept if state.move else shares
-    beyond = stopping(binding, fleet, state, problem.now) if is_stateful(binding) else {}
+    beyond = stopping(binding, fleet, state, problem.now) if traits.ordered else {}
     ready = {name: count for name, count in problem.ready.items() if name in shares}
     room = fleet.shares(problem.room.total * (fleet.named(target) & fleet.ready))
     if is_divided(binding):
-        way = Way(origin, kept, shares, target, ready, None, mixed_revisions(binding), beyond)
+        way = Way(
+            origin, kept, shares, target, ready, None, mixed_revisions(binding, traits), beyond
+        )
         if placement_of(binding).strategy.uses_room:
             return replace(way, room=room)
         reachable = fleet.shares(fleet.column(target) * fleet.ready)
-        return replace(way, room=reachable, fits=room if is_stateful(binding) else None)
+        return replace(way, room=reachable, fits=room if traits.ordered else None)
 
     # A copy moves as one replica would. Those that stay take no part, unless none is ready.
     full = max(problem.replicas, 1) if binding.has_replicas else 1
@@ -43,7 +45,7 @@ def way_to(problem: Problem, state: State, target: Shares) -> Way:
         ready,
         stopping=copies(beyond),
         copies=True,
-        fits={n: int(room[n] >= full) for n in room} if is_stateful(binding) else None,
+        fits={n: int(room[n] >= full) for n in room} if traits.ordered else None,
     )
 
 

@@ -11,8 +11,9 @@ from restow.kube.events import Recorder
 from restow.model.binding import Binding
 from restow.model.meta import Key
 from restow.model.state import Cause
+from restow.model.traits import NO_TRAITS
 from restow.placement.messages import shares_text
-from restow.placement.readiness import reported_ready, statuses
+from restow.placement.readiness import available_replicas, statuses
 from restow.placement.stuck import Finding, half_done
 from restow.placement.takeout import Takeout
 
@@ -123,5 +124,7 @@ def _said(found: Finding) -> str:
 def _whole(binding: Binding) -> bool:
     if half_done(binding) or binding.state.request:
         return False
-    ready = {name: reported_ready(binding, one) or 0 for name, one in statuses(binding).items()}
+    ready = {
+        name: available_replicas(one, NO_TRAITS) or 0 for name, one in statuses(binding).items()
+    }
     return all(ready.get(name, 0) >= share for name, share in binding.shares.items())

@@ -10,6 +10,7 @@ from restow.fleet.planning import Outcome
 from restow.fleet.survey import Answers
 from restow.model.binding import Binding
 from restow.model.meta import Key
+from restow.model.traits import NO_TRAITS, Traits
 from restow.placement.decision import Decision
 from restow.placement.fleet import Fleet
 from restow.placement.room import Room
@@ -34,6 +35,7 @@ class Record:
     absent: Mapping[str, str]
     reserved: Mapping[str, int]
     template_problem: str
+    traits: Traits = NO_TRAITS
 
     @property
     def size(self) -> int:
@@ -63,6 +65,7 @@ def record_of(outcome: Outcome, ledger: Ledger) -> Record:
         survey.absent,
         dict(ledger.totals),
         case.workload.problem,
+        case.facts.traits,
     )
 
 
