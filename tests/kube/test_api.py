@@ -104,10 +104,3 @@ async def test_pages_of_large_objects_get_shorter(apiserver, namespace, monkeypa
 )
 def test_a_refusal_is_tried_again_when_the_server_asks(code, cause, header, pause):
     assert pause_after(api_error(Status(code, details=Details((Cause(cause),)))), header) == pause
-
-
-def test_a_watch_waits_out_a_busy_server_but_reports_a_failing_one():
-    assert [pause_after(api_error(Status(code)), "1", is_watch=True) for code in (429, 503)] == [
-        1,
-        None,
-    ]

@@ -6,14 +6,15 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 import structlog
+from msgspec.structs import replace
 
 from restow.kube.api import Api
 from restow.kube.listing import EVERYTHING, Scope
 from restow.kube.resources import Resource
-from restow.kube.watch import Watch
+from restow.kube.watch import Watch, is_later
 from restow.kube.wire import JsonWire, Malformed, views
 from restow.model.errors import InputError
-from restow.model.meta import Key
+from restow.model.meta import Key, Object
 from restow.runtime.tasks import running
 
 log = structlog.get_logger()
@@ -38,7 +39,7 @@ Handler: TypeAlias = Callable[[T | None, T | None], object]
 
 
 class Cache(Generic[T]):
-    """Run `watch.run()` to fill it. A new list replaces the old one at once."""
+    """Run `watch.run()` to fill it. A new list replaces the old one at once, older or not."""
 
     def __init__(
         self,
@@ -99,7 +100,9 @@ class Cache(Generic[T]):
         """Take in the answer to a write of ours, so that no decision waits for its echo."""
         item = self._wire.read(written)
         version = item.metadata.resource_version
-        if _is_later(version, self.watch.version) and self.watch.version:
+        if is_later(version, self.watch.version) and self.watch.version:
+            if is_later(version, self.watch.written_version):
+                self.watch.written_version = version
             self._take(item.metadata.key, item, deleted=False)
         return item
 
@@ -109,7 +112,7 @@ class Cache(Generic[T]):
         try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(patience):
-                    while self.watch.live and _is_later(_version(item), self.watch.version):
+                    while self.watch.live and is_later(_version(item), self.watch.version):
                         await self._awaited.setdefault(key, asyncio.Event()).wait()
         finally:
             self._awaited.pop(key, None)
@@ -123,8 +126,7 @@ class Cache(Generic[T]):
                 self._listing[item.key] = item
                 continue
             old = self._items.get(key := item.metadata.key)
-            same = old is not None and old.metadata.resource_version == _version(item)
-            self._listing[key] = old if old is not None and same else item
+            self._listing[key] = old if old is not None and _is_unchanged(old, item) else item
 
     def end_list(self) -> None:
         listing, before, self._listing = self._listing, self._items, {}
@@ -154,12 +156,12 @@ class Cache(Generic[T]):
         if deleted:
             # A namesake that we wrote and observed may be ahead of its forerunner's deletion.
             if old is not None and (
-                isinstance(item, Malformed) or not _is_later(_version(old), _version(item))
+                isinstance(item, Malformed) or not is_later(_version(old), _version(item))
             ):
                 self._notify(self._items.pop(key), None)
         elif isinstance(item, Malformed):
             self.malformed[key] = item.error
-        elif old is None or _is_later(_version(item), _version(old)):
+        elif old is None or is_later(_version(item), _version(old)):
             self._items[key] = item
             self._notify(old, item)
 
@@ -188,6 +190,11 @@ def _version(item: Cacheable) -> str:
     return item.metadata.resource_version
 
 
-def _is_later(version: str, other: str) -> bool:
-    """The versions of one kind are decimal numbers that only grow."""
-    return (len(version), version) > (len(other), other)
+def _is_unchanged(old: Cacheable, new: Cacheable) -> bool:
+    """Equal versions do not settle it: after an etcd restore, they are given out a second time."""
+    if _version(old) != _version(new):
+        return False
+    if isinstance(old, Object) and isinstance(new, Object):
+        # The items of a list may lack these two fields, which the objects of events have.
+        return replace(old, api_version=new.api_version, kind=new.kind) == new
+    return old == new

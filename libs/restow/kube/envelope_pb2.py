@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1arestow/kube/envelope.proto\x12\x11restow.kubernetes\"\x17\n\x08\x45nvelope\x12\x0b\n\x03raw\x18\x02 \x01(\x0c\"i\n\nWatchEvent\x12\x0c\n\x04type\x18\x01 \x01(\t\x12\x35\n\x06object\x18\x02 \x01(\x0b\x32%.restow.kubernetes.WatchEvent.Wrapped\x1a\x16\n\x07Wrapped\x12\x0b\n\x03raw\x18\x01 \x01(\x0c\"1\n\x08ListMeta\x12\x17\n\x0fresourceVersion\x18\x02 \x01(\t\x12\x0c\n\x04next\x18\x03 \x01(\t\"\xd1\x01\n\x06Status\x12\x0f\n\x07message\x18\x03 \x01(\t\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\x32\n\x07\x64\x65tails\x18\x05 \x01(\x0b\x32!.restow.kubernetes.Status.Details\x12\x0c\n\x04\x63ode\x18\x06 \x01(\x05\x1a(\n\x05\x43\x61use\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x1a:\n\x07\x44\x65tails\x12/\n\x06\x63\x61uses\x18\x04 \x03(\x0b\x32\x1f.restow.kubernetes.Status.Cause')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1arestow/kube/envelope.proto\x12\x11restow.kubernetes\"\x17\n\x08\x45nvelope\x12\x0b\n\x03raw\x18\x02 \x01(\x0c\"i\n\nWatchEvent\x12\x0c\n\x04type\x18\x01 \x01(\t\x12\x35\n\x06object\x18\x02 \x01(\x0b\x32%.restow.kubernetes.WatchEvent.Wrapped\x1a\x16\n\x07Wrapped\x12\x0b\n\x03raw\x18\x01 \x01(\x0c\"1\n\x08ListMeta\x12\x17\n\x0fresourceVersion\x18\x02 \x01(\t\x12\x0c\n\x04next\x18\x03 \x01(\t\"\x80\x02\n\x06Status\x12-\n\x08metadata\x18\x01 \x01(\x0b\x32\x1b.restow.kubernetes.ListMeta\x12\x0f\n\x07message\x18\x03 \x01(\t\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\x32\n\x07\x64\x65tails\x18\x05 \x01(\x0b\x32!.restow.kubernetes.Status.Details\x12\x0c\n\x04\x63ode\x18\x06 \x01(\x05\x1a(\n\x05\x43\x61use\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x1a:\n\x07\x44\x65tails\x12/\n\x06\x63\x61uses\x18\x04 \x03(\x0b\x32\x1f.restow.kubernetes.Status.Cause')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,9 +40,9 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LISTMETA']._serialized_start=181
   _globals['_LISTMETA']._serialized_end=230
   _globals['_STATUS']._serialized_start=233
-  _globals['_STATUS']._serialized_end=442
-  _globals['_STATUS_CAUSE']._serialized_start=342
-  _globals['_STATUS_CAUSE']._serialized_end=382
-  _globals['_STATUS_DETAILS']._serialized_start=384
-  _globals['_STATUS_DETAILS']._serialized_end=442
+  _globals['_STATUS']._serialized_end=489
+  _globals['_STATUS_CAUSE']._serialized_start=389
+  _globals['_STATUS_CAUSE']._serialized_end=429
+  _globals['_STATUS_DETAILS']._serialized_start=431
+  _globals['_STATUS_DETAILS']._serialized_end=489
 # @@protoc_insertion_point(module_scope)

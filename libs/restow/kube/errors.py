@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import msgspec
+
 from restow.model.errors import InputError, RestowError
 from restow.model.text import shorten
 from restow.model.view import View, decode
@@ -21,11 +23,16 @@ class Details(View):
     causes: tuple[Cause, ...] = ()
 
 
+class ListMeta(View):
+    next: str = msgspec.field(default="", name="continue")
+
+
 class Status(View):
     code: int = 0
     reason: str = ""
     message: str = ""
     details: Details = Details()
+    metadata: ListMeta = ListMeta()
 
 
 class KubeError(RestowError):
@@ -34,6 +41,10 @@ class KubeError(RestowError):
 
 class UnreachableError(KubeError):
     """No answer came. A write may or may not have happened."""
+
+
+class CutShortError(UnreachableError):
+    """The server took the request, but its answer broke off or stalled."""
 
 
 class CredentialsError(KubeError):
@@ -46,6 +57,10 @@ class ApiError(KubeError):
     def __init__(self, status: Status) -> None:
         super().__init__(status.message or f"HTTP {status.code}")
         self.code, self.reason, self.causes = status.code, status.reason, status.details.causes
+        self.retry_after: int | None = None
+        """Seconds until the next try, if the server asked for one."""
+        self.next = status.metadata.next
+        """In place of a continue token that has expired, one for the same place in a newer list."""
 
     @property
     def is_ahead(self) -> bool:
@@ -91,4 +106,4 @@ def response_error(code: int, body: bytes) -> ApiError:
             status = decode(body, Status)
     except InputError:
         status = Status(message=f"HTTP {code}: {shorten(body.decode(errors='replace'), 300)}")
-    return api_error(Status(code, status.reason, status.message, status.details))
+    return api_error(msgspec.structs.replace(status, code=code))

@@ -6,7 +6,7 @@ from typing import TypeVar
 from google.protobuf.message import DecodeError, Message
 
 from restow.kube import envelope_pb2 as pb
-from restow.kube.errors import PROTOBUF_MAGIC, Cause, Details, Status, api_error
+from restow.kube.errors import PROTOBUF_MAGIC, Cause, Details, ListMeta, Status, api_error
 from restow.model.errors import InputError
 
 M = TypeVar("M", bound=Message)
@@ -92,4 +92,5 @@ def _field(buffer: bytearray, at: int) -> tuple[int, int] | None:
 def read_status(body: bytes) -> Status:
     status = parsed(pb.Status, unwrapped(body))
     causes = tuple(Cause(cause.reason, cause.message) for cause in status.details.causes)
-    return Status(status.code, status.reason, str(status.message), Details(causes))
+    details, metadata = Details(causes), ListMeta(status.metadata.next)
+    return Status(status.code, status.reason, str(status.message), details, metadata)

@@ -1,6 +1,7 @@
 """HTTP to one API server: credentials, pacing, deadlines and named failures."""
 
 import asyncio
+import errno
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
@@ -13,7 +14,7 @@ from prometheus_client import Counter
 from yarl import URL
 
 from restow.kube.credentials import Credentials
-from restow.kube.errors import ApiError, UnreachableError, response_error
+from restow.kube.errors import ApiError, CutShortError, UnreachableError, response_error
 from restow.kube.kubeconfig import Connection, User
 from restow.kube.proxies import proxy_for
 from restow.model.errors import InputError
@@ -24,6 +25,7 @@ JSON = "application/json"
 
 _CONNECT_TIMEOUT = 10.0
 _TRIES = 10
+_CUT_SHORT = aiohttp.ClientPayloadError, aiohttp.ServerDisconnectedError, aiohttp.SocketTimeoutError
 
 _REQUESTS = Counter("restow_api_requests", "Requests to API servers.", ["method", "code"])
 
@@ -104,7 +106,7 @@ class Transport:
         given = urlencode({name: value for name, value in (query or {}).items() if value})
         url = URL(f"{self.address}{path}?{given}".removesuffix("?"), encoded=True)
         limits = aiohttp.ClientTimeout(connect=_CONNECT_TIMEOUT, sock_read=timeout)
-        tries, refreshed, is_watch = 0, False, "watch" in (query or {})
+        tries, refreshed = 0, False
         try:
             while True:
                 identity, tls = await self._credentials.current()
@@ -126,27 +128,27 @@ class Transport:
                         yield response
                         return
                     error = response_error(response.status, await response.read())
-                    pause = pause_after(error, response.headers.get("Retry-After", ""), is_watch)
+                    error.retry_after = pause_after(error, response.headers.get("Retry-After", ""))
                 tries += 1
                 if error.code == 401 and not refreshed:
                     self._credentials.refused(identity, tls)
                     refreshed = True
-                elif pause is not None and retry_throttled and tries < _TRIES:
-                    await asyncio.sleep(pause)
+                elif error.retry_after is not None and retry_throttled and tries < _TRIES:
+                    await asyncio.sleep(error.retry_after)
                 else:
                     raise error
         except aiohttp.ClientError as failure:
             _REQUESTS.labels(method, "none").inc()
             # A response error prints its URL, which for a proxy may hold a password.
             cause = failure.message if isinstance(failure, aiohttp.ClientResponseError) else failure
-            raise UnreachableError(f"cannot reach {self.address}: {cause}") from None
+            reset = isinstance(failure, OSError) and failure.errno == errno.ECONNRESET
+            kind = CutShortError if reset or isinstance(failure, _CUT_SHORT) else UnreachableError
+            raise kind(f"cannot reach {self.address}: {cause}") from None
 
 
-def pause_after(error: ApiError, retry_after: str, is_watch: bool = False) -> int | None:
+def pause_after(error: ApiError, retry_after: str) -> int | None:
     """Seconds until the next try, if the server is busy, starting or shutting down."""
     if error.is_ahead:  # the caller has a better way: a list of the latest version
-        return None
-    if is_watch and error.code >= 500:  # its readers must hear that they are falling behind
         return None
     if retry_after.isdecimal() and (error.code == 429 or error.code >= 500):
         return min(int(retry_after), 30)

@@ -1,16 +1,36 @@
-"""Follow a kind for ever: list it, watch it, and recover from every way a watch can end."""
+"""Follow a kind for ever: list it, watch it, and know at each moment whether the result is current.
+
+Silence proves nothing, so the API server is asked to end each watch after a few seconds. An end
+that comes on time proves that every event before it was delivered. A watch is live only while its
+last proof is recent, whatever keeps the next one away.
+
+After an etcd restore the same resource versions stand for other changes, and the API server accepts
+a watch from a version of the lost history without complaint. A restore always interrupts watches,
+so only an uninterrupted series of watches goes on from its version. Otherwise we list again.
+"""
 
 import asyncio
+import math
 import random
+import time
 from collections.abc import AsyncGenerator, Callable, Iterable, Iterator
 from contextlib import aclosing
 from typing import Generic, Protocol, TypeAlias, TypeVar
 
+import aiohttp
 import structlog
 
 from restow.kube.api import Api
-from restow.kube.errors import ApiError, ExpiredError, KubeError, NotFoundError
-from restow.kube.listing import EVERYTHING, Scope, pages, report_malformed
+from restow.kube.errors import ApiError, ExpiredError, KubeError, NotFoundError, UnreachableError
+from restow.kube.listing import (
+    EVERYTHING,
+    Scope,
+    latest_version,
+    pages,
+    report_malformed,
+    restarting_if_expired,
+    smaller_request_may_work,
+)
 from restow.kube.resources import Resource
 from restow.kube.wire import Malformed, Page, Wire
 from restow.model.errors import InputError
@@ -24,9 +44,15 @@ CachedList: TypeAlias = Callable[[str], AsyncGenerator[Page[T], None]]
 
 log = structlog.get_logger()
 
+GRACE = 4.0
+"""How late a proof may come, and the longest gap between two watches of one series."""
+
 _BACKOFF = Backoff(first=0.1, longest=5)
 _LOOK_FOR_API_EVERY = 5.0
-_LATE_BY = 4.0
+_LONGEST_SILENCE = 60.0
+_LONGEST_OVERRUN = 60.0
+_CLOCK_ERROR = 0.1
+_FITS_IN_BUFFERS = 2**20
 
 
 class Sink(Protocol[T_contra]):
@@ -41,6 +67,10 @@ class Sink(Protocol[T_contra]):
         """Whatever was not listed is gone."""
 
     def changed(self, item: T_contra | Malformed, deleted: bool) -> None: ...
+
+
+class InterruptedWatchError(KubeError):
+    """The resource version may belong to a history that is lost, so the kind is listed again."""
 
 
 class Watch(Generic[T]):
@@ -58,29 +88,44 @@ class Watch(Generic[T]):
     ) -> None:
         """An `optional` kind counts as empty while the server does not serve it.
 
-        The server is asked to end each watch within `period`, so a longer silence is a hang.
-        `cached` is a faster way to list, with the paged list behind it in case it is refused.
+        While the watch is live, the sink has every change older than `period` plus GRACE.
+        `cached` is a faster way to list, with the paged list behind it in case it fails.
         """
         self.resource = resource
         self.synced = asyncio.Event()
         """Set once the first list is in the sink."""
-        self.live = False
-        """Whether the sink is filled and keeps up."""
+        self.live_until = -math.inf
+        """When the watch stops being live unless a new proof comes, by `time.monotonic`."""
+        self.version = ""
+        self.written_version = ""
+        """The latest version that the sink took from the answer to a write since the last list."""
         self._tried = asyncio.Event()
         self._failure: Exception | None = None
-        self.version = ""
         self._api, self._wire, self._sink, self._scope = api, wire, sink, scope
         self._optional, self._period, self._cached = optional, period, cached
         self._at_least = "0"
+        self._current_at = -math.inf
+        """The sink is proven to have every change from before this time."""
+        self._followed_until = -math.inf
+        """When the last list or watch ended at the server."""
+        self._heard_at = -math.inf
+        """When the server last showed that it has reached our version."""
+        self._just_listed = False
+
+    @property
+    def live(self) -> bool:
+        """Whether the sink is filled, and proven to keep up."""
+        return time.monotonic() < self.live_until
 
     @property
     def failure(self) -> Exception | None:
-        """Why the sink is falling behind, if it is."""
+        """Why the sink is falling behind, if a request has failed."""
         return self._failure
 
     @failure.setter
     def failure(self, error: Exception | None) -> None:
-        self._failure, self.live = error, error is None and self.synced.is_set()
+        self._failure = error
+        self.live_until = -math.inf if error else self._current_at + self._period + GRACE
         if error:
             self._tried.set()
 
@@ -99,60 +144,87 @@ class Watch(Generic[T]):
             await asyncio.sleep(_BACKOFF.first)
 
     async def run(self) -> None:
-        failures, loop = 0, asyncio.get_running_loop()
+        failures = 0
         while True:
-            started = loop.time()
             try:
-                if not self.version and not await self.list():
+                if self.version or await self.list():
+                    await self._watch()
+                else:
                     await asyncio.sleep(_LOOK_FOR_API_EVERY)
-                    continue
-                await self._watch()
+                failures = 0
             except (KubeError, InputError) as error:
                 if isinstance(error, NotFoundError) and self._optional:
                     self.version = ""
                     await asyncio.sleep(_BACKOFF.first)
                     continue
-                if _must_list_again(error) and self.version:
+                if not _is_refusal(error) and self.version:
                     self._at_least, self.version = self.version, ""
                 if str(error) != str(self.failure):
-                    say = log.info if isinstance(error, ExpiredError) else log.warning
+                    routine = isinstance(error, ExpiredError | InterruptedWatchError)
+                    say = log.info if routine else log.warning
                     say("watch lost; will try again", resource=self.resource, error=error)
-                self.failure = error
-            failures = failures + 1 if loop.time() - started < 1 or self.failure else 0
-            if failures:
-                await asyncio.sleep(_BACKOFF.delay(failures))
+                self.failure, failures = error, failures + 1
+                asked = error.retry_after if isinstance(error, ApiError) else None
+                await asyncio.sleep(max(_BACKOFF.delay(failures), asked or 0))
 
     async def list(self) -> bool:
         """Fill the sink once. False if the kind is optional and not served."""
-        self._sink.begin_list()
-        if self._cached and self._at_least:
-            listed = self._cached(self._at_least)
-        else:
-            listed = pages(self._api, self.resource, self._wire, self._scope)
+        started = time.monotonic()
         try:
-            async with aclosing(listed):
-                async for page in listed:
-                    self._sink.listed(self._reporting(page.items))
-        except ApiError as error:
-            if _must_list_again(error):
-                self._at_least = ""
-            if not (isinstance(error, NotFoundError) and self._optional):
+            version = await self._list_cached() or await restarting_if_expired(
+                lambda: self._fill(pages(self._api, self.resource, self._wire, self._scope))
+            )
+        except NotFoundError:
+            if not self._optional:
                 raise
             self._sink.begin_list()
-            self._end_list("")
+            self._end_list("", started)
             return False
-        self._end_list(page.version)
+        self._end_list(version, started)
         return True
 
-    def _end_list(self, version: str) -> None:
-        self.version, self.failure = version, None
+    async def _list_cached(self) -> str:
+        """The list's version, or nothing if the paged list must take over."""
+        if not self._cached:
+            return ""
+        started = time.monotonic()
+        try:
+            return await self._fill(self._cached(self._at_least))
+        except (KubeError, InputError) as error:
+            if isinstance(error, ApiError) and error.code in (401, 403):
+                raise
+            if smaller_request_may_work(error) and time.monotonic() - started > GRACE:
+                self._cached = None  # each new list would lose as much time again
+            log.debug("cannot list at once; will page", resource=self.resource, error=error)
+            if isinstance(error, ApiError) and error.code == 429:
+                await asyncio.sleep(error.retry_after or 0)
+            return ""
+
+    async def _fill(self, listed: AsyncGenerator[Page[T], None]) -> str:
+        self._sink.begin_list()
+        version = ""
+        async with aclosing(listed):
+            async for page in listed:
+                self._sink.listed(self._reporting(page.items))
+                version = page.version
+        return version
+
+    def _end_list(self, version: str, started: float) -> None:
+        self.version, self.written_version, self._just_listed = version, "", True
         self._sink.end_list()
+        self._followed_until = self._heard_at = time.monotonic()
+        self._prove(started)
         self.synced.set()
-        self.live = True
         self._tried.set()
 
+    def _prove(self, current_at: float) -> None:
+        self._current_at = max(self._current_at, current_at)
+        self.failure = None
+
     async def _watch(self) -> None:
-        seconds = max(1, round(self._period * random.uniform(0.7, 1)))
+        await self._check_version()
+        started = time.monotonic()
+        lag, seconds = started - self._current_at, self._next_length(started)
         query = self._scope.query | {
             "watch": "true",
             "resourceVersion": self.version,
@@ -161,17 +233,77 @@ class Watch(Generic[T]):
         }
         path = self.resource.collection(self._scope.namespace)
         headers = {"Accept": self._wire.watch_accept}
-        silence = seconds + _LATE_BY
-        async with self._api.stream("GET", path, query, headers, timeout=silence) as response:
-            self.failure, buffer = None, bytearray()
-            async for chunk in response.content.iter_any():
-                buffer += chunk
-                for version, item, deleted in self._wire.events(buffer):
-                    self.version = version
-                    if isinstance(item, Malformed) and not deleted:
-                        report_malformed(self.resource, item)
-                    if item is not None:
-                        self._sink.changed(item, deleted)
+        try:
+            async with (
+                asyncio.timeout(seconds + _LONGEST_OVERRUN),
+                self._api.stream(
+                    "GET", path, query, headers, timeout=seconds + GRACE, retry_throttled=False
+                ) as response,
+            ):
+                # Checked only now, so that a server that refuses watches is not sent lists.
+                if started - self._followed_until > GRACE:
+                    raise InterruptedWatchError("too long has passed since the last watch")
+                self.failure, self._just_listed = None, False
+                no_backlog = await self._read(response)
+        except TimeoutError:
+            raise UnreachableError("the watch did not end when it should have") from None
+        self._followed_until = due = started + seconds
+        late = time.monotonic() - due
+        if late < -_CLOCK_ERROR:
+            raise InterruptedWatchError("the API server ended the watch early")
+        # A watch that began far behind may have ended before the server had sent all that it owed.
+        if no_backlog or lag <= GRACE:
+            # An end that is read late may have been an early one.
+            self._prove(due if late < 1 else started)
+
+    def _next_length(self, now: float) -> int:
+        """Seconds for the next watch, so that its proof comes before the last one runs out."""
+        usual = self._period * random.uniform(0.7, 1)
+        left = self._current_at + self._period - now
+        if left < -GRACE and not self._just_listed:
+            return max(1, round(min(usual, 5)))  # long enough to be sent a bookmark
+        return max(1, round(min(usual, left)))
+
+    async def _read(self, response: aiohttp.ClientResponse) -> bool:
+        """Pass on one watch's events. True if they show that the server was left with no backlog.
+
+        A bookmark waits in line behind all older events, and a few events hold no server up.
+        """
+        buffer, size, bookmarked = bytearray(), 0, False
+        async for chunk in response.content.iter_any():
+            buffer += chunk
+            size += len(chunk)
+            self._heard_at = time.monotonic()
+            for version, item, deleted in self._wire.events(buffer):
+                self.version = version
+                if item is None:
+                    bookmarked = True
+                    continue
+                if isinstance(item, Malformed) and not deleted:
+                    report_malformed(self.resource, item)
+                self._sink.changed(item, deleted)
+        return bookmarked or size < _FITS_IN_BUFFERS
+
+    async def _check_version(self) -> None:
+        """Make sure that the server has reached our version, if there is a reason to doubt it.
+
+        A watch from a future version is accepted and stays silent. A load balancer can cause one
+        with no interruption, by passing us from a server with the old history to a restarted one.
+        A server that has lost its etcd is silent too, and fails this check.
+        """
+        now, ahead = time.monotonic(), is_later(self.written_version, self.version)
+        silent = now - self._heard_at > min(4 * self._period, _LONGEST_SILENCE)
+        if not (ahead or silent or 1 < now - self._followed_until <= GRACE):
+            return
+        ours = self.written_version if ahead else self.version
+        latest = await latest_version(self._api, self.resource, self._wire, self._scope, GRACE)
+        if latest and is_later(ours, latest):
+            raise InterruptedWatchError(
+                f"the resource version went back from {ours} to {latest}, as after an etcd restore"
+            )
+        self._heard_at = now
+        if self.written_version == ours:
+            self.written_version = ""
 
     def _reporting(self, items: Iterable[T | Malformed]) -> Iterator[T | Malformed]:
         for item in items:
@@ -180,8 +312,12 @@ class Watch(Generic[T]):
             yield item
 
 
-def _must_list_again(error: Exception) -> bool:
-    """Whether watching on from the same version cannot work."""
-    if isinstance(error, ApiError):
-        return error.is_ahead or error.code not in (401, 403, 429, 502, 503, 504)
-    return isinstance(error, InputError)
+def is_later(version: str, other: str) -> bool:
+    """Between two lists, the versions of one kind are decimal numbers that only grow."""
+    return (len(version), version) > (len(other), other)
+
+
+def _is_refusal(error: Exception) -> bool:
+    """Whether the request was turned away, with no word against its resource version."""
+    refusals = (401, 403, 429, 502, 503, 504)
+    return isinstance(error, ApiError) and error.code in refusals and not error.is_ahead

@@ -1,5 +1,6 @@
 """A running member as an inventory: listed once, or watched for as long as a service runs."""
 
+import time
 from functools import partial
 from typing import Any
 
@@ -15,7 +16,7 @@ from restow.kube.wire import views
 from restow.member.blind import with_blind_spots
 from restow.member.pod_wire import PodWire, cached_pods
 from restow.member.sinks import ObjectSink, PodSink
-from restow.model.admission import MutatingWebhookConfiguration
+from restow.model.admission import MutatingWebhookConfiguration, ResourceQuota
 from restow.model.meta import Object
 from restow.model.node import Node
 from restow.model.pod import Pod
@@ -24,8 +25,9 @@ from restow.runtime.tasks import each, forever, running
 _UNFINISHED = Scope(fields="status.phase!=Succeeded,status.phase!=Failed")
 _NEEDED = (Node, Pod)
 _SPARED = {kind.view for kind in KINDS if kind.spared}
-# The server ends each watch of nodes this soon, so that a server that hangs is soon noticed.
-_PULSE = 5
+# Each watch proves itself current this often, at the price of one request.
+_PERIODS: dict[type[Object], float] = {Node: 5, Pod: 5, ResourceQuota: 5}
+_USUAL_PERIOD = 15
 
 
 class Member:
@@ -36,16 +38,16 @@ class Member:
         self._watches: dict[type[Object], Watch[Any]] = {}
         for kind in sorted(KINDS, key=lambda kind: kind.view is not Pod):
             view, resource = kind.view, Resource(kind.api_version, kind.kind, kind.plural)
+            period = _PERIODS.get(view, _USUAL_PERIOD)
             watch: Watch[Any]
             if view is Pod:
                 cached = partial(cached_pods, api, _UNFINISHED)
-                watch = Watch(api, resource, PodWire(), self.pods, _UNFINISHED, cached=cached)
+                watch = Watch(
+                    api, resource, PodWire(), self.pods, _UNFINISHED, period=period, cached=cached
+                )
             else:
-                sink = ObjectSink(inventory, resource, view)
-                if view is Node:
-                    watch = Watch(api, resource, views(view), sink, period=_PULSE)
-                else:
-                    watch = Watch(api, resource, views(view), sink, optional=True, period=120)
+                sink, optional = ObjectSink(inventory, resource, view), view not in _NEEDED
+                watch = Watch(api, resource, views(view), sink, optional=optional, period=period)
             self._watches[view] = watch
 
     async def run(self) -> None:
@@ -64,17 +66,22 @@ class Member:
                 if view in _NEEDED or not watch.forbidden:
                     raise
 
+        started = time.monotonic()
         await each(self._watches, load, len(self._watches))
-        self.check()
+        self._check(at=started)
 
     def check(self) -> str:
         """Why the inventory is not in step with the member, or nothing if it is."""
+        return self._check(at=time.monotonic())
+
+    def _check(self, at: float) -> str:
         self._forbidden = {}
         for view, watch in self._watches.items():
-            if watch.live:
+            if at < watch.live_until:
                 continue
             if watch.failure is None:
-                return f"still reading the member's {watch.resource}"
+                doing = "catching up with" if watch.synced.is_set() else "reading"
+                return f"still {doing} the member's {watch.resource}"
             if view in _NEEDED or not watch.forbidden:
                 return f"cannot follow the member's {watch.resource}: {watch.failure}"
             if view not in _SPARED:

@@ -92,7 +92,7 @@ async def cached_pods(api: Api, scope: Scope, version: str) -> AsyncGenerator[Pa
     # An older server's cache has no order, so a template may come again at any point.
     wire, cutter, version = PodWire(remembered=None), ListCutter(), ""
     headers = {"Accept": PROTOBUF, "Accept-Encoding": "gzip"}
-    async with api.stream("GET", path, query, headers) as response:
+    async with api.stream("GET", path, query, headers, retry_throttled=False) as response:
         async for chunk in response.content.iter_chunked(_READ_AT_ONCE):
             page = wire.part(cutter.cut(chunk))
             version = version or page.version

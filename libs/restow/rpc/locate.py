@@ -1,5 +1,6 @@
 """Where a member's estimator is: by annotation, by ExternalName Service, or by DNS name."""
 
+import hashlib
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,6 +11,8 @@ from restow.model.view import View
 from restow.runtime.address import Address, parse_address
 
 USUAL_PORT = 10352
+
+_LONGEST_NAME = 63
 
 
 class _Port(View):
@@ -40,7 +43,10 @@ class Naming:
     port: int = USUAL_PORT
 
     def service(self, cluster: str) -> Key:
-        return Key(self.namespace, f"{self.prefix}-{cluster}")
+        name = f"{self.prefix}-{cluster}"
+        if len(name) > _LONGEST_NAME:  # the member's chart shortens it in the same way
+            name = f"{name[:54]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+        return Key(self.namespace, name)
 
     def locate(self, cluster: str, annotation: str, service: Service | None) -> Location:
         if annotation:

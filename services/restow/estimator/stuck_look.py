@@ -94,18 +94,13 @@ class Looker:
                         found.setdefault(owner, []).append(pod)
         return found
 
-    async def _pages(self, root: Controller) -> AsyncGenerator[Page[OwnedPod], None]:
+    def _pages(self, root: Controller) -> AsyncGenerator[Page[OwnedPod], None]:
         namespace, pairs = root.metadata.namespace, root.selector.match_labels.items()
         labels = ",".join("=".join(pair) for pair in pairs if all(map(_LABEL_TEXT.fullmatch, pair)))
-        if labels:
-            # Only an unpaged list is sure to come from the API server's cache. From etcd, it would
-            # decode every pod in the namespace.
-            query = {"labelSelector": labels, "resourceVersion": self.pods_version}
-            yield _PODS.page(await self.api.request("GET", PODS.collection(namespace), query=query))
-            return
-        async with aclosing(pages(self.api, PODS, _PODS, Scope(namespace, page_size=500))) as every:
-            async for page in every:
-                yield page
+        # From etcd, a list by labels would decode every pod in the namespace.
+        recent = bool(labels and self.pods_version)
+        scope = Scope(namespace, labels, page_size=500, recent=recent, at_least=self.pods_version)
+        return pages(self.api, PODS, _PODS, scope)
 
     async def _controllers(
         self, root: Controller, references: set[Reference]
