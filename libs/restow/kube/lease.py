@@ -6,8 +6,8 @@ import socket
 import time
 import uuid
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 import structlog
@@ -24,6 +24,10 @@ from restow.runtime.tasks import running
 log = structlog.get_logger()
 
 _LEADING = Gauge("leader_election_master_status", "1 while this process leads.", ["name"])
+_RESTOW = "_restow"
+"""How the identity of each of Restow's processes ends."""
+_SHARED = f"shared{_RESTOW}"
+"""The one identity under which all that share a Lease hold it."""
 
 
 class LeaseLostError(RestowError):
@@ -36,6 +40,8 @@ class Election:
     duration: float = 15
     renew_deadline: float = 10
     retry_period: float = 2
+    shared_lease: Key | None = None
+    """A second Lease, which any of Restow's processes may hold, but no other program."""
 
     def __post_init__(self) -> None:
         if not 0 < self.retry_period < self.renew_deadline < self.duration:
@@ -66,17 +72,28 @@ async def leading(api: Api, election: Election | None) -> AsyncIterator[None]:
         yield
         return
     # A client of its own, so that renewals neither queue behind other writes nor meet the fence.
-    async with Api(api.connection) as own:
-        candidate = _Candidate(own, election)
-        api.before_write = candidate.check
-        await candidate.acquire()
-        _LEADING.labels(election.lease.name).set(1)
-        try:
-            async with running(candidate.hold()):
-                yield
-        finally:
-            _LEADING.labels(election.lease.name).set(0)
-            await candidate.release()
+    async with Api(api.connection) as own, AsyncExitStack() as stack:
+        candidates = [_Candidate(own, election, f"{socket.gethostname()}_{uuid.uuid4()}{_RESTOW}")]
+        if election.shared_lease:
+            candidates.append(
+                _Candidate(own, replace(election, lease=election.shared_lease), _SHARED)
+            )
+
+        def check() -> None:
+            for candidate in candidates:
+                candidate.check()
+
+        api.before_write = check
+        gauge = _LEADING.labels(election.lease.name)
+        gauge.set(0)
+        for candidate in candidates:
+            await candidate.acquire()
+            stack.push_async_callback(candidate.release)
+            await stack.enter_async_context(running(candidate.hold()))
+        log.info("leading", lease=election.lease)
+        gauge.set(1)
+        stack.callback(gauge.set, 0)
+        yield
 
 
 async def holder_of(api: Api, lease: Key) -> str:
@@ -87,9 +104,8 @@ async def holder_of(api: Api, lease: Key) -> str:
 
 
 class _Candidate:
-    def __init__(self, api: Api, election: Election) -> None:
-        self._api, self._election = api, election
-        self._identity = f"{socket.gethostname()}_{uuid.uuid4()}"
+    def __init__(self, api: Api, election: Election, identity: str) -> None:
+        self._api, self._election, self._identity = api, election, identity
         self._seen, self._seen_at = _Lease(), 0.0
         self._good_until = 0.0
 
@@ -98,11 +114,9 @@ class _Candidate:
             raise LeaseLostError(f"lost the Lease {self._election.lease}; stopped writing")
 
     async def acquire(self) -> None:
-        _LEADING.labels(self._election.lease.name).set(0)
         log.info("waiting to lead", lease=self._election.lease)
         while not await self._try(self._election.renew_deadline):
             await asyncio.sleep(self._election.retry_period)
-        log.info("leading", lease=self._election.lease)
 
     async def hold(self) -> None:
         while True:
@@ -113,6 +127,8 @@ class _Candidate:
 
     async def release(self) -> None:
         self._good_until = 0
+        if self._identity == _SHARED:
+            return  # Others may still rely on it, so it is left to run out.
         with suppress(KubeError, TimeoutError):
             async with asyncio.timeout(2):
                 raw = await self._api.get(LEASES, self._election.lease)
@@ -151,10 +167,12 @@ class _Candidate:
         # Clocks differ between machines, so a Lease ages by our clock, from when we saw it change.
         if lease.spec != self._seen.spec:
             self._seen, self._seen_at = lease, time.monotonic()
-        if lease.spec.holder_identity != self._identity:
+        if (holder := lease.spec.holder_identity) != self._identity:
             age = time.monotonic() - self._seen_at
-            if lease.spec.holder_identity and age < lease.spec.lease_duration_seconds:
-                return False
+            # Those that share a Lease only keep other programs off it. They yield it to a process
+            # of Restow's whose own Lease it is, which then does that for them.
+            if holder not in ("", _SHARED) and age < lease.spec.lease_duration_seconds:
+                return self._identity == _SHARED and holder.endswith(_RESTOW)
             spec |= {"acquireTime": now, "leaseTransitions": lease.spec.lease_transitions + 1}
         await self._write(raw, spec)
         return True

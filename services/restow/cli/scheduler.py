@@ -1,6 +1,7 @@
 """restow scheduler"""
 
-from typing import Annotated
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
@@ -12,6 +13,9 @@ from restow.model.errors import InputError
 from restow.model.text import quoted
 from restow.placement.facts import Options
 from restow.runtime.backoff import Backoff
+
+if TYPE_CHECKING:
+    from restow.kube.lease import Election
 
 _HEALTH_PORT = 10351
 _LEASE = "karmada-scheduler"
@@ -71,13 +75,12 @@ def scheduler(
         raise InputError("--scheduler-name must not be empty")
     if min(move_timeout, rate_limiter_base_delay, rate_limiter_max_delay) <= 0:
         raise InputError("--move-timeout and the --rate-limiter delays must be more than 0")
-    usual = scheduler_name == DEFAULT_SCHEDULER
     config = Config(
         scheduler_name,
         Options(enable_empty_workload_propagation, _disabled(plugins), move_timeout),
         estimators.settings() if enable_scheduler_estimator else None,
         not disable_scheduler_estimator_in_pull_mode,
-        leader.election(_LEASE if usual else f"{_LEASE}-{scheduler_name}"),
+        _election(leader, scheduler_name),
         None if listen.server_port is None else listen.listener(),
         Backoff(rate_limiter_base_delay, rate_limiter_max_delay),
         dry_run,
@@ -92,6 +95,19 @@ def scheduler(
             "rate_limiter_bucket_size": rate_limiter_bucket_size,
         },
     )
+
+
+def _election(leader: LeaderFlags, scheduler_name: str) -> "Election | None":
+    """Karmada's scheduler takes the Lease karmada-scheduler whatever its own name is.
+
+    So a scheduler of another name than the default must keep Karmada's off that Lease. It shares
+    it with Restow's other schedulers, and is elected on a Lease of its own.
+    """
+    election = leader.election(_LEASE)
+    if election is None or election.lease.name != _LEASE or scheduler_name == DEFAULT_SCHEDULER:
+        return election
+    own = election.lease._replace(name=f"{_LEASE}-{scheduler_name}")
+    return replace(election, lease=own, shared_lease=election.lease)
 
 
 def _disabled(values: tuple[str, ...]) -> frozenset[str]:
