@@ -1,7 +1,48 @@
 {{/* What both charts are made of. Each takes (dict "root" $ "name" COMPONENT …). */}}
 
+{{/*
+The name, if a Service may have it and it has at most `limit` characters. Otherwise its start and a
+hash of the whole. The hub shortens the name of an estimator's Service in the same way.
+*/}}
+{{- define "restow.validName" -}}
+{{- $valid := regexReplaceAll "^([0-9])" .name "restow-${1}" | replace "." "-" }}
+{{- if and (eq $valid .name) (le (len .name) .limit) }}
+{{- .name }}
+{{- else }}
+{{- printf "%s-%s" (trunc (int (sub .limit 9)) $valid) (sha256sum .name | trunc 8) }}
+{{- end }}
+{{- end }}
+
+{{/* etcd is a StatefulSet, whose pods get a label of its name and 11 more characters. */}}
 {{- define "restow.name" -}}
-{{ printf "%s-%s" .root.Release.Name .name | trunc 63 | trimSuffix "-" }}
+{{ include "restow.validName" (dict "name" (printf "%s-%s" .root.Release.Name .name) "limit" (ternary 52 63 (eq .name "etcd"))) }}
+{{- end }}
+
+{{/*
+The Secrets that Karmada's installer made for the component (scheduler, descheduler or estimator), as
+JSON: `kubeconfig` for the hub and `tls` for gRPC. It is empty without karmada.installer.
+*/}}
+{{- define "restow.karmadaSecrets" -}}
+{{- $karmada := .root.Values.karmada | default dict }}
+{{- $prefix := $karmada.name | default "karmada" | toString }}
+{{- $config := dict "name" (printf "karmada-%s-config" .name) "key" "karmada.config" }}
+{{- $keys := dict "ca.crt" "ca.crt" "tls.crt" "karmada.crt" "tls.key" "karmada.key" }}
+{{- $tls := dict "name" "karmada-cert" "keys" $keys }}
+{{- $installer := $karmada.installer | default "" | toString }}
+{{- if eq $installer "manifests" }}
+{{- $tls = ternary "karmada-scheduler-estimator-cert" (printf "karmada-%s-scheduler-estimator-client-cert" .name) (eq .name "estimator") }}
+{{- else if eq $installer "helm" }}
+{{- $config = dict "name" (printf "%s-kubeconfig" $prefix) "key" "kubeconfig" }}
+{{- $_ := set $tls "name" (printf "%s-cert" $prefix) }}
+{{- $_ := set $keys "ca.crt" "server-ca.crt" }}
+{{- else if eq $installer "operator" }}
+{{- $prefix = ternary $prefix (printf "%s-karmada" $prefix) (contains "karmada" $prefix) }}
+{{- $_ := set $config "name" (printf "%s-%s-config" $prefix .name) }}
+{{- $_ := set $tls "name" (printf "%s-cert" $prefix) }}
+{{- else if not (has $installer (list "" "karmadactl")) }}
+{{- fail "karmada.installer: write manifests, helm, operator or karmadactl" }}
+{{- end }}
+{{- toJson (ternary dict (dict "kubeconfig" $config "tls" $tls) (empty $installer)) }}
 {{- end }}
 
 {{- define "restow.selector" -}}
@@ -25,7 +66,8 @@ metadata:
 {{/*
 A pod of one container. Takes command, resources, and optionally image, account, ports, probes,
 secrets and configMaps, which map a folder under /etc/restow to an object's name, and readAtStart,
-whose change restarts the pod.
+whose change restarts the pod. In place of its name, a Secret can be a dict of name and keys, which
+maps each file to its key. No other key is then mounted: Karmada's Secrets also hold its CA's key.
 */}}
 {{- define "restow.pod" -}}
 {{- $values := .root.Values -}}
@@ -87,8 +129,19 @@ spec:
         - {name: data, mountPath: {{ . }}}
         {{- end }}
   volumes:
-    {{- range $folder, $name := .secrets }}
-    - {name: {{ $folder }}, secret: {secretName: {{ quote $name }}, defaultMode: 288}}
+    {{- range $folder, $secret := .secrets }}
+    - name: {{ $folder }}
+      secret:
+        defaultMode: 288
+        {{- if kindIs "map" $secret }}
+        secretName: {{ quote $secret.name }}
+        items:
+          {{- range $file, $key := $secret.keys }}
+          - {key: {{ quote $key }}, path: {{ $file }}}
+          {{- end }}
+        {{- else }}
+        secretName: {{ quote $secret }}
+        {{- end }}
     {{- end }}
     {{- range $folder, $name := .configMaps }}
     - {name: {{ $folder }}, configMap: {name: {{ quote $name }}}}
@@ -149,7 +202,7 @@ spec:
 ---
 apiVersion: v1
 kind: Service
-{{ include "restow.metadata" (dict "root" .root "name" .name "fullName" (printf "%s-metrics" (include "restow.name" .))) }}
+{{ include "restow.metadata" (dict "root" .root "name" .name "fullName" (include "restow.name" (dict "root" .root "name" (printf "%s-metrics" .name)))) }}
 spec:
   clusterIP: None
   publishNotReadyAddresses: true

@@ -23,8 +23,8 @@ async def tools():
 
 @pytest.fixture(scope="session")
 def render(tools):
-    def run(chart, release, *settings):
-        arguments = [ROOT / "deploy/charts" / chart, "--namespace=karmada-system"]
+    def run(chart, release, *settings, namespace="karmada-system"):
+        arguments = [ROOT / "deploy/charts" / chart, f"--namespace={namespace}"]
         arguments += ["--kube-version=1.34.0", *(f"--set={setting}" for setting in settings)]
         for verb in (["template", release], ["lint", "--strict"]):
             done = subprocess.run(

@@ -17,6 +17,18 @@ from restow.sandbox.pki import Authority
 from restow.sandbox.processes import RESTOW, Process, until
 
 
+def mounted_files(spec, data):
+    """A pod's files by path, from the `data` of each Secret and ConfigMap by its name."""
+    folders = {m["name"]: m["mountPath"] for m in spec["containers"][0]["volumeMounts"] or []}
+    files = {}
+    for volume in spec["volumes"] or []:
+        source = volume.get("secret") or volume["configMap"]
+        held = data[source.get("secretName") or source["name"]]
+        for item in source.get("items") or [{"key": key, "path": key} for key in held]:
+            files[f"{folders[volume['name']]}/{item['path']}"] = held[item["key"]]
+    return files
+
+
 @dataclass
 class Pod:
     name: str
@@ -80,7 +92,6 @@ class Host:
 
     def start(self, pod, env=None):
         root = self.sandbox.folder / "pods" / pod.name
-        mounts = {each["name"]: each["mountPath"] for each in pod.container["volumeMounts"] or []}
 
         def localised(text):
             text = text.replace("$(POD_NAME)", pod.name).replace("$(POD_IP)", pod.address)
@@ -88,16 +99,10 @@ class Host:
             text = text.replace("0.0.0.0", pod.address)
             return re.sub(r"/etc/restow/|/var/lib/", lambda found: f"{root}{found[0]}", text)
 
-        for volume in pod.spec["volumes"] or []:
-            name = (
-                volume["secret"]["secretName"]
-                if "secret" in volume
-                else volume["configMap"]["name"]
-            )
-            folder = root / mounts[volume["name"]].lstrip("/")
-            folder.mkdir(parents=True)
-            for file, text in self.files[name].items():
-                (folder / file).write_text(localised(text))
+        for path, text in mounted_files(pod.spec, self.files).items():
+            file = root / path.lstrip("/")
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(localised(text))
         program, *arguments = map(localised, pod.container["command"])
         command = RESTOW if program == "restow" else [self.sandbox.programs / program]
         pod.process = self.sandbox.spawn(pod.name, [*command, *arguments], env)

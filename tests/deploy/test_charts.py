@@ -11,6 +11,7 @@ from restow.kube.flowcontrol import LEVELS
 from restow.kube.listing import list_objects
 from restow.kube.resources import NAMESPACES, SERVICE_ACCOUNTS
 from restow.model.meta import Object
+from restow.rpc.locate import Naming
 from restow.sandbox import story
 from restow.sandbox.fleet import LocalFleet
 from restow.sandbox.plane import MEMBER
@@ -43,6 +44,7 @@ async def host_cluster(sandbox):
     [
         ("restow-hub", (*HUB, "serviceMonitor.enabled=true", "serviceMonitor.labels.release=x")),
         ("restow-hub", ("mode=karmada", "estimatorClient.secret=client")),
+        ("restow-hub", ("mode=karmada", "karmada.installer=helm")),
         ("restow-member", ("clusterName=m1", *MEMBER_OF_HUB, "estimator.nodePools[0].name=x")),
         (
             "restow-member",
@@ -69,13 +71,43 @@ async def test_a_chart_lints_and_its_pods_pass_the_restricted_standard(
     [
         ("restow-hub", (), "controlPlane.registry: give"),
         ("restow-hub", ("mode=both", *HUB), "mode: write standalone or karmada"),
+        ("restow-hub", ("mode=karmada,karmada.installer=kustomize",), "karmada.installer: write"),
+        ("restow-hub", ("karmada.installer=helm", *HUB), "also set mode=karmada"),
         ("restow-member", (), "clusterName: give"),
+        ("restow-member", ("clusterName=EU_1",), "is not a name of up to 48"),
         ("restow-member", ("clusterName=m1",), "estimator.tls: give"),
     ],
 )
 def test_a_missing_value_is_named(render, chart, settings, message):
     with pytest.raises(ValueError, match=message):
         render(chart, "restow", *settings)
+
+
+@pytest.mark.parametrize("cluster", ["123", "1st", "c" * 35, "c" * 36, "c" * 25 + "-" + "c" * 22])
+async def test_any_cluster_name_gives_valid_names_and_the_service_that_the_hub_dials(
+    host_cluster, render, cluster
+):
+    objects = render("restow-member", cluster, f"clusterName={cluster}", *MEMBER_OF_HUB)
+    await apply(host_cluster.api, objects, dryRun="All")
+    [host, _] = Naming().locate(cluster, "", None).addresses
+    [certificate] = [each["spec"] for each in objects if each["kind"] == "Certificate"]
+    assert host.host in certificate["dnsNames"]
+    assert ("Service", host.host.partition(".")[0]) in names_of(objects)
+    assert f"--cluster-name={cluster}" in json.dumps(objects)
+
+
+@pytest.mark.parametrize("release", ["1.0", "r" * 53])
+async def test_any_release_name_gives_valid_and_distinct_names(host_cluster, render, release):
+    objects = render("restow-hub", release, *HUB)
+    await apply(host_cluster.api, objects, dryRun="All")
+    names = names_of(objects)
+    assert len(set(names)) == len(names)
+    # The controller labels a StatefulSet's pods with its name and a hash of 10 characters.
+    assert all(len(name) <= 52 for kind, name in names if kind == "StatefulSet")
+
+
+def names_of(objects):
+    return [(each["kind"], each["metadata"]["name"]) for each in objects]
 
 
 def test_the_estimator_may_watch_every_kind_that_it_reads(render):

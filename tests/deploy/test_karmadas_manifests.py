@@ -12,7 +12,11 @@ from pathlib import Path
 import aiohttp
 import pytest
 
+from restow.kube.lease import holder_of
+from restow.model.meta import Key
 from restow.sandbox.processes import until
+from tests.deploy.installers import INSTALLATIONS, render_both
+from tests.deploy.pods import Host
 
 SOURCES = {
     "manifests": "artifacts/deploy/karmada-*scheduler*.yaml",
@@ -70,3 +74,22 @@ async def test_each_program_serves_its_probe_and_metrics_and_leads(sandbox, hub,
         assert await status(f"http://{address}:{port}{path}") == 200
         assert await status(f"http://{address}:8080/metrics") == 200
         assert await sandbox.end(process) == 0
+
+
+@pytest.mark.parametrize("name", INSTALLATIONS)
+async def test_the_charts_pods_start_with_each_installers_secrets(sandbox, hub, render, name):
+    installation, pair = INSTALLATIONS[name], hub.authority.issue("karmada")
+    files = {"hub": hub.kubeconfig, "member": hub.kubeconfig, "ca": hub.authority.certificate}
+    files |= {"certificate": pair.certificate, "key": pair.key}
+    host = Host(sandbox)
+    for secret, keys in installation.secrets.items():
+        host.files[secret] = {key: files[it].read_text() for key, it in keys.items() if it in files}
+    pods = [pod for pod in host.install(render_both(render, installation)) if pod.name[-1] == "0"]
+    for pod in pods:
+        host.start(pod)
+    for pod in pods:
+        await pod.ready()
+        if (program := pod.container["name"]) != "estimator":
+            lease = Key(installation.lease_namespace, f"karmada-{program}")
+            await until(lambda lease=lease: holder_of(hub.api, lease), f"a holder of {lease}")
+        assert await sandbox.end(pod.process) == 0

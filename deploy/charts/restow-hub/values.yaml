@@ -2,14 +2,23 @@
 # karmada: replace the scheduler and descheduler of the Karmada in this namespace.
 mode: standalone
 
+# In karmada mode only.
+karmada:
+  # What installed it: manifests, helm, operator or karmadactl. The chart then uses its Secrets.
+  installer: ""
+  name: karmada  # of its Helm release, or of the operator's Karmada object
+  leaseNamespace: ""  # karmada-system by default; this namespace with karmadactl
+  estimatorNamespace: ""  # karmada-system by default; this namespace without an installer
+
 scheduler:
   replicas: 2
   flags: []
   resources:
     requests: {cpu: 500m, memory: 256Mi}
     limits: {memory: 2Gi}
-  # In karmada mode: Karmada's own Secret, or one like it, with the key `karmada.config`.
-  kubeconfigSecret: karmada-scheduler-config
+  # In karmada mode: the Secret and the key of the hub's kubeconfig, if not those of the installer.
+  kubeconfigSecret: ""
+  kubeconfigKey: ""
 
 descheduler:
   replicas: 2
@@ -17,7 +26,8 @@ descheduler:
   resources:
     requests: {cpu: 100m, memory: 256Mi}
     limits: {memory: 2Gi}
-  kubeconfigSecret: karmada-descheduler-config
+  kubeconfigSecret: ""
+  kubeconfigKey: ""
 
 propagator:
   replicas: 2
@@ -27,7 +37,8 @@ propagator:
     limits: {memory: 4Gi}
 
 # The certificate for calling estimators: a Secret with tls.crt, tls.key and ca.crt, or a
-# cert-manager issuerRef. With neither, the chart makes the Issuer RELEASE-estimators.
+# cert-manager issuerRef. With neither, it is the one of karmada.installer, or else the chart makes
+# the Issuer RELEASE-estimators.
 estimatorClient:
   secret: ""
   issuer: {}

@@ -1,5 +1,10 @@
 clusterName: ""  # the member's name on the hub
 
+# To run in Karmada's namespace, with its certificate and its Secret CLUSTER-kubeconfig.
+karmada:
+  installer: ""  # manifests, helm, operator or karmadactl
+  name: karmada  # of its Helm release, or of the operator's Karmada object
+
 estimator:
   enabled: true
   replicas: 2
@@ -7,8 +12,9 @@ estimator:
   resources:
     requests: {cpu: 250m, memory: 256Mi}
     limits: {memory: 1Gi}
-  # To run on another cluster than the member: a Secret with its kubeconfig under the key `kubeconfig`.
+  # To run on another cluster than the member: a Secret with its kubeconfig, and the key in it.
   kubeconfigSecret: ""
+  kubeconfigKey: kubeconfig
   nodePools: []  # the documents of --node-pools
   workloadGroups: []  # API groups of your own workload kinds, which it may then read
   service:

@@ -4,7 +4,8 @@
 {{- $both := list "digital signature" "client auth" "server auth" }}
 {{- $leaves := dict }}
 
-{{- if not .Values.estimatorClient.secret }}
+{{- $karmadaHasOne := and (.Values.karmada | default dict).installer (not .Values.estimatorClient.issuer) }}
+{{- if not (or .Values.estimatorClient.secret $karmadaHasOne) }}
 {{- $_ := set $leaves "estimators" (dict "estimator-client" (dict "commonName" "restow-hub" "usages" $client)) }}
 {{- end }}
 

@@ -2,7 +2,14 @@
 {{- fail "mode: write standalone or karmada" }}
 {{- end }}
 {{- $standalone := eq .Values.mode "standalone" }}
-{{- $client := .Values.estimatorClient.secret | default (include "restow.name" (dict "root" $ "name" "estimator-client")) }}
+{{- $karmada := .Values.karmada | default dict }}
+{{- if and $standalone $karmada.installer }}
+{{- fail "karmada.installer: also set mode=karmada" }}
+{{- end }}
+{{- $issued := include "restow.name" (dict "root" $ "name" "estimator-client") }}
+{{- /* Karmada's programs look for estimators in karmada-system, wherever they run themselves. */}}
+{{- $estimatorNamespace := $karmada.estimatorNamespace | default (ternary .Release.Namespace "karmada-system" (empty $karmada.installer)) }}
+{{- $leaseNamespace := $karmada.leaseNamespace | default (ternary .Release.Namespace "" (eq (toString $karmada.installer) "karmadactl")) }}
 
 {{- range $name := concat (list "scheduler" "descheduler") (ternary (list "propagator") (list) $standalone) }}
 {{- $it := dict "root" $ "name" $name }}
@@ -10,20 +17,27 @@
 {{- $secrets := dict }}
 {{- $configMaps := dict }}
 {{- $flags := list }}
+{{- $theirs := include "restow.karmadaSecrets" $it | fromJson }}
 
 {{- if $standalone }}
 {{- $_ := set $secrets "identity" (include "restow.name" $it) }}
 {{- $_ := set $configMaps "hub" (include "restow.name" (dict "root" $ "name" "kubeconfig")) }}
 {{- $flags = append $flags "--kubeconfig=/etc/restow/hub/kubeconfig" }}
 {{- else }}
-{{- $_ := set $secrets "hub" $settings.kubeconfigSecret }}
+{{- $config := $theirs.kubeconfig | default (dict "name" (printf "karmada-%s-config" $name) "key" "karmada.config") }}
+{{- $keys := dict "karmada.config" ($settings.kubeconfigKey | default $config.key) }}
+{{- $_ := set $secrets "hub" (dict "name" ($settings.kubeconfigSecret | default $config.name) "keys" $keys) }}
 {{- $flags = append $flags "--kubeconfig=/etc/restow/hub/karmada.config" }}
+{{- with $leaseNamespace }}
+{{- $flags = append $flags (printf "--leader-elect-resource-namespace=%v" .) }}
+{{- end }}
 {{- end }}
 
 {{- if ne $name "propagator" }}
-{{- $_ := set $secrets "estimators" $client }}
+{{- $client := ternary ($theirs.tls | default $issued) $issued (empty $.Values.estimatorClient.issuer) }}
+{{- $_ := set $secrets "estimators" ($.Values.estimatorClient.secret | default $client) }}
 {{- $flags = concat $flags (list
-  (printf "--scheduler-estimator-service-namespace=%s" $.Release.Namespace)
+  (printf "--scheduler-estimator-service-namespace=%v" $estimatorNamespace)
   "--scheduler-estimator-ca-file=/etc/restow/estimators/ca.crt"
   "--scheduler-estimator-cert-file=/etc/restow/estimators/tls.crt"
   "--scheduler-estimator-key-file=/etc/restow/estimators/tls.key") }}

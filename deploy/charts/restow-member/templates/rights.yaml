@@ -1,7 +1,8 @@
 {{- $watch := list "list" "watch" }}
 {{- $rules := dict }}
 
-{{- if and .Values.estimator.enabled (not .Values.estimator.kubeconfigSecret) }}
+{{- $besideTheHub := or .Values.estimator.kubeconfigSecret (.Values.karmada | default dict).installer }}
+{{- if and .Values.estimator.enabled (not $besideTheHub) }}
 {{- /* Workloads are read to follow a stuck pod's owners: the built-in kinds and the catalog's. */}}
 {{- $workloads := concat .Values.estimator.workloadGroups (list
   "apps" "batch" "apps.kruise.io" "argoproj.io" "batch.volcano.sh" "flink.apache.org"
