@@ -1,0 +1,53 @@
+"""Bindings whose shares no scheduler gave: the propagator wrote down what runs in the members."""
+
+from dataclasses import replace
+
+from msgspec.structs import replace as with_fields
+
+from restow.model.binding import APPLIED_PLACEMENT, Binding
+from restow.model.state import STATE_ANNOTATION, write_state
+from restow.placement.decision import Decision
+from restow.placement.messages import bounded, listed
+from restow.placement.problem import Problem
+from restow.placement.readiness import counted, statuses
+
+
+def is_adopted(binding: Binding) -> bool:
+    return bool(binding.spec.clusters) and APPLIED_PLACEMENT not in binding.metadata.annotations
+
+
+def without_stale_plans(binding: Binding) -> Binding:
+    """A restored hub remembers moves and gaps that were about other shares than these."""
+    state, meta = binding.state, binding.metadata
+    fresh = with_fields(state, move=None, gaps={}, aim={}, request=None, taken_back=None)
+    if fresh == state:
+        return binding
+    annotations = meta.annotations | {STATE_ANNOTATION: write_state(fresh)}
+    return with_fields(binding, metadata=with_fields(meta, annotations=annotations))
+
+
+def awaiting_reports(problem: Problem, kept: Decision, decision: Decision) -> Decision:
+    """Put off a decision that chooses which replicas go, until it is known which are available."""
+    binding, fleet = problem.binding, problem.fleet
+    old, new = counted(binding, problem.shares), counted(binding, decision.shares)
+    chooses = len(old) > 1 and any(new.values()) and any(n > new.get(c, 0) for c, n in old.items())
+    if not (chooses and binding.is_workload):
+        return decision
+    reported = {
+        name
+        for name, member in statuses(binding).items()
+        if member.status or member.health in ("Healthy", "Unhealthy")
+    }
+    silent = [name for name in old if name not in reported and fleet.ready[fleet.index[name]]]
+    if not silent:
+        return decision
+    text = f"It keeps all its replicas until it is known how many are available in {listed(silent)}."
+    success = decision.reason is kept.reason
+    return replace(
+        kept,
+        target=decision.target,
+        reason=decision.reason,
+        message=bounded(text) if success else decision.message,
+        eligibility=decision.eligibility,
+        waits_for_status=True,
+    )
