@@ -60,6 +60,11 @@ class Overriders(View):
     field_overrider: tuple[FieldOverrider, ...] = ()
     plaintext: tuple[PlaintextOverrider, ...] = ()
 
+    @property
+    def changes(self) -> int:
+        within = sum(len(each.json) + len(each.yaml) for each in self.field_overrider)
+        return within + sum(len(getattr(self, name)) for name in self.__struct_fields__)
+
 
 class OverrideRule(View):
     target_cluster: ClusterAffinity = ClusterAffinity()
@@ -75,3 +80,7 @@ class OverrideSpec(OverrideRule):
 
 class OverridePolicy(AnyPolicy):
     spec: OverrideSpec = OverrideSpec()
+
+    @property
+    def rules(self) -> tuple[OverrideRule, ...]:
+        return self.spec.override_rules or (self.spec,)

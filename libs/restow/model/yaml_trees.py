@@ -21,12 +21,6 @@ MAX_ALIASED = 5_000_000
 """Characters that aliases may repeat in one file, beyond ten times its own size."""
 
 
-def parse_yaml(text: str) -> Iterator[Any]:
-    """Each document of the text. An empty document is None."""
-    data = memoryview(text.encode(errors="surrogatepass"))
-    return (tree for _, tree in YamlReader(len(data)).read(data))
-
-
 class YamlReader:
     """Reads the parts of one file of `size` bytes, which share a limit on aliases.
 

@@ -1,10 +1,10 @@
-"""Apply one rule's overriders to a resource, in place."""
+"""Apply the overriders of rules to a resource, in place."""
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
-import yaml
+import msgspec
+from msgspec import UNSET
 
 from restow.model.errors import InputError, blaming
 from restow.model.override import (
@@ -12,11 +12,15 @@ from restow.model.override import (
     FieldOverrider,
     ImageOverrider,
     Overriders,
+    PlaintextOverrider,
     WordsOverrider,
 )
 from restow.model.text import quoted
 from restow.model.view import Tree
-from restow.model.yaml_trees import parse_yaml
+from restow.policy.budget import Budget
+from restow.policy.embedded.editing import Draft
+from restow.policy.embedded.parsing import parse
+from restow.policy.embedded.splicing import spliced
 from restow.policy.images import override_image
 from restow.policy.pointers import edit, look_up
 
@@ -27,35 +31,51 @@ _CONTAINERS = {
         "/spec/template/spec/containers",
     ),
 }
+_BYTE_ORDER_MARK = "\ufeff"
+_STEPS_PER_CHANGE = 5
 
 
-def apply_overriders(tree: Tree, overriders: Overriders) -> None:
+class OpenDocument:
+    """Stands in a resource for a string that is being edited, so that it is parsed only once."""
+
+    def __init__(self, text: str, is_json: bool, budget: Budget) -> None:
+        self._mark = _BYTE_ORDER_MARK if text.startswith(_BYTE_ORDER_MARK) else ""
+        self._budget = budget
+        self.draft = Draft(parse(text.removeprefix(self._mark), is_json, budget), budget)
+
+    def text(self) -> str:
+        return self._mark + spliced(self.draft, self._budget)
+
+
+def apply_overriders(tree: Tree, overriders: Overriders, budget: Budget) -> None:
+    """It leaves an OpenDocument in place of each string that a fieldOverrider edits."""
+    budget.spend(_STEPS_PER_CHANGE * overriders.changes)
     with blaming("imageOverrider"):
         for image in overriders.image_overrider:
-            _images(tree, image)
+            _images(tree, image, budget)
     for field, words in (
         ("command", overriders.command_overrider),
         ("args", overriders.args_overrider),
     ):
-        for change in words:
-            _words(tree, field, change)
+        with blaming(f"{field}Overrider"):
+            for change in words:
+                _words(tree, field, change, budget)
     for field, entries in (
         ("labels", overriders.labels_overrider),
         ("annotations", overriders.annotations_overrider),
     ):
         for entry in entries:
+            budget.spend(len(entry.value))
             _entries(tree["metadata"], field, entry)
     with blaming("fieldOverrider"):
         for document in overriders.field_overrider:
-            _document(tree, document)
+            _document(tree, document, budget)
     with blaming("plaintext"):
         for patch in overriders.plaintext:
-            if not patch.path:
-                raise InputError("path: missing")
-            edit(tree, patch.operator, patch.path, patch.value)
+            _patch(tree, patch, budget)
 
 
-def _containers(tree: Tree) -> Iterator[tuple[str, Tree]]:
+def _containers(tree: Tree, budget: Budget) -> Iterator[tuple[str, Tree]]:
     """The kinds whose containers Karmada finds, so that one policy does the same on both."""
     if path := _CONTAINERS.get(tree["kind"]):
         try:
@@ -63,57 +83,71 @@ def _containers(tree: Tree) -> Iterator[tuple[str, Tree]]:
         except InputError:
             return
         for index, container in enumerate(containers if isinstance(containers, list) else ()):
+            budget.spend(1)
             if isinstance(container, dict):
                 yield f"{path}/{index}", container
 
 
-def _string(tree: Tree, path: str) -> str:
-    if not isinstance(text := look_up(tree, path), str):
+def _string(value: Any, path: str) -> str:
+    if isinstance(value, OpenDocument):
+        return value.text()
+    if not isinstance(value, str):
         raise InputError(f"{quoted(path)} is not a string")
-    return text
+    return value
 
 
-def _images(tree: Tree, overrider: ImageOverrider) -> None:
-    everywhere = [f"{path}/image" for path, _ in _containers(tree)]
+def _images(tree: Tree, overrider: ImageOverrider, budget: Budget) -> None:
+    everywhere = (f"{path}/image" for path, _ in _containers(tree, budget))
     for path in [overrider.predicate.path] if overrider.predicate else everywhere:
-        edit(tree, "replace", path, override_image(_string(tree, path), overrider))
+        image = _string(look_up(tree, path), path)
+        # Each container gets the new text, so a long one must cost more than one copy of it.
+        budget.spend(_STEPS_PER_CHANGE + (len(image) + len(overrider.value)) // 16)
+        edit(tree, "replace", path, override_image(image, overrider))
 
 
-def _words(tree: Tree, field: str, overrider: WordsOverrider) -> None:
-    for _, container in _containers(tree):
-        if container.get("name") == overrider.container_name:
-            words = container.get(field) or []
-            if overrider.operator == "add":
-                container[field] = [*words, *overrider.value]
-            else:
-                container[field] = [word for word in words if word not in overrider.value]
+def _words(tree: Tree, field: str, overrider: WordsOverrider, budget: Budget) -> None:
+    for path, container in _containers(tree, budget):
+        if container.get("name") != overrider.container_name:
+            continue
+        if not isinstance(words := container.get(field) or [], list):
+            raise InputError(f"{quoted(f'{path}/{field}')} is not a list")
+        budget.spend(len(words) + len(overrider.value) + sum(map(len, overrider.value)) // 16)
+        if overrider.operator == "add" and overrider.value:
+            container[field] = [*words, *overrider.value]
+        elif words:
+            unwanted = set(overrider.value)
+            container[field] = [w for w in words if not (isinstance(w, str) and w in unwanted)]
 
 
 def _entries(metadata: Tree, field: str, overrider: EntriesOverrider) -> None:
-    entries = metadata[field] = metadata.get(field) or {}
+    entries = metadata.get(field) or {}
     for key, value in overrider.value.items():
         if overrider.operator == "remove":
             entries.pop(key, None)
         elif overrider.operator == "add" or key in entries:
-            entries[key] = value
+            entries[key], metadata[field] = value, entries
 
 
-def _document(tree: Tree, overrider: FieldOverrider) -> None:
-    text = _string(tree, overrider.field_path)
-    with blaming(quoted(overrider.field_path)):
-        # Other documents of a YAML string are kept; the edits concern the first.
-        first, *others = list(parse_yaml(text)) or [{}] if overrider.yaml else [_json(text)]
+def _document(tree: Tree, overrider: FieldOverrider, budget: Budget) -> None:
+    path, is_json = overrider.field_path, not overrider.yaml
+    document = look_up(tree, path)
+    if not (isinstance(document, OpenDocument) and document.draft.parsed.is_json == is_json):
+        text = _string(document, path)
+        if not (overrider.yaml or overrider.json):
+            return
+        with blaming(quoted(path)):
+            document = OpenDocument(text, is_json, budget)
+        edit(tree, "replace", path, document)
+    with blaming(quoted(path)):
         for change in overrider.yaml or overrider.json:
-            first = edit(first, change.operator, change.sub_path, change.value)
-    if overrider.yaml:
-        text = yaml.safe_dump_all([first, *others], sort_keys=False, allow_unicode=True)
-    else:
-        text = json.dumps(first, separators=(",", ":"), ensure_ascii=False)
-    edit(tree, "replace", overrider.field_path, text)
+            document.draft.edit(change.operator, change.sub_path, change.value)
 
 
-def _json(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"not JSON: {error}") from None
+def _patch(tree: Tree, patch: PlaintextOverrider, budget: Budget) -> None:
+    if not patch.path:
+        raise InputError("path: missing")
+    if (value := patch.value) is not UNSET:
+        encoded = msgspec.json.encode(value)
+        budget.spend(len(encoded) // 100)
+        value = msgspec.json.decode(encoded)  # a later edit must not reach into the policy
+    edit(tree, patch.operator, patch.path, value)

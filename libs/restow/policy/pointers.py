@@ -1,6 +1,5 @@
 """JSON pointers, and the three operations of JSON Patch that overriders have."""
 
-import copy
 from typing import Any
 
 from msgspec import UNSET
@@ -8,23 +7,22 @@ from msgspec import UNSET
 from restow.model.errors import InputError
 from restow.model.override import Operator
 from restow.model.text import quoted
+from restow.model.view import MAX_DEPTH, TOO_DEEP
 
 
 def look_up(document: Any, pointer: str) -> Any:
-    return _descend(document, _steps(pointer), pointer)
+    return _descend(document, steps_of(pointer), pointer)
 
 
 def edit(document: Any, operator: Operator, pointer: str, value: Any = UNSET) -> Any:
     """Change `document` in place, and give it, or its replacement for the empty pointer."""
-    if operator != "remove" and value is UNSET:
-        raise InputError(f"{quoted(pointer)}: {operator} needs a value")
-    value = copy.deepcopy(value)  # a later edit must not reach into the policy
-    if not (steps := _steps(pointer)):
+    check_value(operator, pointer, value)
+    if not (steps := steps_of(pointer)):
         return None if operator == "remove" else value
     parent, last = _descend(document, steps[:-1], pointer), steps[-1]
     if isinstance(parent, list) and operator == "add":
         places = len(parent) + 1
-        parent.insert(len(parent) if last == "-" else _index(last, places, pointer), value)
+        parent.insert(len(parent) if last == "-" else list_index(last, places, pointer), value)
     elif operator == "remove":
         del parent[_place(parent, last, pointer)]
     elif isinstance(parent, dict) and operator == "add":
@@ -34,7 +32,18 @@ def edit(document: Any, operator: Operator, pointer: str, value: Any = UNSET) ->
     return document
 
 
-def _steps(pointer: str) -> list[str]:
+def check_value(operator: Operator, pointer: str, value: Any) -> None:
+    if operator != "remove" and value is UNSET:
+        raise InputError(f"{quoted(pointer)}: {operator} needs a value")
+
+
+def no_such(step: str, pointer: str) -> InputError:
+    return InputError(f"{quoted(pointer)}: there is no {quoted(step)}")
+
+
+def steps_of(pointer: str) -> list[str]:
+    if pointer.count("/") > MAX_DEPTH:
+        raise InputError(f"{quoted(pointer)}: {TOO_DEEP}")
     if pointer and not pointer.startswith("/"):
         raise InputError(f"{quoted(pointer)} does not start with /")
     return [step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:]]
@@ -48,13 +57,13 @@ def _descend(node: Any, steps: list[str], pointer: str) -> Any:
 
 def _place(node: Any, step: str, pointer: str) -> str | int:
     if isinstance(node, list):
-        return _index(step, len(node), pointer)
+        return list_index(step, len(node), pointer)
     if isinstance(node, dict) and step in node:
         return step
-    raise InputError(f"{quoted(pointer)}: there is no {quoted(step)}")
+    raise no_such(step, pointer)
 
 
-def _index(step: str, places: int, pointer: str) -> int:
+def list_index(step: str, places: int, pointer: str) -> int:
     """A negative index counts from the end, as in Karmada."""
     if len(step) < 10 and step.removeprefix("-").isdecimal() and -places <= int(step) < places:
         return int(step) % places

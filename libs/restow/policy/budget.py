@@ -1,0 +1,33 @@
+"""Count the work of overriding one resource for one member, and refuse too much of it."""
+
+from restow.model.errors import InputError
+
+MAX_STEPS = 500_000
+CHARACTERS_PER_STEP = 1_000
+
+
+class SlowError(Exception):
+    """The work is within the limits, but takes longer than the caller can wait."""
+
+
+class Budget:
+    """A step is one value that is read or written, or a thousand characters of text."""
+
+    def __init__(self, patience: int = MAX_STEPS) -> None:
+        """After `patience` steps, the work is given up with a SlowError."""
+        self.done = 0
+        self._patience, self._recalled = patience, 0
+
+    def spend(self, steps: int, characters: int = 0) -> None:
+        self.done += steps + characters // CHARACTERS_PER_STEP
+        if self.done + self._recalled > MAX_STEPS:
+            raise InputError(
+                f"the overrides of this resource read or write more than {MAX_STEPS:,} values"
+            )
+        if self.done > self._patience:
+            raise SlowError
+
+    def recall(self, steps: int) -> None:
+        """Work that was done before counts too, so that no cache decides what is refused."""
+        self._recalled += steps
+        self.spend(0)
