@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
+from itertools import islice
 from typing import TypeVar
 
 from restow.model.duration import parse_duration
@@ -21,6 +22,7 @@ NEVER = math.inf
 
 _PREFIX = "restow.dev/"
 _KNOWN = (PARTIAL, UNSCHEDULABLE_THRESHOLD, MOVE_WITH_VOLUMES, FAILBACK_AFTER)
+_MOST_PROBLEMS = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,8 +41,8 @@ NO_SETTINGS = Settings()
 
 def read_settings(annotations: Mapping[str, str]) -> Settings:
     """A name or value that cannot be read counts as the choice that moves nothing."""
-    ours = (key for key in annotations if key.lower().startswith(_PREFIX))
-    meant = {key: _nearest(key) for key in ours if key not in _KNOWN}
+    unknown = (key for key in annotations if key not in _KNOWN and _is_meant_for_us(key))
+    meant = {key: _nearest(key) for key in islice(unknown, _MOST_PROBLEMS)}
     problems = [
         f"{quoted(key)} is no setting; "
         + (f"did you mean {near}?" if near else f"there are {', '.join(_KNOWN)}")
@@ -65,9 +67,22 @@ def read_settings(annotations: Mapping[str, str]) -> Settings:
     )
 
 
+def is_setting(key: str) -> bool:
+    return key in _KNOWN
+
+
+def _is_meant_for_us(key: str) -> bool:
+    """Also a setting's name under a misspelt domain, such as restow.io/partial."""
+    domain, _, name = key.lower().partition("/")
+    if f"{domain}/" == _PREFIX:
+        return True
+    is_near = _PREFIX + name in _KNOWN and len(domain) < 2 * len(_PREFIX)
+    return is_near and bool(get_close_matches(f"{domain}/", [_PREFIX], cutoff=0.65))
+
+
 def _nearest(key: str) -> str | None:
     names = [known.removeprefix(_PREFIX) for known in _KNOWN]
-    found = get_close_matches(key.lower().removeprefix(_PREFIX), names, n=1)
+    found = get_close_matches(key.lower().partition("/")[2], names, n=1)
     return _PREFIX + found[0] if found else None
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from msgspec import inspect
 from msgspec.structs import replace
@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from restow.model.errors import InputError, blaming
 from restow.model.override import OverridePolicy, Overriders
 from restow.model.policy import AnyPolicy, Policy, ResourceSelector
+from restow.model.policy_limits import MAX_SELECTORS, check_placement, check_rules, check_selectors
 from restow.model.text import quoted
 from restow.model.view import Json, decode
 
@@ -26,6 +27,8 @@ def read_policy(raw: Json, view: type[P]) -> P:
 
 
 def _checked(policy: P, raw: Json) -> P:
+    if isinstance(policy, Policy | OverridePolicy) and (cut := _oversized(policy)):
+        return cast(P, cut)
     spec = {"spec": decode(raw, dict).get("spec")}
     try:
         if unknown := unknown_fields(spec, type(policy), ""):
@@ -39,6 +42,35 @@ def _checked(policy: P, raw: Json) -> P:
     return replace(policy, fault="")
 
 
+def _oversized(policy: Policy | OverridePolicy) -> Policy | OverridePolicy | None:
+    """One past a limit keeps only its selectors, so that what it selects stays as it is."""
+    selectors = policy.spec.resource_selectors
+    try:
+        try:
+            check_selectors(selectors)
+        except InputError:
+            selectors = _few(selectors, widen=isinstance(policy, OverridePolicy))
+            raise
+        if isinstance(policy, Policy):
+            check_placement(policy.spec.placement)
+        else:
+            check_rules(policy)
+    except InputError as error:
+        spec = type(policy.spec)(resource_selectors=selectors)
+        return replace(policy, spec=spec, fault=str(error))
+    return None
+
+
+def _few(selectors: Iterable[ResourceSelector], widen: bool) -> tuple[ResourceSelector, ...]:
+    """An override policy must miss nothing, or a copy would lose its overrides. A propagation
+    policy must gain nothing, or it would claim what is another's.
+    """
+    if widen:
+        kept = {ResourceSelector(one.api_version, one.kind, one.namespace): 0 for one in selectors}
+        return tuple(kept)[:MAX_SELECTORS]
+    return tuple(one for one in selectors if one.label_selector is None)[:MAX_SELECTORS]
+
+
 def unknown_fields(tree: Any, view: type, path: str) -> list[str]:
     """The paths of the fields that `view` lacks. `path` is where `tree` itself stands."""
     return list(_unknown(tree, _type_info(view), path))
@@ -50,7 +82,8 @@ def _unknown(value: Any, info: inspect.Type, path: str) -> Iterator[str]:
             yield from _unknown(value, option, path)
     elif isinstance(info, inspect.VarTupleType) and isinstance(value, list):
         for index, item in enumerate(value):
-            yield from _unknown(item, info.item_type, f"{path}[{index}]")
+            if isinstance(item, dict):
+                yield from _unknown(item, info.item_type, f"{path}[{index}]")
     elif isinstance(info, inspect.StructType) and isinstance(value, dict):
         fields = {field.encode_name: field.type for field in info.fields}
         for name, item in value.items():

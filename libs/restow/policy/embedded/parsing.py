@@ -178,8 +178,8 @@ class _YamlParser:
         if depth >= MAX_DEPTH:
             raise InputError(f"line {event.start_mark.line + 1}: {TOO_DEEP}")
         is_map, text, children = type(event) is yaml.MappingStartEvent, self._text, []
-        closing = yaml.MappingEndEvent if is_map else yaml.SequenceEndEvent
-        while type(last := self._next()) is not closing:
+        closing: Any = yaml.MappingEndEvent if is_map else yaml.SequenceEndEvent
+        while not isinstance(last := self._next(), closing):
             children.append(self._node(last, depth + 1))
         start, opened = event.start_mark.index, event.end_mark.index
         node = Node(Shape.MAP if is_map else Shape.LIST, start, last.end_mark.index)
