@@ -40,7 +40,11 @@ class Parts:
 
 
 BARE = Parts()
-HUB = Parts(controllers=("namespace-controller", "garbage-collector-controller"))
+HUB = Parts(
+    controllers=("namespace-controller", "garbage-collector-controller"),
+    # No controller on a hub would remove this plugin's finalizer from a deleted claim.
+    apiserver_flags=("--disable-admission-plugins=StorageObjectInUseProtection",),
+)
 MEMBER = Parts(
     controllers=("*",),
     scheduler=True,
