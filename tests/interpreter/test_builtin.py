@@ -202,6 +202,7 @@ async def test_the_hub_observes_a_generation_once_all_members_have(interpreter, 
 
     aggregated = await interpreter.aggregate_status(hub, members(*reflected))
 
+    del aggregated["status"]["conditions"]
     assert aggregated["status"] == {"observedGeneration": observed, "readyReplicas": 6}
 
 

@@ -1,11 +1,22 @@
-"""Fold the conditions of several members into a list that an API server and its clients accept."""
+"""Read the conditions of any kind, and tell the good news among them from the bad."""
 
 from restow.interpreter.fields import entries, read
 from restow.model.text import shorten
 from restow.model.view import Tree
 
-_GOOD_WHEN_TRUE = ("Ready", "Provisioned", "Released", "InStorage", "Verified", "Success")
-_LONGEST_MESSAGE = 32_768  # the limit in the schema of Kubernetes' own conditions
+# Types are known by their endings, such as that of HeadPodReady.
+_GOOD_WHEN_TRUE = (
+    *("Ready", "Available", "Healthy", "Established", "Accepted", "Programmed", "Synced"),
+    *("Reconciled", "Provisioned", "Released", "InStorage", "Verified", "Success", "Succeeded"),
+    *("Complete", "Completed", "Scheduled", "Initialized", "ReadyToStartContainers"),
+    *("AbleToScale", "ScalingActive", "DisruptionAllowed"),
+)
+_BAD_WHEN_TRUE = (
+    *("Stalled", "Reconciling", "Failed", "Failure", "Error", "Degraded", "NotReady"),
+    *("InvalidSpec", "Paused", "Suspended", "ScalingLimited", "Resizing", "Pending"),
+    "DisruptionTarget",
+)
+LONGEST_MESSAGE = 32_768  # the limit in the schema of Kubernetes' own conditions
 
 
 def listed(status: Tree | None) -> list[Tree]:
@@ -19,6 +30,14 @@ def is_true(status: Tree | None, *types: str) -> bool:
     return any(c.get("type") in types and c.get("status") == "True" for c in listed(status))
 
 
+def is_good_when_true(type: str) -> bool:
+    return type.endswith(_GOOD_WHEN_TRUE) and not is_bad_when_true(type)
+
+
+def is_bad_when_true(type: str) -> bool:
+    return type.endswith(_BAD_WHEN_TRUE)
+
+
 def one_per_type(status: Tree) -> Tree:
     """Keep the worst of each type, with as much of the members' messages as fits.
 
@@ -29,8 +48,8 @@ def one_per_type(status: Tree) -> Tree:
     worst: dict[str, Tree] = {}
     for condition in conditions:
         type = read(condition, "type", "")
-        if len(message := read(condition, "message", "")) > _LONGEST_MESSAGE:
-            condition = condition | {"message": shorten(message, _LONGEST_MESSAGE)}
+        if len(message := read(condition, "message", "")) > LONGEST_MESSAGE:
+            condition = condition | {"message": shorten(message, LONGEST_MESSAGE)}
         if type not in worst or _badness(condition) > _badness(worst[type]):
             worst[type] = condition
     # Some kinds list their past phases, which have no type.
@@ -42,4 +61,4 @@ def one_per_type(status: Tree) -> Tree:
 def _badness(condition: Tree) -> int:
     order = ("True", "Unknown", "False")
     rank = order.index(condition["status"]) if condition.get("status") in order else 1
-    return rank if read(condition, "type", "").endswith(_GOOD_WHEN_TRUE) else -rank
+    return rank if is_good_when_true(read(condition, "type", "")) else -rank

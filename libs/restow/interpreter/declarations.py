@@ -14,6 +14,7 @@ from restow.model.traits import Traits
 
 TRAITS = "restow.dev/traits"
 TTL_FIELDS = "restow.dev/ttl-fields"
+PARTITION_FIELD = "restow.dev/partition-field"
 SCRIPTS = {
     "restow.dev/traits-script": Operation.TRAITS,
     "restow.dev/progress-script": Operation.PROGRESS,
@@ -23,7 +24,7 @@ TRAIT_FIELDS = dict(zip(Traits.__struct_encode_fields__, Traits.__struct_fields_
 """From the name that users write, such as `runsToCompletion`, to the field of `Traits`."""
 
 _PREFIX = "restow.dev/"
-_KNOWN = (TRAITS, TTL_FIELDS, *SCRIPTS)
+_KNOWN = (TRAITS, TTL_FIELDS, PARTITION_FIELD, *SCRIPTS)
 _SPEC_PATH = re.compile(r"spec(\.[\w-]+)+")
 _LONGEST_NAME = 64
 _MAX_ENTRIES = 32
@@ -33,6 +34,7 @@ class Declarations(NamedTuple):
     traits: Mapping[str, bool]
     """By the field of `Traits`."""
     ttl_fields: tuple[str, ...]
+    partition_field: str
     scripts: Mapping[Operation, str]
     problems: tuple[str, ...]
 
@@ -74,15 +76,16 @@ def read_declarations(annotations: Mapping[str, str]) -> Declarations:
         elif trait := meant(name, TRAIT_FIELDS, TRAITS):
             traits[TRAIT_FIELDS[trait]] = value != "false"
 
-    paths = listed(TTL_FIELDS)
-    problems += (
-        f"{TTL_FIELDS}: {quoted(path)} is not a path such as spec.ttlSecondsAfterFinished"
-        for path in paths
-        if not _SPEC_PATH.fullmatch(path)
-    )
+    def paths(key: str) -> tuple[str, ...]:
+        found = listed(key)
+        wrong = [path for path in found if not _SPEC_PATH.fullmatch(path)]
+        problems.extend(f"{key}: {quoted(path)} is not a path such as spec.a.b" for path in wrong)
+        return tuple(path for path in found if path not in wrong)
+
     return Declarations(
         traits,
-        tuple(filter(_SPEC_PATH.fullmatch, paths)),
+        paths(TTL_FIELDS),
+        next(iter(paths(PARTITION_FIELD)), ""),
         {operation: given[key] for key, operation in SCRIPTS.items() if given.get(key)},
         tuple(problems),
     )

@@ -17,6 +17,7 @@ class CustomKind(NamedTuple):
 
     scale: BuiltIn | None
     has_status: bool
+    has_status_subresource: bool
     status_fields: frozenset[str]
     """Those that its schema declares."""
     schema: Schema
@@ -54,6 +55,7 @@ class _Version(View):
             if scale
             else None,
             root.is_open or status is not None or self.subresources.status is not None,
+            self.subresources.status is not None,
             fields,
             root,
         )

@@ -8,9 +8,14 @@ from typing import Any, Self, TypeVar
 from msgspec.structs import replace
 
 from restow.interpreter import results
-from restow.interpreter.conditions import one_per_type
+from restow.interpreter.builtin.apps import with_generations
+from restow.interpreter.builtin.kinds import KINDS
+from restow.interpreter.conditions import listed, one_per_type
 from restow.interpreter.customizations import Customization, Script
+from restow.interpreter.definitions import CustomKind
 from restow.interpreter.fields import copied, drop, find, mapping, pick, read
+from restow.interpreter.folding import standard_status, with_folded_conditions
+from restow.interpreter.health import denies_health, is_silent, lacks_replicas, status_of
 from restow.interpreter.lua.runner import Runner
 from restow.interpreter.operations import (
     Component,
@@ -22,10 +27,11 @@ from restow.interpreter.operations import (
     Tier,
 )
 from restow.interpreter.progress import standard_progress
+from restow.interpreter.reports import Reports, reports_of
 from restow.interpreter.schemas import defaulted
 from restow.interpreter.structure import apparent_traits, pod_specs_in
 from restow.interpreter.tiers import Answerer, Description, Tiers
-from restow.model.binding import RETAIN_REPLICAS
+from restow.model.binding import RETAIN_REPLICAS, Binding
 from restow.model.errors import InputError
 from restow.model.meta import group_of
 from restow.model.traits import Progress, Traits
@@ -133,6 +139,10 @@ class Interpreter:
             built_in = self.tiers.description(Target.of(tree)).built_in
             return (built_in.progress or standard_progress)(tree), None
 
+    def partition_field(self, target: Target) -> str:
+        """The path of the number of replicas that a rollout leaves at the old revision, if any."""
+        return self.tiers.description(target).partition_field
+
     def with_defaults(self, tree: Tree) -> Tree:
         """An object from a file as an API server would store it, if its CRD is known."""
         custom = self.tiers.custom_kinds.get(Target.of(tree))
@@ -201,15 +211,82 @@ class Interpreter:
         with self._answerer(tree, Operation.REFLECT) as by:
             if by.scripts:
                 return await self._run(by.scripts[0], results.table, tree)
-            return copied(by.built_in.reflect(tree) if by.built_in.reflect else tree.get("status"))
+            if by.built_in.reflect:
+                return copied(by.built_in.reflect(tree))
+            status: Tree | None = copied(tree.get("status"))
+            has_news = listed(status) or "observedGeneration" in status_of(tree)
+            if status and has_news and self._folded_kind(Target.of(tree)):
+                return with_generations(status, tree)
+            return status
 
-    async def aggregate_status(self, tree: Tree, items: Sequence[Tree]) -> Tree:
-        """The hub's object with the status that a binding's `aggregatedStatus` adds up to."""
-        result = pick(await self.aggregate(tree, items or None), "status")
+    async def aggregate_status(
+        self, tree: Tree, items: Sequence[Tree], binding: Binding | None = None
+    ) -> Tree:
+        """The hub's object with the status that a binding's `aggregatedStatus` adds up to.
+
+        The binding tells how much must be available, and which members are only leaving.
+        """
+        target = Target.of(tree)
+        result = tree | pick(await self.aggregate(tree, items or None), "status")
         with self._answerer(tree, Operation.AGGREGATE) as by:
-            if result and by.tier is Tier.CATALOG:
-                result["status"] = one_per_type(result["status"])
-        return tree | result
+            reports = reports_of(tree, items, binding)
+            if conclude := by.built_in.conclude:
+                return result | {"status": conclude(result, status_of(tree), reports)}
+        if by.tier is Tier.BUILT_IN and self.kind_traits(target).runs_to_completion:
+            return result  # the API server has strict rules for a Job's conditions
+        counted = None if by.tier is Tier.BUILT_IN else await self._divided(tree, reports)
+        with self._answerer(tree, Operation.AGGREGATE):
+            if custom := self._folded_kind(target):
+                status = standard_status(result, reports, custom.schema, counted or 0)
+            elif by.tier is Tier.BUILT_IN or self._leaves_conditions(by, result):
+                earlier = status_of(result) | pick(status_of(tree), "conditions")
+                status = with_folded_conditions(tree | {"status": earlier}, reports, counted or 0)
+            elif by.tier is Tier.CATALOG:
+                status = one_per_type(status_of(result))
+            else:
+                status = status_of(result)
+        if status or "status" in result:
+            result = result | {"status": status}
+        if by.tier is not Tier.BUILT_IN and len(items) > 1:
+            return await self._not_finished_early(tree, result, items, binding)
+        return result
+
+    def _folded_kind(self, target: Target) -> CustomKind | None:
+        """Only kinds from a CRD: the hub's own API server writes the status of some others."""
+        is_scripted = self.tier(target, Operation.AGGREGATE) not in (None, Tier.SCALE)
+        return None if is_scripted else self.tiers.custom_kinds.get(target)
+
+    def _leaves_conditions(self, by: Answerer, result: Tree) -> bool:
+        ends = self.kind_traits(Target.of(result)).runs_to_completion
+        return by.tier is Tier.CATALOG and not ends and "conditions" not in status_of(result)
+
+    async def _divided(self, tree: Tree, reports: Reports) -> int | None:
+        """The count that the members' shares should add up to."""
+        if reports.copies is None and self.tier(Target.of(tree), Operation.REVISE):
+            replicas = await self.replicas(tree)
+            return replicas.count if replicas else None
+        return None
+
+    async def _not_finished_early(
+        self, tree: Tree, result: Tree, items: Sequence[Tree], binding: Binding | None
+    ) -> Tree:
+        """While work goes on in some members, the hub shows only those, whatever a script says."""
+        if not (
+            self.may_run_to_completion(Target.of(tree))
+            and (await self.traits(tree)).runs_to_completion
+            and await self.progress(result) is Progress.FINISHED
+        ):
+            return result
+        unfinished = [
+            item
+            for item in items
+            if await self.progress(tree | {"status": status_of(item)}) is not Progress.FINISHED
+        ]
+        if not unfinished:
+            return result
+        if len(unfinished) < len(items) and any(map(status_of, unfinished)):
+            return await self.aggregate_status(tree, unfinished, binding)
+        return tree
 
     async def aggregate(self, tree: Tree, items: Sequence[Tree] | None) -> Tree:
         """The bare operation. A script may leave out or change more than the status."""
@@ -222,12 +299,32 @@ class Interpreter:
                 tree["status"] = by.built_in.aggregate(tree, statuses)
             return tree
 
-    async def healthy(self, tree: Tree) -> bool | None:
-        """None if the kind has no notion of health."""
+    async def healthy(self, tree: Tree, on_hub: Callable[[], Tree] | None = None) -> bool | None:
+        """None if the kind has no notion of health.
+
+        A kind without a check of its own is judged by Kubernetes' conventions. `on_hub` gives
+        the hub's object, whose status shows whether this kind has a controller to wait for.
+        """
+        target = Target.of(tree)
         with self._answerer(tree, Operation.HEALTH) as by:
             if by.scripts:
                 return await self._run(by.scripts[0], results.boolean, tree)
-            return by.built_in.health(tree) if by.built_in.health else None
+            if target in KINDS:
+                return by.built_in.health(tree) if by.built_in.health else None
+            custom = self.tiers.custom_kinds.get(target)
+            if on_hub and custom and is_silent(tree, on_hub()):
+                return False
+            if not (status_of(tree) or by.built_in.health):
+                return None
+            # Without the subresource, each write of the status raises the generation.
+            is_tracked = custom is None or custom.has_status_subresource
+            if denies_health(tree, read(tree, "metadata.generation", 0) if is_tracked else 0):
+                return False
+            if by.built_in.health:
+                return by.built_in.health(tree)
+            spec = tree.get("spec")
+            wanted = spec.get("replicas") if isinstance(spec, dict) else None
+            return not lacks_replicas(tree, wanted, custom.status_fields if custom else ())
 
     async def dependencies(self, tree: Tree) -> list[Dependency]:
         with self._answerer(tree, Operation.DEPENDENCIES) as by:

@@ -7,6 +7,7 @@ from pathlib import Path
 from restow.interpreter.customizations import Customization
 from restow.interpreter.operations import Target
 from restow.model.manifests import read_manifests
+from restow.model.meta import group_of
 
 CATALOG = Path(__file__).parent / "catalog"
 FILE = "customizations.yaml"
@@ -25,3 +26,16 @@ def customizations(target: Target) -> tuple[Customization, ...]:
     if not (_FOLDER.fullmatch(str(target)) and file.is_file()):
         return ()
     return tuple(manifest.view(Customization) for manifest in read_manifests([file]))
+
+
+@lru_cache(maxsize=4096)
+def of_any_version(target: Target) -> tuple[Customization, ...]:
+    """Scripts are written for one version of a kind, but its traits hold in all of them."""
+    if (found := customizations(target)) or not _FOLDER.fullmatch(str(target)):
+        return found
+    files = (CATALOG / group_of(target.api_version)).glob(f"*/{target.kind}/{FILE}")
+    file = max(files, default=None)
+    if file is None:
+        return ()
+    version = file.parent.parent.relative_to(CATALOG).as_posix()
+    return customizations(Target(version, target.kind))

@@ -12,6 +12,7 @@ class Schema(View):
     properties: dict[str, "Schema"] = {}
     items: "Schema | None" = None
     additional_properties: "Schema | bool" = False
+    required: tuple[str, ...] = ()
     default: Any = None
     nullable: bool = False
     is_open: bool = field(default=False, name="x-kubernetes-preserve-unknown-fields")

@@ -35,6 +35,7 @@ class Description(NamedTuple):
     declared: dict[str, bool]
     """The traits that users' customizations set, which nothing else overrules."""
     ttl_fields: tuple[str, ...]
+    partition_field: str
     built_in: BuiltInTraits
     is_predefined: bool
     """Whether the kind is built in or in the catalog, so that nothing need be inferred."""
@@ -137,22 +138,24 @@ class Tiers:
         has_pods = tier(Operation.REPLICAS) or tier(Operation.COMPONENTS)
         if has_pods and not tier(Operation.REVISE):
             found["indivisible"] = True
+        own = sorted(self._own(target), key=lambda each: each.metadata.name, reverse=True)
+        shipped = [each.declarations for each in predefined.of_any_version(target)]
+        users = [each.declarations for each in own]
+        found |= {name: value for each in shipped for name, value in each.traits.items()}
         if not catalog and (custom := self.custom_kinds.get(target)):
             found["counts_available"] = "availableReplicas" in custom.status_fields
             found["counts_updated"] = "updatedReplicas" in custom.status_fields
-        ttl_fields = built_in.ttl_fields
-        for declarations in (each.declarations for each in catalog):
-            found |= declarations.traits
-            ttl_fields = declarations.ttl_fields
         if tier(Operation.REFLECT) in (Tier.CUSTOMIZATION, Tier.WEBHOOK):
             # Such a script may leave the counts out, and then their absence does not mean 0.
             found |= {"counts_available": False, "counts_updated": False}
-        declared: dict[str, bool] = {}
-        for own in sorted(self._own(target), key=lambda each: each.metadata.name, reverse=True):
-            declared |= own.declarations.traits
-            ttl_fields = own.declarations.ttl_fields or ttl_fields
+        declared = {name: value for each in users for name, value in each.traits.items()}
+        ttl_fields, partition_field = built_in.ttl_fields, built_in.partition_field
+        for each in (*shipped, *users):
+            ttl_fields = each.ttl_fields or ttl_fields
+            partition_field = each.partition_field or partition_field
         traits = replace(built_in.traits, **found | declared)
-        return Description(traits, declared, ttl_fields, built_in, target in KINDS or bool(catalog))
+        is_predefined = target in KINDS or bool(catalog)
+        return Description(traits, declared, ttl_fields, partition_field, built_in, is_predefined)
 
 
 def _scripts(customizations: Iterable[Customization], operation: Operation) -> tuple[Script, ...]:

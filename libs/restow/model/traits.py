@@ -16,6 +16,8 @@ class Traits(View):
     """Deleting it deletes data."""
     starts_jobs: bool = False
     """It starts work by itself, so a copy in a second cluster would do that work twice."""
+    suspended: bool = False
+    """This object is told to start no pods for now."""
     counts_available: bool = False
     """Its status has `availableReplicas`, so a status without that field says 0."""
     counts_updated: bool = False

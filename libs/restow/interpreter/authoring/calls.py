@@ -24,7 +24,7 @@ OUTPUT = {
 }
 """GetReplicas has several: `replica`, `requires` and `podTemplate`."""
 
-_FOR_EVERY_KIND = (Operation.REFLECT, Operation.TRAITS, Operation.PROGRESS)
+_FOR_EVERY_KIND = (Operation.REFLECT, Operation.HEALTH, Operation.TRAITS, Operation.PROGRESS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +64,8 @@ async def perform(interpreter: Interpreter, call: Call) -> Tree:
         case Operation.AGGREGATE:
             result = await interpreter.aggregate(tree, call.items)
         case Operation.HEALTH:
-            result = await interpreter.healthy(tree)
+            if (result := await interpreter.healthy(tree)) is None:
+                raise InterpretError(f"nothing answers {call.operation} for {target}")
         case Operation.DEPENDENCIES:
             needed = await interpreter.dependencies(tree)
             # Karmada's dependencies have no such field.

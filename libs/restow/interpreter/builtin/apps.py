@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from restow.interpreter import pods
 from restow.interpreter.builtin.kind import BuiltIn, Statuses, sums, with_counts
+from restow.interpreter.builtin.rollouts import deployment_status, stateful_set_status
 from restow.interpreter.fields import drop, entries, mapping, pick, read, write
 from restow.interpreter.operations import Dependency, Replicas
 from restow.interpreter.replicas import describe
@@ -19,17 +20,19 @@ class _Counters:
 
     optional: tuple[str, ...]
     always: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()
+    """Fields that are reflected, but do not add up."""
 
     def reflect(self, tree: Tree) -> Tree | None:
         if "status" not in tree:
             return None
-        status = pick(mapping(tree, "status"), *self.always, *self.optional, "observedGeneration")
-        source = str(mapping(tree, "metadata.annotations").get(TEMPLATE_GENERATION, ""))
-        generations = {
-            "generation": read(tree, "metadata.generation", 0),
-            "resourceTemplateGeneration": int(source[:19]) if source.isdecimal() else 0,
-        }
-        return with_counts(status, generations)
+        names = (*self.always, *self.optional, *self.labels, "observedGeneration")
+        status = pick(mapping(tree, "status"), *names)
+        # Without their times, which change more often than what they say.
+        if conditions := entries(tree, "status.conditions"):
+            fields = ("type", "status", "reason", "message")
+            status["conditions"] = [pick(each, *fields) for each in conditions]
+        return with_generations(status, tree)
 
     def aggregate(self, tree: Tree, statuses: Statuses) -> Tree:
         counts = sums(statuses, (*self.always, *self.optional))
@@ -37,6 +40,16 @@ class _Counters:
         if all(_has_seen(status, generation) for _, status in statuses):
             counts["observedGeneration"] = generation
         return with_counts(mapping(tree, "status"), counts, self.always)
+
+
+def with_generations(status: Tree, copy: Tree) -> Tree:
+    """A reflected status, with what tells whether it speaks of the hub's latest generation."""
+    source = str(mapping(copy, "metadata.annotations").get(TEMPLATE_GENERATION, ""))
+    generations = {
+        "generation": read(copy, "metadata.generation", 0),
+        "resourceTemplateGeneration": int(source[:19]) if source.isdecimal() else 0,
+    }
+    return with_counts(status, generations)
 
 
 def _has_seen(status: Tree | None, generation: int) -> bool:
@@ -117,16 +130,26 @@ _DEPLOYMENT = _Counters(
     ("replicas", "updatedReplicas", "readyReplicas", "availableReplicas", "unavailableReplicas")
 )
 _STATEFUL_SET = _Counters(
-    ("readyReplicas", "currentReplicas", "updatedReplicas"), ("replicas", "availableReplicas")
+    ("readyReplicas", "currentReplicas", "updatedReplicas"),
+    ("replicas", "availableReplicas"),
+    ("currentRevision", "updateRevision"),
 )
 _DAEMON_SET = _Counters(
     ("updatedNumberScheduled", "numberAvailable", "numberUnavailable"),
     ("currentNumberScheduled", "numberMisscheduled", "desiredNumberScheduled", "numberReady"),
 )
 
-DEPLOYMENT = replace(_workload(_DEPLOYMENT), health=_is_rolled_out, strip=_strip_revisions)
+DEPLOYMENT = replace(
+    _workload(_DEPLOYMENT),
+    conclude=deployment_status,
+    health=_is_rolled_out,
+    strip=_strip_revisions,
+)
 REPLICA_SET = _workload(_Counters(("readyReplicas", "availableReplicas"), ("replicas",)))
 STATEFUL_SET = replace(
-    _workload(_STATEFUL_SET), health=_stateful_set_health, dependencies=_stateful_set_dependencies
+    _workload(_STATEFUL_SET),
+    conclude=stateful_set_status,
+    health=_stateful_set_health,
+    dependencies=_stateful_set_dependencies,
 )
 DAEMON_SET = replace(_workload(_DAEMON_SET), replicas=None, revise=None, health=_daemon_set_health)

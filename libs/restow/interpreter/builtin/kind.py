@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from restow.interpreter.fields import mapping, pick, read
 from restow.interpreter.operations import Dependency, Operation, Replicas
+from restow.interpreter.reports import Reports
 from restow.model.view import Tree
 
 Statuses: TypeAlias = Sequence[tuple[str, Tree | None]]
@@ -22,6 +23,8 @@ class BuiltIn:
     reflect: Callable[[Tree], Tree | None] | None = None
     aggregate: Callable[[Tree, Statuses], Tree] | None = None
     """Gives the new status."""
+    conclude: Callable[[Tree, Tree, Reports], Tree] | None = None
+    """Adds the conditions to that status. It gets the object with it, and the earlier status."""
     health: Callable[[Tree], bool] | None = None
     dependencies: Callable[[Tree], list[Dependency]] | None = None
     strip: Callable[[Tree], None] | None = None

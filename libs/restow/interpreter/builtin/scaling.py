@@ -11,14 +11,14 @@ from restow.interpreter.builtin.kind import (
     sums,
     with_counts,
 )
-from restow.interpreter.fields import entries, find, mapping, read, write
+from restow.interpreter.fields import find, mapping, read, write
+from restow.interpreter.health import READY_COUNTS, lacks_replicas
 from restow.interpreter.operations import Replicas
 from restow.interpreter.replicas import describe
 from restow.model.errors import InputError
 from restow.model.view import Tree
 
 _BUDGET = ("disruptionsAllowed", "currentHealthy", "desiredHealthy", "expectedPods")
-_READY = ("readyReplicas", "availableReplicas")
 _AUTOSCALER = ("currentReplicas", "desiredReplicas")
 
 
@@ -32,14 +32,14 @@ def _aggregate_budget(_: Tree, statuses: Statuses) -> Tree:
 
 
 BUDGET = BuiltIn(
-    reflect=reflecting(*_BUDGET, "disruptedPods"),
+    reflect=reflecting(*_BUDGET, "disruptedPods", "conditions"),
     aggregate=_aggregate_budget,
     health=lambda budget: (
         read(budget, "status.currentHealthy", 0) >= read(budget, "status.desiredHealthy", 0)
     ),
 )
 AUTOSCALER = BuiltIn(
-    reflect=reflecting(*_AUTOSCALER),
+    reflect=reflecting(*_AUTOSCALER, "conditions"),
     aggregate=lambda autoscaler, statuses: with_counts(
         mapping(autoscaler, "status"), sums(statuses, _AUTOSCALER), ["desiredReplicas"]
     ),
@@ -63,7 +63,7 @@ def scalable(spec_path: str, status_path: str, declared: Collection[str]) -> Bui
 
     def aggregate(tree: Tree, statuses: Statuses) -> Tree:
         status = mapping(tree, "status")
-        for name in dict.fromkeys((actual, *_READY)):
+        for name in dict.fromkeys((actual, *READY_COUNTS, "updatedReplicas")):
             if any(find(each, name) is not None for each in (status, *collected(statuses))):
                 write(status, name, sums(statuses, (name,))[name])
         return status
@@ -71,13 +71,7 @@ def scalable(spec_path: str, status_path: str, declared: Collection[str]) -> Bui
     def health(tree: Tree) -> bool:
         """Without this, a move would count replicas as ready as soon as they were asked for."""
         count, status = read(tree, wanted, 0), mapping(tree, "status")
-        unready = any(
-            each.get("type") in ("Ready", "Available") and each.get("status") != "True"
-            for each in entries(status, "conditions")
-        )
-        # Controllers leave a zero out, so a declared count that is absent says that none is ready.
-        counts = [actual, *(name for name in _READY if name in declared or name in status)]
-        return not unready and all(read(status, name, 0) >= count for name in counts)
+        return read(status, actual, 0) >= count and not lacks_replicas(tree, count, declared)
 
     return BuiltIn(
         health=health,

@@ -17,6 +17,15 @@ class BuiltInTraits(NamedTuple):
     """Gives the traits that depend on the object, by the field of `Traits`."""
     progress: Callable[[Tree], Progress] | None = None
     ttl_fields: tuple[str, ...] = ()
+    partition_field: str = ""
+
+
+def _job_traits(job: Tree) -> dict[str, bool]:
+    """If an Indexed Job were divided, each member would count its indexes from 0."""
+    return {
+        "indivisible": read(job, "spec.completionMode", "") == "Indexed",
+        "suspended": read(job, "spec.suspend", False),
+    }
 
 
 def _job_progress(job: Tree) -> Progress:
@@ -50,13 +59,13 @@ TRAITS: dict[Target, BuiltInTraits] = {
         Traits(counts_available=True, counts_updated=True)
     ),
     Target("apps/v1", "StatefulSet"): BuiltInTraits(
-        Traits(ordered=True, counts_available=True, counts_updated=True)
+        Traits(ordered=True, counts_available=True, counts_updated=True),
+        partition_field="spec.updateStrategy.rollingUpdate.partition",
     ),
     Target("apps/v1", "ReplicaSet"): BuiltInTraits(Traits(counts_available=True)),
     Target("batch/v1", "Job"): BuiltInTraits(
         Traits(runs_to_completion=True),
-        # Each member would count its indexes from 0.
-        lambda job: {"indivisible": read(job, "spec.completionMode", "") == "Indexed"},
+        _job_traits,
         _job_progress,
         ("spec.ttlSecondsAfterFinished",),
     ),

@@ -4,6 +4,7 @@ metadata:
   name: cloneset.v1alpha1.apps.kruise.io
   annotations:
     restow.dev/traits: countsAvailable, countsUpdated
+    restow.dev/partition-field: spec.updateStrategy.partition
 spec:
   target:
     apiVersion: apps.kruise.io/v1alpha1

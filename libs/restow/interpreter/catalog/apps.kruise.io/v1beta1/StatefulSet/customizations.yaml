@@ -4,6 +4,7 @@ metadata:
   name: statefulset.v1beta1.apps.kruise.io
   annotations:
     restow.dev/traits: ordered, countsAvailable, countsUpdated
+    restow.dev/partition-field: spec.updateStrategy.rollingUpdate.partition
 spec:
   target:
     apiVersion: apps.kruise.io/v1beta1
