@@ -12,11 +12,12 @@ from restow.capacity.question import Component
 from restow.kube.resources import DEPLOYMENTS, NODES, PODS, REPLICA_SETS, Resource
 from restow.model.meta import Key, Object
 from restow.model.view import decode
+from restow.rpc.client import Client
 from restow.rpc.karmada import messages_pb2 as karmada
 from restow.rpc.karmada import service_pb2_grpc
 from restow.rpc.kubernetes import core_pb2 as core
 from restow.rpc.limits import MAX_BATCH, MAX_MESSAGE_BYTES
-from restow.rpc.messages import ask_message
+from restow.rpc.messages import Workload, ask_message
 from restow.rpc.v1 import estimator_pb2 as pb
 from restow.rpc.v1 import estimator_pb2_grpc
 from restow.sandbox.processes import LOOPBACK, free_port, until
@@ -292,6 +293,22 @@ async def test_a_role_needs_nodes_and_pods_and_other_kinds_only_for_exactness(sa
     await served.channel.close()
 
 
+STUCK = karmada.UnschedulableReplicasRequest(
+    resource={"apiVersion": "apps/v1", "kind": "Deployment", "namespace": "default", "name": "web"}
+)
+
+
+async def test_a_member_that_hangs_does_not_make_karmadas_call_miss_its_deadline(served, member):
+    await room_becomes(served, 6)
+    member.cut_off()
+    try:
+        answer = await served.karmada.GetUnschedulableReplicas(STUCK, timeout=3)
+    finally:
+        member.reconnect()
+    assert answer.unschedulableReplicas == -1
+    await room_becomes(served, 6)
+
+
 async def test_without_its_api_server_it_is_unavailable_and_then_catches_up(served, member):
     stream = served.restow.Watch(pb.WatchRequest(cluster="m1"))
     await stream.read()
@@ -307,6 +324,21 @@ async def test_without_its_api_server_it_is_unavailable_and_then_catches_up(serv
     code, message = await refusal(ask(served, question()))
     assert (code, "cannot follow the member's" in message) == ("UNAVAILABLE", True)
     assert (await served.process.get("/readyz"))[0] == 503
+
+    # Karmada skips a count of -1, but drops the answers of all members after one error.
+    one = karmada.MaxAvailableReplicasRequest(cluster="m1")
+    sets = karmada.MaxAvailableComponentSetsRequest(cluster="m1", components=[component("1", 1)])
+    assert (await served.karmada.MaxAvailableReplicas(one)).maxReplicas == -1
+    assert (await served.karmada.MaxAvailableComponentSets(sets)).maxSets == -1
+    assert (await served.karmada.GetUnschedulableReplicas(STUCK)).unschedulableReplicas == -1
+    client = Client(served.channel, "m1", timeout=30)
+    for call in (
+        client.ask_karmada([question()]),
+        client.ask_karmada([[Component(question(), 1)]]),
+        client.unschedulable(Workload("apps/v1", "Deployment", "default", "web"), 1),
+    ):
+        code, message = await refusal(call)
+        assert (code, "cannot follow the member's" in message) == ("UNAVAILABLE", True)
 
     apiserver.start()
     await member.ready()

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
+from urllib.parse import unquote
 
 import grpc
 
@@ -88,8 +89,8 @@ class Client:
             unschedulableThreshold=min(int(threshold * 1e9), 2**63 - 1),
         )
         async with self._turns:
-            response = await self._karmada.GetUnschedulableReplicas(request, timeout=self._timeout)
-        return response.unschedulableReplicas
+            call = self._karmada.GetUnschedulableReplicas(request, timeout=self._timeout)
+            return await _answered((await call).unschedulableReplicas, call)
 
     async def probe_karmada(self) -> None:
         """Fails unless an estimator of this cluster answers."""
@@ -106,8 +107,8 @@ class Client:
                     )
                     one.replicaRequirements.namespace = ask.namespace
                     requests.write_question(ask, one.replicaRequirements)
-                    pods = await self._karmada.MaxAvailableReplicas(one, timeout=self._timeout)
-                    count = pods.maxReplicas
+                    pods = self._karmada.MaxAvailableReplicas(one, timeout=self._timeout)
+                    count = await _answered((await pods).maxReplicas, pods)
                 else:
                     many = karmada.MaxAvailableComponentSetsRequest(
                         cluster=self._cluster,
@@ -115,10 +116,8 @@ class Client:
                         namespace=ask[0].question.namespace if ask else "",
                         assumedWorkloads=assumed,
                     )
-                    sets = await self._karmada.MaxAvailableComponentSets(
-                        many, timeout=self._timeout
-                    )
-                    count = sets.maxSets
+                    sets = self._karmada.MaxAvailableComponentSets(many, timeout=self._timeout)
+                    count = await _answered((await sets).maxSets, sets)
         except InputError as error:
             return error
         except grpc.aio.AioRpcError as error:
@@ -126,6 +125,16 @@ class Client:
                 raise
             return InputError(error.details() or error.code().name)
         return Estimate(max(count, 0), exact=False, doubts=(_REQUESTS_ONLY,))
+
+
+async def _answered(count: int, call: grpc.aio.Call) -> int:
+    """Raises UNAVAILABLE for the count that stands for no answer."""
+    if count != requests.NO_ANSWER:
+        return count
+    metadata = await call.trailing_metadata()
+    causes = (unquote(value) for key, value in metadata if key == requests.NO_ANSWER_CAUSE)
+    cause = next(causes, "the estimator has no answer")
+    raise grpc.aio.AioRpcError(grpc.StatusCode.UNAVAILABLE, metadata, metadata, cause)
 
 
 async def estimate_at(

@@ -26,10 +26,10 @@ def check_batch(field: str, size: int) -> None:
 
 async def abort(context: Context, error: RestowError) -> NoReturn:
     # A status travels in a header, and a long header is dropped with the status.
-    await context.abort(_code(error), shorten(str(error), 500))
+    await context.abort(code_of(error), shorten(str(error), 500))
 
 
-def _code(error: RestowError) -> grpc.StatusCode:
+def code_of(error: RestowError) -> grpc.StatusCode:
     match error:
         case RefusalError():
             return error.code

@@ -32,8 +32,8 @@ class RestowService:
         self._state = state
         self._reserved = asyncio.Condition()
 
-    @unary
-    async def Estimate(self, request: pb.EstimateRequest) -> pb.EstimateResponse:
+    @unary()
+    async def Estimate(self, request: pb.EstimateRequest, _context: Context) -> pb.EstimateResponse:
         self._state.check(request.cluster)
         check_batch("asks", len(request.asks))
         if request.HasField("after") and not self._state.ledger.has(request.after):

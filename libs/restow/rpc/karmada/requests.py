@@ -21,6 +21,11 @@ from restow.rpc.messages import check_components
 
 M = TypeVar("M", bound=Message)
 
+NO_ANSWER = -1
+"""Karmada's UnauthenticReplica, which it skips. An error would cost it every member's answer."""
+NO_ANSWER_CAUSE = "restow-no-answer"
+"""The trailing metadata that says why, percent-encoded."""
+
 Requirements: TypeAlias = pb.ReplicaRequirements | pb.ComponentReplicaRequirements
 
 
