@@ -123,9 +123,12 @@ class Site:
         spec["selector"] = {"matchLabels": labels}
         await self.api.apply(BUDGETS, {"metadata": self.meta(name), "spec": spec})
 
+    async def until_ready(self):
+        await until(lambda: sum(pod.ready for pod in self.pods()) == self._expected, "ready pods")
+
     async def settle(self, spare_cpu=64):
         """Wait until all pods run on the nodes so far, then add one for them to move to."""
-        await until(lambda: sum(pod.ready for pod in self.pods()) == self._expected, "ready pods")
+        await self.until_ready()
         await until(self._budgets_are_counted, "the disruption controller")
         await self.add_node(self.new, spare_cpu)
         await until(lambda: self.is_open(self.new), "the new node")

@@ -45,6 +45,8 @@ async def budgets_that_can_never_allow_an_eviction_are_named_before_the_cordon(s
     for app in ("zero", "all", "twice"):
         await site.app(app, replicas=1)
     await site.bare_pod("bare")
+    # When a pod under two budgets turns ready, the disruption controller updates only one.
+    await site.until_ready()
     await site.budget("zero", {"app": "zero"}, maxUnavailable="0%")
     await site.budget("all", {"app": "all"}, minAvailable=1)
     await site.budget("one", {"app": "twice"}, maxUnavailable=1)
