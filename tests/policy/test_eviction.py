@@ -24,12 +24,12 @@ def cluster(*taints, ready="True"):
     return convert({"spec": {"taints": taints}, "status": status}, Cluster)
 
 
-def binding(shares, scheduled=True, task=None, state=""):
+def binding(shares, scheduled=True, task=None, state="", replicas=4, strategy="Divided"):
     tasks = [] if task is None else [{"fromCluster": "m1", "reason": "TaintUntolerated"} | task]
     spec = {
-        "replicas": 4,
+        "replicas": replicas,
         "clusters": [{"name": name, "replicas": share} for name, share in shares.items()],
-        "placement": {"replicaScheduling": {}},
+        "placement": {"replicaScheduling": {"replicaSchedulingType": strategy}},
         "gracefulEvictionTasks": tasks,
     }
     metadata = {"generation": 2, "annotations": {"restow.dev/state": state}}
@@ -70,6 +70,33 @@ def test_the_old_copy_goes_only_when_every_replica_is_healthy_elsewhere(bound, h
     situation = Situation({"m1": cluster(DRAIN), "m2": cluster()}, 100_000, healthy)
 
     assert decide_eviction(bound, situation).end == ({"m1"} if ends else set())
+
+
+DIRECTLY = {"purgeMode": "Directly"}
+RECENT, OLD = {"creationTimestamp": timestamp(900)}, {"creationTimestamp": timestamp(100)}
+
+
+@pytest.mark.parametrize(
+    ("bound", "facts", "expected"),
+    [
+        (binding({"m2": 1}, task={}), {}, "undo"),
+        (binding({"m2": 4}, task={}), {"healthy": ["m2"]}, "end"),
+        (binding({"m2": 4}, task=RECENT), {}, "wait"),
+        (binding({"m2": 4}, task=OLD), {}, "undo"),
+        (binding({"m2": 4}, task=RECENT, strategy="Duplicated"), {}, "undo"),
+        (binding({"m2": 0}, False, RECENT, replicas=0), {"healthy": ["m2"]}, "undo"),
+        (binding({"m2": 0}, task=RECENT, replicas=0), {"is_passive": True}, "undo"),
+        (binding({"m2": 4}, task=DIRECTLY | OLD, strategy="Duplicated"), {}, "wait"),
+        (binding({"m2": 1}, task=DIRECTLY | OLD), {}, "wait"),
+        (binding({"m2": 1}, task=DIRECTLY), {"vacated": ["m1"]}, "undo"),
+        (binding({"m2": 4}, task=DIRECTLY, strategy="Duplicated"), {"vacated": ["m1"]}, "end"),
+        (binding({"m2": 0}, task=DIRECTLY, replicas=0), {"is_passive": True}, "undo"),
+    ],
+)
+def test_what_becomes_of_an_eviction_whose_taint_has_gone(bound, facts, expected):
+    eviction = decide_eviction(bound, Situation({"m1": cluster(), "m2": cluster()}, 1000, **facts))
+
+    assert ("undo" if eviction.undo else "end" if eviction.end else "wait") == expected
 
 
 def test_an_eviction_does_not_end_on_the_strength_of_a_member_that_is_being_left_too():

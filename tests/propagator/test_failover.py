@@ -3,12 +3,21 @@ import time
 import pytest
 
 from restow.kube.policies import TAINT_POLICIES
-from restow.kube.resources import BINDINGS, CLUSTERS, CONFIG_MAPS, DEPLOYMENTS
+from restow.kube.resources import (
+    BINDINGS,
+    CLUSTERS,
+    CONFIG_MAPS,
+    DEPLOYMENTS,
+    REPLICA_SETS,
+    Resource,
+)
 from restow.model.pause import PAUSE_KEY
 from tests.policy.builders import deployment
 from tests.propagator.stage import DIVIDED, FLAGS
+from tests.propagator.verdicts import verdict
 
 DRAIN = {"key": "drain", "effect": "NoExecute"}
+SERVICES = Resource("v1", "Service", "services")
 
 
 @pytest.fixture(autouse=True)
@@ -77,6 +86,44 @@ async def test_purging_directly_removes_the_old_copy_at_once(stage):
     await stage.gone(DEPLOYMENTS, "web", "m1")
     await stage.schedule(m2=4)
     await stage.runs("m2", 4)
+
+
+async def test_purging_directly_waits_for_the_old_pods_even_if_the_taint_is_lifted(stage):
+    one_cluster = {"spreadConstraints": [{"spreadByField": "cluster", "maxGroups": 1}]}
+    purging = {"cluster": {"purgeMode": "Directly"}}
+    await stage.run_web(shares={"m1": 4}, placement=one_cluster, failover=purging)
+    await stage.add_dependent("m1")
+    await stage.taint("m1", DRAIN)
+    await evicted(stage)
+    await stage.schedule(m2=4)
+    await stage.wait(DEPLOYMENTS, "web", "m1", lambda it: it["metadata"]["deletionTimestamp"])
+
+    await stage.taint("m1")
+
+    await stage.settle()
+    assert shares(await evicted(stage)) == {"m2": 4}
+    assert await stage.get(DEPLOYMENTS, "web", "m2") is None
+    await stage.patch(REPLICA_SETS, "web", {"metadata": {"finalizers": None}}, "m1")
+    await stage.delete(REPLICA_SETS, "web", "m1")
+    await stage.runs("m2", 4)
+    assert await stage.get(DEPLOYMENTS, "web", "m1") is None
+
+
+async def test_a_service_that_found_no_other_place_gets_changes_again_after_the_taint(stage):
+    ports = [{"name": "http", "port": 80}, {"name": "admin", "port": 81}]
+    await stage.policy("web", {"apiVersion": "v1", "kind": "Service"}, placement=DIVIDED)
+    await stage.create(SERVICES, {"metadata": {"name": "web"}, "spec": {"ports": ports[:1]}})
+    await stage.schedule("web-service", m1=0, m2=0)
+    await verdict(stage, "FullyApplied", "True", "web-service")
+    await stage.taint("m2", DRAIN)
+    assert (await verdict(stage, "FullyApplied", "False", "web-service"))["reason"] == "Evicting"
+
+    await stage.taint("m2")
+    await stage.patch(SERVICES, "web", {"spec": {"ports": ports}})
+
+    await stage.wait(SERVICES, "web", "m2", lambda it: len(it["spec"]["ports"]) == 2)
+    await verdict(stage, "FullyApplied", "True", "web-service")
+    await stage.delete(SERVICES, "web")
 
 
 async def test_a_workload_with_a_volume_is_not_evicted_and_says_why(stage):

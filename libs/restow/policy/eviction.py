@@ -13,6 +13,8 @@ from restow.policy.shares import covers, is_scheduled
 from restow.policy.tainting import eviction_time
 
 REASON = "TaintUntolerated"
+PATIENCE = 600.0
+"""The seconds that replacements get to become available, if the taint has gone meanwhile."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,10 +22,12 @@ class Situation:
     clusters: Mapping[str, Cluster]
     now: float
     healthy: Collection[str] = ()
-    """The members whose copy is healthy at its current share."""
+    """The members whose copy is healthy, with all of its current share available."""
     vacated: Collection[str] = ()
     """The members known to have no copy."""
     may_evict: bool = True
+    is_passive: bool = False
+    """Whether the resource runs nothing by itself, as a Service or a ConfigMap."""
 
 
 @dataclass(slots=True)
@@ -58,16 +62,32 @@ def decide_eviction(binding: Binding, situation: Situation) -> Eviction:
         and covers(binding)
         and all(name in situation.healthy for name in binding.shares)
     )
-    unreplaced = not covers(binding) or placement.strategy is Strategy.DUPLICATED
     for task in binding.spec.graceful_eviction_tasks:
         name = task.from_cluster
         cluster = situation.clusters.get(name)
         lifted = task.reason == REASON and due(name)[0] > situation.now
-        if cluster and not cluster.deleting and lifted and unreplaced:
+        may_return = cluster is not None and not cluster.deleting and lifted
+        if may_return and _returns(task, binding, replaced, situation):
             eviction.undo.add(name)
         elif cluster is None or _is_over(task, replaced, situation):
             eviction.end.add(name)
     return eviction
+
+
+def _returns(task: EvictionTask, binding: Binding, replaced: bool, situation: Situation) -> bool:
+    """Whether a cluster whose taint has gone gets its share back."""
+    if task.purge_mode == "Directly" and not situation.is_passive:
+        # The task is all that keeps a new copy from starting while the old pods still run.
+        return task.from_cluster in situation.vacated and not covers(binding)
+    is_duplicated = (binding.spec.placement or Placement()).strategy is Strategy.DUPLICATED
+    has_no_place = not covers(binding) or not (binding.has_replicas or is_scheduled(binding))
+    if is_duplicated or has_no_place:
+        return True
+    return not replaced and (situation.is_passive or _age(task, situation) >= PATIENCE)
+
+
+def _age(task: EvictionTask, situation: Situation) -> float:
+    return situation.now - task.creation_timestamp.timestamp() if task.creation_timestamp else 0
 
 
 def _is_over(task: EvictionTask, replaced: bool, situation: Situation) -> bool:
@@ -76,8 +96,7 @@ def _is_over(task: EvictionTask, replaced: bool, situation: Situation) -> bool:
     if task.purge_mode in ("Directly", "Never"):
         return task.from_cluster in situation.vacated
     if task.grace_period_seconds is not None and task.creation_timestamp:
-        age = situation.now - task.creation_timestamp.timestamp()
-        return replaced or age >= task.grace_period_seconds
+        return replaced or _age(task, situation) >= task.grace_period_seconds
     return replaced
 
 

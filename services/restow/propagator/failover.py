@@ -5,8 +5,10 @@ import time
 
 from msgspec.structs import replace
 
-from restow.model.binding import RETAIN_REPLICAS, Binding
+from restow.interpreter.operations import Target
+from restow.model.binding import RETAIN_REPLICAS, Binding, follows_workloads
 from restow.model.settings import read_settings
+from restow.model.traits import Traits
 from restow.placement.facts import Facts
 from restow.placement.holds import hold
 from restow.policy.eviction import Eviction, Situation, decide_eviction, evicted
@@ -16,7 +18,7 @@ from restow.propagator.hub import Hub
 from restow.propagator.lanes import Lanes
 from restow.propagator.members import Members
 from restow.propagator.metrics import EVICTIONS
-from restow.propagator.objects import VOLUMES, Item, Kind, Ref
+from restow.propagator.objects import Item, Ref
 
 _LOOK_AGAIN = 2.0
 
@@ -34,13 +36,15 @@ class Failover:
         if not (tasks or tainted):
             self.forget(ref)
             return
-        pinned = await self._why_pinned(ref, item, binding, tainted)
+        traits = await hub.interpreter.traits(item.tree())
+        pinned = await self._why_pinned(item, binding, traits, tainted)
         situation = Situation(
             clusters,
             now,
             healthy={it for it in clusters if self._members.is_healthy(it, ref, item, bound)},
             vacated={name for name in clusters if self._members.lacks(name, ref)},
             may_evict=not (pinned or self._members.outage.is_possible()),
+            is_passive=follows_workloads(binding, traits),
         )
         eviction = decide_eviction(binding, situation)
         tree = bound.tree()
@@ -56,7 +60,9 @@ class Failover:
     def forget(self, ref: Ref) -> None:
         self._told.pop(ref, None)
 
-    async def _why_pinned(self, ref: Ref, item: Item, binding: Binding, tainted: list[str]) -> str:
+    async def _why_pinned(
+        self, item: Item, binding: Binding, traits: Traits, tainted: list[str]
+    ) -> str:
         """What never moves by itself, and what is paused."""
         if not binding.metadata.labels:
             return "no policy selects it, so nothing would replace it"
@@ -64,12 +70,14 @@ class Failover:
         policy = hub.policies.get(binding.policy) if binding.policy else None
         replicas = await hub.interpreter.replicas(tree)
         needs = await hub.interpreter.dependencies(tree)
-        kinds = {ref.kind, *(Kind.of(need.api_version, need.kind) for need in needs)}
+        used = (hub.interpreter.kind_traits(Target(it.api_version, it.kind)) for it in needs)
+        holds_data = any(each.holds_data for each in (traits, *used))
         facts = Facts(
             read_settings(policy.metadata.annotations if policy else {}),
-            volumes=bool(kinds & VOLUMES or (replicas and replicas.claim_templates)),
+            volumes=bool(holds_data or (replicas and replicas.claim_templates)),
             retains_replicas=item.metadata.labels.get(RETAIN_REPLICAS) == "true",
             pause=hub.pause,
+            traits=traits,
         )
         # An open eviction must not keep the workload in a second cluster that fails.
         unhindered = replace(binding, spec=replace(binding.spec, graceful_eviction_tasks=()))
