@@ -65,6 +65,8 @@ class Ledger(View):
     divided: bool = False
     """Work that began under a Divided policy stays divided."""
     finished: bool = False
+    finished_at: float = 0
+    """When the hub first knew that, in seconds since the epoch."""
     parts: tuple[Part, ...] = ()
 
     def latest(self, member: str) -> Part | None:

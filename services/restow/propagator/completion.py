@@ -1,5 +1,6 @@
 """Keep the ledger of work that runs to completion, and let a member's copy follow it."""
 
+import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -211,6 +212,8 @@ async def store_ledger(
 ) -> None:
     """Only over the version that it was worked out from, since every member writes it."""
     meta = source.metadata
+    if ledger.finished and not ledger.finished_at:
+        ledger = replace(ledger, finished_at=round(time.time(), 3))
     text = write_ledger(replace(ledger, hub=hub.identity, of=str(ref), uid=meta.uid))
     annotations = {PARTS: text} | ({RUN_AGAIN: None} if answers_request else {})
     patch = {"metadata": {"annotations": annotations}}

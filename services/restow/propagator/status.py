@@ -1,23 +1,32 @@
 """Bring what the members report to the binding, and its sum to the resource."""
 
+from collections.abc import Collection, Mapping
+
+from restow.model.binding_status import PENDING
 from restow.model.text import shorten
 from restow.model.view import Tree
+from restow.policy.unready import unready
 from restow.propagator.bound import Bound
-from restow.propagator.conditions import MAX_MESSAGE, with_condition
+from restow.propagator.completion import ledger_of, work_of
+from restow.propagator.conditions import MAX_MESSAGE, with_verdicts
 from restow.propagator.hub import Hub
 from restow.propagator.lanes import Lanes
-from restow.propagator.member import PENDING
+from restow.propagator.member import Member
 from restow.propagator.members import Members
 from restow.propagator.objects import Item, Ref
+from restow.propagator.prerequisites import Prerequisites
+from restow.propagator.results import Results
 
 _GATHER = 0.05
 _PATIENCE = 1.0
+_LONGEST_WAIT = 3600.0
 _HEALTH = {True: "Healthy", False: "Unhealthy", None: "Unknown"}
 
 
 class Statuses:
     def __init__(self, hub: Hub, members: Members) -> None:
         self._hub, self._members = hub, members
+        self._prerequisites = Prerequisites(hub, members)
         self.queue = Lanes("statuses")
 
     def reported(self, ref: Ref) -> None:
@@ -30,60 +39,125 @@ class Statuses:
 
     async def reconcile(self, ref: Ref) -> None:
         hub = self._hub
+        for workload in self._prerequisites.affected_by(ref):
+            self.reported(workload)
         item, bound = hub.resources.living(ref), hub.binding(ref)
         if not (item and bound and bound.is_of(item.metadata.uid)):
+            self._prerequisites.follow(ref, ())
             return
+        holders = self._members.concerned_with(ref)
+        self._prerequisites.follow(ref, [copy for it in holders if (copy := it.copy(ref))])
         tree = bound.tree()
         old = tree.get("status", {})
         before = {entry["clusterName"]: entry for entry in old.get("aggregatedStatus", ())}
         if not before and bound.shares and self._awaits_all(ref, bound):
             return  # there is nothing to say yet, and nothing outdated to take back
-        placed = bound.members
-        others = (before.keys() | self._holders(ref)) - placed
+        work, ledger = await work_of(hub, item, bound), ledger_of(hub, ref, item)
+        results = Results(hub, item, bound, work, ledger) if work and ledger else None
+        placed = bound.members | (results.members if results else set())
+        others = (before.keys() | {it.name for it in holders if ref in it.reports}) - placed
         names = sorted(placed | {name for name in others if self._lingers(name, ref)})
-        entries = [self._entry(name, item, bound, before.get(name)) for name in names]
-        if not (entries or "aggregatedStatus" in old):
-            return
-        status = _with_verdict(old | {"aggregatedStatus": entries}, bound)
-        if status != old:
-            written = await hub.api.replace(bound.resource, tree | {"status": status}, "status")
-            hub.bindings_for(ref).observe(written)
-        await self._aggregate(ref, item, entries)
+        entries = {name: await self._entry(name, item, bound, before.get(name)) for name in names}
+        if results:
+            await self._report_parts(results, entries, before)
+        elif entries or "aggregatedStatus" in old:
+            await self._write_binding(bound, tree, entries, names)
+            if work is None:  # work that ends is summed by its parts, and it has none yet
+                await self._aggregate(ref, item, list(entries.values()))
+
+    async def _report_parts(
+        self, results: Results, reported: Mapping[str, Tree], before: Mapping[str, Tree]
+    ) -> None:
+        hub, item, bound, ref = self._hub, results.item, results.bound, results.bound.ref
+        entries = {
+            name: await results.entry(it, before.get(name, {})) for name, it in reported.items()
+        }
+        await results.settle(entries)
+        needed = [name for name in entries if not results.is_done_with(name)]
+        await self._write_binding(bound, bound.tree(), entries, needed, results.ledger.finished)
+        for name in {part.member for part in results.lost}:
+            if (why := entries[name]["appliedMessage"]) != before.get(name, {}).get(
+                "appliedMessage"
+            ):
+                hub.events.record(item.event_subject, "PartLost", f"{name}: {why}", warning=True)
+        if summands := await results.summands(entries):
+            item = await self._aggregate(ref, item, summands)
+        if (left := await results.expire(item)) is not None:
+            self.queue.add_after(ref, min(left, _LONGEST_WAIT))
+        # Nothing else would tell us when a member that has a part, but no share, is unjoined.
+        if any(hub.cluster(name) and not self._is_ready(name) for name in needed):
+            self.queue.add_after(ref, 2 * _PATIENCE)
 
     def _awaits_all(self, ref: Ref, bound: Bound) -> bool:
         members = map(self._members.connected.get, bound.shares)
         return all(each and each.reachable and ref not in each.reports for each in members)
 
-    def _holders(self, ref: Ref) -> set[str]:
-        return {each.name for each in self._members.concerned_with(ref) if ref in each.reports}
+    def _is_ready(self, name: str) -> bool:
+        cluster = self._hub.cluster(name)
+        return cluster is not None and cluster.ready
 
     def _lingers(self, name: str, ref: Ref) -> bool:
         """Whether a member with no share is still worth an entry."""
-        member, cluster = self._members.connected.get(name), self._hub.cluster(name)
+        member = self._members.connected.get(name)
         copy = member and member.copy(ref)
         has_left = copy.is_deleting if copy else self._members.lacks(name, ref)
-        return cluster is not None and cluster.ready and not has_left
+        return self._is_ready(name) and not has_left
 
-    def _entry(self, name: str, item: Item, bound: Bound, before: Tree | None) -> Tree:
-        member, cluster = self._members.connected.get(name), self._hub.cluster(name)
-        ref, is_ready = bound.ref, cluster is not None and cluster.ready
-        report = member.reports.get(ref) if member else None
+    async def _entry(self, name: str, item: Item, bound: Bound, before: Tree | None) -> Tree:
+        member = self._members.connected.get(name)
+        report = member.reports.get(bound.ref) if member else None
         if report is None and before:  # after a restart, what was known stands until we know more
-            return before if is_ready else before | {"health": _HEALTH[None]}
-        current = self._members.current_report(name, ref, item, bound)
-        problem = current.problem if current else PENDING
-        entry: Tree = {
-            "clusterName": name,
-            "applied": not problem,
-            "health": _HEALTH[current.healthy if current and is_ready else None],
-        }
-        if problem:
-            entry["appliedMessage"] = shorten(problem, MAX_MESSAGE)
-        if report and isinstance(report.status, dict):
-            entry["status"] = report.status
+            entry = dict(before)
+        else:
+            current = self._members.current_report(name, bound.ref, item, bound)
+            problem = current.problem if current else PENDING
+            health = _HEALTH[current.healthy if current else None]
+            entry = {"clusterName": name, "applied": not problem, "health": health}
+            if member and not problem and name in bound.shares:
+                problem = await self._missing(member, bound.ref, before)
+            if problem:
+                entry["appliedMessage"] = shorten(problem, MAX_MESSAGE)
+            if report and isinstance(report.status, dict):
+                entry["status"] = report.status
+        if not self._is_ready(name):
+            entry["health"] = _HEALTH[None]
+            if "status" in entry:
+                entry["status"] = unready(entry["status"])
         return entry
 
-    async def _aggregate(self, ref: Ref, item: Item, entries: list[Tree]) -> None:
+    async def _missing(self, member: Member, ref: Ref, before: Tree | None) -> str:
+        """The entry stays applied, since the member may have what it needs from elsewhere."""
+        copy = member.copy(ref)
+        problem = await self._prerequisites.problem(member, copy) if copy else ""
+        if problem is None:
+            self.expect(ref)
+            return str(before.get("appliedMessage", "")) if before and before.get("applied") else ""
+        return problem
+
+    async def _write_binding(
+        self,
+        bound: Bound,
+        tree: Tree,
+        entries: Mapping[str, Tree],
+        needed: Collection[str],
+        is_finished: bool = False,
+    ) -> None:
+        """`needed` are the members that must be ready for all to be well."""
+        old = tree.get("status", {})
+        status = with_verdicts(
+            old | {"aggregatedStatus": list(entries.values())},
+            bound.view,
+            not_ready=[name for name in needed if not self._is_ready(name)],
+            is_finished=is_finished,
+        )
+        if status != old:
+            written = await self._hub.api.replace(
+                bound.resource, tree | {"status": status}, "status"
+            )
+            self._hub.bindings_for(bound.ref).observe(written)
+
+    async def _aggregate(self, ref: Ref, item: Item, entries: list[Tree]) -> Item:
+        """Gives the resource as it is afterwards."""
         served = self._hub.resources.served.get(ref.kind)
         if served and "status" in served.subresources:
             tree = item.tree()
@@ -92,16 +166,5 @@ class Statuses:
                 written = await self._hub.api.replace(
                     item.resource, tree | {"status": status}, "status"
                 )
-                self._hub.resources.caches[ref.kind].observe(written)
-
-
-def _with_verdict(status: Tree, bound: Bound) -> Tree:
-    entries = {entry["clusterName"]: entry for entry in status["aggregatedStatus"]}
-    problems = [
-        f"{name}: {entries[name].get('appliedMessage', PENDING)}"
-        for name in bound.shares
-        if not entries[name].get("applied")
-    ]
-    reason = "FullyAppliedFailed" if problems else "FullyAppliedSuccess"
-    message = "; ".join(problems) or "Every member has its copy"
-    return with_condition(status, "FullyApplied", not problems, reason, message)
+                return self._hub.resources.caches[ref.kind].observe(written)
+        return item

@@ -1,5 +1,8 @@
 """Job and CronJob."""
 
+import re
+from collections import Counter
+
 from restow.interpreter import pods
 from restow.interpreter.builtin.apps import template_dependencies
 from restow.interpreter.builtin.kind import (
@@ -10,6 +13,7 @@ from restow.interpreter.builtin.kind import (
     sums,
     with_counts,
 )
+from restow.interpreter.conditions import is_true
 from restow.interpreter.fields import drop, entries, find, mapping, pick, read, write
 from restow.interpreter.operations import Replicas
 from restow.interpreter.replicas import describe
@@ -17,6 +21,7 @@ from restow.model.view import Tree
 
 _UID_LABELS = ("controller-uid", "batch.kubernetes.io/controller-uid")
 _GENERATED_LABELS = (*_UID_LABELS, "job-name", "batch.kubernetes.io/job-name")
+_INTERVAL = re.compile(r"(\d{1,10})(?:-(\d{1,10}))?")
 
 
 def _replicas(job: Tree) -> Replicas:
@@ -69,26 +74,88 @@ def _aggregate(job: Tree, statuses: Statuses) -> Tree:
     old, members = mapping(job, "status"), collected(statuses)
     if _is_finished(old):
         return old
-    counts = sums(statuses, ("active", "succeeded", "failed"))
-    counts |= {name: max(counts[name], read(old, name, 0)) for name in ("succeeded", "failed")}
-    status = with_counts(old, counts)
+    unfinished = [(name, member) for name, member in statuses if not _is_finished(member)]
+    counts = sums(unfinished, ("active", "ready", "terminating"))
+    counts["ready"] = min(counts["ready"], counts["active"])
+    for name, count in sums(statuses, ("succeeded", "failed")).items():
+        counts[name] = max(count, read(old, name, 0))
+    status = _with_indexes(job, with_counts(old, counts, ["ready"] if members else []), members)
     if starts := _times(members, "startTime"):
         status.setdefault("startTime", min(starts))
-    ended = bool(statuses) and all(_is_finished(member) for _, member in statuses)
-    failures = {name: c for name, member in statuses if (c := _condition(member, "Failed"))}
-    target = _condition(old, "FailureTarget")
-    if failures and not target:
-        target = pick(next(iter(failures.values())), "lastProbeTime", "lastTransitionTime")
-        message = f"The Job failed in {', '.join(failures)}"
-        target |= {"status": "True", "reason": "JobFailed", "message": message}
-    if target:
-        types = ("FailureTarget", "Failed") if ended else ("FailureTarget",)
-        status["conditions"] = [target | {"type": type} for type in types]
-    elif ended and (ends := _times(members, "completionTime")):
-        status["completionTime"] = max(ends)
-        done = {"status": "True", "reason": "CompletionsReached", "lastTransitionTime": max(ends)}
-        status["conditions"] = [done | {"type": t} for t in ("SuccessCriteriaMet", "Complete")]
+    conditions = _suspension(old, [member for _, member in unfinished])
+    has_ended = bool(statuses) and not unfinished
+    if failure := _condition(old, "FailureTarget") or _failure(job, statuses, has_ended):
+        types = ("FailureTarget", "Failed") if has_ended else ("FailureTarget",)
+        conditions += [failure | {"type": type} for type in types]
+    elif has_ended and (ends := _times(members, "completionTime")):
+        status["completionTime"] = end = max(*ends, read(status, "startTime", ""))
+        success = {"status": "True", "reason": "CompletionsReached", "lastTransitionTime": end}
+        success |= pick(_condition(members[0], "Complete") or {}, "reason", "message")
+        conditions += [success | {"type": type} for type in ("SuccessCriteriaMet", "Complete")]
+    return status | ({"conditions": conditions} if conditions else {})
+
+
+def _suspension(old: Tree, unfinished: list[Tree | None]) -> list[Tree]:
+    """It is suspended once every copy that has work left is."""
+    before = [each for each in entries(old, "conditions") if each.get("type") == "Suspended"]
+    found = [_condition(member, "Suspended") for member in unfinished if member is not None]
+    if found and all(found):
+        return before if _condition(old, "Suspended") else [found[0] or {}]
+    if not _condition(old, "Suspended") or (unfinished and not found):
+        return before
+    resumed = {"status": "False", "reason": "JobResumed", "message": "Job resumed"}
+    theirs = (each for member in unfinished for each in entries(member, "conditions"))
+    since = [read(each, "lastTransitionTime", "") for each in (*before, *theirs)]
+    return [before[0] | resumed | {"lastTransitionTime": max(since) or None}]
+
+
+def _failure(job: Tree, statuses: Statuses, has_ended: bool) -> Tree | None:
+    """The condition that says why the Job fails, with the reason that its member gave."""
+    if failures := {name: c for name, member in statuses if (c := _condition(member, "Failed"))}:
+        first = next(iter(failures.values()))
+        message = f"The Job failed in {', '.join(failures)}: {read(first, 'message', '')}"
+        kept = pick(first, "reason", "lastProbeTime", "lastTransitionTime")
+        return {"status": "True", "reason": "JobFailed", "message": message.rstrip(": ")} | kept
+    # An Indexed Job that was divided ran its first indexes in each member, and its last nowhere.
+    is_indexed = read(job, "spec.completionMode", "") == "Indexed" and len(statuses) > 1
+    succeeded = sums(statuses, ["succeeded"])["succeeded"]
+    is_divided = is_indexed and succeeded == read(job, "spec.completions", 0)
+    if has_ended and is_divided and not find(job, "spec.successPolicy"):
+        message = "The Job was divided, so each member counted from index 0 and some never ran"
+        return {"status": "True", "reason": "IndexesNotRun", "message": message}
+    return None
+
+
+def _with_indexes(job: Tree, status: Tree, members: list[Tree]) -> Tree:
+    """An index is complete once it is so in every member, and has failed if it has in any."""
+    if read(job, "spec.completionMode", "") != "Indexed" or not members:
+        return status
+    limit = read(job, "spec.completions", 0)
+    completed = [read(member, "completedIndexes", "") for member in members]
+    failed = [read(member, "failedIndexes", "") for member in members]
+    status = {name: value for name, value in status.items() if not name.endswith("Indexes")}
+    if text := _indexes_in(completed, len(members), limit):
+        status["completedIndexes"] = text
+    if find(job, "spec.backoffLimitPerIndex") is not None:
+        status["failedIndexes"] = _indexes_in(failed, 1, limit)
     return status
+
+
+def _indexes_in(lists: list[str], at_least: int, limit: int) -> str:
+    """The indexes below `limit` that are in so many of these lists, each written as "1,3-5"."""
+    steps: Counter[int] = Counter()
+    for first, last in (found for text in lists for found in _INTERVAL.findall(text)):
+        steps[min(int(first), limit)] += 1
+        steps[min(int(last or first) + 1, limit)] -= 1
+    intervals, depth, start = [], 0, 0
+    for index in sorted(steps):
+        was_in, depth = depth >= at_least, depth + steps[index]
+        if depth >= at_least and not was_in:
+            start = index
+        elif was_in and depth < at_least:
+            separator = "," if index - start == 2 else "-"
+            intervals.append(f"{start}{separator}{index - 1}" if index - start > 1 else str(start))
+    return ",".join(intervals)
 
 
 def _times(members: list[Tree], name: str) -> list[str]:
@@ -113,9 +180,11 @@ JOB = BuiltIn(
     revise=lambda job, count: write(job, "spec.parallelism", count),
     retain=_retain,
     reflect=reflecting(
-        "active", "ready", "succeeded", "failed", "conditions", "startTime", "completionTime"
+        *("active", "ready", "terminating", "succeeded", "failed", "uncountedTerminatedPods"),
+        *("completedIndexes", "failedIndexes", "conditions", "startTime", "completionTime"),
     ),
     aggregate=_aggregate,
+    health=lambda job: not is_true(mapping(job, "status"), "FailureTarget", "Failed"),
     dependencies=template_dependencies,
     strip=_strip,
 )
