@@ -41,7 +41,9 @@ def awaiting_reports(problem: Problem, kept: Decision, decision: Decision) -> De
     silent = [name for name in old if name not in reported and fleet.ready[fleet.index[name]]]
     if not silent:
         return decision
-    text = f"It keeps all its replicas until it is known how many are available in {listed(silent)}."
+    text = (
+        f"It keeps all its replicas until it is known how many are available in {listed(silent)}."
+    )
     success = decision.reason is kept.reason
     return replace(
         kept,

@@ -124,7 +124,9 @@ def _may_move(problem: Problem, run: Run, name: str) -> bool:
     if progress is Progress.NOT_STARTED and row is not None and fleet.ready[row]:
         return True
     # Karmada deletes the copy in a cluster that has left the binding, once no eviction holds it.
-    evicting = any(task.from_cluster == name for task in problem.binding.spec.graceful_eviction_tasks)
+    evicting = any(
+        task.from_cluster == name for task in problem.binding.spec.graceful_eviction_tasks
+    )
     return name not in problem.shares and not evicting and fleet.run_by_karmada
 
 
@@ -148,7 +150,9 @@ def _reassigned(
         parts = rest | dict(new) if placed else run.parts
         if placed and not rest:
             return Run(parts, divided=_divides(problem.binding), suspended=run.suspended), found
-    progress = {name: known for name, known in run.progress.items() if name in used or name in parts}
+    progress = {
+        name: known for name, known in run.progress.items() if name in used or name in parts
+    }
     return with_fields(run, parts=parts, progress=progress), found
 
 

@@ -60,10 +60,10 @@ class Statuses:
         entries = {name: await self._entry(name, item, bound, before.get(name)) for name in names}
         if results:
             await self._report_parts(results, entries, before)
-        elif entries or "aggregatedStatus" in old:
+        elif entries or "aggregatedStatus" in old or _is_unschedulable(bound):
             await self._write_binding(bound, tree, entries, names)
             if work is None:  # work that ends is summed by its parts, and it has none yet
-                await self._aggregate(ref, item, list(entries.values()))
+                await self._aggregate(item, bound, list(entries.values()))
 
     async def _report_parts(
         self, results: Results, reported: Mapping[str, Tree], before: Mapping[str, Tree]
@@ -81,7 +81,7 @@ class Statuses:
             ):
                 hub.events.record(item.event_subject, "PartLost", f"{name}: {why}", warning=True)
         if summands := await results.summands(entries):
-            item = await self._aggregate(ref, item, summands)
+            item = await self._aggregate(item, bound, summands)
         if (left := await results.expire(item)) is not None:
             self.queue.add_after(ref, min(left, _LONGEST_WAIT))
         # Nothing else would tell us when a member that has a part, but no share, is unjoined.
@@ -156,15 +156,21 @@ class Statuses:
             )
             self._hub.bindings_for(bound.ref).observe(written)
 
-    async def _aggregate(self, ref: Ref, item: Item, entries: list[Tree]) -> Item:
+    async def _aggregate(self, item: Item, bound: Bound, entries: list[Tree]) -> Item:
         """Gives the resource as it is afterwards."""
-        served = self._hub.resources.served.get(ref.kind)
+        hub, ref = self._hub, bound.ref
+        served = hub.resources.served.get(ref.kind)
         if served and "status" in served.subresources:
             tree = item.tree()
-            status = (await self._hub.interpreter.aggregate_status(tree, entries)).get("status")
+            status = (await hub.interpreter.aggregate_status(tree, entries, bound.view)).get(
+                "status"
+            )
             if (status or {}) != tree.get("status", {}):
-                written = await self._hub.api.replace(
-                    item.resource, tree | {"status": status}, "status"
-                )
-                return self._hub.resources.caches[ref.kind].observe(written)
+                written = await hub.api.replace(item.resource, tree | {"status": status}, "status")
+                return hub.resources.caches[ref.kind].observe(written)
         return item
+
+
+def _is_unschedulable(bound: Bound) -> bool:
+    """A binding that only waits for the scheduler is not worth a write."""
+    return (scheduled := bound.view.scheduled) is not None and scheduled.status == "False"

@@ -35,26 +35,7 @@ def _aggregate(pod: Tree, statuses: Statuses) -> Tree:
         if containers := [c for member in collected(statuses) for c in entries(member, group)]:
             shown = ("name", "image", "imageID", "ready", "restartCount", "state", "lastState")
             status[group] = [pick(container, *shown) for container in containers]
-    if conditions := _conditions(statuses):
-        status["conditions"] = conditions
     return status
-
-
-def _conditions(statuses: Statuses) -> list[Tree]:
-    """Each holds only if it holds in every member."""
-    found = [each for member in collected(statuses) for each in entries(member, "conditions")]
-    conditions = []
-    for type in ("PodScheduled", "Initialized", "ContainersReady", "Ready"):
-        of_type = [each for each in found if each.get("type") == type]
-        if not of_type:
-            continue
-        worst = next((each for each in of_type if each.get("status") != "True"), of_type[0])
-        shown = pick(worst, "type", "status", "reason", "message", "lastTransitionTime")
-        if len(of_type) < len(statuses) and shown.get("status") == "True":
-            shown["status"] = "Unknown"
-        # The API server writes a time that is not set as null.
-        conditions.append({"lastProbeTime": None, "lastTransitionTime": None} | shown)
-    return conditions
 
 
 def _health(pod: Tree) -> bool:
