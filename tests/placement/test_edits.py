@@ -29,7 +29,7 @@ def at_rest(hub):
 @pytest.mark.parametrize("paused", [False, True])
 @pytest.mark.parametrize(
     ("kind", "facts"),
-    [("StatefulSet", {"volumes": True}), ("Job", {}), ("Deployment", {"volumes": True})],
+    [("StatefulSet", {"volumes": True}), ("Deployment", {"volumes": True})],
 )
 @pytest.mark.parametrize(
     ("placement", "shares"),

@@ -74,7 +74,7 @@ def test_a_statefulsets_last_ready_copy_stays_until_another_is_ready():
         ({}, 3, "Deployment", {"a": 3}),
         ({}, 1, "Deployment", {"a": 3, "b": 3}),
         ({"ready": False}, 3, "Deployment", {"a": 3, "b": 3}),
-        ({"deleting": True}, 3, "Deployment", {"b": 3}),
+        ({"deleting": True}, 0, "Deployment", {"b": 3}),
         ({}, 3, "StatefulSet", {"b": 3}),
     ],
 )
@@ -116,14 +116,20 @@ def test_ready_replicas_that_break_the_spread_are_reported_and_moved_later():
     assert play(hub, 1000, a=4, b=5)[-1] == {"b": 5}
 
 
-@pytest.mark.parametrize("reason", [Reason.QUOTA_EXCEEDED, Reason.SCHEDULER_ERROR])
-def test_a_step_that_the_hub_refuses_is_no_progress(reason):
+@pytest.mark.parametrize(
+    ("reason", "why"),
+    [
+        (Reason.QUOTA_EXCEEDED, "new replicas were not ready"),
+        (Reason.SCHEDULER_ERROR, "the hub refused its next step"),
+    ],
+)
+def test_a_step_that_the_hub_refuses_is_no_progress(reason, why):
     hub = sent_to_b(EQUAL, kind="Deployment")
     assert hub.settle() == {"a": 3, "b": 3}
     one = hub.report(b=0).edit(replicas=5).binding
     hub.tree = merged(hub.tree, status_patch(one, refused(one, reason, "No."), hub.now))
     assert hub.wait(600).settle() == {"a": 3, "b": 2}
-    assert "the hub refused its next step" in hub.binding.scheduled.message
+    assert why in hub.binding.scheduled.message
 
 
 @pytest.mark.parametrize("strategy", [DYNAMIC, EQUAL])

@@ -167,11 +167,10 @@ def test_components_move_by_their_health():
     assert hub.report(b={"health": "Healthy"}).wait(30).settle() == {"b": 0}
 
 
-@pytest.mark.parametrize(("replicas", "kind"), [(None, "ConfigMap"), (4, "Job")])
-def test_what_has_nothing_to_become_ready_follows_its_policy_at_once(replicas, kind):
-    hub = moving(replicas, kind=kind)
+def test_what_has_nothing_to_become_ready_follows_its_policy_at_once():
+    hub = moving(None, kind="ConfigMap")
     hub.settle()
-    assert hub.history == [{"b": replicas or 0}]
+    assert hub.history == [{"b": 0}]
 
 
 def test_a_pause_puts_a_move_off_and_scaling_still_works():
@@ -200,7 +199,6 @@ def test_a_pause_lets_the_step_under_way_finish():
 @pytest.mark.parametrize(
     ("spec", "facts", "hold"),
     [
-        ({"kind": "Job"}, {}, "Job"),
         ({}, {"volumes": True}, "Volumes"),
         ({}, {"retains_replicas": True}, "RetainsReplicas"),
         ({"suspension": {"dispatching": True}}, {}, "DispatchSuspended"),
@@ -233,7 +231,7 @@ def test_nothing_holds_replicas_in_a_cluster_that_is_being_deleted():
     fleet = fleet_of(cluster("a", deleting=True), "b")
     hub = Hub(binding_tree(4, DYNAMIC, {"a": 3, "b": 1}), {"b": 8}, fleet=fleet)
     assert hub.know(volumes=True, pause=PAUSED).settle() == {"a": 3, "b": 4}
-    assert hub.wait(600).settle() == {"b": 4}
+    assert hub.report(b=4).settle() == {"b": 4}
 
 
 def test_scaling_down_works_while_a_move_finds_no_room():

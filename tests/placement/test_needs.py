@@ -70,9 +70,9 @@ def test_copies_follow_a_cluster_that_joins():
 
 
 @pytest.mark.parametrize(
-    ("region", "shares", "observed"), [("z", {"b": 2, "c": 2}, 3), ("", {"b": 2}, 1)]
+    ("region", "shares", "observed"), [("z", {"b": 2, "c": 2}, 3), ("", {"b": 2}, 2)]
 )
-def test_an_evicted_copy_is_confirmed_as_replaced_only_if_the_spread_holds(
+def test_an_evicted_copy_is_confirmed_as_replaced_whether_or_not_the_spread_holds(
     region, shares, observed
 ):
     fleet = fleet_of(

@@ -51,6 +51,8 @@ def holds(bounds, where, names):
         "region": {where[name][0] for name in names},
         "provider": {where[name][1] for name in names},
     }
+    if "cluster" in bounds and "region" in bounds and (most := bounds["cluster"][1]):
+        bounds = bounds | {"cluster": (bounds["cluster"][0], max(most, bounds["region"][0]))}
     return all(least <= len(found[by]) <= (most or 99) for by, (least, most) in bounds.items())
 
 

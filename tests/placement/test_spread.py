@@ -75,7 +75,7 @@ def test_a_cluster_counts_for_each_of_its_zones():
     [
         ({"region": (3, 0)}, ROOM, "NoClusterFit", "region, with minGroups 3, finds only 2"),
         ({"region": (2, 0)}, {"a": 9}, "Unschedulable", "finds too few groups with room"),
-        ({"region": (2, 2), "cluster": (1, 1)}, ROOM, "NoClusterFit", "meets all the spread"),
+        ({"region": (1, 1), "cluster": (4, 0)}, ROOM, "NoClusterFit", "meets all the spread"),
         (
             {"cluster": (1, 1)},
             {"a": 3, "b": 3},

@@ -2,7 +2,7 @@ import pytest
 
 from restow.model.errors import InputError
 from restow.placement.fleet import Fleet
-from restow.placement.readiness import pending
+from restow.placement.reservations import pending
 from restow.placement.summaries import Summaries
 from tests.placement.builders import NOW, Hub, binding, binding_tree, cluster, fleet_of
 
@@ -64,12 +64,13 @@ def test_new_replicas_are_reserved_until_they_are_ready_or_lapse():
     hub = Hub(binding_tree(2, shares={"a": 2}), {"a": 10})
 
     def room(now):
-        summaries.put(hub.binding, pending(hub.binding, hub.facts.traits, now))
+        summaries.put(hub.binding, pending(hub.binding, hub.facts.traits, now)[0])
         return summaries.room(fleet, asking(cpu="1")).item()
 
     assert room(NOW) == 10
     hub.edit(replicas=4).settle()
     hub.edit(replicas=7).settle()
+    hub.report(a=2)
     assert (room(NOW), room(NOW + 299), room(NOW + 300)) == (5, 5, 10)
     hub.report(a=6)
     assert (room(NOW), room(NOW + 300)) == (9, 10)

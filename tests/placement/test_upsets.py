@@ -93,7 +93,8 @@ def test_a_replica_with_nowhere_to_return_to_is_replaced_only_when_it_has_stoppe
         hub.report(**hub.shares).settle()
     assert hub.shares == {"a": 1, "b": 1, "c": 1}
     hub.fleet = fleet_of(cluster("a", deleting=True), "b", cluster("c", ready=False), "d")
-    assert hub.report(a=1).wait(600).settle() == {"b": 1, "c": 1}
+    assert hub.report(a=1).wait(600).settle() == {"a": 1, "b": 1, "c": 1}
+    assert hub.report(a=0).wait(600).settle() == {"b": 1, "c": 1}
     assert hub.report(a=None).wait(30).settle() == {"b": 1, "c": 1, "d": 2}
 
 
@@ -117,14 +118,14 @@ def test_a_move_gives_no_more_to_a_destination_that_is_no_longer_ready(strategy)
 
 
 @pytest.mark.parametrize("strategy", [DYNAMIC, DUPLICATED])
-def test_a_move_that_loses_its_target_leaves_a_deleted_cluster_only_after_the_timeout(strategy):
+def test_a_move_that_loses_its_target_stays_in_a_deleted_cluster(strategy):
     tree = binding_tree(4, strategy | only("a", "b"), {"a": 4})
     hub = Hub(tree, {"b": 8}, fleet=WITHOUT_A)
     assert hub.settle() == {"a": 4, "b": 4}
     hub.fleet = fleet_of(cluster("a", deleting=True), "c")
-    assert (hub.wait(100).settle()["a"], hub.decision.wake_at) == (4, hub.now + 500)
+    assert hub.wait(100).settle()["a"] == 4
     assert hub.edit(replicas=3).settle() == {"a": 3}
-    assert hub.wait(500).settle() == {}
+    assert hub.wait(50_000).settle() == {"a": 3}
 
 
 @pytest.mark.parametrize("edited", [False, True])

@@ -11,7 +11,7 @@ from restow.model.state import LAPSE, Shares
 from restow.model.traits import NO_TRAITS, Traits
 from restow.placement.facts import Facts
 from restow.placement.peers import Peers
-from restow.placement.readiness import available_replicas, counted, pending, statuses
+from restow.placement.reservations import pending
 from restow.placement.summaries import Summaries
 
 _NO_GROUPS = WorkloadGroups()
@@ -116,7 +116,7 @@ class Ledger:
             and binding.is_workload
             and not binding.metadata.deletion_timestamp
         ):
-            return _on_their_way(binding, self._traits(binding), now, self._lapse)
+            return pending(binding, self._traits(binding), now, self._lapse)
         return {}, 0
 
 
@@ -125,23 +125,3 @@ def _standing(binding: Binding | None) -> object:
     if binding is None or binding.spec.workload_affinity_groups == _NO_GROUPS:
         return None
     return binding.spec.workload_affinity_groups, binding.shares.keys()
-
-
-def _on_their_way(
-    binding: Binding, traits: Traits, now: float, lapse: float
-) -> tuple[Shares, float]:
-    """The replicas to reserve for, and when the first of them lapse."""
-    state, last = binding.state, binding.status.last_scheduled_time
-    if state.rebalanced is not None or state.changes:
-        counts = pending(binding, traits, now, lapse)
-        return counts, min((state.changes[name].at + lapse for name in counts), default=0)
-    # Another scheduler placed it, and only the status says when.
-    if last is None or (due := last.timestamp() + lapse) <= now:
-        return {}, 0
-    members, counts = statuses(binding), {}
-    for name, share in counted(binding, binding.shares).items():
-        member = members.get(name)
-        missing = share - (available_replicas(member, traits) or 0)
-        if missing > 0 and not (member and member.health == "Healthy"):
-            counts[name] = missing
-    return counts, due

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import structlog
 
+from restow.fleet.progress import with_progress
 from restow.fleet.templates import Templates, UnreadableError, unpack
-from restow.fleet.workloads import Workload, from_binding, needs_resource, workload_of
+from restow.fleet.workloads import Workload, from_binding, kind_traits, needs_resource, workload_of
 from restow.interpreter.interpreter import Interpreter
 from restow.kube.api import Api
 from restow.kube.cache import Cache
@@ -49,10 +50,11 @@ class Workloads:
             Cache(api, resource, JsonWire(partial(read_policy, view=OverridePolicy)), optional=True)
             for resource in (OVERRIDE_POLICIES, CLUSTER_OVERRIDE_POLICIES)
         ]
-        self._templates, self._interpreter, self._changed = templates, interpreter, changed
+        self._api, self._templates = api, templates
+        self._interpreter, self._changed = interpreter, changed
         self._by_namespace = self.overrides[0].index(lambda policy: [policy.metadata.namespace])
         self._entries: OrderedDict[Key, _Entry] = OrderedDict()
-        self._late: dict[tuple[str, int], asyncio.Task[Workload]] = {}
+        self._late: dict[tuple[str, int, bool], asyncio.Task[Workload]] = {}
         self._slow: dict[str, asyncio.Task[Workload]] = {}
         """The last late one of each kind."""
         self._epoch = 0
@@ -65,11 +67,15 @@ class Workloads:
         self._changed()
 
     async def soon(
-        self, binding: Binding, fleet: Fleet, then: Callable[[], object]
+        self, binding: Binding, fleet: Fleet, then: Callable[[], object], *, progress: bool = False
     ) -> Workload | None:
-        """None if a slow script keeps it waiting. Ask again once `then` has been called."""
-        version = binding.metadata.uid, binding.metadata.generation
-        task = self._late.get(version) or asyncio.create_task(self.get(binding, fleet))
+        """None if a slow script keeps it waiting. Ask again once `then` has been called.
+
+        With `progress` it also reads how far work that runs to completion has come.
+        """
+        version = binding.metadata.uid, binding.metadata.generation, progress
+        read = self._with_progress if progress else self.get
+        task = self._late.get(version) or asyncio.create_task(read(binding, fleet))
         kind = binding.spec.resource.kind
         if version not in self._late:
             # A script runs one call at a time, so behind a late one this would be late too.
@@ -82,6 +88,12 @@ class Workloads:
         later = asyncio.get_running_loop().call_later
         task.add_done_callback(lambda _: (then(), later(_KEPT, self._late.pop, version, None)))
         return None
+
+    async def _with_progress(self, binding: Binding, fleet: Fleet) -> Workload:
+        workload = await self.get(binding, fleet)
+        if not (workload.traits or kind_traits(self._interpreter, binding)).runs_to_completion:
+            return workload
+        return await with_progress(self._api, self._templates, self._interpreter, binding, workload)
 
     async def get(self, binding: Binding, fleet: Fleet) -> Workload:
         if not needs_resource(self._interpreter, binding):

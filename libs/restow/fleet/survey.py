@@ -18,6 +18,7 @@ from restow.model.placement import Strategy
 from restow.model.state import Cause, Shares
 from restow.placement.filters import candidates, placement_of
 from restow.placement.fleet import Column, Fleet, Mask
+from restow.placement.needs import cause
 from restow.placement.room import Room, needs_room
 from restow.placement.summaries import Summaries
 from restow.rpc.errors import CallError
@@ -59,7 +60,7 @@ class Survey:
         asked: dict[str, list[tuple[Case, Answers, bytes]]] = {}
         askable = ~self.fleet.named(self.absent)
         for case in cases if askable.any() else ():
-            if case.workload.usual and (always or reads_room(case)):
+            if case.workload.usual and (always or self._reads_room(case)):
                 answers = self._still_good(case)
                 # Its peers may be placed elsewhere before its own turn comes.
                 facts = replace(case.facts, together=None, apart=frozenset())
@@ -113,6 +114,12 @@ class Survey:
         if placement.strategy is Strategy.DYNAMIC and not choosy and left.sum() >= needed:
             return False
         return bool((rough & (left < needed)).any())
+
+    def _reads_room(self, case: Case) -> bool:
+        """Most decisions about running work only note how far it has come."""
+        binding, facts = case.binding, case.facts
+        only_notes = facts.progress is not None and not cause(binding, self.fleet, facts)
+        return reads_room(case) and not only_notes
 
     def _still_good(self, case: Case) -> Answers:
         """Its earlier answers, but for those of the clusters in which room was taken since."""

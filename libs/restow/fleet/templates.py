@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from http import HTTPStatus
 
 import msgspec
 import structlog
@@ -15,7 +16,7 @@ from restow.interpreter.operations import Target
 from restow.kube.api import Api
 from restow.kube.cache import Cache
 from restow.kube.discovery import Discovery, discover
-from restow.kube.errors import KubeError
+from restow.kube.errors import ApiError, KubeError
 from restow.kube.resources import Resource
 from restow.kube.wire import JsonWire
 from restow.model.binding import Binding
@@ -122,9 +123,9 @@ class Templates:
             found = cache.get(reference.key)
             # Bindings and workloads come down separate watches, so either may be ahead.
             needed = reference.resource_version or ("" if found else _unwritten_version(binding))
-            if cache.watch.synced.is_set() and _number(needed) <= _number(cache.watch.version):
+            if cache.watch.live and _number(needed) <= _number(cache.watch.version):
                 return found.content if found else None
-            if cache.watch.failure:
+            if cache.watch.forbidden:
                 if found:
                     return found.content
                 raise UnreadableError(str(cache.watch.failure))
@@ -138,6 +139,19 @@ class Templates:
             return _pack(resource, raw).content if raw else None
         except (KubeError, InputError, TimeoutError) as error:
             raise UnreadableError(str(error) or "the hub did not answer") from None
+
+    async def whole(self, binding: Binding) -> Tree | None:
+        """The workload as it is now, with its status. None if the hub does not show it to us."""
+        if (resource := await self._resource(target_of(binding))) is None:
+            return None
+        try:
+            finding = self._api.find(resource, binding.spec.resource.key)
+            raw = await asyncio.wait_for(finding, _PATIENCE)
+        except ApiError as error:
+            if error.code != HTTPStatus.FORBIDDEN:
+                raise
+            return None
+        return decode(raw, dict) if raw else None
 
     async def _resource(self, target: Target) -> Resource | None:
         """None if the kind was not found. `_missing` then says whether that is in doubt."""

@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from restow.capacity.question import Component, Owner, Question
+from restow.fleet.overriding import overridden
 from restow.interpreter.fields import find
 from restow.interpreter.interpreter import Interpreter
 from restow.interpreter.operations import Target
@@ -18,11 +19,11 @@ from restow.model.errors import InputError, RestowError
 from restow.model.override import OverridePolicy
 from restow.model.pause import Pause
 from restow.model.settings import Settings
-from restow.model.traits import Traits
+from restow.model.traits import Progress, Traits
 from restow.model.view import Tree, convert
 from restow.placement.facts import Facts, Options
 from restow.placement.fleet import Fleet
-from restow.policy.overrides import override
+from restow.policy.overrides import MAX_RULES
 
 Ask: TypeAlias = Question | tuple[Component, ...]
 """One replica, or one whole set of components."""
@@ -50,6 +51,9 @@ class Workload:
     traits: Traits | None = None
     """None unless the resource itself was read. Then its kind's traits stand in."""
     min_ready_seconds: int = 0
+    progress: Mapping[str, Progress] | None = None
+    finished: bool = False
+    """As in `Facts`."""
 
     def ask(self, cluster: str) -> Ask | RestowError:
         variant = self.variants.get(cluster)
@@ -101,7 +105,16 @@ def facts_of(
         # No new replica can be available sooner, so that time is no lack of progress.
         options = replace(options, move_timeout=options.move_timeout + workload.min_ready_seconds)
     volumes, retains = workload.volumes, workload.retains_replicas
-    return Facts(settings, volumes, retains, pause, options=options, traits=traits)
+    return Facts(
+        settings,
+        volumes,
+        retains,
+        pause,
+        options=options,
+        traits=traits,
+        progress=workload.progress,
+        finished=workload.finished,
+    )
 
 
 def from_binding(binding: Binding, problem: str = "") -> Workload:
@@ -132,15 +145,18 @@ async def workload_of(
     """`overrides` are those that select the workload, as `policy.overrides.selecting` gives."""
     try:
         traits = await interpreter.traits(tree)
+        finished = (
+            traits.runs_to_completion and await interpreter.progress(tree) is Progress.FINISHED
+        )
         if not binding.runs_pods:
-            return Workload(traits=traits)
+            return Workload(traits=traits, finished=finished)
         usual, _ = await _interpreted(binding, tree, interpreter)
     except RestowError as error:
         return from_binding(binding, str(error))
     variants: dict[str, Variant] = {}
     for clusters in _overridden_alike(fleet, overrides):
         try:
-            changed = override(tree, overrides, fleet.clusters[fleet.index[clusters[0]]])
+            changed = await overridden(tree, overrides, fleet.clusters[fleet.index[clusters[0]]])
             variant = Variant(clusters, *await _interpreted(binding, changed, interpreter))
         except RestowError as error:
             variant = Variant(clusters, error)
@@ -154,6 +170,7 @@ async def workload_of(
         volumes=bool(claim_templates(tree)) or any(map(_has_volumes, asks)),
         retains_replicas=labels.get(RETAIN_REPLICAS) == "true",
         traits=traits,
+        finished=finished,
         min_ready_seconds=delay if type(delay) is int and 0 < delay < 2**31 else 0,
     )
 
@@ -197,10 +214,12 @@ def _tree(requirements: ReplicaRequirements | None) -> Tree | None:
 
 def _overridden_alike(fleet: Fleet, overrides: Sequence[OverridePolicy]) -> list[tuple[str, ...]]:
     """The members that some rule concerns, grouped by which rules do."""
+    if sum(len(policy.rules) for policy in overrides) > MAX_RULES:
+        return [fleet.names] if fleet.names else []  # every member is refused alike
     masks = [
         fleet.matching(rule.target_cluster) | bool(policy.fault)
         for policy in overrides
-        for rule in policy.spec.override_rules or (policy.spec,)
+        for rule in policy.rules
     ]
     groups: dict[bytes, list[str]] = {}
     for name, rules in zip(fleet.names, np.array(masks).T, strict=False):

@@ -1,18 +1,24 @@
 """The status of a binding: the scheduler's verdict, and what each member reports."""
 
+from contextlib import suppress
 from datetime import datetime
 from sys import intern
 from typing import Any
 
-from msgspec import field
+from msgspec import Raw, field
 from msgspec.structs import force_setattr
 
-from restow.model.meta import Condition
+from restow.model.errors import InputError
+from restow.model.meta import Condition, is_true
 from restow.model.sharing import common, share
-from restow.model.view import View
+from restow.model.view import View, decode
 
 PENDING = "waiting to be applied"
 """The `appliedMessage` of a copy that is on its way. Any other one tells of a failure."""
+
+_COUNTS = ("replicas", "ready_replicas", "available_replicas", "updated_replicas")
+_REPLICA_FAILURE = "ReplicaFailure"
+_NO_CONDITIONS = Raw()
 
 
 class Counts(View):
@@ -22,9 +28,18 @@ class Counts(View):
     ready_replicas: Any = None
     available_replicas: Any = None
     updated_replicas: Any = None
+    conditions: Raw = _NO_CONDITIONS
+    """Read only for `pods_refused`, and then dropped."""
+    pods_refused: bool = field(default=False, name="restow.dev/pods-refused")
+    """It has the condition ReplicaFailure: its controller cannot create pods."""
 
     def __post_init__(self) -> None:
-        for name in self.__struct_fields__:
+        if self.conditions and _REPLICA_FAILURE.encode() in (text := bytes(self.conditions)):
+            with suppress(InputError):
+                conditions = decode(text, tuple[Condition, ...])
+                force_setattr(self, "pods_refused", is_true(conditions, _REPLICA_FAILURE))
+        force_setattr(self, "conditions", None)
+        for name in _COUNTS:
             value = getattr(self, name)
             if value is not None and not (type(value) is int and value >= 0):
                 force_setattr(self, name, None)

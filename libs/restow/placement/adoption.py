@@ -4,16 +4,12 @@ from dataclasses import replace
 
 from msgspec.structs import replace as with_fields
 
-from restow.model.binding import APPLIED_PLACEMENT, Binding
+from restow.model.binding import Binding
 from restow.model.state import STATE_ANNOTATION, write_state
 from restow.placement.decision import Decision
 from restow.placement.messages import bounded, listed
 from restow.placement.problem import Problem
 from restow.placement.readiness import counted, statuses
-
-
-def is_adopted(binding: Binding) -> bool:
-    return bool(binding.spec.clusters) and APPLIED_PLACEMENT not in binding.metadata.annotations
 
 
 def without_stale_plans(binding: Binding) -> Binding:
@@ -38,12 +34,12 @@ def awaiting_reports(problem: Problem, kept: Decision, decision: Decision) -> De
         for name, member in statuses(binding).items()
         if member.status or member.health in ("Healthy", "Unhealthy")
     }
-    silent = [name for name in old if name not in reported and fleet.ready[fleet.index[name]]]
+    silent = [
+        name for name in sorted(old) if name not in reported and fleet.ready[fleet.index[name]]
+    ]
     if not silent:
         return decision
-    text = (
-        f"It keeps all its replicas until it is known how many are available in {listed(silent)}."
-    )
+    text = f"It keeps its replicas until it is known how many are available in {listed(silent)}."
     success = decision.reason is kept.reason
     return replace(
         kept,

@@ -19,6 +19,7 @@ from restow.placement.problem import Problem, is_divided
 from restow.placement.refill import grow_in_place
 from restow.placement.shrink import scaled_down
 from restow.placement.target import Reason, Target, target
+from restow.placement.unmet_spread import best_target, noting_spread
 
 
 def pursue(problem: Problem, kept: Decision, request: Request, group: int) -> Decision:
@@ -29,9 +30,9 @@ def pursue(problem: Problem, kept: Decision, request: Request, group: int) -> De
             return _toward(problem, kept, request, home, group)
         why = "The earlier affinity groups have no room any more."
     else:
-        found = target(_asked(problem, move, request), 0 if request.fresh else group)
+        found = best_target(_asked(problem, move, request), kept.state, request, group)
         if found.reason is Reason.SUCCESS or not (request.fresh or request.limits):
-            return _toward(problem, kept, request, found, group)
+            return noting_spread(problem, _toward(problem, kept, request, found, group), found)
         if request.limits and (decision := _at_present_size(problem, kept, request, found, group)):
             return decision
         why = failure_message(problem.binding, problem.fleet, problem.room, found)
@@ -191,7 +192,7 @@ def _stalled(problem: Problem, decision: Decision, move: Move) -> Decision:
     if growing and problem.lasting(move.target) == move.target:
         hold = halts.hold_of(problem, decision.state, move.cause, move.target)
         return advance(problem, decision, Request(move.cause), move.origin_group, hold)
-    if lingering := halts.lingering(problem, decision, move):
-        return lingering
+    if halts.depends_on_deleted(problem):
+        return halts.lingering(problem, decision, move)
     why = "its target no longer fits the policy or the fleet"
     return halts.taken_back(problem, decision, move, why)

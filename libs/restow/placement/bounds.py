@@ -2,10 +2,13 @@
 
 import numpy as np
 
+from restow.model.placement import SpreadConstraint
 from restow.model.state import Shares
 from restow.placement.filters import placement_of
 from restow.placement.problem import Problem, is_divided
 from restow.placement.spread import Rule, rules_of
+
+_ONE_CLUSTER = (SpreadConstraint("cluster", min_groups=1, max_groups=1),)
 
 
 def too_wide(problem: Problem, shares: Shares) -> bool:
@@ -24,5 +27,6 @@ def _counts(problem: Problem, shares: Shares) -> list[tuple[Rule, int]]:
     binding, fleet = problem.binding, problem.fleet
     used = (name for name, share in shares.items() if share or not is_divided(binding))
     rows = np.flatnonzero(fleet.named(used)).tolist()
-    rules = rules_of(placement_of(binding).spread_constraints, fleet)
+    constraints = _ONE_CLUSTER if problem.whole else placement_of(binding).spread_constraints
+    rules = rules_of(constraints, fleet)
     return [(rule, rule.covered(rows).bit_count()) for rule in rules]

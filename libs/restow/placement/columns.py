@@ -7,7 +7,7 @@ from restow.model.placement import Strategy
 from restow.placement.division import Division
 from restow.placement.filters import Eligibility, placement_of
 from restow.placement.fleet import Column, Mask
-from restow.placement.problem import Problem, is_divided, is_single_set
+from restow.placement.problem import Problem, is_divided
 from restow.placement.room import MAX_ROOM
 from restow.placement.selection import Selection, seat
 from restow.placement.spread import Rule
@@ -43,16 +43,28 @@ class Columns:
         self.need, self.usable, self.merit = 0, eligible, self.layers[0] + self.held
         self.most = self.capacity
         """What the strategy may give each row."""
-        if is_divided(binding) and self.strategy is Strategy.STATIC:
+        if problem.whole:
+            self.need = problem.replicas if binding.has_replicas else int(binding.is_workload)
+            self.usable = (self.in_use if problem.pinned else self.caps > 0) & (
+                self.capacity >= self.need
+            )
+            if self.strategy is Strategy.STATIC:
+                self.merit = self._static_weights(eligible)
+                self.usable &= (self.merit > 0) | problem.pinned
+        elif is_divided(binding) and self.strategy is Strategy.STATIC:
             self.merit = self._static_weights(eligible)
             self.need, self.usable, self.most = problem.replicas, self.merit > 0, self.caps
-        elif self.strategy.uses_room and (binding.has_replicas or is_single_set(binding)):
-            self.need = problem.replicas if binding.has_replicas else 1
+        elif self.strategy.uses_room and binding.has_replicas:
+            self.need = problem.replicas
             self.usable = self.capacity > 0 if self.need else eligible
             self.merit = self.layers[0] if problem.fresh else self.merit
         elif self.strategy is Strategy.STATIC and follows_workloads(binding, problem.facts.traits):
             self.merit = self._static_weights(eligible)
         self.eligible = eligible
+
+    def best(self) -> int | None:
+        """The row for what goes whole to one cluster. None if none has room for all of it."""
+        return next(iter(self._ranked(self.usable)), None)
 
     def choose(self, rules: list[Rule]) -> Column | None:
         if not rules:

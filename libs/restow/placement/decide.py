@@ -6,15 +6,18 @@ from msgspec.structs import replace as with_fields
 
 from restow.model.binding import Binding
 from restow.model.errors import InputError
+from restow.model.placement import Placement
+from restow.model.policy_limits import check_placement
 from restow.model.state import Cause, Request, State
-from restow.placement import needs
+from restow.placement import needs, run_once
+from restow.placement.adoption import awaiting_reports, without_stale_plans
 from restow.placement.aim import pursue
-from restow.placement.decision import Decision, Event
+from restow.placement.decision import PLACED, Decision, Event
 from restow.placement.edits import redivides
 from restow.placement.facts import Facts, Options
 from restow.placement.filters import placement_of
 from restow.placement.fleet import Fleet
-from restow.placement.groups import current_group, group_at, placement_changed
+from restow.placement.groups import current_group, group_at, is_adopted, placement_changed
 from restow.placement.holds import Hold, rooted
 from restow.placement.homes import remembered, returning, with_returned
 from restow.placement.messages import bounded, shares_text
@@ -25,40 +28,76 @@ from restow.placement.room import Room
 from restow.placement.shrink import scaled_down
 from restow.placement.step import add
 from restow.placement.target import Reason
+from restow.placement.unjoin import within_former_usage, without_unjoined
 
 
 def decide(binding: Binding, fleet: Fleet, room: Room, facts: Facts, now: float) -> Decision:
     """Keeps no memory of its own, so it is safe to repeat and to go on after a restart."""
-    state, shares = binding.state, binding.shares
+    if adopted := is_adopted(binding):
+        binding = without_stale_plans(binding)
+    state = binding.state
     if needs.outlived(binding, facts, state, now):
         state = with_fields(state, request=None)
     request = needs.request(binding, fleet, facts, state)
     index = current_group(binding, fleet, state)
     group = group_at(binding, index)
     name = group.affinity_name if group else ""
-    if request is None:
-        return Decision(None, shares, shares, state, name)
-    problem = problem_of(binding, fleet, room, facts, state, now)
+    if request is None and (facts.progress is None or not needs.is_schedulable(binding)):
+        message = run_once.FINISHED if state.run and state.run.finished else PLACED
+        return Decision(None, binding.shares, binding.shares, state, name, message=message)
+    run = run_once.observed(binding, facts) if facts.traits.runs_to_completion else None
+    as_written, binding = binding, without_unjoined(binding, fleet)
+    problem, shares = problem_of(binding, fleet, room, facts, state, now), binding.shares
     try:
-        placement_of(binding).check()
+        _check(placement_of(binding))
     except InputError as error:
-        invalid = refused(binding, Reason.SCHEDULER_ERROR, f"spec.placement.{error}")
+        invalid = refused(binding, Reason.SCHEDULER_ERROR, str(error))
+        if run:
+            return replace(invalid, state=with_fields(state, run=run))
         return remembered(problem, scaled_down(problem, invalid)) if state.settled else invalid
 
     # A new wish of the user's need not wait out the rest after a move that failed.
     new_wish = placement_changed(binding) or needs.rebalance_triggered(binding, state)
     rested = with_fields(state, taken_back=None) if new_wish else state
-    if new_wish and rooted(binding, facts) and redivides(binding):
-        rested = with_fields(rested, redivide=True)
-    kept = Decision(request.cause, shares, shares, rested, name)
-    if state.gaps:
+    kept = Decision(request.cause if request else None, shares, shares, rested, name)
+    if run:
+        decision = run_once.continued(problem, kept, run, index)
+    elif request is None:
+        return kept
+    else:
+        decision = _pursued(problem, kept, request, index, new_wish)
+        if facts.traits.runs_to_completion:
+            decision = run_once.given_out(problem, decision)
+        elif adopted:
+            decision = awaiting_reports(problem, kept, decision)
+    capped = decision if binding is as_written else within_former_usage(as_written, decision)
+    decision, more_to_come = capped, capped is not decision
+    if decision.shares != shares or decision.state != state or (decision.applied and new_wish):
+        decision = _recorded(binding, state, decision, facts, now)
+    if more_to_come:
+        return replace(decision, wake_at=now)
+    return _woken(decision, facts.options, now) if decision.state.move else decision
+
+
+def _check(placement: Placement) -> None:
+    check_placement(placement)
+    try:
+        placement.check()
+    except InputError as error:
+        raise InputError(f"spec.placement.{error}") from None
+
+
+def _pursued(
+    problem: Problem, kept: Decision, request: Request, index: int, new_wish: bool
+) -> Decision:
+    if new_wish and rooted(problem.binding, problem.facts) and redivides(problem.binding):
+        kept = replace(kept, state=with_fields(kept.state, redivide=True))
+    if kept.state.gaps:
         problem, kept = _with_gaps_filled(problem, kept)
     decision = remembered(problem, _homes_first(problem, kept, request, index))
     if decision.state.redivide and not (decision.state.move or decision.state.request):
-        decision = replace(decision, state=with_fields(decision.state, redivide=False))
-    if decision.shares != shares or decision.state != state or (decision.applied and new_wish):
-        decision = _recorded(binding, state, decision, facts, now)
-    return _woken(decision, facts.options, now) if decision.state.move else decision
+        return replace(decision, state=with_fields(decision.state, redivide=False))
+    return decision
 
 
 def refused(binding: Binding, reason: Reason, message: str) -> Decision:

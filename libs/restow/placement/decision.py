@@ -41,6 +41,8 @@ class Decision:
     """When to decide again even if nothing changes."""
     waits_for_room: bool = False
     """Whether to decide again when room changes."""
+    waits_for_status: bool = False
+    """Whether to decide again when a member reports. A move always does."""
 
     def telling(self, event: Event) -> "Decision":
         return replace(self, events=(*self.events, event))

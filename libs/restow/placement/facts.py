@@ -1,11 +1,12 @@
 """What a decision must know that is neither in the binding nor in the fleet."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from restow.model.pause import NO_PAUSE, Pause
 from restow.model.settings import NO_SETTINGS, Settings
 from restow.model.state import LAPSE
-from restow.model.traits import NO_TRAITS, Traits
+from restow.model.traits import NO_TRAITS, Progress, Traits
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,3 +43,7 @@ class Facts:
     options: Options = Options()
     traits: Traits = NO_TRAITS
     """What the interpreter says of the resource."""
+    progress: Mapping[str, Progress] | None = None
+    """What members report of work that runs to completion. None if that was not read."""
+    finished: bool = False
+    """The hub's own object says that such work has finished."""

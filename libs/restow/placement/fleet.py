@@ -19,6 +19,7 @@ Mask: TypeAlias = NDArray[np.bool_]
 Column: TypeAlias = NDArray[np.int64]
 
 _MAX_REMEMBERED = 4096
+KARMADA_FINALIZER = "karmada.io/cluster-controller"
 
 
 class Fleet:
@@ -61,6 +62,11 @@ class Fleet:
     @cached_property
     def deleting(self) -> Mask:
         return self.where("deleting", lambda cluster: cluster.deleting)
+
+    @cached_property
+    def run_by_karmada(self) -> bool:
+        """Whether Karmada's controller-manager sends the copies, and not Restow's propagator."""
+        return any(KARMADA_FINALIZER in one.metadata.finalizers for one in self.clusters)
 
     def named(self, names: Iterable[str]) -> Mask:
         mask = np.zeros(len(self), bool)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from restow.model.binding import APPLIED_PLACEMENT, Binding
 from restow.model.errors import InputError
 from restow.model.placement import AffinityGroup, Placement
-from restow.model.state import State
+from restow.model.state import STATE_ANNOTATION, State
 from restow.model.view import decode
 from restow.placement.filters import placement_of, tiers_of
 from restow.placement.fleet import Fleet
@@ -32,6 +32,16 @@ def placement_changed(binding: Binding) -> bool:
     )
 
 
+def is_adopted(binding: Binding) -> bool:
+    """Whether no scheduler gave its shares, so that they need not add up or fit the policy."""
+    return bool(binding.spec.clusters) and APPLIED_PLACEMENT not in binding.metadata.annotations
+
+
+def known_to_run(binding: Binding) -> bool:
+    """Whether the propagator adopted these shares, which writes a state too, and not a person."""
+    return is_adopted(binding) and STATE_ANNOTATION in binding.metadata.annotations
+
+
 def as_applied(binding: Binding) -> Binding | None:
     """The binding under the placement of its last decision."""
     old = _applied(binding.metadata.annotations.get(APPLIED_PLACEMENT, ""))
@@ -45,7 +55,9 @@ def current_group(binding: Binding, fleet: Fleet, state: State) -> int:
         return 0
     name = state.move.group if state.move else binding.status.affinity_name
     named = next((at for at, group in enumerate(groups) if group.affinity_name == name), 0)
-    if state.move or state.rebalanced is None or placement_changed(binding):
+    if not known_to_run(binding) and (
+        state.move or state.rebalanced is None or placement_changed(binding)
+    ):
         return named
     held = fleet.named(binding.shares)
     for at in (named, *range(len(groups))):

@@ -123,16 +123,18 @@ def ended(decision: Decision, shares: Shares, reason: str, text: str) -> Decisio
     return replace(decision, shares=shares, target=shares, state=state)
 
 
-def lingering(problem: Problem, decision: Decision, move: Move) -> Decision | None:
-    """Taking a move back would drop what still serves in a deleted cluster, so it waits."""
-    ends = move.progress_at + problem.facts.options.move_timeout
+def depends_on_deleted(problem: Problem) -> bool:
+    """Whether it would be short of available replicas without those in deleted clusters."""
     leaving = sum(problem.ready.get(name, 0) for name in problem.deleting)
     needed = problem.replicas if problem.binding.has_replicas else 1
-    if problem.now >= ends or not leaving or sum(problem.ready.values()) - leaving >= needed:
-        return None
+    return bool(leaving) and sum(problem.ready.values()) - leaving < needed
+
+
+def lingering(problem: Problem, decision: Decision, move: Move) -> Decision:
+    """Taking a move back would drop what still serves in a deleted cluster, so it waits."""
     if problem.replicas < sum(move.target.values()) or not is_divided(problem.binding):
-        decision = scaled_down(problem, decision)
-    return replace(decision, wake_at=ends)
+        return scaled_down(problem, decision)
+    return decision
 
 
 def taken_back(problem: Problem, decision: Decision, move: Move, why: str) -> Decision:

@@ -65,7 +65,7 @@ def hold(binding: Binding, facts: Facts, clusters: Iterable[str] = ()) -> Hold |
         return found
     if binding.spec.graceful_eviction_tasks:
         return Hold.EVICTING
-    return _stop(binding, facts, clusters)
+    return temporary_hold(binding, facts, clusters)
 
 
 def hold_on_move(
@@ -73,13 +73,14 @@ def hold_on_move(
 ) -> Hold | None:
     """What an edit demands is the owner's own word, so only a pause or suspension delays it."""
     if cause is Cause.PLACEMENT or not binding.is_workload:
-        return _stop(binding, facts, clusters)
+        return temporary_hold(binding, facts, clusters)
     found = hold(binding, facts, clusters)
     unasked = cause not in (Cause.REBALANCE, Cause.FAILBACK)
     return Hold.STATEFUL if unasked and facts.traits.ordered and not found else found
 
 
-def _stop(binding: Binding, facts: Facts, clusters: Iterable[str]) -> Hold | None:
+def temporary_hold(binding: Binding, facts: Facts, clusters: Iterable[str]) -> Hold | None:
+    """A suspension or a pause."""
     suspension = binding.spec.suspension
     if suspension.dispatching or suspension.dispatching_on_clusters.cluster_names:
         return Hold.SUSPENDED

@@ -98,6 +98,8 @@ def _headline(binding: Binding, fleet: Fleet, target: Target) -> str:
         return "No set of eligible clusters meets all the spread constraints"
     if not binding.has_replicas:
         return "0 sets of its components fit in any eligible cluster"
+    if target.whole:
+        return f"{target.shortfall} replicas cannot be divided, and fit in no single cluster"
     limit = f" within maxGroups {rule.most} by {rule.constraint}" if rule else ""
     return f"{target.shortfall} of {binding.spec.replicas} replicas do not fit{limit}"
 

@@ -8,13 +8,14 @@ from restow.model.duration import format_duration
 from restow.model.state import Cause, Move, Request, Shares
 from restow.placement import step
 from restow.placement.decision import PLACED, Decision, Event
-from restow.placement.groups import placement_changed
-from restow.placement.halts import ended, for_later, taken_back
+from restow.placement.filters import placement_of
+from restow.placement.groups import current_group, group_at, placement_changed
+from restow.placement.halts import depends_on_deleted, ended, for_later, taken_back
 from restow.placement.holds import Hold
-from restow.placement.messages import bounded, shares_text
+from restow.placement.messages import bounded, listed, shares_text
 from restow.placement.problem import Problem, is_divided
 from restow.placement.step import Way
-from restow.placement.target import Reason
+from restow.placement.target import Reason, target_in
 from restow.placement.ways import shares_after, way_to
 
 
@@ -38,8 +39,8 @@ def advance(
 ) -> Decision:
     """Under a hold, finish the step that has begun and then put the move off."""
     binding, target, now = problem.binding, decision.target, problem.now
-    if not binding.is_workload or problem.facts.traits.runs_to_completion:
-        # Neither has replicas that become ready, and a Job must not do its work twice.
+    if not binding.is_workload:
+        # It has no replicas that become ready.
         return replace(decision, shares=target, state=with_fields(decision.state, move=None))
     if (move := decision.state.move) is None:
         move = Move(
@@ -49,8 +50,12 @@ def advance(
         text = f"Moving from {shares_text(move.origin)} to {shares_text(target)} ({why})."
         decision = decision.telling(Event("MoveStarted", bounded(text)))
     move = with_fields(move, cause=request.cause, target=target, group=decision.group)
-    if request.fresh or placement_changed(binding):
+    # A move off a deleted cluster has nothing to go back to, so it has no time limit.
+    must_go_on = depends_on_deleted(problem)
+    if request.fresh or placement_changed(binding) or must_go_on:
         move = with_fields(move, failure="", withdrawn=())
+    if binding.scheduled and binding.scheduled.reason == Reason.QUOTA_EXCEEDED:
+        move = with_fields(move, one_by_one=True)
     decision = replace(decision, state=with_fields(decision.state, move=move))
     if move.failure:
         return taken_back(problem, decision, move, move.failure)
@@ -68,7 +73,8 @@ def advance(
         return replace(stopped, state=with_fields(stopped.state, request=later), hold=hold)
 
     timeout = problem.facts.options.move_timeout
-    if stepped and _was_refused(problem) and now >= move.progress_at + timeout:
+    overdue = now >= move.progress_at + timeout
+    if stepped and overdue and _was_refused(problem) and not must_go_on:
         # A refused write stores nothing, so its step would pass for progress each time.
         why = f"the hub refused its next step, and it stood still for {format_duration(timeout)}"
         return taken_back(problem, decision, move, why)
@@ -79,7 +85,18 @@ def advance(
     if stepped or arrived > move.arrived:
         move = with_fields(move, progress_at=now, arrived=max(arrived, move.arrived))
     if now >= move.progress_at + timeout:
-        return taken_back(problem, decision, move, _obstacle(way, format_duration(timeout)))
+        why = _obstacle(way, format_duration(timeout))
+        if not must_go_on:
+            return taken_back(problem, decision, move, why)
+        text = f"Its replicas stay in deleted {listed(problem.deleting)} until replaced: {why}."
+        decision = decision.telling(Event("MoveStalled", bounded(text), warning=True))
+        target = _elsewhere(problem, way, move)
+        move = with_fields(move, target=target, progress_at=now)
+        if target != decision.target:
+            state = with_fields(decision.state, move=move)
+            return advance(
+                problem, replace(decision, target=target, state=state), request, from_group, hold
+            )
     moving = bounded(f"Its replicas are moving to {shares_text(target)} ({move.cause}).")
     return replace(
         decision,
@@ -89,6 +106,20 @@ def advance(
         wake_at=move.progress_at + timeout,
         waits_for_room=decision.waits_for_room or way.short_of_room,
     )
+
+
+def _elsewhere(problem: Problem, way: Way, move: Move) -> Shares:
+    """The target with other clusters for the replicas that did not start, if any have room."""
+    binding = problem.binding
+    if not (is_divided(binding) and placement_of(binding).strategy.uses_room and way.awaited):
+        return move.target
+    limits = {name: move.target[name] - count for name, count in way.awaited.items()}
+    room = problem.room.less(problem.fleet.column(way.rises()))
+    others = replace(problem, shares=move.target, limits=limits, room=room)
+    found = target_in(
+        others, group_at(binding, current_group(binding, problem.fleet, binding.state))
+    )
+    return found.shares if found.reason is Reason.SUCCESS else move.target
 
 
 def _was_refused(problem: Problem) -> bool:

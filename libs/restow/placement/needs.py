@@ -11,7 +11,7 @@ from restow.placement.facts import Facts
 from restow.placement.filters import Verdict, eligibility, placement_of
 from restow.placement.fleet import Fleet
 from restow.placement.groups import current_group, group_at, placement_changed
-from restow.placement.problem import is_divided
+from restow.placement.problem import is_divided, is_whole
 from restow.placement.readiness import available_replicas, mixed_revisions, statuses
 from restow.placement.spread import Rule, rules_of, unmet, widen
 
@@ -36,19 +36,21 @@ def request(binding: Binding, fleet: Fleet, facts: Facts, state: State) -> Reque
     fresh = rebalance_triggered(binding, state) or bool(waiting and waiting.fresh)
     if placement_changed(binding):
         return Request(Cause.PLACEMENT, fresh=fresh)
-    if waiting and waiting.cause is Cause.PLACEMENT and not _lost_cluster(binding, fleet):
+    if waiting and waiting.cause is Cause.PLACEMENT and not lost_clusters(binding, fleet):
         return replace(waiting, fresh=fresh)
     if state.move and (not fresh or state.move.cause in (Cause.PLACEMENT, Cause.CLUSTER_DELETED)):
         return Request(state.move.cause, fresh=fresh)
-    if _lost_cluster(binding, fleet):
+    if lost_clusters(binding, fleet):
         return Request(Cause.CLUSTER_DELETED, fresh=fresh)
     if fresh:
         return Request(Cause.REBALANCE, fresh=True)
     if waiting:
         return waiting
+    if state.run and state.run.finished:
+        return None
     if state.gaps or _replicas_changed(binding):
         return Request(Cause.SCALE)
-    if _fleet_changed(binding, fleet, facts, state):
+    if state.spread_unmet or _fleet_changed(binding, fleet, facts, state):
         return Request(Cause.FLEET)
     return None
 
@@ -85,9 +87,13 @@ def rebalance_triggered(binding: Binding, state: State) -> bool:
     )
 
 
-def _lost_cluster(binding: Binding, fleet: Fleet) -> bool:
-    rows = (fleet.index.get(cluster.name) for cluster in binding.spec.clusters)
-    return any(row is None or fleet.deleting[row] for row in rows)
+def lost_clusters(binding: Binding, fleet: Fleet) -> list[str]:
+    """Those with a share that are gone or being deleted."""
+    return [
+        cluster.name
+        for cluster in binding.spec.clusters
+        if (row := fleet.index.get(cluster.name)) is None or fleet.deleting[row]
+    ]
 
 
 def _replicas_changed(binding: Binding) -> bool:
@@ -110,6 +116,8 @@ def _fleet_changed(binding: Binding, fleet: Fleet, facts: Facts, state: State) -
     # Karmada does not look at the label that a workload is spread by.
     if (misplaced != Verdict.NO_GROUP).any() or (len(misplaced) and state.rebalanced is not None):
         return True
+    if is_whole(binding, facts.traits):
+        return False
     rules = rules_of(placement_of(binding).spread_constraints, fleet)
     if rules and state.rebalanced is not None and _spread_broken(binding, fleet, rules):
         return True

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from restow.model.binding import Binding
 from restow.model.placement import Strategy
 from restow.model.state import Shares, State
+from restow.model.traits import NO_TRAITS, Traits
 from restow.placement.facts import Facts
 from restow.placement.filters import placement_of
 from restow.placement.fleet import Fleet
@@ -31,6 +32,12 @@ class Problem:
     """The most that these clusters may hold."""
     pinned: bool = False
     """Give up no eligible cluster for a roomier one, and move no replica for the spread."""
+    lowers_min_groups: bool = False
+    """Ask of each spread constraint only as many groups as can take a replica."""
+
+    @property
+    def whole(self) -> bool:
+        return is_whole(self.binding, self.facts.traits)
 
     @property
     def deleting(self) -> list[str]:
@@ -79,9 +86,18 @@ def is_divided(binding: Binding) -> bool:
     return binding.has_replicas and placement_of(binding).strategy is not Strategy.DUPLICATED
 
 
+def is_whole(binding: Binding, traits: Traits) -> bool:
+    """Whether it cannot be divided, so that a Divided policy sends all of it to one cluster."""
+    uncounted = (binding.spec.components or traits.runs_to_completion) and not binding.has_replicas
+    if not (traits.indivisible or uncounted):
+        return False
+    return placement_of(binding).strategy is not Strategy.DUPLICATED
+
+
 def is_single_set(binding: Binding) -> bool:
     """Whether its components go, as one set, to exactly one cluster."""
     spreads = placement_of(binding).spread_constraints
-    return bool(binding.spec.components) and any(
-        spread.by_cluster and spread.max_groups == 1 for spread in spreads
+    return bool(binding.spec.components) and (
+        is_whole(binding, NO_TRAITS)
+        or any(spread.by_cluster and spread.max_groups == 1 for spread in spreads)
     )

@@ -2,7 +2,7 @@
 
 from restow.model.binding import Binding
 from restow.model.binding_status import MemberStatus
-from restow.model.state import LAPSE, Change, Shares, State
+from restow.model.state import Change, Shares, State
 from restow.model.traits import NO_TRAITS, Traits
 from restow.placement.facts import Facts
 from restow.placement.fleet import Fleet
@@ -90,26 +90,6 @@ def stopping(binding: Binding, fleet: Fleet, state: State, now: float) -> Shares
             # A status goes away with its object, ahead of the object's pods.
             beyond[name] = 1
     return beyond
-
-
-def pending(binding: Binding, traits: Traits, now: float, lapse: float = LAPSE) -> Shares:
-    """The replicas, or sets of components, that were assigned lately and are not yet ready."""
-    changes = binding.state.changes
-    if not changes:
-        return {}
-    members, waiting = statuses(binding), {}
-    for name, share in counted(binding, binding.shares).items():
-        if (change := changes.get(name)) and now < change.at + lapse:
-            ready = change.before
-            if member := members.get(name):
-                reported = available_replicas(member, traits) if binding.has_replicas else None
-                if reported is not None:
-                    ready = max(ready, reported)
-                elif member.health == "Healthy" and not change.before:
-                    ready = share
-            if share > ready:
-                waiting[name] = share - ready
-    return waiting
 
 
 def note_changes(

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from restow.model.binding import Binding
+from restow.model.placement import Strategy
 from restow.model.traits import NO_TRAITS, Traits
 from restow.placement.fleet import Column
 
@@ -39,6 +40,9 @@ def needs_room(binding: Binding, traits: Traits = NO_TRAITS, *, failback: bool =
         return False
     limited = any(spread.max_groups for spread in placement.spread_constraints)
     may_stop = traits.ordered and bool(binding.spec.clusters)
+    in_one_piece = traits.indivisible or traits.runs_to_completion or not binding.has_replicas
+    if in_one_piece and placement.strategy is not Strategy.DUPLICATED:
+        return True
     return (
         failback or limited or may_stop or (binding.has_replicas and placement.strategy.uses_room)
     )

@@ -13,11 +13,10 @@ from restow.model.binding import Binding
 from restow.model.placement import Strategy
 from restow.model.state import Cause, Run, Shares
 from restow.model.traits import Progress
-from restow.placement.adoption import is_adopted
 from restow.placement.decision import PLACED, Decision, Event
 from restow.placement.facts import Facts
 from restow.placement.filters import candidates, placement_of
-from restow.placement.groups import as_applied
+from restow.placement.groups import as_applied, is_adopted
 from restow.placement.holds import Hold, temporary_hold
 from restow.placement.messages import bounded, failure_message, listed
 from restow.placement.problem import Problem

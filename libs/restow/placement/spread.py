@@ -31,10 +31,17 @@ class Rule:
 
 
 def rules_of(constraints: Sequence[SpreadConstraint], fleet: Fleet) -> list[Rule]:
-    return [
-        Rule(spread, max(spread.min_groups, 1), spread.max_groups, _group_bits(fleet, spread))
-        for spread in constraints
-    ]
+    """As in Karmada, each region asked for gets a cluster, even past `maxGroups` by cluster."""
+    if not constraints:
+        return []
+    regions = max(one.min_groups * (one.spread_by_field == "region") for one in constraints)
+    rules = []
+    for spread in constraints:
+        most = spread.max_groups
+        if most and spread.by_cluster:
+            most = max(most, regions)
+        rules.append(Rule(spread, max(spread.min_groups, 1), most, _group_bits(fleet, spread)))
+    return rules
 
 
 def unmet(rules: Sequence[Rule], rows: Sequence[int]) -> Rule | None:

@@ -19,7 +19,7 @@ class Way:
     room: Shares | None = None
     """How far each share may rise now. None for no limit."""
     rolling: Collection[str] = ()
-    """Sources with pods of an older revision, which would lose more than is taken from them."""
+    """Sources that would lose more than is taken from them: in a rollout, or indivisible."""
     stopping: Shares = field(default_factory=dict)
     copies: bool = False
     """Each share is a whole copy, and no ready one goes until all that replace it are ready."""
@@ -27,6 +27,8 @@ class Way:
     """Finish what has begun, and begin nothing."""
     fits: Shares | None = None
     """The room that stopping a replica depends on, where the strategy itself ignores room."""
+    most_surplus: int | None = None
+    """How far the shares may add up to more than the target's. None for no limit."""
 
     @property
     def total(self) -> int:
@@ -72,7 +74,8 @@ class Way:
 def surge(way: Way) -> Shares:
     """Add at the destinations, and remove at the sources only what is ready twice."""
     missing = way.total - sum(way.shares.values())
-    shares = add(way.shares, take(way.rises(), missing) if way.paused else way.rises())
+    most = 0 if way.paused else way.most_surplus
+    shares = add(way.shares, way.rises() if most is None else take(way.rises(), missing + most))
     surplus = sum(way.ready.values()) - way.total
     if way.copies and not way.target.keys() <= way.ready.keys():
         surplus = -1

@@ -124,6 +124,8 @@ def _standing_rule(
         return held, held.message
     if report.rolling and (report.ordered or facts.traits.ordered):
         return Hold.STATEFUL, f"a rollout is under way, and {Hold.STATEFUL.message}"
+    if facts.traits.indivisible:
+        return Verdict.STRATEGY, "its replicas must all be in one cluster"
     if not (is_divided(binding) and placement_of(binding).strategy.uses_room):
         return Verdict.STRATEGY, "only dynamic weights and Aggregated follow room"
     scheduler = binding.spec.scheduler_name or DEFAULT_SCHEDULER

@@ -1,6 +1,6 @@
 """The shares that a binding should end up with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 import numpy as np
@@ -33,6 +33,10 @@ class Target:
     shortfall: int = 0
     spread: Rule | None = None
     """The constraint that cannot be met, or that keeps out clusters with room."""
+    unmet: Rule | None = None
+    """The constraint whose `minGroups` was lowered to find these shares."""
+    whole: bool = False
+    """It found no single cluster with room for all of it."""
 
 
 def target(problem: Problem, first: int = 0) -> Target:
@@ -56,7 +60,31 @@ def target_in(problem: Problem, group: AffinityGroup | None) -> Target:
     if not eligible.any():
         return Target(Reason.NO_CLUSTER_FIT, {}, name, filtered, problem.replicas)
     columns = Columns(problem, filtered)
+    if problem.whole:
+        if (row := columns.best()) is None:
+            return Target(Reason.UNSCHEDULABLE, {}, name, filtered, problem.replicas, whole=True)
+        share = problem.replicas if binding.has_replicas else 0
+        wanted = share or not binding.has_replicas or problem.facts.options.empty_workloads
+        return Target(Reason.SUCCESS, {fleet.names[row]: share} if wanted else {}, name, filtered)
     rules = rules_of(placement_of(binding).spread_constraints, fleet)
+    if not problem.lowers_min_groups:
+        return _spread_over(problem, columns, rules, name, filtered)
+    rows = np.flatnonzero(columns.usable).tolist()
+    reachable = [max(min(rule.least, rule.covered(rows).bit_count()), 1) for rule in rules]
+    # Constraints that cross may each be within reach, and not all together.
+    for minimums in (reachable, [1] * len(rules)):
+        lowered = [replace(rule, least=n) for rule, n in zip(rules, minimums, strict=True)]
+        if (found := _spread_over(problem, columns, lowered, name, filtered)).shares:
+            return replace(
+                found, unmet=unmet(rules, np.flatnonzero(fleet.named(found.shares)).tolist())
+            )
+    return found
+
+
+def _spread_over(
+    problem: Problem, columns: Columns, rules: list[Rule], name: str, filtered: Eligibility
+) -> Target:
+    binding, fleet, eligible = problem.binding, problem.fleet, filtered.eligible
     chosen = columns.choose(rules)
     if chosen is None:
         rule = unmet(rules, np.flatnonzero(eligible).tolist())
@@ -65,9 +93,7 @@ def target_in(problem: Problem, group: AffinityGroup | None) -> Target:
         return Target(reason, {}, name, filtered, problem.replicas, blamed or rules[0])
 
     if not binding.has_replicas:
-        fits = columns.capacity[chosen].sum() >= columns.need
-        shares = dict.fromkeys(fleet.names_of(chosen), 0) if fits else {}
-        return Target(Reason.SUCCESS if fits else Reason.UNSCHEDULABLE, shares, name, filtered)
+        return Target(Reason.SUCCESS, dict.fromkeys(fleet.names_of(chosen), 0), name, filtered)
     column = columns.divide(chosen, rules)
     shares = fleet.shares(column)
     if problem.facts.options.empty_workloads:

@@ -24,7 +24,7 @@ def without_unjoined(binding: Binding, fleet: Fleet) -> Binding:
     return with_fields(binding, spec=with_fields(binding.spec, clusters=clusters))
 
 
-def within_former_usage(binding: Binding, decision: Decision, now: float) -> Decision:
+def within_former_usage(binding: Binding, decision: Decision) -> Decision:
     """A FederatedResourceQuota accepts a write that uses no more. Any growth is a second write."""
     old, new = binding.shares, decision.shares
     if is_divided(binding):
@@ -35,4 +35,4 @@ def within_former_usage(binding: Binding, decision: Decision, now: float) -> Dec
     else:
         names = sorted(new, key=lambda name: name not in old)[: len(old)]
         shares = {name: min(new[name], old.get(name, min(old.values()))) for name in names}
-    return decision if shares == new else replace(decision, shares=shares, wake_at=now)
+    return decision if shares == new else replace(decision, shares=shares)

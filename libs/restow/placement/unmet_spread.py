@@ -5,12 +5,11 @@ from dataclasses import replace
 import numpy as np
 from msgspec.structs import replace as with_fields
 
-from restow.model.state import STATE_ANNOTATION, Cause, Request, State
-from restow.placement.adoption import is_adopted
+from restow.model.state import Cause, Request, State
 from restow.placement.bounds import breaks_spread
 from restow.placement.decision import PLACED, Decision, Event
 from restow.placement.filters import candidates, placement_of
-from restow.placement.groups import as_applied, placement_changed
+from restow.placement.groups import as_applied, known_to_run, placement_changed
 from restow.placement.messages import bounded
 from restow.placement.problem import Problem, is_divided
 from restow.placement.target import Reason, Target, target
@@ -61,9 +60,8 @@ def _has_lost_a_cluster(problem: Problem, state: State, request: Request, failur
     constraints = placement_of(binding).spread_constraints
     if not constraints:
         return False
-    if is_adopted(binding):
-        # Without a state, the propagator did not write these shares.
-        placed = STATE_ANNOTATION in binding.metadata.annotations
+    if known_to_run(binding):
+        placed = True
     elif placement_changed(binding):
         before = placement_of(as_applied(binding) or binding)
         placed = state.spread_unmet and before.spread_constraints == constraints

@@ -18,9 +18,10 @@ def way_to(problem: Problem, state: State, target: Shares) -> Way:
     ready = {name: count for name, count in problem.ready.items() if name in shares}
     room = fleet.shares(problem.room.total * (fleet.named(target) & fleet.ready))
     if is_divided(binding):
-        way = Way(
-            origin, kept, shares, target, ready, None, mixed_revisions(binding, traits), beyond
-        )
+        at_once = shares.keys() if problem.whole else mixed_revisions(binding, traits)
+        way = Way(origin, kept, shares, target, ready, None, at_once, beyond)
+        if state.move and state.move.one_by_one:
+            way = replace(way, most_surplus=1)
         if placement_of(binding).strategy.uses_room:
             return replace(way, room=room)
         reachable = fleet.shares(fleet.column(target) * fleet.ready)

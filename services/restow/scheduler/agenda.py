@@ -7,11 +7,13 @@ from collections.abc import Collection, Iterable
 from prometheus_client import Counter
 
 from restow.fleet.hub import Hub, reshaped
+from restow.fleet.workloads import target_of
 from restow.model.binding import Binding
 from restow.model.cluster import Cluster
 from restow.model.meta import Key
 from restow.placement.decision import Decision
 from restow.placement.needs import is_schedulable
+from restow.placement.run_once import has_open_parts
 from restow.placement.target import Reason
 from restow.runtime.backoff import Backoff
 from restow.runtime.queue import WorkQueue
@@ -22,6 +24,7 @@ _SHORTEST_REST = 0.05
 _LONGEST_REST = 10.0
 _REST_PER_WORK = 3
 _SWEEP_CHUNK = 2000
+_GATHER_PROGRESS = 0.5
 
 
 class Agenda:
@@ -35,6 +38,8 @@ class Agenda:
         """Those of the waiting that lack room, and not only a peer's next step."""
         self._held: set[Key] = set()
         self._moving: set[Key] = set()
+        self._awaiting_status: set[Key] = set()
+        """Those whose next step depends on what their members report."""
         self._deciding: set[Key] = set()
         self._overtaken: set[Key] = set()
         """Those being decided whose answers may lack room that has appeared since."""
@@ -64,6 +69,11 @@ class Agenda:
         usable = binding and is_schedulable(binding) and not self._hub.bindings.problem(key)
         return binding if binding and usable and binding.belongs_to(self._name) else None
 
+    def follows_progress(self, binding: Binding) -> bool:
+        """Whether it is work that runs to completion, with parts that have not finished."""
+        may = self._hub.interpreter.may_run_to_completion(target_of(binding))
+        return may and has_open_parts(binding)
+
     async def take(self, limit: int) -> list[Key]:
         keys = await self.queue.take(limit)
         self._deciding.update(keys)
@@ -81,6 +91,8 @@ class Agenda:
         _mark(self._short, key, decision.waits_for_room and decision.reason is not Reason.SUCCESS)
         _mark(self._held, key, decision.hold is not None or decision.state.request is not None)
         _mark(self._moving, key, decision.state.move is not None)
+        awaits = decision.state.move is not None or decision.waits_for_status
+        _mark(self._awaiting_status, key, awaits)
         if decision.wake_at is not None:
             self.queue.add_after(key, max(decision.wake_at - time.time(), 0) + 0.01)
 
@@ -90,7 +102,13 @@ class Agenda:
         self._writing.discard(key)
         self.queue.done(key)
         if written is None:
-            for keys in (self._waiting, self._short, self._held, self._moving):
+            for keys in (
+                self._waiting,
+                self._short,
+                self._held,
+                self._moving,
+                self._awaiting_status,
+            ):
                 keys.discard(key)
         if key in self._relabelled_when_taken and not (key in self._waiting or key in self._held):
             self.relabelled.discard(key)
@@ -123,15 +141,18 @@ class Agenda:
         if (key := binding.key) in self._writing:
             return  # `done` tells our own writes from those of others
         if new is None or not new.belongs_to(self._name):
-            if key in self._waiting or key in self._held or key in self._moving:
+            if key in self._waiting or key in self._held or key in self._awaiting_status:
                 self.queue.add(key)
         elif old is None:
             behind = new.status.scheduler_observed_generation != new.metadata.generation
             self._add([new], metrics.ADDED, urgent=behind)
         elif input_of(old) != input_of(new) or (
-            key in self._moving and old.status.aggregated_status != new.status.aggregated_status
+            key in self._awaiting_status
+            and old.status.aggregated_status != new.status.aggregated_status
         ):
             self._add([new], metrics.UPDATED, urgent=True)
+        elif self.follows_progress(new) and _version(old) != _version(new):
+            self.queue.add_after(key, _GATHER_PROGRESS)
 
     def _facts_changed(self, keys: Collection[Key]) -> None:
         """Settings, templates and pauses matter only to a binding that is not at rest."""
@@ -187,6 +208,10 @@ def input_of(binding: Binding) -> object:
     """Equal for two versions of a binding that differ in their status alone."""
     meta = binding.metadata
     return meta.uid, meta.generation, meta.annotations, meta.labels
+
+
+def _version(binding: Binding) -> str:
+    return binding.metadata.resource_version
 
 
 def _place(cluster: Cluster) -> object:

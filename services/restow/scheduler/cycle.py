@@ -16,6 +16,7 @@ from restow.model.binding import Binding
 from restow.model.meta import Key
 from restow.placement import needs
 from restow.placement.decide import decide, refused
+from restow.placement.reservations import able_to_start
 from restow.placement.room import Room
 from restow.placement.target import Reason
 from restow.scheduler.agenda import Agenda, input_of
@@ -60,12 +61,14 @@ class Cycle:
                 self.agenda.done(key, None)
                 return None
             case, fleet = self._with_facts(binding, Workload()), self.hub.fleet
-            if not needs.cause(binding, fleet, case.facts):
+            if not (
+                needs.cause(binding, fleet, case.facts) or self.agenda.follows_progress(binding)
+            ):
                 none = Room(fleet.column({}))
                 self.writer.catch_up(binding, decide(binding, fleet, none, case.facts, time.time()))
                 return None
             if workload := await self.hub.workloads.soon(
-                binding, fleet, partial(self.agenda.again, key)
+                binding, fleet, partial(self.agenda.again, key), progress=True
             ):
                 return self._with_facts(binding, workload)
             self.agenda.postponed(key)
@@ -82,7 +85,8 @@ class Cycle:
         try:
             case = self._with_facts(binding, case.workload)
             found = self._unreadable_cluster(case, survey) or outcome(case, survey, time.time())
-            survey.take(case, growth(binding, found.decision.shares))
+            more = growth(binding, found.decision.shares)
+            survey.take(case, able_to_start(binding, found.decision.state, more))
             self.writer.submit(found, started)
         except Exception as error:
             self.agenda.failed(binding.key, error)
