@@ -178,6 +178,9 @@ async def test_a_name_is_used_again_only_once_the_old_dependents_are_being_delet
         await stage.delete(DEPLOYMENTS, "web", "m2")
     else:
         await (stage.delete(DEPLOYMENTS, "web") if cause == "hub" else stage.schedule(m1=4))
+        if cause == "share":
+            await stage.runs("m1", 4)
+            await stage.become_ready("m1")
         assert await deleting(stage, "m2") == ["foregroundDeletion"]
         if cause == "hub":
             await stage.create(DEPLOYMENTS, deployment())

@@ -10,6 +10,7 @@ from restow.model.view import View
 
 CLUSTER_API_VERSION = "cluster.karmada.io/v1alpha1"
 ESTIMATOR_ANNOTATION = "restow.dev/estimator"
+MEMBER_NAMESPACE = "restow-system"
 SYSTEM_NAMESPACE = "karmada-system"
 
 

@@ -12,6 +12,7 @@ from restow.model.binding import (
 )
 from restow.model.meta import Key
 from restow.model.policy import Policy
+from restow.policy.parts import PARTS, RUN_AGAIN
 
 DORMANT = "restow.dev/dormant"
 """On a resource that a Lazy policy has claimed: the content whose change it waits for."""
@@ -19,6 +20,7 @@ DORMANT = "restow.dev/dormant"
 MARKS = frozenset(
     (POLICY_ID, CLUSTER_POLICY_ID, POLICY_NAME, POLICY_NAMESPACE, CLUSTER_POLICY_NAME, DORMANT)
 )
+_BOOKKEEPING = MARKS | {PARTS, RUN_AGAIN}
 
 
 class Claim(NamedTuple):
@@ -51,4 +53,4 @@ def claim_marks(policy: Policy | None) -> dict[str, dict[str, str]]:
 
 
 def unmarked(entries: Mapping[str, str] | None) -> dict[str, str]:
-    return {key: value for key, value in (entries or {}).items() if key not in MARKS}
+    return {key: value for key, value in (entries or {}).items() if key not in _BOOKKEEPING}

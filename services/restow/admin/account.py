@@ -13,20 +13,20 @@ from restow.admin.roles import CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES
 from restow.kube.api import Api
 from restow.kube.errors import ApiError
 from restow.kube.resources import SECRETS, SERVICE_ACCOUNTS
+from restow.model.cluster import MEMBER_NAMESPACE
 from restow.model.errors import RestowError
 from restow.model.meta import Key
 from restow.model.view import decode
 
-NAMESPACE = "restow-system"
 _LIFETIME = 20 * 365 * 86400
 
 
 async def grant(member: Api, name: str, role: str) -> str:
     """Make the account, and give a token for it."""
-    key = Key(NAMESPACE, name)
+    key = Key(MEMBER_NAMESPACE, name)
     # Owned by its rights, so that the account can remove itself with one call.
     metadata = key._asdict() | {"ownerReferences": [await bind_role(member, key, role)]}
-    await ensure_namespace(member, NAMESPACE)
+    await ensure_namespace(member, MEMBER_NAMESPACE)
     await member.apply(SERVICE_ACCOUNTS, {"metadata": metadata})
     return await _requested_token(member, key) or await _stored_token(member, key)
 
@@ -34,7 +34,7 @@ async def grant(member: Api, name: str, role: str) -> str:
 async def revoke(member: Api, name: str) -> None:
     await member.delete(CLUSTER_ROLE_BINDINGS, Key("", name))
     with suppress(ApiError):  # it has just lost its rights, if it is the account itself
-        await member.delete(SERVICE_ACCOUNTS, Key(NAMESPACE, name))
+        await member.delete(SERVICE_ACCOUNTS, Key(MEMBER_NAMESPACE, name))
         for resource in (CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES):
             await member.delete(resource, basics(name))
 

@@ -87,6 +87,7 @@ _BINDING_COLUMNS = {
     "Replicas": ".spec.replicas",
     "Scheduled": _condition("Scheduled"),
     "FullyApplied": _condition("FullyApplied"),
+    "Healthy": _condition("Healthy"),
 }
 _POLICY_COLUMNS = {"Priority": ".spec.priority", "Preemption": ".spec.preemption"}
 _CLUSTER_COLUMNS = {

@@ -9,6 +9,7 @@ from restow.model.policy import Policy
 from restow.model.view import Tree
 from restow.policy.bindings import bind, binding_name, with_claim, with_demand
 from restow.policy.claims import DORMANT
+from restow.propagator.adopting import with_adopted
 from restow.propagator.bound import SOURCE, Bound
 from restow.propagator.claiming import claim
 from restow.propagator.failover import Failover
@@ -19,10 +20,12 @@ from restow.propagator.members import Members
 from restow.propagator.objects import Item, Ref
 from restow.propagator.unbinding import Unbinder
 
+_LOOK_AGAIN = 10.0
+
 
 class Binder:
     def __init__(self, hub: Hub, members: Members) -> None:
-        self._hub, self._unbinder = hub, Unbinder(hub, members)
+        self._hub, self._members, self._unbinder = hub, members, Unbinder(hub, members)
         self.queue = Lanes("bindings")
         self.failover = Failover(hub, members, self.queue)
 
@@ -42,6 +45,8 @@ class Binder:
             self._unbinder.forget(ref)
             if bound and bound.orders.is_disowned:  # our view of the resource may be behind
                 await hub.resources.confirm_living(ref, item.metadata.uid)
+            if not hub.first_lists.are_done(ref, self.queue) and bound is None:
+                return
             owner, item = await claim(hub, ref, item, bound.view if bound else None)
             if bound := await self._bind(ref, item, owner, bound):
                 await self.failover.reconcile(ref, item, bound)
@@ -73,10 +78,26 @@ class Binder:
                 raise
         if wanted and _source(wanted, item):
             wanted = with_owner(wanted, item)
+            if bound is None and await self._may_run_unseen(ref, item):
+                return None
+            wanted = await with_adopted(hub, self._members, ref, item, bound, wanted)
         if wanted is None or wanted == existing:
             return bound
         write = hub.api.replace if bound else hub.api.create
         return cache.observe(await write(cache.watch.resource, wanted))
+
+    async def _may_run_unseen(self, ref: Ref, item: Item) -> bool:
+        """What has run before and must not run twice over waits for every member to be listed."""
+        tree = item.tree()
+        if not any((tree.get("status") or {}).values()) or self._members.are_all_listed(ref):
+            return False
+        traits = await self._hub.interpreter.traits(tree)
+        if not (traits.ordered or traits.runs_to_completion or traits.starts_jobs):
+            return False
+        message = "It has lost its binding, and may be running in a member that does not answer"
+        self._hub.events.record(item.event_subject, "WaitingForMembers", message, warning=True)
+        self.queue.add_after(ref, _LOOK_AGAIN)
+        return True
 
     async def _wanted(self, ref: Ref, item: Item, owner: Policy, existing: Tree | None) -> Tree:
         hub = self._hub

@@ -7,6 +7,7 @@ from restow.model.binding import Binding
 from restow.model.meta import Key, Object
 from restow.model.state import Shares
 from restow.model.view import View
+from restow.policy.adoption import ADOPTED, read_adopted
 from restow.policy.shares import may_shrink
 from restow.propagator.objects import Kind, Ref, Stored
 
@@ -30,6 +31,7 @@ class Orders(NamedTuple):
     is_disowned: bool
     """Whether the reference to `owner` has been removed."""
     orphaned: tuple[str, ...]
+    adopted: dict[str, str]
 
 
 class _Spec(View):
@@ -43,6 +45,9 @@ class _Binding(Object):
 
 
 class Bound(Stored[Binding]):
+    is_complete = False
+    """Set once no member was found to have a copy that this version knows nothing of."""
+
     @cached_property
     def ref(self) -> Ref:
         """A binding reaches nothing outside its own namespace, whatever it says."""
@@ -77,6 +82,7 @@ class Bound(Stored[Binding]):
             owner,
             bool(owner) and all(each.uid != owner for each in meta.owner_references),
             tuple(filter(None, meta.annotations.get(ORPHANED, "").split(","))),
+            read_adopted(meta.annotations.get(ADOPTED, "")),
         )
 
     def is_of(self, uid: str) -> bool:

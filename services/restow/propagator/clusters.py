@@ -1,5 +1,6 @@
 """Keep each Cluster's status and taints current, and let a deleted one go when it is empty."""
 
+import heapq
 from datetime import UTC, datetime
 from itertools import islice
 
@@ -14,9 +15,10 @@ from restow.policy.tainting import wanted_taints
 from restow.propagator.conditions import with_condition
 from restow.propagator.health import UNUSABLE, Health, Timing
 from restow.propagator.hub import Hub
+from restow.propagator.member import Member
 from restow.propagator.members import Members
 from restow.propagator.metrics import CLUSTER_READY
-from restow.propagator.objects import NAMESPACE, Stored
+from restow.propagator.objects import NAMESPACE, Ref, Stored
 from restow.runtime.queue import WorkQueue
 
 _NAMED = 5
@@ -47,6 +49,8 @@ class Clusters:
         turns = ready is None or cluster.ready != health.passing
         if not turns or ready is None or not was_seen or health.has_lasted(self._timing):
             status = with_condition(status, "Ready", health.passing, health.reason, health.message)
+        if member := self._members.connected.get(cluster.name):
+            status = _with_strays(status, cluster, member.strays)
         stored = await self._replace_status(stored, tree, status)
         if stored.view.ready != cluster.ready:
             events = self._hub.events
@@ -65,6 +69,8 @@ class Clusters:
             verdict = True, "CopiesLeft", "copies may be left in it: the hub cannot connect to it"
         elif unlisted := ", ".join(sorted(map(str, member.unlisted))):
             verdict = True, "CopiesLeft", f"copies may be left in it: it cannot list {unlisted}"
+        elif member.strays:
+            verdict = True, "CopiesLeft", f"the hub has no record of {_named(member.strays)}"
         else:
             verdict = True, "Empty", ""
         status = with_condition(tree.get("status", {}), "Vacated", *verdict)
@@ -106,7 +112,30 @@ class Clusters:
         kinds = sorted(member.copies.caches.keys() - {NAMESPACE, *member.unlisted})
         if not all(map(member.copies.synced, kinds)):
             return "its copies have not been listed; is it up?"
-        copies = (ref for kind in kinds for ref in member.copies.find(kind) if member.copy(ref))
-        if left := ", ".join(map(str, islice(copies, _NAMED))):
+        refs = (ref for kind in kinds for ref in member.copies.find(kind))
+        copies = (ref for ref in refs if member.copy(ref) and ref not in member.strays)
+        if left := ", ".join(_with_cause(member, ref) for ref in islice(copies, _NAMED)):
             return f"it {'still has' if member.reachable else 'does not answer, and has'} {left}"
         return ""
+
+
+def _with_cause(member: Member, ref: Ref) -> str:
+    report = member.reports.get(ref)
+    return f"{ref} ({report.problem})" if report and report.problem else str(ref)
+
+
+def _with_strays(status: Tree, cluster: Cluster, strays: set[Ref]) -> Tree:
+    if strays:
+        message = (
+            f"The hub has no record of {_named(strays)}, as after a restore from an older backup. "
+            "Apply them to the hub again to adopt them, or delete them in the member."
+        )
+        return with_condition(status, "Strays", True, "NotOnHub", message)
+    if find_condition(cluster.status.conditions, "Strays"):
+        return with_condition(status, "Strays", False, "AllOnHub", "")
+    return status
+
+
+def _named(refs: set[Ref]) -> str:
+    more = f" and {len(refs) - _NAMED} more" if len(refs) > _NAMED else ""
+    return ", ".join(map(str, heapq.nsmallest(_NAMED, refs))) + more

@@ -67,7 +67,7 @@ class Completion:
         if (work := await work_of(hub, case.source, bound)) is None:
             return None
         if case.share is not None:
-            await member.register(case.source.resource)
+            await member.sent_kinds.register(case.source.resource)
         if ref.kind in member.copies.caches:
             self._watch_deletions(ref.kind)
             if not member.knows(ref.kind, ref):

@@ -1,16 +1,24 @@
 """Bring one resource's copy in one member to what the hub says, and report on it."""
 
+import dataclasses
+
+from msgspec.structs import replace
+
 from restow.interpreter.builtin.apps import TEMPLATE_GENERATION
 from restow.interpreter.operations import InterpretError
 from restow.model.errors import RestowError
 from restow.policy.shares import is_suspended
+from restow.propagator.adopting import awaits_adoption
 from restow.propagator.applying import Applier
 from restow.propagator.case import Case
+from restow.propagator.completion import Completion
 from restow.propagator.hub import Hub
 from restow.propagator.leaving import follow_deletion, leave
-from restow.propagator.member import PENDING, Member, Report, Terms
+from restow.propagator.member import PENDING, Copy, Member, Peers, Report, Terms
 from restow.propagator.objects import NAMESPACE, Item, Ref
+from restow.propagator.record import RECORD
 from restow.propagator.remains import Remains
+from restow.propagator.replacing import Replacements, available_by
 from restow.propagator.sending import Sender
 from restow.runtime.queue import StaleError
 from restow.runtime.tasks import running
@@ -19,10 +27,11 @@ _LOOKING_AT_ONCE = 2
 
 
 class Dispatcher:
-    def __init__(self, hub: Hub, member: Member) -> None:
+    def __init__(self, hub: Hub, member: Member, peers: Peers) -> None:
         self._hub, self._member, self._applier = hub, member, Applier(hub, member)
-        self._remains = Remains(member)
-        self._sender = Sender(hub, member, self._applier, self._remains)
+        self._remains, self._replacements = Remains(member), Replacements(hub, member, peers)
+        self._sender = Sender(hub, member, self._applier, self._remains, self._replacements)
+        self._peers, self._completion = peers, Completion(hub, member, peers.connected)
 
     async def run(self) -> None:
         async with running(self._remains.queue.run(self._remains.reconcile, _LOOKING_AT_ONCE)):
@@ -43,16 +52,24 @@ class Dispatcher:
         is_wanted = case is not None and (
             case.share is not None or bool(member.intended.terms(ref, case.source.metadata.labels))
         )
-        self._remains.follow(ref, is_wanted, is_urgent=cluster.deleting)
-        is_running = copy is not None and not copy.is_deleting
-        if case is None or (copy and is_running and copy.record.uid != case.source.metadata.uid):
+        is_urgent = cluster.deleting and not (case and case.is_purged)
+        self._remains.follow(ref, is_wanted, is_urgent)
+        alive = copy if copy and not copy.is_deleting else None
+        is_absent = alive and not (source and source.metadata.uid == alive.record.uid)
+        is_deleted = alive and is_absent and hub.history.has(alive.record.checkpoint)
+        # A resource that was applied again after a restore takes over the copy of its name.
+        has_heir = case and (is_wanted or case.bound or ref.kind == NAMESPACE)
+        member.mark_stray(ref, bool(is_absent and not (is_deleted or has_heir)))
+        if case is None or is_deleted or ref in member.strays:
             member.intend(ref, (), Terms())
-            if copy and is_running:
-                await follow_deletion(hub, member, ref, bound, copy)
+            if alive and is_deleted:
+                await follow_deletion(hub, member, ref, bound, alive)
             else:
                 self._forget(ref)
             return
         try:
+            if alive and not hub.history.has(alive.record.checkpoint):
+                case = await self._with_checkpoint(case, alive)
             problem = await self._bring(case)
         except StaleError:
             raise
@@ -63,11 +80,27 @@ class Dispatcher:
             raise
         await self._report(case, problem)
 
+    async def _with_checkpoint(self, case: Case, copy: Copy) -> Case:
+        """Note on the copy that the hub has its resource, so that a later deletion is followed."""
+        hub, uid = self._hub, case.source.metadata.uid
+        await hub.resources.confirm_living(case.ref, uid)  # our cache may predate a restore
+        record = replace(copy.record, uid=uid, checkpoint=await hub.history.checkpoint(uid))
+        await self._member.patch_copy(
+            case.ref, copy, {"metadata": {"annotations": {RECORD: str(record)}}}
+        )
+        return dataclasses.replace(case, copy=self._member.copy(case.ref))
+
     async def _bring(self, case: Case) -> str:
         """Gives why the copy is not as it should be, or nothing."""
         hub, member, bound = self._hub, self._member, case.bound
+        if awaits_adoption(hub, member, self._peers, case):
+            return PENDING
+        turn = await self._completion.follow(case)
+        if turn and not turn.is_sent:
+            member.intend(case.ref, (), Terms())
+            return turn.problem
         # A binding that no policy claims is left as it is, and so are its copies.
-        if bound and case.share is not None and bound.metadata.labels:
+        if bound and (case.share is not None or turn) and bound.metadata.labels:
             is_current = bound.orders.source in ("", hub.content(case.source))
             return await self._sender.send_share(case, bound) if is_current else PENDING
         member.intend(case.ref, (), Terms())
@@ -79,9 +112,7 @@ class Dispatcher:
             return "" if case.copy else "no policy selects it"
         if case.copy and not case.copy.is_deleting and case.ref.kind == NAMESPACE:
             return await self._sender.send_along(case, set())
-        if case.copy:
-            await leave(hub, member, case, case.copy)
-        return ""
+        return await leave(hub, member, self._replacements, case, case.copy) if case.copy else ""
 
     async def _report(self, case: Case, problem: str) -> None:
         member, interpreter = self._member, self._hub.interpreter
@@ -93,12 +124,19 @@ class Dispatcher:
                 # A copy that needed no change stands for the hub's latest generation too.
                 tree["metadata"]["annotations"][TEMPLATE_GENERATION] = str(generation)
             try:
-                healthy = None if problem else await interpreter.healthy(tree) is not False
+                healthy = await interpreter.healthy(tree, case.source.tree) is not False
                 status = await interpreter.reflect_status(tree)
+                available = 0
+                if case.bound:
+                    available = await available_by(
+                        self._hub, case.bound.view, tree, status, healthy
+                    )
             except InterpretError as error:  # or a move would trust the last report
                 member.report(case.ref, Report(basis, problem or str(error), None, None))
                 raise
-            member.report(case.ref, Report(basis, problem, healthy, status))
+            member.report(
+                case.ref, Report(basis, problem, None if problem else healthy, status, available)
+            )
         elif problem or case.share is not None:
             member.report(case.ref, Report(basis, problem or PENDING, None, None))
         else:

@@ -1,7 +1,7 @@
 """What the propagator knows of the hub."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -33,7 +33,9 @@ from restow.model.policy import Policy, TaintPolicy
 from restow.policy.claims import unmarked
 from restow.policy.preemption import Preemption
 from restow.propagator.bound import Bound
+from restow.propagator.first_lists import FirstLists
 from restow.propagator.groups import Groups
+from restow.propagator.history import History
 from restow.propagator.objects import Item, Ref, body, digest, storing
 from restow.propagator.policies import Policies, policy_cache
 from restow.propagator.resources import Resources
@@ -55,6 +57,9 @@ class Hub:
         """The uids of the last resources that we saw being deleted with --cascade=orphan."""
         self.whereabouts: Groups[Ref, str] = Groups()
         """The members that have a copy of each resource, a report on it, or a need for it."""
+        self.history, self.first_lists = History(api), FirstLists()
+        self.on_unknown_copy: Callable[[Ref], None] = lambda _: None
+        """Hears of a copy that its resource's binding may have to adopt."""
         self.events = Recorder(api, "restow-propagator")
         self.resources = Resources(api, discovery)
         self.preemption = Preemption(may_preempt, self.resources.namespaced)
@@ -86,6 +91,7 @@ class Hub:
             self.priority_classes,
             self.clusters,
             self.pauses,
+            self.history.cache,
             self.resources.definitions,
         ]
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from restow.interpreter.operations import Target
+from restow.model.binding import follows_workloads
 from restow.propagator.case import Case
 from restow.propagator.hub import Hub
 from restow.propagator.member import Copy, Member
@@ -57,8 +59,9 @@ async def _has_user(hub: Hub, kind: Kind, case: Case, copy: Copy) -> bool:
 
 
 def _siblings(hub: Hub, case: Case) -> Iterable[Ref]:
-    bound = case.bound
-    return hub.workloads_beside(bound) if bound and bound.view.follows_workloads else ()
+    bound, resource = case.bound, case.source.resource
+    traits = hub.interpreter.kind_traits(Target(resource.api_version, resource.kind))
+    return hub.workloads_beside(bound) if bound and follows_workloads(bound.view, traits) else ()
 
 
 def _is_workload(case: Case) -> bool:

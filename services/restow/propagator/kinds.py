@@ -17,6 +17,7 @@ from restow.runtime.tasks import forever, running
 
 # No label has these names.
 _NAMESPACE, _NAME = "/namespace", "/name"
+_MOST_INDEXES = 64
 
 
 class _Index:
@@ -31,6 +32,10 @@ class _Index:
             terms = _terms(item.metadata)
             for name in self._by.keys() & terms.keys():
                 self._by[name].put(terms[name], item.metadata.key, is_in)
+
+    def has_room_for(self, name: str) -> bool:
+        """Each new index costs a scan of the kind, and selectors may name any number of labels."""
+        return name in self._by or name in (_NAMESPACE, _NAME) or len(self._by) < _MOST_INDEXES
 
     def having(self, name: str, values: Collection[str]) -> list[set[Key]]:
         if name not in self._by:
@@ -116,9 +121,10 @@ class Kinds:
         wanted = labels.requirements if labels and not name else ()
         terms = [(each.key, each.values) for each in wanted if each.operator == "In"]
         terms += [(term, (it,)) for term, it in ((_NAMESPACE, namespace), (_NAME, name)) if it]
-        choices = [self._indexes[kind].having(*term) for term in terms]
+        index = self._indexes[kind]
+        choices = [index.having(term, values) for term, values in terms if index.has_room_for(term)]
         fewest = min(choices, key=lambda sets: sum(map(len, sets)), default=None)
-        items = cache if fewest is None else [cache.get(key) for keys in fewest for key in keys]
+        items = cache if fewest is None else (cache.get(key) for keys in fewest for key in keys)
         for meta in (item.metadata for item in items if item):
             if namespace in ("", meta.namespace) and (
                 name == meta.name if name else not labels or labels.matches(meta.labels)

@@ -1,31 +1,26 @@
 """What the propagator knows of one member while it is connected to it."""
 
-import asyncio
 import time
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
-
-import msgspec
+from typing import NamedTuple, Protocol
 
 from restow.kube.api import Api
 from restow.kube.listing import Scope
-from restow.kube.resources import CLUSTERS, NAMESPACES, Resource
-from restow.model.cluster import Cluster
-from restow.model.errors import InputError
+from restow.kube.resources import NAMESPACES
+from restow.model import binding_status
 from restow.model.meta import Key
-from restow.model.view import Tree, decode
+from restow.model.view import Tree
 from restow.propagator.hub import Hub
 from restow.propagator.kinds import Kinds
 from restow.propagator.lanes import Lanes
+from restow.propagator.metrics import MEMBER_WRITES
 from restow.propagator.needs import Need, Needs
 from restow.propagator.objects import Item, Kind, Ref
-from restow.propagator.record import HUB_LABEL, Record, record_of
-
-SENT_KINDS = "restow.dev/kinds"
-"""On a Cluster: every kind that the member was ever sent, to look for copies of after a restart."""
+from restow.propagator.record import HUB_LABEL, Record, any_record_of, record_of
+from restow.propagator.sent_kinds import SentKinds
 
 URGENT = 1
-PENDING = "waiting to be applied"
+PENDING = binding_status.PENDING
 
 
 class Terms(NamedTuple):
@@ -44,6 +39,8 @@ class Report(NamedTuple):
     """Why the copy is not as the hub wants it. Empty if it is."""
     healthy: bool | None
     status: Tree | None
+    available: int = 0
+    """Its available replicas. What is placed whole counts as one, if it is healthy."""
 
 
 class Copy(NamedTuple):
@@ -53,11 +50,6 @@ class Copy(NamedTuple):
     @property
     def is_deleting(self) -> bool:
         return self.item.metadata.deletion_timestamp is not None
-
-
-class _SentKinds(msgspec.Struct):
-    version: int = 1
-    kinds: list[Resource] = []
 
 
 class Member:
@@ -73,43 +65,46 @@ class Member:
         self.unlisted: dict[Kind, str] = {}
         """Why each of these has failed to be listed for a while, though the member answers."""
         self._failing_since: dict[Kind, float] = {}
-        self.copies = Kinds(api, Scope(labels=f"{HUB_LABEL}={hub.identity}"))
+        self.strays: set[Ref] = set()
+        """The copies whose resource the hub neither has nor has deleted."""
+        self.on_strays: Callable[[], None] = lambda: None
+        self.copies = Kinds(api, Scope(labels=HUB_LABEL))
+        """Those of every hub, since a hub that was rebuilt has another identity."""
         self.copies.on_change = self._copy_changed
         self.copies.watch(NAMESPACES)
-        self._registering = asyncio.Lock()
-
-    def follow(self, cluster: Cluster) -> None:
-        """Watch the kinds that an earlier leader sent."""
-        for resource in _sent_kinds(cluster):
-            if Kind.of(resource.api_version, resource.kind) not in self.copies.caches:
-                self.copies.watch(resource)
-
-    async def register(self, resource: Resource) -> None:
-        """Note the kind on the Cluster before its first copy is made."""
-        kind = Kind.of(resource.api_version, resource.kind)
-        if kind in self.copies.caches and self.copies.caches[kind].watch.resource == resource:
-            return
-        async with self._registering:
-            cluster = self._hub.cluster(self.name)
-            if cluster and resource not in (sent := _sent_kinds(cluster)):
-                others = [each for each in sent if Kind.of(each.api_version, each.kind) != kind]
-                text = msgspec.json.encode(_SentKinds(kinds=[*others, resource])).decode()
-                patch = {"metadata": {"annotations": {SENT_KINDS: text}}}
-                key, version = Key("", self.name), cluster.metadata.resource_version
-                written = await self._hub.api.patch(CLUSTERS, key, patch, version=version)
-                self._hub.clusters.observe(written)
-        self.copies.watch(resource)
+        self.sent_kinds = SentKinds(name, api, hub, self.copies)
 
     def copy(self, ref: Ref) -> Copy | None:
         item = self.copies.get(ref)
         record = item and record_of(self._hub.identity, ref, item.metadata)
         return Copy(item, record) if item and record else None
 
+    def other_hubs_copy(self, ref: Ref) -> Copy | None:
+        item = self.copies.get(ref)
+        record = item and any_record_of(ref, item.metadata)
+        return Copy(item, record) if item and record and record.hub != self._hub.identity else None
+
+    async def patch_copy(self, ref: Ref, copy: Copy, patch: Tree) -> None:
+        """Raises ConflictError unless the copy is still as given."""
+        version = copy.item.metadata.resource_version
+        written = await self.api.patch(copy.item.resource, ref.key, patch, version=version)
+        self.copies.caches[ref.kind].observe(written)
+        MEMBER_WRITES.labels(self.name, "update").inc()
+
+    def mark_stray(self, ref: Ref, is_stray: bool) -> None:
+        if is_stray != (ref in self.strays):
+            self.strays ^= {ref}
+            self.on_strays()
+
     def knows(self, kind: Kind, waiting: Ref) -> bool:
         """Whether the kind has been listed. If not, `waiting` is queued again when it is."""
         if not self.copies.synced(kind):
             self.copies.park(kind, self.queue, waiting)
         return self.copies.synced(kind)
+
+    def has_listed(self, kind: Kind) -> bool:
+        """Whether we have seen all its copies of the kind, though it may since have gone away."""
+        return self.copies.synced(kind) or kind not in self.copies.caches
 
     def review_kinds(self, patience: float) -> None:
         """After each probe."""
@@ -163,17 +158,26 @@ class Member:
                 for ref in kinds.find(need.kind, need.namespace, need.name, need.selector):
                     self.queue.add(ref, URGENT + 1)  # ahead of the workloads that wait for it
 
-    def _copy_changed(self, ref: Ref, _old: Item | None, _new: Item | None) -> None:
+    def _copy_changed(self, ref: Ref, old: Item | None, _new: Item | None) -> None:
         copy = self.copy(ref)
-        self._hub.resources.want(ref.kind)
+        if copy:
+            self._hub.resources.want(ref.kind)
+        elif self.other_hubs_copy(ref) and not self._hub.has_binding(ref):
+            self._locate(ref)
+            return
+        elif old is None:
+            self._hub.on_unknown_copy(ref)
         needs, policy = (copy.record.needs, copy.record.policy) if copy else ((), None)
         self._revisit(self.held.put(ref, needs, policy))
         self._locate(ref)
         self.queue.add(ref)
 
 
-def _sent_kinds(cluster: Cluster) -> list[Resource]:
-    try:
-        return decode(cluster.metadata.annotations.get(SENT_KINDS, "{}").encode(), _SentKinds).kinds
-    except InputError:
-        return []
+class Peers(Protocol):
+    """All members, for a decision in one of them that depends on the others."""
+
+    connected: dict[str, Member]
+
+    def concerned_with(self, ref: Ref) -> list[Member]: ...
+
+    def lacks(self, name: str, ref: Ref) -> bool: ...

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 import structlog
 
@@ -28,6 +29,7 @@ from restow.runtime.tasks import cancel, running
 log = structlog.get_logger()
 
 _SUMMARY_EVERY = 1.0
+_LONGEST_FIRST_LIST = 60.0
 
 
 class Members:
@@ -55,6 +57,14 @@ class Members:
         member = self.connected.get(name)
         return member.lacks(ref) if member else self._hub.cluster(name) is None
 
+    def are_all_listed(self, ref: Ref) -> bool:
+        """Whether no member can have a copy that we do not see."""
+        return all(
+            (member := self.connected.get(name)) and member.has_listed(ref.kind)
+            for name, health in self.health.items()
+            if health.reason != UNUSABLE
+        )
+
     def current_report(self, name: str, ref: Ref, item: Item, bound: Bound) -> Report | None:
         """None until the member has been brought to this share and this content."""
         report = self.connected[name].reports.get(ref) if name in self.connected else None
@@ -75,10 +85,12 @@ class Members:
                     cancel(tasks[name, uid])
                     await asyncio.wait([tasks.pop((name, uid))])
                     del self.health[name]
+                    self._hub.first_lists.end(name)
                     self.outage.weigh(name)
                     forget_member(name)
                 for name, uid in now - tasks.keys():
                     self.health[name] = Health()
+                    self._hub.first_lists.begin(name)
                     tasks[name, uid] = group.create_task(self._keep(name))
 
     async def lead(self) -> None:
@@ -90,11 +102,13 @@ class Members:
             try:
                 await self._serve(name, await self._connection(name))
             except KubeError:  # the hub's fault, which says nothing of the member
+                self._hub.first_lists.end(name)
                 await asyncio.sleep(1)
             except Exception as error:  # one bad Cluster must not stop the others
                 if not isinstance(error, InputError):
                     log.error("unexpected error; will connect again", member=name, exc_info=error)
                 self.health[name].note(UNUSABLE, str(error))
+                self._hub.first_lists.end(name)
                 self.outage.weigh(name)
                 self.on_health(name)
                 await asyncio.sleep(self._timing.period)
@@ -111,11 +125,13 @@ class Members:
             api.before_write = lambda: self._hub.api.before_write()
             member, summary = Member(name, api, self._hub, self.on_report), Summary(api)
             if cluster := self._hub.cluster(name):
-                member.follow(cluster)
+                member.sent_kinds.follow(cluster)
+            member.on_strays = partial(self.on_health, name)
             self.connected[name] = member
             try:
                 async with running(
                     member.copies.run(),
+                    self._list_first(member),
                     *(watch.run() for watch in summary.watches),
                     self._dispatch(member),
                     self._summarize(name, summary),
@@ -130,7 +146,9 @@ class Members:
         while True:
             await probe(member.api, health, self._timing)
             was_reachable, member.reachable = member.reachable, health.passing
-            if member.reachable and not was_reachable:
+            if not member.reachable:
+                self._hub.first_lists.end(member.name)
+            elif not was_reachable:
                 member.revisit_all()
             member.review_kinds(self._timing.failure_threshold)
             self.outage.weigh(member.name)
@@ -140,9 +158,19 @@ class Members:
                 if await self._connection(member.name) != connection:
                     return
 
+    async def _list_first(self, member: Member) -> None:
+        self._hub.first_lists.begin(member.name)
+        asyncio.get_running_loop().call_later(
+            _LONGEST_FIRST_LIST, self._hub.first_lists.end, member.name
+        )
+        await member.sent_kinds.load()
+        for cache in list(member.copies.caches.values()):
+            await cache.watch.first_try()
+        self._hub.first_lists.end(member.name)
+
     async def _dispatch(self, member: Member) -> None:
         await self._leading.wait()
-        await Dispatcher(self._hub, member).run()
+        await Dispatcher(self._hub, member, self).run()
 
     async def _summarize(self, name: str, summary: Summary) -> None:
         for watch in summary.watches:

@@ -21,6 +21,7 @@ P = TypeVar("P", Policy, OverridePolicy)
 
 _ANY_KIND = Kind("", "")
 _MOST_MEMBERS = 16
+_MOST_SCANS = 32
 
 
 class _Reach(NamedTuple):
@@ -88,11 +89,17 @@ class Policies(Generic[P]):
 
 def reached(policy: Policy | OverridePolicy, resources: Kinds) -> Iterator[Ref]:
     """The cached resources that the policy may select."""
-    home = policy.metadata.namespace
-    for selector in policy.spec.resource_selectors:
-        kind = Kind.of(selector.api_version, selector.kind)
-        namespace = home or selector.namespace
-        yield from resources.find(kind, namespace, selector.name, selector.label_selector)
+    home, selectors = policy.metadata.namespace, policy.spec.resource_selectors
+    scanning = [each for each in selectors if not (each.name and (home or each.namespace))]
+    # One scan of each kind then costs less than a scan for each selector.
+    is_many = len(scanning) > _MOST_SCANS
+    scanned = {Kind.of(each.api_version, each.kind) for each in scanning if is_many}
+    for kind in scanned:
+        yield from resources.find(kind, home)
+    for selector in selectors:
+        if (kind := Kind.of(selector.api_version, selector.kind)) not in scanned:
+            namespace = home or selector.namespace
+            yield from resources.find(kind, namespace, selector.name, selector.label_selector)
     if not policy.spec.resource_selectors:
         for kind in resources.caches:
             yield from resources.find(kind, home)

@@ -1,16 +1,19 @@
 """The mark on a member's copy that says it is ours, and what it was made from.
 
 There is no other list of what a member was sent, so a deletion follows however long the member or
-the propagator was away.
+the propagator was away, and a hub that has lost its bindings finds what runs.
 """
 
 from functools import lru_cache
 
 import msgspec
+from msgspec.structs import replace
 
 from restow.model.errors import InputError
 from restow.model.meta import Key, Meta
 from restow.model.view import View, decode
+from restow.policy.adoption import Origin
+from restow.propagator.history import Checkpoint
 from restow.propagator.needs import Need
 from restow.propagator.objects import Ref
 
@@ -40,6 +43,14 @@ class Record(View):
     preserve: bool = False
     policy: Key | None = None
     """The policy when it was last written."""
+    checkpoint: Checkpoint | None = None
+    """A point in the hub's history at which the resource existed."""
+    origin: Origin | None = None
+    """None for a copy that has no share of its own."""
+
+    def says_the_same(self, other: "Record") -> bool:
+        """A change of the policy or of the binding alone is no reason to write a copy."""
+        return replace(self, policy=other.policy, origin=other.origin) == other
 
     def __str__(self) -> str:
         return msgspec.json.encode(self).decode()
@@ -47,8 +58,14 @@ class Record(View):
 
 def record_of(hub: str, ref: Ref, meta: Meta) -> Record | None:
     """None for an object that this hub did not make."""
+    record = any_record_of(ref, meta)
+    return record if record and record.hub == hub else None
+
+
+def any_record_of(ref: Ref, meta: Meta) -> Record | None:
+    """None for an object that no hub made."""
     record = _read(meta.annotations.get(RECORD, ""))
-    return record if record and (record.hub, record.of) == (hub, str(ref)) else None
+    return record if record and record.of == str(ref) else None
 
 
 @lru_cache(maxsize=4096)

@@ -5,7 +5,7 @@ from http import HTTPStatus
 from restow.kube.api import Api
 from restow.kube.discovery import discover
 from restow.kube.errors import ApiError
-from restow.kube.resources import Resource
+from restow.kube.resources import CLAIMS, Resource
 from restow.model.errors import RestowError
 from restow.model.meta import Meta, group_of
 from restow.propagator.contents import contents, stored_kinds
@@ -34,35 +34,59 @@ async def pin_needs(member: Member, workload: Copy) -> None:
                 member.copies.caches[ref.kind].observe(written)
 
 
-async def release(member: Member, ref: Ref, copy: Copy) -> None:
+async def free_claims(member: Member, ref: Ref, owner: Copy) -> None:
+    """Keep the claims that an operator made for a copy from being deleted along with it."""
+    if "." not in ref.kind.group or not has_controller(owner.item):
+        return  # Kubernetes' own kinds own no claims, but for a StatefulSet that says so
+    uid = owner.item.metadata.uid
+    try:
+        claims = await contents(member.api, CLAIMS, ref.key.namespace)
+    except ApiError as error:
+        if error.code == HTTPStatus.FORBIDDEN:  # a role that hides claims must not stop all moves
+            return
+        raise
+    for claim in claims:
+        if any(each.uid == uid for each in claim.owner_references):
+            patch = {"metadata": {"ownerReferences": [{"$patch": "delete", "uid": uid}]}}
+            await member.api.patch(CLAIMS, claim.key, patch, type="strategic-merge")
+
+
+async def release(member: Member, ref: Ref, copy: Copy, *, for_good: bool = True) -> None:
+    """Unless it is `for_good`, the copy keeps its record, and so can be taken back later."""
     marks = {
         "labels": {HUB_LABEL: None, MANAGED_LABEL: None},
-        "annotations": {RECORD: None, PINNED: None},
+        "annotations": {RECORD: None, PINNED: None} if for_good else {},
     }
     version = copy.item.metadata.resource_version
     await member.api.patch(copy.item.resource, ref.key, {"metadata": marks}, version=version)
     MEMBER_WRITES.labels(member.name, "release").inc()
 
 
-async def remove(member: Member, ref: Ref, copy: Copy, *, orphan: bool = False) -> None:
+async def remove(
+    member: Member, ref: Ref, copy: Copy, *, orphan: bool = False, with_its_pods: bool = False
+) -> None:
     """Deleting a namespace or a CRD deletes all that is in it, so one that holds others' stays."""
     item, is_container = copy.item, ref.kind in (NAMESPACE, _DEFINITION)
-    if is_container and await _holds_others(member.api, ref, copy):
+    if is_container and await _holds_others(member, ref, copy):
         await release(member, ref, copy)
         return
     # In the foreground, the pods and claims would go while an operator's finalizer needs them.
-    is_owner = has_controller(item) and not (is_container or item.metadata.finalizers)
+    # But whoever waits for the pods to go can tell only by a copy that outlasts them.
+    awaits_operator = item.metadata.finalizers and not with_its_pods
+    is_owner = has_controller(item) and not (is_container or awaits_operator)
     if await member.api.delete(
         item.resource,
         ref.key,
         uid=item.metadata.uid,
+        version=item.metadata.resource_version,
         cascade="Orphan" if orphan else "Foreground" if is_owner else "Background",
     ):
         MEMBER_WRITES.labels(member.name, "delete").inc()
 
 
-async def _holds_others(api: Api, ref: Ref, copy: Copy) -> bool:
+async def _holds_others(member: Member, ref: Ref, copy: Copy) -> bool:
     """Our own copies in it go first, each by its own rules."""
+    api = member.api
     has_ours, namespace = False, ref.key.name if ref.kind == NAMESPACE else ""
     resources = await _kinds_inside(api, ref)
     inside = {Kind.of(each.api_version, each.kind) for each in resources}
@@ -75,7 +99,8 @@ async def _holds_others(api: Api, ref: Ref, copy: Copy) -> bool:
             raise
         for meta in (each for each in listed if not each.deletion_timestamp):
             inner = Ref(Kind.of(resource.api_version, resource.kind), meta.key)
-            if record_of(copy.record.hub, inner, meta):
+            is_marked = HUB_LABEL in meta.labels and record_of(copy.record.hub, inner, meta)
+            if is_marked and inner not in member.strays:
                 has_ours = True
             elif ref.kind == _DEFINITION or not _is_by_product(resource.kind, meta, inside):
                 return True

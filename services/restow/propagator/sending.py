@@ -4,58 +4,77 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
+from restow.interpreter.operations import Operation, Target
 from restow.model.binding import Binding
-from restow.model.view import Tree
+from restow.model.view import Tree, decode
+from restow.policy.adoption import origin_in
 from restow.policy.shares import is_suspended
 from restow.propagator.applying import Applier, Order
 from restow.propagator.bound import Bound
 from restow.propagator.case import Case
-from restow.propagator.completion import with_part
+from restow.propagator.completion import fit_to_part
 from restow.propagator.hub import Hub
 from restow.propagator.member import PENDING, Member, Terms
 from restow.propagator.needs import Need
 from restow.propagator.record import Record
 from restow.propagator.remains import Remains
 from restow.propagator.rendering import needs_of, new_record, render, render_share
+from restow.propagator.replacing import UNREPLACED, Replacements
 from restow.runtime.queue import StaleError
 
 _CONFLICT_RESOLUTION = "work.karmada.io/conflict-resolution"
+_UNCONFIRMED = "waiting for the scheduler before it shrinks"
 
 
 class Sender:
     """Each method gives why the copy is not as it should be, or nothing."""
 
-    def __init__(self, hub: Hub, member: Member, applier: Applier, remains: Remains) -> None:
+    def __init__(
+        self,
+        hub: Hub,
+        member: Member,
+        applier: Applier,
+        remains: Remains,
+        replacements: Replacements,
+    ) -> None:
         self._hub, self._member, self._applier, self._remains = hub, member, applier, remains
+        self._replacements = replacements
 
     async def send_share(self, case: Case, bound: Bound) -> str:
         hub, binding, orders = self._hub, bound.view, bound.orders
         if problem := await self._prepare(case):
             return problem
-        tree = with_part(await render_share(hub, case, bound), case, binding)
-        tree, is_held = await self._unshrunk(case, bound, tree)
-        needs = await needs_of(hub, case.ref, tree, binding) if orders.with_needs else ()
         terms, obstacle = Terms(orders.overwrite, orders.preserve), _obstacle(case, binding)
+        overwrite = _may_overwrite(case, [terms])
+        tree = await render_share(hub, case, bound)
+        tree, why_larger = await self._unshrunk(case, bound, tree, overwrite)
+        tree = await fit_to_part(hub, tree, case, bound)
+        needs = await needs_of(hub, case.ref, tree, binding) if orders.with_needs else ()
         self._member.intend(case.ref, () if obstacle else needs, terms)
         record = replace(
-            new_record(hub, case, tree), policy=binding.policy, preserve=terms.preserve
+            await self._new_record(case, tree),
+            policy=binding.policy,
+            preserve=terms.preserve,
+            origin=origin_in(bound.metadata, case.cluster.metadata, case.share or 0),
         )
         record = replace(record, needs=(*needs, *await self._still_needed(case, record, needs)))
-        order = Order(case, tree, record, _may_overwrite(case, [terms]))
+        if case.copy and case.copy.record.says_the_same(record):
+            record = replace(record, origin=case.copy.record.origin)
+        order = Order(case, tree, record, overwrite)
         if not await self._applier.is_applied(order):
             if obstacle:
                 return obstacle
             if case.copy and not hub.bindings_for(case.ref).watch.live:
                 raise StaleError("the hub's bindings may have changed unseen")
             await self._applier.apply(order)
-        return "waiting for the scheduler before it shrinks" if is_held else ""
+        return why_larger
 
     async def send_along(self, case: Case, needed_on: Collection[Terms]) -> str:
         if problem := await self._prepare(case):
             return problem
         tree = render(self._hub, case)
         record = replace(
-            new_record(self._hub, case, tree),
+            await self._new_record(case, tree),
             is_dependency=bool(needed_on),
             preserve=any(terms.preserve for terms in needed_on),
         )
@@ -64,18 +83,41 @@ class Sender:
             await self._applier.apply(order)
         return ""
 
-    async def _unshrunk(self, case: Case, bound: Bound, tree: Tree) -> tuple[Tree, bool]:
-        """Also whether it keeps more replicas than its share, until the scheduler confirms that."""
-        interpreter = self._hub.interpreter
-        if case.copy and not bound.may_shrink and bound.view.has_replicas:
-            wanted = await interpreter.replicas(tree)
-            there = await interpreter.replicas(case.copy.item.tree())
-            if wanted and there and there.count > wanted.count:
-                return await interpreter.revise(tree, there.count), True
-        return tree, False
+    async def _new_record(self, case: Case, tree: Tree) -> Record:
+        checkpoint = case.copy.record.checkpoint if case.copy else None
+        checkpoint = checkpoint or await self._hub.history.checkpoint(case.source.metadata.uid)
+        return replace(new_record(self._hub, case, tree), checkpoint=checkpoint)
+
+    async def _unshrunk(
+        self, case: Case, bound: Bound, tree: Tree, overwrite: bool
+    ) -> tuple[Tree, str]:
+        """The copy with the replicas that cannot go yet, and why, if it has more than its share."""
+        interpreter, binding = self._hub.interpreter, bound.view
+        if not (binding.has_replicas and interpreter.tier(Target.of(tree), Operation.REVISE)):
+            return tree, ""
+        if (there := await self._there(case, overwrite)) is None:
+            return tree, ""
+        wanted, running = await interpreter.replicas(tree), await interpreter.replicas(there)
+        if not (wanted and running and running.count > wanted.count):
+            return tree, ""
+        if not bound.may_shrink:
+            return await interpreter.revise(tree, running.count), _UNCONFIRMED
+        keep = min(await self._replacements.to_keep(case, bound, there), running.count)
+        return (
+            (await interpreter.revise(tree, keep), UNREPLACED)
+            if keep > wanted.count
+            else (tree, "")
+        )
+
+    async def _there(self, case: Case, overwrite: bool) -> Tree | None:
+        """The copy, or else the member's own object that is about to be taken over."""
+        if case.copy or not overwrite:
+            return case.copy.item.tree() if case.copy else None
+        raw = await self._member.api.find(case.source.resource, case.ref.key)
+        return decode(raw, dict) if raw else None
 
     async def _prepare(self, case: Case) -> str:
-        await self._member.register(case.source.resource)
+        await self._member.sent_kinds.register(case.source.resource)
         if not self._member.knows(case.ref.kind, case.ref):
             return PENDING
         if self._member.copy(case.ref) != case.copy:

@@ -47,9 +47,9 @@ async def run(api: Api, readiness: Readiness, options: Options) -> None:
         hub = Hub(api, identity, discovery, interpreter, options.preemption)
         members = Members(hub, options.timing)
         binder, statuses = Binder(hub, members), Statuses(hub, members)
-        clusters = Clusters(hub, members, options.timing)
+        clusters, notices = Clusters(hub, members, options.timing), Notices(hub)
         async with watching(*hub.caches):
-            Triggers(hub, members, binder, statuses, clusters, Notices(hub)).connect()
+            Triggers(hub, members, binder, statuses, clusters, notices).connect()
             readiness.require("the hub", lambda: all(cache.watch.live for cache in hub.caches))
             async with (
                 running(hub.resources.run(), hub.resources.rediscover(), members.run()),
@@ -59,6 +59,7 @@ async def run(api: Api, readiness: Readiness, options: Options) -> None:
                     binder.queue.run(binder.reconcile),
                     statuses.queue.run(statuses.reconcile),
                     clusters.queue.run(clusters.reconcile, _WORKERS),
+                    notices.run(),
                     members.lead(),
                     _show_gate(api, options.preemption),
                 ),

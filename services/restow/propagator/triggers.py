@@ -13,6 +13,7 @@ from restow.policy.claims import read_claim
 from restow.propagator.binder import Binder
 from restow.propagator.bound import Bound
 from restow.propagator.clusters import Clusters
+from restow.propagator.history import Timelines, is_set_back
 from restow.propagator.hub import Hub
 from restow.propagator.member import URGENT
 from restow.propagator.members import Members
@@ -50,6 +51,8 @@ class Triggers:
             lambda *_: self._review(each for each in hub.policies if each.spec.schedule_priority)
         )
         hub.pauses.subscribe(self._pause)
+        hub.history.cache.subscribe(self._history)
+        hub.on_unknown_copy = self.binder.queue.add
         for cache in hub.bindings:
             cache.subscribe(self._binding)
         self.members.on_health = self.clusters.queue.add
@@ -59,6 +62,7 @@ class Triggers:
         item = new or old
         assert item is not None
         meta, hub = item.metadata, self.hub
+        hub.history.see(old.metadata if old else None, new.metadata if new else None)
         if meta.deletion_timestamp and ORPHAN in meta.finalizers and meta.uid not in hub.orphaned:
             hub.orphaned.append(meta.uid)
         if old and new and _is_status_change(old, new):
@@ -81,6 +85,8 @@ class Triggers:
             if old and new and _decision(old) == _decision(new):
                 if new.view.spec.graceful_eviction_tasks:
                     self.binder.queue.add(ref)
+                if _is_refused(old) != _is_refused(new):
+                    self.statuses.expect(ref)
                 continue
             self.binder.queue.add(ref)
             self.statuses.expect(ref)
@@ -119,6 +125,12 @@ class Triggers:
         for ref in self.hub.resources.find(Kind.of(*target)):
             self._resource(ref, None, self.hub.resources.get(ref))
 
+    def _history(self, old: Timelines | None, new: Timelines | None) -> None:
+        is_restored = is_set_back(old, new)
+        for member in self.members.connected.values():
+            for ref in member.refs() if is_restored else member.strays:
+                member.queue.add(ref)
+
     def _pause(self, *_: object) -> None:
         for cluster in self.hub.clusters:
             for ref in self.hub.bound_to(cluster.metadata.name) if cluster.view.spec.taints else ():
@@ -139,7 +151,7 @@ class Triggers:
                 self.binder.queue.add(ref)
                 self.statuses.reported(ref)
         if member := self.members.connected.get(name):
-            member.follow(after)
+            member.sent_kinds.follow(after)
             if before.ready != after.ready:
                 for ref in member.reports:
                     self.statuses.reported(ref)
@@ -163,6 +175,11 @@ def _decision(bound: Bound) -> tuple[object, ...]:
     meta = bound.metadata
     marks = meta.labels, meta.annotations, bound.orders
     return meta.uid, meta.generation, marks, bound.may_shrink
+
+
+def _is_refused(bound: Bound) -> bool:
+    scheduled = bound.view.scheduled
+    return scheduled is not None and scheduled.status == "False"
 
 
 def _standing(cluster: Cluster) -> tuple[object, ...]:

@@ -1,0 +1,27 @@
+"""How much of a copy must stay because its replacement is not available yet.
+
+The scheduler lowers a share only when this already holds. But shares also change by a restore, an
+eviction or an edit by hand, so the propagator checks again before it shrinks or removes a copy.
+"""
+
+from collections.abc import Mapping
+
+from restow.model.state import Shares
+
+
+def replicas_to_keep(needed: int, member: str, shares: Shares, available: Mapping[str, int]) -> int:
+    """The count that a divided workload's copy may fall to. It is never below its share.
+
+    Another member counts only up to its share, so two copies that shrink at the same time cannot
+    each rely on the other's surplus.
+    """
+    elsewhere = sum(
+        min(available.get(name, 0), share) for name, share in shares.items() if name != member
+    )
+    return max(shares.get(member, 0), min(available.get(member, 0), needed - elsewhere))
+
+
+def is_replaced(needed: int, member: str, shares: Shares, available: Mapping[str, int]) -> bool:
+    """Whether a whole copy may go: one with a share serves as well, or none is meant to."""
+    best = max((available.get(name, 0) for name in shares if name != member), default=needed)
+    return best >= min(available.get(member, 0), needed)

@@ -1,0 +1,88 @@
+"""Keep a copy's available replicas until other members have replaced them."""
+
+from restow.interpreter.operations import Target
+from restow.model.binding import RETAIN_REPLICAS, Binding
+from restow.model.binding_status import Counts, MemberStatus
+from restow.model.placement import Placement, Strategy
+from restow.model.view import Tree, convert
+from restow.placement.readiness import available_replicas
+from restow.policy.availability import is_replaced, replicas_to_keep
+from restow.propagator.bound import Bound
+from restow.propagator.case import Case
+from restow.propagator.hub import Hub
+from restow.propagator.member import Member, Peers
+from restow.propagator.objects import Item
+
+UNREPLACED = "it keeps its available replicas until others have replaced them"
+
+_LOOK_AGAIN = 1.0
+
+
+async def available_in(hub: Hub, binding: Binding, source: Item, tree: Tree) -> int:
+    healthy = await hub.interpreter.healthy(tree, source.tree) is not False
+    return await available_by(
+        hub, binding, tree, await hub.interpreter.reflect_status(tree), healthy
+    )
+
+
+async def available_by(
+    hub: Hub, binding: Binding, tree: Tree, status: Tree | None, healthy: bool
+) -> int:
+    """A copy's available replicas by its status, or else by its health. A whole copy is one."""
+    if not _goes_by_count(binding, tree):
+        return int(healthy)
+    counts = convert(status, Counts) if isinstance(status, dict) else None
+    traits = hub.interpreter.kind_traits(Target.of(tree))
+    if (count := available_replicas(MemberStatus(status=counts), traits)) is not None:
+        return count
+    replicas = await hub.interpreter.replicas(tree) if healthy else None
+    return replicas.count if replicas else 0
+
+
+class Replacements:
+    """Whatever shrinks or removes a copy whose resource lives on asks here first."""
+
+    def __init__(self, hub: Hub, member: Member, peers: Peers) -> None:
+        self._hub, self._member, self._peers = hub, member, peers
+
+    async def to_keep(self, case: Case, bound: Bound, there: Tree) -> int:
+        """How many replicas of the object `there` must stay for now, if more than its share.
+
+        It is 0 otherwise. What is placed whole counts as one.
+        """
+        binding, name = bound.view, self._member.name
+        if await self._stops_first(case):
+            return 0
+        if not (own := await available_in(self._hub, binding, case.source, there)):
+            return 0
+        available = {
+            peer.name: report.available
+            for peer in self._peers.concerned_with(case.ref)
+            if peer.reachable and (report := peer.reports.get(case.ref))
+        } | {name: own}
+        by_count = _goes_by_count(binding, there)
+        needed = binding.spec.replicas if binding.has_replicas else 1
+        strategy = (binding.spec.placement or Placement()).strategy
+        if by_count and strategy is not Strategy.DUPLICATED:
+            keep = replicas_to_keep(needed, name, bound.shares, available)
+        elif case.share is None:
+            needed = needed if by_count else min(needed, 1)
+            keep = 0 if is_replaced(needed, name, bound.shares, available) else own
+        else:
+            keep = 0
+        if keep <= (case.share or 0):
+            return 0
+        self._member.queue.add_after(case.ref, _LOOK_AGAIN)
+        return keep
+
+    async def _stops_first(self, case: Case) -> bool:
+        """What must never run twice over cannot wait for its replacement."""
+        traits = await self._hub.interpreter.traits(case.source.tree())
+        never_twice = traits.ordered or traits.runs_to_completion or traits.starts_jobs
+        return never_twice or case.is_purged
+
+
+def _goes_by_count(binding: Binding, tree: Tree) -> bool:
+    """Where members own the count, a share says nothing of how many replicas there should be."""
+    labels = tree["metadata"].get("labels") or {}
+    return binding.has_replicas and labels.get(RETAIN_REPLICAS) != "true"

@@ -1,0 +1,113 @@
+"""Whoever lowers a share, a copy keeps its available replicas until they are replaced."""
+
+from restow.kube.resources import CLAIMS, CRDS, DEPLOYMENTS, NAMESPACES, Resource
+from restow.propagator.replacing import UNREPLACED
+from restow.sandbox.processes import until
+from tests.policy.builders import deployment
+from tests.propagator.stage import DIVIDED
+from tests.propagator.test_absence import claim
+
+STORES = Resource("replacing.example.com/v1", "Store", "stores")
+
+
+async def report(stage, member, ready, available):
+    status = {"replicas": ready, "readyReplicas": ready, "availableReplicas": available}
+    await stage.patch(DEPLOYMENTS, "web", {"status": status}, member, subresource="status")
+
+
+async def is_kept(stage, member, name="web-deployment"):
+    await stage.entry(member, lambda entry: entry["appliedMessage"] == UNREPLACED, name)
+
+
+async def test_a_divided_copy_shrinks_as_far_as_replicas_are_available_elsewhere(stage):
+    await stage.run_web(shares={"m1": 4})
+    await stage.become_ready("m1")
+
+    await stage.schedule(m1=1, m2=3)
+
+    await stage.runs("m2", 3)
+    await report(stage, "m2", ready=3, available=1)
+    await stage.runs("m1", 3)
+    await stage.schedule(m2=4)
+    await is_kept(stage, "m1")
+    await report(stage, "m2", ready=4, available=4)
+    await stage.gone(DEPLOYMENTS, "web", "m1")
+
+
+async def test_a_duplicated_copy_goes_once_another_is_wholly_available(stage):
+    await stage.run_web(shares={"m1": 4}, placement={})
+    await stage.become_ready("m1")
+
+    await stage.schedule(m2=4)
+
+    await stage.runs("m2", 4)
+    await report(stage, "m2", ready=4, available=3)
+    await stage.entry("m2", lambda entry: entry["status"]["availableReplicas"] == 3)
+    await is_kept(stage, "m1")
+    await stage.runs("m1", 4)
+    await stage.become_ready("m2")
+    await stage.gone(DEPLOYMENTS, "web", "m1")
+
+
+async def test_a_members_own_deployment_is_taken_over_without_losing_replicas(stage):
+    await stage.create(NAMESPACES, {"metadata": {"name": stage.namespace}}, "m1")
+    await stage.create(DEPLOYMENTS, deployment(), "m1")
+    await stage.become_ready("m1")
+    await stage.policy(placement=DIVIDED, conflictResolution="Overwrite")
+    await stage.create(DEPLOYMENTS, deployment())
+
+    await stage.schedule(m1=2, m2=2)
+
+    await is_kept(stage, "m1")
+    await stage.runs("m1", 4)
+    await stage.runs("m2", 2)
+    await stage.become_ready("m2")
+    await stage.runs("m1", 2)
+
+
+async def define_stores(stage):
+    schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    version = {"name": "v1", "served": True, "storage": True, "subresources": {"status": {}}}
+    spec = {
+        "group": "replacing.example.com",
+        "scope": "Namespaced",
+        "names": {"kind": "Store", "plural": "stores"},
+        "versions": [version | {"schema": {"openAPIV3Schema": schema}}],
+    }
+    for plane in stage.planes.values():
+        await plane.api.apply(CRDS, {"metadata": {"name": str(STORES)}, "spec": spec})
+        await until(lambda api=plane.api: serves_stores(api), "the CRD to be served")
+
+
+async def serves_stores(api):
+    return b"replacing.example.com/v1" in await api.request("GET", "/apis")
+
+
+async def set_ready(stage, member, status):
+    await stage.wait(STORES, "db", member)
+    conditions = [{"type": "Ready", "status": status}]
+    await stage.patch(
+        STORES, "db", {"status": {"conditions": conditions}}, member, subresource="status"
+    )
+
+
+async def test_a_custom_kind_leaves_once_it_is_ready_elsewhere_and_its_claims_stay(stage):
+    await define_stores(stage)
+    kind = {"apiVersion": STORES.api_version, "kind": "Store"}
+    await stage.policy("db", kind)
+    await stage.create(STORES, {"metadata": {"name": "db"}})
+    await stage.schedule("db-store", m1=0, m2=0)
+    await set_ready(stage, "m1", "True")
+    await set_ready(stage, "m2", "False")
+    await stage.entry("m2", lambda entry: entry["health"] == "Unhealthy", "db-store")
+    owner = kind | {"name": "db", "uid": (await stage.get(STORES, "db", "m1"))["metadata"]["uid"]}
+    data = claim("data")
+    data["metadata"]["ownerReferences"] = [owner]
+    await stage.create(CLAIMS, data, "m1")
+
+    await stage.schedule("db-store", m2=0)
+
+    await is_kept(stage, "m1", "db-store")
+    await set_ready(stage, "m2", "True")
+    await stage.gone(STORES, "db", "m1")
+    assert "ownerReferences" not in (await stage.get(CLAIMS, "data", "m1"))["metadata"]
