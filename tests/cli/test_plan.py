@@ -235,6 +235,8 @@ def test_a_saved_hub_may_hold_a_faulty_policy_or_binding_as_a_live_one_may(plan)
 def test_what_the_plan_leaves_out_is_pointed_out(plan):
     assert plan([cluster_tree("c"), policy("p", only("a", "c"))])[2].splitlines() == [
         "warning: PropagationPolicy default/p: the hub has no cluster c",
+        "warning: PropagationPolicy default/p: spec.resourceSelectors[0]: "
+        "there is no Deployment in namespace 'default'",
         "warning: these stay on the hub, and play no part in the plan: 1 Cluster",
     ]
 

@@ -17,9 +17,8 @@ from restow.model.state import Shares
 from restow.model.stuck import StuckReplicas, StuckReport
 from restow.placement import needs
 from restow.placement.fleet import Fleet
-from restow.placement.holds import is_job, is_stateful
 from restow.placement.messages import shares_text
-from restow.placement.readiness import mixed_revisions, reported_ready, statuses
+from restow.placement.readiness import available_replicas, mixed_revisions, statuses
 from restow.placement.step import add
 from restow.placement.stuck import Verdict, judge
 from restow.placement.takeout import take_out, without_room
@@ -86,8 +85,8 @@ def _misfit(case: Case, cluster: str, member: Inventory | None) -> Misfit | None
         waiting = member.waiting.groups.get(record)
         pods, stuck = pods + count, stuck + (waiting.count - waiting.landing if waiting else 0)
     # Some kinds own their pods through objects that the inventory does not follow.
-    pods = max(pods, reported_ready(binding, status) or 0)
-    counted_elsewhere = is_job(binding) or case.facts.retains_replicas
+    pods = max(pods, available_replicas(status, case.facts.traits) or 0)
+    counted_elsewhere = case.facts.traits.runs_to_completion or case.facts.retains_replicas
     healthy = not pods and status is not None and status.health == "Healthy"
     missing = 0 if counted_elsewhere or healthy else max(share - pods, 0)
     if not (stuck or missing):
@@ -118,7 +117,7 @@ def _relief(case: Case, misfits: list[Misfit], survey: Survey, now: float) -> tu
         add(binding.shares, takeout.destinations), {n: -c for n, c in takeout.taken.items()}
     )
     action = f"Move {shares_text(takeout.taken)} to {shares_text(takeout.destinations)}"
-    proviso = ", if they have the highest ordinals" if is_stateful(binding) else ""
+    proviso = ", if they have the highest ordinals" if facts.traits.ordered else ""
     return {name: share for name, share in shares.items() if share}, f"{action}{proviso}."
 
 
@@ -128,6 +127,6 @@ def _report(case: Case, misfit: Misfit) -> StuckReport:
         asked=misfit.share,
         floor=misfit.fits,
         stuck=(StuckReplicas(short, since=0),),
-        rolling=misfit.cluster in mixed_revisions(case.binding),
-        ordered=is_stateful(case.binding),
+        rolling=misfit.cluster in mixed_revisions(case.binding, case.facts.traits),
+        ordered=case.facts.traits.ordered,
     )

@@ -4,8 +4,18 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from restow.fleet.estimators import Estimators
-from restow.fleet.overlay import Overlay
+from restow.fleet.overlay import Overlay, identity_of
 from restow.fleet.planning import Outcome, plan
+from restow.fleet.problems import (
+    SPREAD_UNMET,
+    Problem,
+    Trouble,
+    failing_overrides,
+    merged,
+    reported,
+    unreachable,
+    unsized,
+)
 from restow.fleet.proposals import Proposer
 from restow.fleet.source import Source
 from restow.fleet.survey import reads_room
@@ -14,9 +24,11 @@ from restow.model.manifests import Manifest
 from restow.model.meta import Key
 from restow.model.state import Shares
 from restow.model.text import quoted
+from restow.model.view import Tree
 from restow.placement.decision import PLACED
 from restow.placement.fleet import Fleet
 from restow.placement.target import Reason
+from restow.policy.selection import Subject
 
 
 class Forecast(NamedTuple):
@@ -26,6 +38,19 @@ class Forecast(NamedTuple):
     target: Shares
     remark: str = ""
     unreadable: bool = False
+    problems: Sequence[Problem] = ()
+    """What would be wrong with it."""
+    present_problems: Sequence[Problem] = ()
+    """What the hub says is wrong with it now."""
+
+    @property
+    def fails(self) -> bool:
+        overrides_fail = any(one.reason is Trouble.OVERRIDE_FAILS for one in self.problems)
+        return overrides_fail or self.reason is not Reason.SUCCESS
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*map(str, self.problems), *(f"now {one}" for one in self.present_problems)]
 
 
 class Plan(NamedTuple):
@@ -53,21 +78,50 @@ async def forecast(
         raise InputError(f"without: there is no cluster {quoted(unknown[0])}")
     fleet = Fleet(one for one in fleet.clusters if one.name not in without) if without else fleet
     gate = bool(source.preemption if preemption is None else preemption)
-    proposer = Proposer(Overlay(source, manifests, namespace, gate, bad), bad)
+    proposer = Proposer(overlay := Overlay(source, manifests, namespace, gate, bad), bad)
     proposals = await (proposer.proposals() if manifests else proposer.holding(without))
     cases = [one.case for one in proposals if not isinstance(one.case, InputError)]
     outcomes = plan(cases, fleet, source.ledger, estimators, now, independent=independent)
     forecasts, by_summary = [], fleet.named(())
-    for key, case, note in proposals:
+    for key, case, note, tree in proposals:
         if isinstance(case, InputError):
             forecasts.append(Forecast(key, Reason.SCHEDULER_ERROR, {}, {}, str(case), True))
             continue
-        forecasts.append(_told(outcome := await anext(outcomes), note))
+        outcome = await anext(outcomes)
+        problems, present = await _problems(outcome, tree, overlay)
+        forecasts.append(_told(outcome, note)._replace(problems=problems, present_problems=present))
         if (eligibility := outcome.decision.eligibility) and reads_room(case):
             answers, rows = outcome.survey.answers(case), eligibility.eligible
             by_summary |= rows & ~answers.answered if answers else rows
     await outcomes.aclose()
     return Plan(forecasts, proposer.warnings, fleet.names_of(by_summary.nonzero()[0]))
+
+
+async def _problems(
+    outcome: Outcome, tree: Tree | None, overlay: Overlay
+) -> tuple[list[Problem], list[Problem]]:
+    """Those to come, and those of the binding that is on the hub now."""
+    case, decision, fleet, source = (
+        outcome.case,
+        outcome.decision,
+        outcome.survey.fleet,
+        overlay.source,
+    )
+    found = [*unreachable(fleet, (name for name in decision.target if name in fleet.index))]
+    if decision.state.spread_unmet:
+        found.append(SPREAD_UNMET)
+    if tree:
+        # A failing override leaves a cluster no room, so the target alone would not show it.
+        eligible = decision.eligibility.eligible if decision.eligibility else fleet.named(())
+        clusters = {*decision.target, *fleet.names_of(eligible.nonzero()[0])}
+        policies = overlay.overrides.selecting(Subject.of(tree))
+        found += await failing_overrides(tree, policies, fleet, clusters)
+        found += await unsized(tree, source.interpreter)
+    bound = overlay.bound.get(identity_of(case.binding.spec.resource))
+    # A snapshot's bindings need not have been saved with their members' reports.
+    is_reported = bound and bound.status.aggregated_status
+    present = reported(bound, source.fleet, case.facts.traits) if bound and is_reported else []
+    return (found := merged(found)), [one for one in merged([*found, *present]) if one not in found]
 
 
 def _told(outcome: Outcome, note: str) -> Forecast:

@@ -12,11 +12,11 @@ from restow.model.manifests import Manifest
 from restow.model.meta import Meta, group_of
 from restow.model.override import OverridePolicy
 from restow.model.policy import Policy, ResourceSelector
-from restow.model.settings import read_settings
 from restow.model.text import quoted
 from restow.model.view import Tree, View, convert, decode, decode_tree
 from restow.placement.summaries import demand
 from restow.policy.reading import GROUP, read_policy, unknown_fields
+from restow.policy.support import unreadable_settings
 
 _VIEWS: dict[str, type[Policy] | type[OverridePolicy]] = {
     "PropagationPolicy": Policy,
@@ -90,11 +90,10 @@ def fault_of(manifest: Manifest, policy: Policy | OverridePolicy) -> str:
     """Why the hub would refuse it, or would take it and then not act on it."""
     if not manifest.name:
         return "metadata.name: missing"
-    problems = read_settings(policy.metadata.annotations).problems
     return (
         policy.fault
         or _unknown(manifest.tree() | {"spec": None}, type(policy), _UNREAD)
-        or "".join(f"metadata.annotations: {problem}" for problem in problems[:1])
+        or next(unreadable_settings(policy), "")
     )
 
 

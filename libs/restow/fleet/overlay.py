@@ -1,27 +1,31 @@
 """A hub as it would be if the objects of some files were applied to it."""
 
+import dataclasses
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
 from itertools import product
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
+from restow.fleet.defaults import with_stock_defaults
 from restow.fleet.given import check_kind, fault_of, housed, policy_in
 from restow.fleet.source import Source
-from restow.fleet.workloads import Case, from_binding, workload_of
+from restow.fleet.workloads import Case, facts_of, from_binding, needs_resource, workload_of
 from restow.model.binding import Binding, WorkloadReference
-from restow.model.errors import InputError, Report, reporting
+from restow.model.errors import InputError, Report, RestowError, reporting
 from restow.model.manifests import Manifest
-from restow.model.meta import Key, group_of
+from restow.model.meta import Key, Object, group_of
 from restow.model.override import OverridePolicy
-from restow.model.policy import Policy
+from restow.model.policy import Policy, ResourceSelector
 from restow.model.settings import NO_SETTINGS, read_settings
 from restow.model.view import Tree
-from restow.placement.facts import Facts
 from restow.policy.claims import read_claim
-from restow.policy.overrides import selecting
+from restow.policy.overrides import OverrideIndex, selecting
 from restow.policy.ownership import Ownership, decide_owner
 from restow.policy.preemption import Preemption
 from restow.policy.selection import Subject, closeness
+from restow.runtime.tasks import each
 
 Identity = tuple[str, str, str, str]
 
@@ -62,7 +66,8 @@ class Overlay:
         every = (*source.policies, *source.overrides, *self.given_policies.values())
         self._policies = {one.key: one for one in every if isinstance(one, Policy)}
         overrides = {one.key: one for one in every if isinstance(one, OverridePolicy)}
-        self._overrides = list(overrides.values())
+        self.overrides = OverrideIndex(overrides.values())
+        self._listed: dict[tuple[tuple[str, str], str], list[Tree]] = {}
         self._selecting: dict[Key, dict[Key, Policy]] = {}
         for key, policy in self._policies.items():
             for selector in policy.spec.resource_selectors:
@@ -72,37 +77,89 @@ class Overlay:
         for binding in self.bound.values():
             self._held.setdefault(binding.policy, []).append(binding.spec.resource)
 
-    async def case(self, binding: Binding, tree: Tree | None = None) -> Case:
-        source, workload = self.source, from_binding(binding)
-        if binding.runs_pods and (tree := tree or await self._find(binding.spec.resource)):
-            chosen = selecting(Subject.of(tree), self._overrides) if self._overrides else []
+    async def case(self, binding: Binding, tree: Tree | None = None) -> tuple[Case, Tree | None]:
+        """Also the resource, if it is given or something depends on it."""
+        source, workload, resource = self.source, from_binding(binding), binding.spec.resource
+        is_needed = needs_resource(source.interpreter, binding)
+        if not tree and is_needed:
+            tree = await self._find(resource)
+        elif not tree and self.overrides.near(resource.kind, *resource.key):
+            tree = await self._find_overridden(resource)
+        chosen = self.overrides.selecting(Subject.of(tree)) if tree else []
+        if tree and chosen:
+            tree = with_stock_defaults(tree)
+        if tree and is_needed:
             workload = await workload_of(binding, tree, source.interpreter, source.fleet, chosen)
         policy = self._policies.get(binding.policy) if binding.policy else None
         settings = read_settings(policy.metadata.annotations) if policy else NO_SETTINGS
-        facts = Facts(
-            settings,
-            workload.volumes,
-            workload.retains_replicas,
-            source.pause,
-            options=source.options,
+        facts = facts_of(
+            binding, workload, source.interpreter, settings, source.pause, source.options
         )
-        return Case(binding, workload, facts)
+        return Case(binding, workload, facts), tree
+
+    async def overridden_by(self, policy: OverridePolicy) -> list[tuple[Binding, Tree]]:
+        """The hub's bound resources that it selects, or that its version on the hub does."""
+        versions = [policy, *(one for one in self.source.overrides if one.key == policy.key)]
+        indexes = [OverrideIndex([one]) for one in versions]
+        near = [
+            binding
+            for (_, *named), binding in sorted(self.bound.items())
+            if any(index.near(*named) for index in indexes)
+        ]
+        trees = await each((binding.spec.resource for binding in near), self._find_overridden)
+        return [
+            (binding, tree)
+            for binding, tree in zip(near, trees, strict=True)
+            if tree and selecting(Subject.of(tree), versions)
+        ]
+
+    async def finds(self, home: str, selector: ResourceSelector) -> bool:
+        """Whether the selector of a policy in `home` finds a resource in the files or the hub."""
+        for subject in self._subjects.get((selector.kind, selector.name), ()):
+            if closeness([selector], home, subject):
+                return True
+        try:
+            return bool(await self._selected(home, selector))
+        except InputError:
+            raise
+        except RestowError as error:
+            self._warn_once(f"cannot tell whether there is a {selector.kind} to select: {error}")
+            return True
+
+    @cached_property
+    def _subjects(self) -> dict[tuple[str, str], list[Subject]]:
+        """By kind, with and without the name. A snapshot may have a binding but no resource."""
+        subjects = [Subject(*astuple(one.spec.resource)[:4]) for one in self.bound.values()]
+        for manifest in self.given.values():
+            head = self.head(manifest)
+            with suppress(InputError):
+                head = dataclasses.replace(head, labels=manifest.view(Object).metadata.labels)
+            subjects.append(head)
+        found: dict[tuple[str, str], list[Subject]] = {}
+        for subject in subjects:
+            for name in (subject.name, ""):
+                found.setdefault((subject.kind, name), []).append(subject)
+        return found
+
+    async def _selected(self, home: str, selector: ResourceSelector) -> list[Tree]:
+        resources, kind = self.source.resources, (selector.api_version, selector.kind)
+        if not (is_namespaced := resources.namespaced(*kind)) and home:
+            return []
+        namespace = (home or selector.namespace) if is_namespaced else ""
+        if selector.name and (namespace or not is_namespaced):
+            tree = await resources.find(*kind, Key(namespace, selector.name))
+            return [tree] if tree else []
+        if (kind, namespace) not in self._listed:
+            self._listed[kind, namespace] = await resources.every(*kind, namespace)
+        listed = self._listed[kind, namespace]
+        return [tree for tree in listed if closeness([selector], home, Subject.of(tree))]
 
     async def concerning(self, policy: Policy) -> list[Tree]:
         """What its selectors reach on the hub, and what it holds there now."""
-        resources, home, trees = self.source.resources, policy.key.namespace, []
+        trees = []
         for selector in policy.spec.resource_selectors:
-            kind, namespace = (selector.api_version, selector.kind), home or selector.namespace
-            if not resources.namespaced(*kind):
-                if home:
-                    continue
-                namespace = ""
-            if selector.name and (namespace or not resources.namespaced(*kind)):
-                trees.append(await resources.find(*kind, Key(namespace, selector.name)))
-            else:
-                listed = await resources.every(*kind, namespace)
-                trees += (tree for tree in listed if closeness([selector], home, Subject.of(tree)))
-        found = {identity_of(Subject.of(tree)): tree for tree in trees if tree}
+            trees += await self._selected(policy.key.namespace, selector)
+        found = {identity_of(Subject.of(tree)): tree for tree in trees}
         for held in self._held.get(policy.key, ()):
             if identity_of(held) not in found and (tree := await self._find(held)):
                 found[identity_of(held)] = tree
@@ -124,10 +181,25 @@ class Overlay:
             reference.api_version, reference.kind, reference.key
         )
 
+    async def _find_overridden(self, reference: WorkloadReference) -> Tree | None:
+        """The plan does not depend on it, so one that may not be read does not stop the plan."""
+        try:
+            return await self._find(reference)
+        except RestowError as error:
+            self._warn_once(
+                f"the overrides of {reference.kind} {reference.key} are not checked: {error}"
+            )
+            return None
+
+    def _warn_once(self, warning: str) -> None:
+        if warning not in self.warnings:
+            self.warnings.append(warning)
+
     def head(self, manifest: Manifest) -> Subject:
         namespaced = self.source.resources.namespaced(manifest.api_version, manifest.kind)
         home = (manifest.namespace or self.namespace) if namespaced else ""
         return Subject(manifest.api_version, manifest.kind, home, manifest.name)
 
     def tree(self, manifest: Manifest) -> Tree:
-        return housed(manifest.tree(), self.head(manifest).namespace)
+        tree = self.source.interpreter.with_defaults(manifest.tree())
+        return housed(tree, self.head(manifest).namespace)

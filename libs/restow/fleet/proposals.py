@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 import msgspec
 
+from restow.fleet.defaults import with_stock_defaults
 from restow.fleet.given import binding_in, check_binding, is_binding
 from restow.fleet.overlay import Identity, Overlay, identity_of
 from restow.fleet.planning import by_priority
+from restow.fleet.problems import failing_overrides
 from restow.fleet.workloads import Case
 from restow.interpreter.customizations import KIND as CUSTOMIZATION
 from restow.interpreter.demand import demand_of
@@ -19,14 +21,13 @@ from restow.model.binding import Binding
 from restow.model.errors import InputError, Report, blaming, reporting
 from restow.model.manifests import Manifest
 from restow.model.meta import Key, Object
-from restow.model.placement import Placement
+from restow.model.override import OverridePolicy
 from restow.model.policy import Policy
 from restow.model.view import Tree, convert, decode
-from restow.placement.messages import listed
+from restow.policy import support
 from restow.policy.bindings import bind, binding_name
 from restow.policy.ownership import Ownership
 from restow.policy.selection import Subject, stays_on_hub
-from restow.policy.support import unsupported
 
 _READ_AT_ONCE = 32
 """Each workload of a live hub takes a request."""
@@ -37,6 +38,8 @@ class Proposal(NamedTuple):
     case: Case | InputError
     """An error if the object cannot be read, which does not stop the others."""
     note: str = ""
+    tree: Tree | None = None
+    """The resource, if it was read."""
 
 
 class Proposer:
@@ -60,13 +63,18 @@ class Proposer:
             elif binding:
                 found.append(await self._of_binding(binding))
             elif policy := policies.get(identity):
-                if isinstance(policy, Policy) and not policy.fault:
+                if not policy.fault:
                     with reporting(self._bad), blaming(manifest):
-                        found += [one async for one in self._of_policy(policy)]
+                        self.warnings += [f"{policy}: {why}" for why in await self._in_vain(policy)]
+                        if isinstance(policy, Policy):
+                            found += [one async for one in self._of_policy(policy)]
             elif stays_on_hub(head.api_version, head.kind, head.namespace):
                 unplanned[head.kind] += head.kind != CUSTOMIZATION
             elif identity not in self._done and (one := await self._of_manifest(manifest, head)):
                 found.append(one)
+        for policy in policies.values():
+            if isinstance(policy, OverridePolicy) and not policy.fault:
+                found += [one async for one in self._of_override(policy)]
         if +unplanned:
             kinds = ", ".join(f"{count} {kind}" for kind, count in (+unplanned).items())
             self.warnings.append(f"these stay on the hub, and play no part in the plan: {kinds}")
@@ -90,7 +98,8 @@ class Proposer:
         self, binding: Binding, tree: Tree | None = None, note: str = ""
     ) -> Proposal:
         try:
-            return Proposal(binding.key, await self._overlay.case(binding, tree), note)
+            case, tree = await self._overlay.case(binding, tree)
+            return Proposal(binding.key, case, note, tree)
         except InputError as error:
             return Proposal(binding.key, InputError(f"{binding.spec.resource.key}: {error}"))
 
@@ -110,6 +119,11 @@ class Proposer:
             return Proposal(Key(head.namespace, binding_name(head)), error)
         if not found:
             self.warnings.append(f"{manifest}: no policy selects it, so it is not planned")
+            # It may still go to members as a dependency.
+            fleet, policies = self._overlay.source.fleet, self._overlay.overrides
+            chosen, whole = policies.selecting(Subject.of(tree)), with_stock_defaults(tree)
+            failures = await failing_overrides(whole, chosen, fleet, fleet.names)
+            self.warnings += (f"{manifest}: {problem}" for problem in failures)
         return found
 
     async def _of_given(self, tree: Tree, head: Subject) -> Proposal | None:
@@ -129,12 +143,34 @@ class Proposer:
             raise InputError(found.case.workload.problem)
         return found
 
+    async def _in_vain(self, policy: Policy | OverridePolicy) -> list[str]:
+        """What the propagator would say in warnings on the policy."""
+        overlay, home = self._overlay, policy.key.namespace
+        fleet, resources = overlay.source.fleet, overlay.source.resources
+        said = [*support.misplaced_settings(policy)]
+        if isinstance(policy, Policy):
+            said += support.unsupported(policy, overlay.preemption)
+        said += support.unknown_clusters(policy, fleet.index, fleet.clusters)
+        found: list[bool | None] = []
+        for index, selector in enumerate(policy.spec.resource_selectors):
+            kind = selector.api_version, selector.kind
+            finds = await overlay.finds(home, selector)
+            why = support.unselectable(
+                policy, index, resources.serves(*kind), resources.namespaced(*kind)
+            )
+            said += [why] if why and not finds else []
+            is_said = why or stays_on_hub(*kind, home or selector.namespace)
+            found.append(None if is_said and not finds else finds)
+        return said + support.selects_nothing(policy, found)
+
+    async def _of_override(self, policy: OverridePolicy) -> AsyncIterator[Proposal]:
+        for binding, tree in await self._overlay.overridden_by(policy):
+            identity = identity_of(binding.spec.resource)
+            if identity not in self._overlay.given and identity not in self._done:
+                self._done.add(identity)
+                yield await self._of_binding(binding, tree)
+
     async def _of_policy(self, policy: Policy) -> AsyncIterator[Proposal]:
-        self.warnings += (
-            f"{policy}: {why}" for why in unsupported(policy, self._overlay.preemption)
-        )
-        if absent := _names_in(policy.spec.placement) - self._overlay.source.fleet.index.keys():
-            self.warnings.append(f"{policy}: the hub has no cluster {listed(sorted(absent))}")
         for tree in await self._overlay.concerning(policy):
             identity = identity_of(Subject.of(tree))
             if identity in self._overlay.given or identity in self._done:
@@ -171,13 +207,3 @@ class Proposer:
         binding = convert(bind(subject, owner, needs, existing), Binding)
         check_binding(binding)
         return await self._of_binding(binding, tree, note.strip())
-
-
-def _names_in(placement: Placement) -> set[str]:
-    affinities = (
-        placement.cluster_affinity,
-        *placement.cluster_affinities,
-        *(more for group in placement.cluster_affinities for more in group.overflow_affinities),
-        *(weight.target_cluster for weight in placement.static_weights),
-    )
-    return {name for one in affinities if one for name in (*one.cluster_names, *one.exclude)}

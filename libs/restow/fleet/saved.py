@@ -1,10 +1,12 @@
 """A hub from files: its Clusters, and any bindings, policies and workloads saved with them."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 from restow.fleet.given import is_binding, policy_in
 from restow.fleet.ledger import Ledger
 from restow.fleet.source import Source
+from restow.fleet.workloads import kind_traits
 from restow.interpreter.authoring.files import take_in
 from restow.interpreter.interpreter import Interpreter
 from restow.model.binding import Binding
@@ -34,7 +36,8 @@ _CLUSTER_SCOPED = (
 
 
 class SavedResources:
-    def __init__(self, manifests: Iterable[Manifest]) -> None:
+    def __init__(self, manifests: Iterable[Manifest], interpreter: Interpreter) -> None:
+        self._interpreter = interpreter
         self._kinds: dict[tuple[str, str], dict[Key, Manifest]] = {}
         for one in manifests:
             key = Key(one.namespace, one.name)
@@ -44,13 +47,20 @@ class SavedResources:
         """With no hub to ask, the kind's name has to tell."""
         return kind not in _CLUSTER_SCOPED and not kind.startswith("Cluster")
 
+    def serves(self, api_version: str, kind: str) -> bool:
+        """A snapshot does not say."""
+        return True
+
     async def find(self, api_version: str, kind: str, key: Key) -> Tree | None:
         found = self._kinds.get((api_version, kind), {}).get(key)
-        return found.tree() if found else None
+        return self._tree(found) if found else None
 
     async def every(self, api_version: str, kind: str, namespace: str) -> list[Tree]:
         saved = self._kinds.get((api_version, kind), {}).values()
-        return [one.tree() for one in saved if namespace in ("", one.namespace)]
+        return [self._tree(one) for one in saved if namespace in ("", one.namespace)]
+
+    def _tree(self, manifest: Manifest) -> Tree:
+        return self._interpreter.with_defaults(manifest.tree())
 
 
 def saved_hub(paths: Sequence[str], interpreter: Interpreter, now: float, bad: Report) -> Source:
@@ -62,7 +72,7 @@ def saved_hub(paths: Sequence[str], interpreter: Interpreter, now: float, bad: R
             f"{', '.join(paths)}: no Cluster objects. Use `kubectl get clusters -o yaml`."
         )
     take_in(interpreter.tiers, manifests, bad)
-    bindings, ledger = dict[Key, Binding](), Ledger()
+    bindings, ledger = dict[Key, Binding](), Ledger(traits=partial(kind_traits, interpreter))
     policies, overrides = list[Policy](), list[OverridePolicy]()
     for manifest in manifests:
         if is_binding(manifest):
@@ -74,7 +84,7 @@ def saved_hub(paths: Sequence[str], interpreter: Interpreter, now: float, bad: R
             policies.append(policy)
         elif policy:
             overrides.append(policy)
-    resources = SavedResources(manifests)
+    resources = SavedResources(manifests, interpreter)
     return Source(
         fleet,
         ledger,

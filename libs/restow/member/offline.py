@@ -34,17 +34,24 @@ class Asked(NamedTuple):
 Answered: TypeAlias = tuple[Asked, Estimate | RestowError]
 
 
-async def read_workloads(manifests: Sequence[Manifest], namespace: str, bad: Report) -> list[Asked]:
+async def read_workloads(
+    manifests: Sequence[Manifest],
+    namespace: str,
+    bad: Report,
+    warn: Callable[[str], object] = lambda _: None,
+) -> list[Asked]:
     """One that is given twice alike is there once."""
     found: dict[bytes, Asked] = {}
     async with Interpreter() as interpreter:
         take_in(interpreter.tiers, manifests, bad)
         for manifest in manifests:
             with reporting(bad):
-                tree = manifest.tree()
+                tree = interpreter.with_defaults(manifest.tree())
                 ask: Question | list[Component] | RestowError | None
                 try:
                     ask = await ask_of(interpreter, tree, namespace)
+                    if why := ask is None and await interpreter.why_unsized(tree):
+                        warn(f"{manifest}: it cannot be sized: {why}")
                 except RestowError as error:
                     ask = error
                 if ask is not None:

@@ -3,6 +3,7 @@
 from restow.capacity.question import Component, Owner, Question
 from restow.interpreter.fields import find
 from restow.interpreter.interpreter import Interpreter
+from restow.interpreter.operations import Operation, Target, Tier
 from restow.interpreter.replicas import claim_templates
 from restow.model.affinity import Affinity, NodeAffinity, NodeSelector
 from restow.model.errors import InputError, blaming
@@ -50,6 +51,9 @@ async def ask_of(
         if isinstance(template, dict) and find(template, "spec.containers"):
             return asked(template, None)
     if replicas:
+        is_built_in = interpreter.tier(Target.of(tree), Operation.REPLICAS) is Tier.BUILT_IN
+        if not is_built_in and (why := await interpreter.why_unsized(tree)):
+            raise InputError(f"it cannot be sized: {why}")
         raise InputError("spec.template: missing")
     return None
 

@@ -1,13 +1,14 @@
 """Make a resource what a member should get, by the override policies that select it."""
 
 from collections.abc import Iterable, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import msgspec
 
 from restow.model.cluster import Cluster
 from restow.model.errors import InputError, blaming
-from restow.model.meta import Meta
+from restow.model.meta import Key, Meta
 from restow.model.override import OverridePolicy, Overriders
 from restow.model.text import shorten
 from restow.model.view import TOO_DEEP, Tree, decode
@@ -33,6 +34,28 @@ def selecting(subject: Subject, policies: Iterable[OverridePolicy]) -> list[Over
         if close := closeness(selectors, home, subject) if selectors else everything:
             found.append(((bool(home), close, policy.metadata.name), policy))
     return [policy for _, policy in sorted(found, key=lambda entry: entry[0])]
+
+
+class OverrideIndex:
+    """Some override policies, by the kinds and names that they select."""
+
+    def __init__(self, policies: Iterable[OverridePolicy]) -> None:
+        self._by: dict[tuple[str, str, str], dict[Key, OverridePolicy]] = {}
+        for policy in policies:
+            home, selectors = policy.metadata.namespace, policy.spec.resource_selectors
+            terms = [(each.kind, home or each.namespace, each.name) for each in selectors]
+            for term in terms or [("", home, "")]:
+                self._by.setdefault(term, {})[policy.key] = policy
+
+    def near(self, kind: str, namespace: str, name: str) -> dict[Key, OverridePolicy]:
+        """Those that may select the resource, depending on its labels and version."""
+        found: dict[Key, OverridePolicy] = {}
+        for term in product((kind, ""), (namespace, ""), (name, "")) if self._by else ():
+            found |= self._by.get(term, {})
+        return found
+
+    def selecting(self, subject: Subject) -> list[OverridePolicy]:
+        return selecting(subject, self.near(subject.kind, subject.namespace, subject.name).values())
 
 
 def rules_for(policies: Sequence[OverridePolicy], cluster: Cluster) -> list[Rule]:

@@ -55,7 +55,7 @@ async def estimate(
     manifests, pools = read_manifests(files, bad := BadInput()), read_pools(node_pools)
     cluster = None if snapshot or estimator else load_connection(member.kubeconfig, member.context)
     home = namespace or (cluster.namespace if cluster else "default")
-    if not (workloads := await offline.read_workloads(manifests, home, bad)):
+    if not (workloads := await offline.read_workloads(manifests, home, bad, print_warning)):
         if bad:
             return 2
         raise InputError(f"{', '.join(files)}: no workload with a pod template")

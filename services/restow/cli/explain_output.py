@@ -31,6 +31,7 @@ def show(
         print_json(_document(found, decisions, recorded) | {"stuck": stuck})
         return
     lines = [f"{found.resource.kind} {found.key}", *_policy(found), *_binding(found.binding)]
+    lines += (f"Problem:    {problem}" for problem in found.problems)
     if decisions and not recorded:
         why = "The scheduler remembers no decision" if asked else "No --scheduler was given"
         lines += "", f"{why}, so this is worked out from the hub as it is now."
@@ -124,6 +125,7 @@ def _document(found: Found, decisions: list[pb.Decision], recorded: bool) -> Tre
         "binding": binding.metadata.name if binding else None,
         "shares": binding.shares if binding else {},
         "scheduled": binding.scheduled if binding else None,
+        "problems": found.problems,
         "source": "scheduler" if recorded else "hub",
         "decisions": [
             MessageToDict(one, always_print_fields_with_no_presence=True) for one in decisions

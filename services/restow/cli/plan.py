@@ -32,7 +32,7 @@ async def plan(
 ) -> int:
     """Say where bindings, or workloads with their policies, would go. Changes nothing.
 
-    Exits with 1 if something does not fit, and with 2 on bad input.
+    Exits with 1 if something does not fit or an override fails, and with 2 on bad input.
 
     Parameters
     ----------
@@ -56,7 +56,6 @@ async def plan(
     from restow.interpreter.authoring.files import take_in
     from restow.interpreter.interpreter import Interpreter
     from restow.model.manifests import read_manifests
-    from restow.placement.target import Reason
 
     if not (files or without):
         raise InputError("give the bindings, workloads or policies to plan with -f FILE")
@@ -96,4 +95,4 @@ async def plan(
             bad=bad,
         )
     show(found, output, bad, exact=bool(member_snapshot or asked))
-    return 2 if bad else int(any(one.reason is not Reason.SUCCESS for one in found.forecasts))
+    return 2 if bad else int(any(one.fails for one in found.forecasts))

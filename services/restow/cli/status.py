@@ -20,7 +20,7 @@ async def status(
     output: Output = "table",
     ask: AskFlags = _ASK,
 ) -> None:
-    """Show the fleet: its clusters and their room, and the workloads that wait, move or are stuck.
+    """Show the fleet: its clusters and their room, and what waits, moves or has a problem.
 
     Parameters
     ----------
@@ -33,6 +33,7 @@ async def status(
 
     from restow.cli.status_output import show
     from restow.descheduler.listing import StuckList, Wanted
+    from restow.fleet.inspection import Inspector
     from restow.rpc.errors import CallError
     from restow.runtime.logs import configure_logs
     from restow.scheduler.overview import Overview, overview, sources
@@ -52,9 +53,10 @@ async def status(
             return f"{error}. Trying again."
         if watch and not hub.live:
             return f"Lost touch with the hub at {hub.api.address}. Trying again."
-        return overview(hub, known, namespace or ""), stuck
+        return await overview(hub, inspector, known, namespace or ""), stuck
 
     async with ask.consulting() as (hub, rooms):
+        inspector = Inspector(hub)
         show(last := await look(), output, watch)
         while watch:
             await asyncio.sleep(_REFRESH)

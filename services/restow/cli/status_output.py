@@ -1,4 +1,4 @@
-"""Show the fleet: its clusters, and the workloads that wait, move or are stuck."""
+"""Show the fleet: its clusters, and the workloads that wait, move, are stuck or have a problem."""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,7 @@ from restow.cli.stuck_output import age, stuck_lines, workload_name
 from restow.descheduler.listing import StuckList
 from restow.model.quantity import format_amount
 from restow.model.text import shorten
-from restow.placement.messages import shares_text
+from restow.placement.messages import listed, shares_text
 from restow.scheduler.overview import ClusterState, Overview
 
 _SHOWN = 50
@@ -40,9 +40,11 @@ def _lines(fleet: Overview, stuck: StuckList) -> Iterator[str]:
         yield from table(header, map(_cluster, fleet.clusters)).split("\n")
     else:
         yield "No cluster has joined. Add one with `restow join`."
+    yield from (f"{one.name}: {problem}" for one in fleet.clusters for problem in one.problems)
     yield ""
     counts = len(fleet.waiting), len(fleet.moving), len(stuck.entries) + stuck.omitted
-    yield "Bindings: {}. Waiting: {}. Moving: {}. Stuck: {}.".format(fleet.bindings, *counts)
+    summary = "Bindings: {}. Waiting: {}. Moving: {}. Stuck: {}.".format(fleet.bindings, *counts)
+    yield f"{summary} With problems: {len(fleet.troubled)}." if fleet.troubled else summary
     for scope, reason in fleet.pauses.items():
         yield f"Moves are paused in {scope}" + (f": {reason}" if reason else ".")
     waiting = [
@@ -62,6 +64,15 @@ def _lines(fleet: Overview, stuck: StuckList) -> Iterator[str]:
         for one in fleet.moving
     ]
     yield from _section(["namespace", "moving", "shares", "target", "cause", "for"], moving)
+    troubled = [
+        (
+            *workload_name(one.kind, one.namespace, one.name),
+            *(problem.reason, listed(problem.clusters) or "-", shorten(problem.message, 300)),
+        )
+        for one in fleet.troubled
+        for problem in one.problems
+    ]
+    yield from _section(["namespace", "resource", "problem", "clusters", "why"], troubled)
     if lines := stuck_lines(stuck, _SHOWN):
         yield from ("", *lines)
 

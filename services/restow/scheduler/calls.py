@@ -75,7 +75,11 @@ class Calls(SchedulerServicer):
             await abort(context, error)
         results = (
             pb.Planned(
-                **one.key._asdict(), reason=one.reason, clusters=one.target, message=one.remark
+                **one.key._asdict(),
+                reason=one.reason,
+                clusters=one.target,
+                message=one.remark,
+                warnings=one.warnings,
             )
             for one in forecasts
         )

@@ -43,7 +43,7 @@ def _add_room(cluster: pb.ClusterVerdict, record: Record) -> None:
     estimate = answers.estimates.get(name) if answers else None
     if room is None or not (estimate or cluster.verdict == "eligible"):
         return
-    if not (answers or needs_room(record.binding)):
+    if not (answers or needs_room(record.binding, record.traits)):
         return
     row = record.fleet.index[name]
     cluster.room = min(int(room.now[row]), MAX_ROOM)

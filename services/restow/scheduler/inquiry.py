@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from restow.fleet.hub import Hub
+from restow.fleet.inspection import Inspector
 from restow.fleet.planning import outcome
+from restow.fleet.problems import Problem
 from restow.fleet.rooms import Rooms
 from restow.kube.api import Api
 from restow.kube.discovery import discover
@@ -38,6 +40,7 @@ class Found:
     binding: Binding | None
     ownership: Ownership | None
     """None if the workload or the policies cannot be read."""
+    problems: list[Problem]
 
 
 async def find(hub: Hub, workload: str, namespace: str) -> Found:
@@ -56,7 +59,8 @@ async def find(hub: Hub, workload: str, namespace: str) -> Found:
         )
         binding, ownership = next(own, None), await _ownership(hub.api, resource, key)
         if binding or ownership:
-            return Found(resource, key, binding, ownership)
+            problems = await Inspector(hub).problems([binding]) if binding else {}
+            return Found(resource, key, binding, ownership, next(iter(problems.values()), []))
     where = f" in namespace {quoted(namespace)}" if resources[0].namespaced else ""
     raise RestowError(f"found neither {quoted(workload)} nor a binding of it{where}")
 

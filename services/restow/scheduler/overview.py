@@ -4,9 +4,12 @@ from collections import Counter
 from collections.abc import Iterable
 
 from restow.fleet.hub import Hub
+from restow.fleet.inspection import Inspector
+from restow.fleet.problems import Problem, why_not_ready
 from restow.fleet.rooms import Rooms
 from restow.model.binding import Binding
 from restow.model.cluster import Cluster, NodeSummary
+from restow.model.meta import find_condition
 from restow.model.state import Shares
 from restow.model.view import View
 from restow.placement.summaries import free
@@ -27,6 +30,7 @@ class ClusterState(View, omit_defaults=False):
     estimator: str
     summary_only: str
     """Why no estimator answers for it."""
+    problems: list[str]
 
 
 class BindingState(View, omit_defaults=False):
@@ -41,11 +45,19 @@ class BindingState(View, omit_defaults=False):
     message: str
 
 
+class Troubled(View, omit_defaults=False):
+    kind: str
+    namespace: str
+    name: str
+    problems: list[Problem]
+
+
 class Overview(View, omit_defaults=False):
     clusters: list[ClusterState]
     bindings: int
     waiting: list[BindingState]
     moving: list[BindingState]
+    troubled: list[Troubled]
     pauses: dict[str, str]
     """The reason for each scope that is paused."""
 
@@ -60,15 +72,17 @@ def sources(hub: Hub, rooms: Rooms) -> list[pb.ClusterSource]:
     return found
 
 
-def overview(hub: Hub, known: Iterable[pb.ClusterSource], namespace: str = "") -> Overview:
+async def overview(
+    hub: Hub, inspector: Inspector, known: Iterable[pb.ClusterSource], namespace: str = ""
+) -> Overview:
     """The clusters count all bindings. The lists have those of `namespace`, or of all."""
     replicas: Counter[str] = Counter()
-    bindings, waiting, moving = 0, list[BindingState](), list[BindingState]()
+    bindings, waiting, moving = list[Binding](), list[BindingState](), list[BindingState]()
     for binding in hub.bindings:
         for share in binding.spec.clusters:
             replicas[share.name] += share.replicas
         if namespace in ("", binding.metadata.namespace):
-            bindings += 1
+            bindings.append(binding)
             waiting += filter(None, [_waiting(binding)])
             moving += filter(None, [_moving(binding)])
     by_name = {source.name: source for source in known}
@@ -77,13 +91,25 @@ def overview(hub: Hub, known: Iterable[pb.ClusterSource], namespace: str = "") -
         for one in hub.fleet.clusters
     ]
     pauses = {str(scope): note.reason for one in hub.pauses for scope, note in one.notes.items()}
-    return Overview(clusters, bindings, _oldest_first(waiting), _oldest_first(moving), pauses)
+    problems = await inspector.problems(bindings)
+    troubled = [
+        Troubled(one.spec.resource.kind, *one.spec.resource.key, problems[one.key])
+        for one in bindings
+        if one.key in problems
+    ]
+    troubled.sort(key=lambda one: (one.problems[0].rank, one.namespace, one.name, one.kind))
+    waiting, moving = _oldest_first(waiting), _oldest_first(moving)
+    return Overview(clusters, len(bindings), waiting, moving, troubled, pauses)
 
 
 def _cluster(
     cluster: Cluster, replicas: int, reserved: int, source: pb.ClusterSource | None
 ) -> ClusterState:
     nodes = cluster.status.node_summary or NodeSummary()
+    strays = find_condition(cluster.status.conditions, "Strays")
+    problems = [why_not_ready(cluster)]
+    if strays and strays.status == "True":
+        problems.append(f"Strays: {strays.message}")
     return ClusterState(
         cluster.name,
         "Deleting" if cluster.deleting else "Ready" if cluster.ready else "NotReady",
@@ -95,6 +121,7 @@ def _cluster(
         reserved,
         source.estimator if source else "",
         source.cause if source else "the scheduler has not seen it yet",
+        [*filter(None, problems)],
     )
 
 

@@ -1,0 +1,133 @@
+"""Find the problems of a live hub's bindings, also those that only their resources show."""
+
+from collections.abc import Iterable, Sequence
+
+from restow.fleet.consulting import HubResources
+from restow.fleet.hub import Hub
+from restow.fleet.problems import (
+    Problem,
+    Trouble,
+    failing_conditions,
+    failing_overrides,
+    merged,
+    not_checked,
+    reported,
+    unsized,
+)
+from restow.fleet.workloads import kind_traits, target_of
+from restow.interpreter.operations import Operation, Target, Tier
+from restow.kube.discovery import discover
+from restow.model.binding import Binding, WorkloadReference
+from restow.model.errors import RestowError
+from restow.model.meta import Key, group_of
+from restow.model.view import Tree
+from restow.policy.overrides import OverrideIndex
+from restow.policy.selection import Subject
+from restow.runtime.tasks import each
+
+_LISTED_FROM = 50
+"""With so many resources of one kind to read, a list costs less than a request for each."""
+
+
+class Inspector:
+    """It reads few resources, and remembers what it found for as long as nothing changes."""
+
+    def __init__(self, hub: Hub) -> None:
+        self._hub = hub
+        self._resources: HubResources | None = None
+        self._found: dict[Key, tuple[object, list[Problem]]] = {}
+
+    async def problems(self, bindings: Iterable[Binding]) -> dict[Key, list[Problem]]:
+        """Only for the bindings that have any."""
+        hub, fleet = self._hub, self._hub.fleet
+        if self._resources is None:
+            self._resources = HubResources(hub.api, await discover(hub.api))
+        policies = [policy for cache in hub.workloads.overrides for policy in cache]
+        overrides = OverrideIndex(policies)
+        versions = hash(tuple(policy.metadata.resource_version for policy in policies))
+        problems, due = dict[Key, list[Problem]](), dict[Target, list[Binding]]()
+        for binding in bindings:
+            found = problems[binding.key] = reported(
+                binding, fleet, kind_traits(hub.interpreter, binding)
+            )
+            if not self._needs_resource(binding, found, overrides):
+                continue
+            stamp, more = self._found.get(binding.key, (None, []))
+            # The conditions of an unhealthy resource change without its binding.
+            if stamp == (binding.metadata.resource_version, versions) and not _is_unhealthy(found):
+                found += more
+            else:
+                due.setdefault(target_of(binding), []).append(binding)
+        for target, of_kind in due.items():
+            for binding, tree in zip(of_kind, await self._read(target, of_kind), strict=True):
+                more = await self._inspect(binding, tree, problems[binding.key], overrides)
+                self._found[binding.key] = (binding.metadata.resource_version, versions), more
+                problems[binding.key] += more
+        self._found = {key: entry for key, entry in self._found.items() if key in problems}
+        return {key: merged(found) for key, found in problems.items() if found}
+
+    def _needs_resource(
+        self, binding: Binding, found: Sequence[Problem], overrides: OverrideIndex
+    ) -> bool:
+        assert self._resources
+        resource = binding.spec.resource
+        # Restow's propagator reports a failed override in the binding. Karmada does not.
+        may_fail = self._resources.is_karmada or any(
+            one.reason is Trouble.NOT_APPLIED for one in found
+        )
+        return not binding.metadata.deletion_timestamp and bool(
+            _is_unhealthy(found)
+            or self._may_be_unsized(binding)
+            or (may_fail and overrides.near(resource.kind, *resource.key))
+        )
+
+    def _may_be_unsized(self, binding: Binding) -> bool:
+        spec, target = binding.spec, target_of(binding)
+        if spec.replica_requirements and spec.replica_requirements.resource_request:
+            return False
+        tier = self._hub.interpreter.tier(target, Operation.REPLICAS)
+        group = group_of(target.api_version)
+        is_stock = "." not in group or (group.endswith(".k8s.io") and tier is None)
+        return tier is not Tier.BUILT_IN and not is_stock
+
+    async def _read(
+        self, target: Target, bindings: Sequence[Binding]
+    ) -> Sequence[Tree | RestowError | None]:
+        resources, wanted = self._resources, [binding.spec.resource for binding in bindings]
+        assert resources
+
+        async def read(reference: WorkloadReference) -> Tree | RestowError | None:
+            try:
+                return await resources.find(*target, reference.key)
+            except RestowError as error:
+                return error
+
+        if len(wanted) < _LISTED_FROM:
+            return await each(wanted, read)
+        namespaces = {reference.namespace for reference in wanted}
+        try:
+            listed = await resources.every(*target, min(namespaces) if len(namespaces) == 1 else "")
+        except RestowError as error:
+            return [error] * len(wanted)
+        by_key = {(t["metadata"].get("namespace", ""), t["metadata"]["name"]): t for t in listed}
+        return [by_key.get(reference.key) for reference in wanted]
+
+    async def _inspect(
+        self,
+        binding: Binding,
+        tree: Tree | RestowError | None,
+        found: Sequence[Problem],
+        overrides: OverrideIndex,
+    ) -> list[Problem]:
+        if tree is None or isinstance(tree, RestowError):
+            return [not_checked(tree)] if tree else []
+        hub, policies = self._hub, overrides.selecting(Subject.of(tree))
+        return [
+            *(failing_conditions(tree) if _is_unhealthy(found) else ()),
+            *await failing_overrides(tree, policies, hub.fleet, binding.shares),
+            *await unsized(tree, hub.interpreter),
+        ]
+
+
+def _is_unhealthy(problems: Iterable[Problem]) -> bool:
+    return any(one.reason is Trouble.UNHEALTHY for one in problems)

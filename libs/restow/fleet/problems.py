@@ -1,0 +1,181 @@
+"""What is wrong with a resource in its members, as `status`, `explain` and `plan` all say it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from enum import StrEnum
+
+from restow.fleet.overriding import overridden
+from restow.interpreter.fields import find
+from restow.interpreter.interpreter import Interpreter
+from restow.model.binding import Binding
+from restow.model.binding_status import PENDING, MemberStatus
+from restow.model.cluster import Cluster
+from restow.model.errors import InputError, RestowError
+from restow.model.meta import Condition, find_condition
+from restow.model.override import OverridePolicy
+from restow.model.text import shorten
+from restow.model.traits import Traits
+from restow.model.view import Tree, View, convert
+from restow.placement.fleet import Fleet
+from restow.placement.messages import listed
+from restow.placement.readiness import available_replicas, statuses
+
+_LONGEST = 1024
+_BAD_IF = {
+    **dict.fromkeys(("Available", "Ready", "Progressing"), "False"),
+    **dict.fromkeys(("Failed", "ReplicaFailure", "Stalled", "Degraded"), "True"),
+}
+
+
+class Trouble(StrEnum):
+    """In the order in which they are shown: a cause before its effects."""
+
+    UNREACHABLE = "Unreachable"
+    OVERRIDE_FAILS = "OverrideFails"
+    NOT_APPLIED = "NotApplied"
+    UNHEALTHY = "Unhealthy"
+    HEALTH_UNKNOWN = "HealthUnknown"
+    SPREAD_UNMET = "SpreadUnmet"
+    UNSIZED = "Unsized"
+    NOT_CHECKED = "NotChecked"
+
+
+_RANKS = {trouble: rank for rank, trouble in enumerate(Trouble)}
+
+
+class Problem(View, omit_defaults=False):
+    reason: Trouble
+    clusters: tuple[str, ...]
+    """Empty if it concerns the resource as a whole."""
+    message: str
+
+    @property
+    def rank(self) -> int:
+        return _RANKS[self.reason]
+
+    def __str__(self) -> str:
+        where = f" in {listed(list(self.clusters))}" if self.clusters else ""
+        return f"{self.reason}{where}: {self.message}"
+
+
+SPREAD_UNMET = Problem(
+    Trouble.SPREAD_UNMET,
+    (),
+    "it is in fewer groups of clusters than its spread constraints ask for",
+)
+
+
+def reported(binding: Binding, fleet: Fleet, traits: Traits) -> list[Problem]:
+    """What the binding's status and the Clusters say, whichever program wrote them."""
+    if binding.metadata.deletion_timestamp:
+        return []
+    members, found = statuses(binding), list[Problem]()
+    for name, share in binding.shares.items():
+        found += unreachable(fleet, [name]) or _in_member(
+            binding, name, share, members.get(name), traits
+        )
+    applied = find_condition(binding.status.conditions, "FullyApplied")
+    is_explained = any(one.reason in (Trouble.UNREACHABLE, Trouble.NOT_APPLIED) for one in found)
+    if binding.spec.clusters and applied and applied.status == "False" and not is_explained:
+        found.append(_problem(Trouble.NOT_APPLIED, "", applied.message or applied.reason))
+    if binding.state.spread_unmet:
+        found.append(SPREAD_UNMET)
+    return merged(found)
+
+
+def unreachable(fleet: Fleet, names: Iterable[str]) -> list[Problem]:
+    found = []
+    for name in names:
+        row = fleet.index.get(name)
+        why = "the hub has no such cluster" if row is None else why_not_ready(fleet.clusters[row])
+        if why:
+            found.append(_problem(Trouble.UNREACHABLE, name, why))
+    return found
+
+
+def why_not_ready(cluster: Cluster) -> str:
+    if cluster.ready:
+        return ""
+    ready = find_condition(cluster.status.conditions, "Ready") or Condition()
+    return f"the cluster is not ready: {ready.message or ready.reason}".removesuffix(": ")
+
+
+def _in_member(
+    binding: Binding, name: str, share: int, member: MemberStatus | None, traits: Traits
+) -> Iterator[Problem]:
+    if (
+        member is None
+        or member.applied_message
+        or not (member.applied or member.health == "Healthy")
+    ):
+        yield _problem(Trouble.NOT_APPLIED, name, (member and member.applied_message) or PENDING)
+    if member is None:
+        return
+    is_counted = binding.has_replicas and not traits.runs_to_completion
+    available = available_replicas(member, traits) if is_counted else None
+    if member.health == "Unhealthy":
+        yield _problem(Trouble.UNHEALTHY, name, _why_unhealthy(member, share, available))
+    elif member.health == "Unknown" and member.applied and binding.is_workload:
+        yield _problem(Trouble.HEALTH_UNKNOWN, name, "its health is not known")
+
+
+def _why_unhealthy(member: MemberStatus, share: int, available: int | None) -> str:
+    if available is not None and available < share:
+        return f"{available} of {share} replicas are available"
+    counts = member.status
+    if available is not None and counts and (counts.updated_replicas or 0) < (counts.replicas or 0):
+        return "its rollout has not finished"
+    return "its copy is not healthy"
+
+
+def failing_conditions(tree: Tree) -> list[Problem]:
+    """The conditions on the hub that say why a resource is unhealthy, such as a passed deadline."""
+    try:
+        conditions = convert(find(tree, "status.conditions") or (), tuple[Condition, ...])
+    except InputError:
+        return []
+    failing = [one for one in conditions if _BAD_IF.get(one.type) == one.status]
+    said = (f"{one.type}={one.status} ({one.reason}) {one.message}" for one in failing)
+    return [_problem(Trouble.UNHEALTHY, "", text.replace(" ()", "").strip()) for text in said]
+
+
+async def failing_overrides(
+    tree: Tree, policies: Sequence[OverridePolicy], fleet: Fleet, clusters: Iterable[str]
+) -> list[Problem]:
+    """`policies` are those that select the resource."""
+    found = []
+    for name in clusters if policies else ():
+        try:
+            if name in fleet.index:
+                await overridden(tree, policies, fleet.clusters[fleet.index[name]])
+        except InputError as error:
+            found.append(_problem(Trouble.OVERRIDE_FAILS, name, str(error)))
+    return merged(found)
+
+
+async def unsized(tree: Tree, interpreter: Interpreter) -> list[Problem]:
+    try:
+        why = await interpreter.why_unsized(tree)
+    except RestowError as error:
+        why = str(error)
+    return [_problem(Trouble.UNSIZED, "", f"it cannot be sized: {why}")] if why else []
+
+
+def not_checked(error: RestowError) -> Problem:
+    return _problem(Trouble.NOT_CHECKED, "", f"the resource cannot be read: {error}")
+
+
+def merged(problems: Iterable[Problem]) -> list[Problem]:
+    """One for all clusters with the same trouble. A failed override is not also NotApplied."""
+    clusters: dict[tuple[Trouble, str], set[str]] = {}
+    for one in problems:
+        clusters.setdefault((one.reason, one.message), set()).update(one.clusters)
+    found = []
+    for (reason, message), names in clusters.items():
+        repeated = clusters.get((Trouble.OVERRIDE_FAILS, message), set())
+        if reason is not Trouble.NOT_APPLIED or not names or (names := names - repeated):
+            found.append(Problem(reason, tuple(sorted(names)), message))
+    return sorted(found, key=lambda one: one.rank)
+
+
+def _problem(reason: Trouble, cluster: str, message: str) -> Problem:
+    return Problem(reason, (cluster,) if cluster else (), shorten(message, _LONGEST))
