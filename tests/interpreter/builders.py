@@ -77,3 +77,23 @@ def built_in(kind, **fields):
 def members(*statuses):
     """A binding's aggregatedStatus, of members m1, m2 and so on."""
     return [{"clusterName": f"m{n}", "status": status} for n, status in enumerate(statuses, 1)]
+
+
+def entry(member, status, healthy=False):
+    health = "Healthy" if healthy else "Unhealthy"
+    return {"clusterName": member, "applied": True, "health": health, "status": status}
+
+
+def binding(replicas=0, type="Divided", move=None, **shares):
+    """`move` is the origin and the target of one that is under way."""
+    annotations = {}
+    if move:
+        state = State(move=Move(Cause.REBALANCE, move[1], move[0], 0, 0))
+        annotations = {STATE: write_state(state)}
+    spec = {
+        "resource": WIDGET | {"name": "w"},
+        "replicas": replicas,
+        "clusters": [{"name": name, "replicas": share} for name, share in shares.items()],
+        "placement": {"replicaScheduling": {"replicaSchedulingType": type}},
+    }
+    return convert({"metadata": {"annotations": annotations}, "spec": spec}, Binding)

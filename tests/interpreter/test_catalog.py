@@ -26,6 +26,7 @@ WE_DIFFER = {
     "SparkApplication picks latest terminationTime",
     "SparkApplication worst state selected by priority",
     "MPIJob with partial success",  # Succeeded while a member still runs
+    "VCJob with tasks without minAvailable (should use default 1)",  # Volcano makes no pod
     "HelmChart: interpret status test",  # no observedGeneration, which aggregation needs
     "HelmChart without resourceTemplateGeneration annotation",
 }

@@ -1,4 +1,4 @@
-"""Judge a copy by the conventions that Kubernetes' controllers share."""
+"""The signs in a status, shared by Kubernetes' controllers, that an object is not ready."""
 
 from collections.abc import Collection
 from typing import Any

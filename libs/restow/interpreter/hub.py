@@ -48,11 +48,18 @@ async def read_once(hub: Api, tiers: Tiers) -> None:
         await watch.list()
 
 
+def _warn_of_problems(_: Customization | None, new: Customization | None) -> None:
+    if new:
+        for problem in new.declarations.problems:
+            log.warning("a customization is faulty", name=new.metadata.name, problem=problem)
+
+
 def _watches(hub: Api, tiers: Tiers) -> list[Watch[Any]]:
     customizations = Cache(hub, CUSTOMIZATIONS, Customization, optional=True)
     webhooks = Cache(hub, WEBHOOKS, WebhookConfiguration, optional=True)
     definitions = Cache(hub, CRDS, Definition)
     customizations.subscribe(tiers.change_customization)
+    customizations.subscribe(_warn_of_problems)
     webhooks.subscribe(tiers.change_webhooks)
     definitions.subscribe(tiers.change_definition)
     return [customizations.watch, webhooks.watch, definitions.watch]

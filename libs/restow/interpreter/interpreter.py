@@ -15,7 +15,7 @@ from restow.interpreter.customizations import Customization, Script
 from restow.interpreter.definitions import CustomKind
 from restow.interpreter.fields import copied, drop, find, mapping, pick, read
 from restow.interpreter.folding import standard_status, with_folded_conditions
-from restow.interpreter.health import denies_health, is_silent, lacks_replicas, status_of
+from restow.interpreter.health import status_of
 from restow.interpreter.lua.runner import Runner
 from restow.interpreter.operations import (
     Component,
@@ -26,9 +26,9 @@ from restow.interpreter.operations import (
     Target,
     Tier,
 )
-from restow.interpreter.progress import standard_progress
 from restow.interpreter.reports import Reports, reports_of
 from restow.interpreter.schemas import defaulted
+from restow.interpreter.standard import standard_health, standard_progress
 from restow.interpreter.structure import apparent_traits, pod_specs_in
 from restow.interpreter.tiers import Answerer, Description, Tiers
 from restow.model.binding import RETAIN_REPLICAS, Binding
@@ -76,13 +76,7 @@ class Interpreter:
         kind = self.tiers.description(target)
         if kind.traits.runs_to_completion or kind.built_in.progress:
             return True
-        is_inferred = not kind.is_predefined and self._has_status(target)
-        return is_inferred or self.tier(target, Operation.TRAITS) is not None
-
-    def _has_status(self, target: Target) -> bool:
-        """For a custom kind. Without its CRD, one must assume so. Their groups have a dot."""
-        custom = self.tiers.custom_kinds.get(target)
-        return custom.has_status if custom else "." in group_of(target.api_version)
+        return kind.is_unknown_with_status or self.tier(target, Operation.TRAITS) is not None
 
     async def traits(self, tree: Tree) -> Traits:
         """The kind's, refined by the object: an Indexed Job is indivisible."""
@@ -100,14 +94,27 @@ class Interpreter:
         return replace(kind.traits, **found)
 
     async def _inferred_traits(self, tree: Tree, kind: Description) -> dict[str, bool]:
-        target = Target.of(tree)
-        found = apparent_traits(tree, self._has_status(target))
-        ends = (found | kind.declared).get("runs_to_completion")
-        if (ends and not self.tier(target, Operation.REVISE)) or len(
-            await self.components(tree)
-        ) > 1:
+        found = apparent_traits(tree, kind.is_unknown_with_status)
+        if self.tier(Target.of(tree), Operation.REVISE):
+            if kind.declared.get("runs_to_completion"):
+                found.pop("indivisible", None)  # its author has said how to divide it
+            if len(await self.components(tree)) > 1:
+                found["indivisible"] = True
+        elif (found | kind.declared).get("runs_to_completion"):
             found["indivisible"] = True
+        elif self.tier(Target.of(tree), Operation.REPLICAS) is Tier.CUSTOMIZATION:
+            # A script may say that the kind has no pods. Then it goes wherever a ConfigMap would.
+            found["indivisible"] = any(count or needs for count, needs in await self._pods(tree))
+        if kind.declared.get("runs_to_completion") is False and not kind.traits.indivisible:
+            found.pop("indivisible", None)
         return found
+
+    async def _pods(self, tree: Tree) -> list[tuple[int, Tree | None]]:
+        """The count of each group of like pods, and what is known of their needs."""
+        if components := await self.components(tree):
+            return [(each.replicas, each.template or each.requirements) for each in components]
+        replicas = await self.replicas(tree)
+        return [(replicas.count, replicas.template or replicas.requirements)] if replicas else []
 
     async def progress(self, tree: Tree) -> Progress:
         """How far work that runs to completion has come, by the object's status."""
@@ -151,18 +158,12 @@ class Interpreter:
     async def why_unsized(self, tree: Tree) -> str:
         """Why it is not known what a workload's pods need. Empty if it is, or if it has none."""
         target = Target.of(tree)
-        parts = [(c.replicas, c.template or c.requirements) for c in await self.components(tree)]
-        if not parts and (replicas := await self.replicas(tree)):
-            parts = [(replicas.count, replicas.template or replicas.requirements)]
         tier = self.tier(target, Operation.COMPONENTS) or self.tier(target, Operation.REPLICAS)
         if tier is None:
-            is_custom = (
-                self._has_status(target) and not self.tiers.description(target).is_predefined
-            )
-            if not (is_custom and pod_specs_in(tree)):
+            if not (self.tiers.description(target).is_unknown_with_status and pod_specs_in(tree)):
                 return ""
             cause = f"nothing says how many pods a {target.kind} has"
-        elif all(needs or not count for count, needs in parts):
+        elif all(needs or not count for count, needs in await self._pods(tree)):
             return ""
         elif tier is Tier.CUSTOMIZATION:
             return f"the customization of {target.kind} returns no requirements for its pods"
@@ -226,46 +227,43 @@ class Interpreter:
 
         The binding tells how much must be available, and which members are only leaving.
         """
-        target = Target.of(tree)
         result = tree | pick(await self.aggregate(tree, items or None), "status")
         with self._answerer(tree, Operation.AGGREGATE) as by:
             reports = reports_of(tree, items, binding)
-            if conclude := by.built_in.conclude:
-                return result | {"status": conclude(result, status_of(tree), reports)}
-        if by.tier is Tier.BUILT_IN and self.kind_traits(target).runs_to_completion:
-            return result  # the API server has strict rules for a Job's conditions
-        counted = None if by.tier is Tier.BUILT_IN else await self._divided(tree, reports)
-        with self._answerer(tree, Operation.AGGREGATE):
-            if custom := self._folded_kind(target):
-                status = standard_status(result, reports, custom.schema, counted or 0)
-            elif by.tier is Tier.BUILT_IN or self._leaves_conditions(by, result):
-                earlier = status_of(result) | pick(status_of(tree), "conditions")
-                status = with_folded_conditions(tree | {"status": earlier}, reports, counted or 0)
-            elif by.tier is Tier.CATALOG:
-                status = one_per_type(status_of(result))
-            else:
-                status = status_of(result)
+            status = await self._with_conditions(by, result, status_of(tree), reports)
         if status or "status" in result:
             result = result | {"status": status}
         if by.tier is not Tier.BUILT_IN and len(items) > 1:
             return await self._not_finished_early(tree, result, items, binding)
         return result
 
+    async def _with_conditions(self, by: Answerer, tree: Tree, old: Tree, reports: Reports) -> Tree:
+        """The status of `tree`, which is aggregated. `old` is the one that the hub has."""
+        target, status = Target.of(tree), status_of(tree)
+        if by.built_in.conclude:
+            return by.built_in.conclude(tree, old, reports)
+        if custom := self._folded_kind(target):
+            return standard_status(tree, reports, custom.schema, await self._divided(tree, reports))
+        # The conditions of a job follow rules of their own, which its aggregation knows.
+        has_own = self.kind_traits(target).runs_to_completion
+        if by.tier is Tier.CATALOG and (has_own or "conditions" in status):
+            return one_per_type(status)
+        if has_own or by.tier not in (Tier.BUILT_IN, Tier.CATALOG):
+            return status
+        earlier = tree | {"status": status | pick(old, "conditions")}
+        return with_folded_conditions(earlier, reports, await self._divided(tree, reports))
+
     def _folded_kind(self, target: Target) -> CustomKind | None:
         """Only kinds from a CRD: the hub's own API server writes the status of some others."""
         is_scripted = self.tier(target, Operation.AGGREGATE) not in (None, Tier.SCALE)
         return None if is_scripted else self.tiers.custom_kinds.get(target)
 
-    def _leaves_conditions(self, by: Answerer, result: Tree) -> bool:
-        ends = self.kind_traits(Target.of(result)).runs_to_completion
-        return by.tier is Tier.CATALOG and not ends and "conditions" not in status_of(result)
-
-    async def _divided(self, tree: Tree, reports: Reports) -> int | None:
-        """The count that the members' shares should add up to."""
-        if reports.copies is None and self.tier(Target.of(tree), Operation.REVISE):
-            replicas = await self.replicas(tree)
-            return replicas.count if replicas else None
-        return None
+    async def _divided(self, tree: Tree, reports: Reports) -> int:
+        """The count that the shares should add up to, or 0 if there is no need to know."""
+        has_conditions = any(listed(each.status) for each in reports.all)
+        if has_conditions and reports.placed is not None and (found := await self.replicas(tree)):
+            return found.count
+        return 0
 
     async def _not_finished_early(
         self, tree: Tree, result: Tree, items: Sequence[Tree], binding: Binding | None
@@ -311,20 +309,7 @@ class Interpreter:
                 return await self._run(by.scripts[0], results.boolean, tree)
             if target in KINDS:
                 return by.built_in.health(tree) if by.built_in.health else None
-            custom = self.tiers.custom_kinds.get(target)
-            if on_hub and custom and is_silent(tree, on_hub()):
-                return False
-            if not (status_of(tree) or by.built_in.health):
-                return None
-            # Without the subresource, each write of the status raises the generation.
-            is_tracked = custom is None or custom.has_status_subresource
-            if denies_health(tree, read(tree, "metadata.generation", 0) if is_tracked else 0):
-                return False
-            if by.built_in.health:
-                return by.built_in.health(tree)
-            spec = tree.get("spec")
-            wanted = spec.get("replicas") if isinstance(spec, dict) else None
-            return not lacks_replicas(tree, wanted, custom.status_fields if custom else ())
+            return standard_health(tree, self.tiers.custom_kinds.get(target), on_hub)
 
     async def dependencies(self, tree: Tree) -> list[Dependency]:
         with self._answerer(tree, Operation.DEPENDENCIES) as by:

@@ -25,15 +25,16 @@ def apparent_traits(tree: Tree, has_status: bool) -> dict[str, bool]:
     if not isinstance(spec, dict):
         return {}
     pod_specs = pod_specs_in(tree)
-    if has_status and pod_specs and all(map(ends, pod_specs)):
-        is_periodic = any(spec.get(name) for name in _SCHEDULES)
+    is_periodic = any(spec.get(name) for name in _SCHEDULES)
+    # A kind with `replicas` replaces the pods that end, as a pool of CI runners does.
+    if has_status and pod_specs and all(map(ends, pod_specs)) and "replicas" not in spec:
         if is_periodic:
             return {"starts_jobs": True}
         policy = spec.get("runPolicy")
         switches = spec, policy if isinstance(policy, dict) else {}
         is_suspended = any(each.get("suspend") is True for each in switches)
-        return {"runs_to_completion": True, "suspended": is_suspended}
-    if has_status and "jobTemplate" in spec and any(spec.get(name) for name in _SCHEDULES):
+        return {"runs_to_completion": True, "indivisible": True, "suspended": is_suspended}
+    if has_status and "jobTemplate" in spec and is_periodic:
         return {"starts_jobs": True}
     has_identity = any(name in spec for name in _OF_A_STATEFUL_SET) or (
         pod_specs and ("serviceName" in spec or claim_templates(tree))

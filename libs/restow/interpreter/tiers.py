@@ -13,6 +13,7 @@ from restow.interpreter.customizations import FIELDS, Customization, Script
 from restow.interpreter.definitions import CustomKind, Definition
 from restow.interpreter.operations import Operation, Target, Tier
 from restow.interpreter.webhooks import WebhookConfiguration
+from restow.model.meta import group_of
 from restow.model.traits import Traits
 
 # Karmada writes a webhook's answers to these into the binding, where callers find them.
@@ -39,6 +40,8 @@ class Description(NamedTuple):
     built_in: BuiltInTraits
     is_predefined: bool
     """Whether the kind is built in or in the catalog, so that nothing need be inferred."""
+    is_unknown_with_status: bool
+    """A custom kind that is neither, and that may be a workload since it may have a status."""
 
 
 class Tiers:
@@ -142,7 +145,7 @@ class Tiers:
         shipped = [each.declarations for each in predefined.of_any_version(target)]
         users = [each.declarations for each in own]
         found |= {name: value for each in shipped for name, value in each.traits.items()}
-        if not catalog and (custom := self.custom_kinds.get(target)):
+        if (custom := self.custom_kinds.get(target)) and not catalog:
             found["counts_available"] = "availableReplicas" in custom.status_fields
             found["counts_updated"] = "updatedReplicas" in custom.status_fields
         if tier(Operation.REFLECT) in (Tier.CUSTOMIZATION, Tier.WEBHOOK):
@@ -155,7 +158,11 @@ class Tiers:
             partition_field = each.partition_field or partition_field
         traits = replace(built_in.traits, **found | declared)
         is_predefined = target in KINDS or bool(catalog)
-        return Description(traits, declared, ttl_fields, partition_field, built_in, is_predefined)
+        # Without its CRD, a custom kind is known by the dot in its group.
+        has_status = custom.has_status if custom else "." in group_of(target.api_version)
+        return Description(
+            traits, declared, ttl_fields, partition_field, built_in, is_predefined, has_status and not is_predefined
+        )
 
 
 def _scripts(customizations: Iterable[Customization], operation: Operation) -> tuple[Script, ...]:

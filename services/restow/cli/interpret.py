@@ -23,7 +23,7 @@ Customizations = Annotated[
     Parameter(
         show_default=False,
         metavar="FILE",
-        help="A file or folder of customizations, or of CRDs with a scale subresource.",
+        help="A file or folder of customizations, or of CRDs.",
     ),
 ]
 _NO_HUB = KubeFlags()
@@ -50,10 +50,11 @@ async def _interpreter(
 async def list_kinds(
     *, customizations: Customizations = (), hub: KubeFlags = _NO_HUB, output: Output = "table"
 ) -> int:
-    """List the kinds, their operations, and the tier that answers each.
+    """List the kinds, their traits, their operations, and the tier that answers each.
 
     A hub's customizations apply too, if --kubeconfig or --context names one.
     """
+    from restow.interpreter.declarations import trait_names
     from restow.interpreter.operations import Operation, Tier
 
     async with _interpreter(customizations, bad := BadInput(), hub) as interpreter:
@@ -61,21 +62,21 @@ async def list_kinds(
             target: {op: tier for op in Operation if (tier := interpreter.tier(target, op))}
             for target in interpreter.tiers.targets()
         }
+        traits = {target: trait_names(interpreter.kind_traits(target)) for target in kinds}
     if output == "json":
         print_json(
             [
-                {"apiVersion": target.api_version, "kind": target.kind, "operations": tiers}
+                {"apiVersion": target.api_version, "kind": target.kind, "operations": tiers, "traits": traits[target]}
                 for target, tiers in kinds.items()
             ]
         )
     else:
         rows = (
-            (*target, tier, ",".join(op for op in tiers if tiers[op] is tier))
+            (*target, tier or "-", ",".join(op for op in tiers if tiers[op] is tier) or "-", ",".join(traits[target]) or "-")
             for target, tiers in kinds.items()
-            for tier in Tier
-            if tier in tiers.values()
+            for tier in [each for each in Tier if each in tiers.values()] or [""]
         )
-        print_table(("apiVersion", "kind", "tier", "operations"), rows)
+        print_table(("apiVersion", "kind", "tier", "operations", "traits"), rows)
     return 2 if bad else 0
 
 
@@ -99,7 +100,7 @@ async def run(
     ----------
     operation
         GetReplicas, GetComponents, ReviseReplica, Retain, ReflectStatus, AggregateStatus,
-        InterpretHealth or GetDependencies.
+        InterpretHealth, GetDependencies, GetTraits or InterpretProgress.
     replicas
         The new count, for ReviseReplica.
     observed
@@ -123,7 +124,7 @@ async def run(
     async with _interpreter(customizations, bad, hub) as interpreter:
         for manifest in manifests:
             with reporting(bad):
-                call = replace(asked, tree=manifest.tree())
+                call = replace(asked, tree=interpreter.with_defaults(manifest.tree()))
                 try:
                     result = await perform(interpreter, call)
                 except RestowError as error:

@@ -40,7 +40,9 @@ def _in_fields(manifest: Manifest, customization: Customization) -> Iterator[str
         yield f"metadata.name: {quoted(manifest.name)} is not a valid name"
     if not all(customization.target):
         yield "spec.target: needs an apiVersion and a kind"
-    if not customization.spec.customizations:
+    declarations = customization.declarations
+    yield from declarations.problems
+    if not (customization.spec.customizations or any(declarations)):
         yield "spec.customizations: has no operation"
     for field, rule in customization.spec.customizations.items():
         if field not in FIELDS:

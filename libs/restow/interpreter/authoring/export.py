@@ -1,6 +1,7 @@
 """A catalog kind as customizations that need nothing of Restow."""
 
 from restow.interpreter import predefined
+from restow.interpreter.declarations import SCRIPTS
 from restow.interpreter.lua.modules import self_contained
 from restow.interpreter.operations import Target
 from restow.model.errors import InputError
@@ -20,6 +21,9 @@ def exported(name: str) -> list[Tree]:
     for tree in trees:
         for rule in tree["spec"]["customizations"].values():
             rule["luaScript"] = self_contained(rule["luaScript"])
+        annotations = tree["metadata"].get("annotations", {})
+        for key in annotations.keys() & SCRIPTS.keys():
+            annotations[key] = self_contained(annotations[key])
     return trees
 
 

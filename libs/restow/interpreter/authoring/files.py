@@ -46,11 +46,13 @@ def load(tiers: Tiers, paths: Iterable[Path], bad: Report) -> None:
 
 
 def take_in(tiers: Tiers, manifests: Iterable[Manifest], bad: Report) -> None:
-    """Customizations, and the scale subresources of CRDs, count as if a hub had them."""
+    """Customizations, and CRDs, count as if a hub had them."""
     for manifest in manifests:
         if manifest.kind == KIND:
             with reporting(bad):
-                tiers.change_customization(None, manifest.view(Customization))
+                tiers.change_customization(None, own := manifest.view(Customization))
+                if problems := own.declarations.problems:
+                    raise InputError(f"{manifest}: {'; '.join(problems)}")
         elif manifest.kind == _CRD:
             with reporting(bad):
                 tiers.change_definition(None, manifest.view(Definition))

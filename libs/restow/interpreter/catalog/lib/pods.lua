@@ -17,6 +17,14 @@ function pods.component(name, replicas, template)
   return { name = name, replicas = replicas, replicaRequirements = pods.requirements(template) }
 end
 
+-- An operator runs no pod of a suspended workload. What each would need stays known.
+function pods.unless(is_suspended, components)
+  for _, component in ipairs(is_suspended and components or {}) do
+    component.replicas = 0
+  end
+  return components
+end
+
 -- A template for a kind that has none: where its pods may run, and what each asks for.
 function pods.template(spec, requests)
   local fields = { "nodeSelector", "tolerations", "affinity", "priorityClassName" }

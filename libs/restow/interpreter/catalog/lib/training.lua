@@ -5,13 +5,32 @@ local pods = require("restow.pods")
 local values = require("restow.values")
 local training = {}
 
-function training.components(roles)
+function training.is_suspended(obj)
+  return values.get(obj, "spec.runPolicy.suspend") == true
+end
+
+function training.traits(obj)
+  return { suspended = training.is_suspended(obj) }
+end
+
+-- A job has a start time only while it is not suspended, or once it has run.
+function training.progress(obj)
+  local status = obj.status or {}
+  if values.condition(status, "Succeeded") or values.condition(status, "Failed") then
+    return "Finished"
+  end
+  local is_new = #values.table(status, "conditions") == 0
+  local waits = (is_new or values.condition(status, "Suspended")) and not status.startTime
+  return waits and "NotStarted" or "Started"
+end
+
+function training.components(obj, roles)
   local components = {}
   for index, role in ipairs(values.sorted_keys(roles)) do
     local replicas = values.number(roles[role], "replicas", 1)
     components[index] = pods.component(string.lower(role), replicas, roles[role].template)
   end
-  return components
+  return pods.unless(training.is_suspended(obj), components)
 end
 
 function training.dependencies(obj, roles)

@@ -24,6 +24,14 @@ function values.number(tree, path, default)
   return tonumber(values.get(tree, path) or "") or default or 0
 end
 
+function values.sum(tree, paths)
+  local sum = 0
+  for _, path in ipairs(paths) do
+    sum = sum + values.number(tree, path)
+  end
+  return sum
+end
+
 function values.pick(source, names)
   local picked = {}
   for _, name in ipairs(names) do

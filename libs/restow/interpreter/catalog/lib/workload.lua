@@ -43,7 +43,8 @@ end
 -- Whether all replicas are available, and updated but for those that a partition holds back.
 function workload.is_rolled_out(obj, held_back)
   local wanted = values.number(obj, "spec.replicas", 1)
-  local ready = values.number(obj, "status.readyReplicas")
+  local must_wait = values.number(obj, "spec.minReadySeconds") > 0
+  local ready = must_wait and 0 or values.number(obj, "status.readyReplicas")
   return workload.is_observed(obj)
     and values.number(obj, "status.updatedReplicas") >= wanted - (held_back or 0)
     and values.number(obj, "status.availableReplicas", ready) >= wanted

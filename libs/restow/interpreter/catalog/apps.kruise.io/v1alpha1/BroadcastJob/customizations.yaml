@@ -4,6 +4,25 @@ metadata:
   name: broadcastjob.v1alpha1.apps.kruise.io
   annotations:
     restow.dev/traits: runsToCompletion, indivisible
+    restow.dev/ttl-fields: spec.completionPolicy.ttlSecondsAfterFinished
+    restow.dev/traits-script: &traits |
+      local values = require("restow.values")
+
+      -- Under the policy Never it stays, to give a pod to each node that joins.
+      function GetTraits(obj)
+        return {
+          runsToCompletion = values.get(obj, "spec.completionPolicy.type") ~= "Never",
+          suspended = values.get(obj, "spec.paused") == true,
+        }
+      end
+
+      function InterpretProgress(obj)
+        if values.among(values.get(obj, "status.phase"), { "completed", "failed" }) then
+          return "Finished"
+        end
+        return values.sum(obj.status, { "active", "succeeded", "failed" }) > 0 and "Started" or "NotStarted"
+      end
+    restow.dev/progress-script: *traits
 spec:
   target:
     apiVersion: apps.kruise.io/v1alpha1
@@ -24,8 +43,11 @@ spec:
           return values.number(obj, "spec.parallelism", 1), pods.requirements(template)
         end
 
+        -- A parallelism that is absent or a percentage counts as 1, and must stay as it is.
         function ReviseReplica(obj, replicas)
-          obj.spec.parallelism = replicas
+          if replicas ~= GetReplicas(obj) then
+            obj.spec.parallelism = replicas
+          end
           return obj
         end
 

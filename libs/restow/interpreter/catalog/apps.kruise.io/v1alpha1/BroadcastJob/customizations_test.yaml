@@ -38,3 +38,33 @@ tests:
     change:
       status: {phase: failed, succeeded: 1}
     expect: false
+  - name: runs once, in one cluster
+    operation: GetTraits
+    expect: [runsToCompletion, indivisible]
+  - name: never ends under the policy Never
+    operation: GetTraits
+    change:
+      spec: {completionPolicy: {type: Never}}
+    expect: [indivisible]
+  - name: keeps a parallelism that is a percentage
+    operation: ReviseReplica
+    change:
+      spec: {parallelism: 50%}
+    replicas: 1
+    expect: {}
+  - name: has not started without a pod
+    operation: InterpretProgress
+    change:
+      status: {phase: paused, desired: 3}
+    expect: {progress: NotStarted}
+  - name: has started with one
+    operation: InterpretProgress
+    change:
+      status: {phase: running, active: 1}
+    expect: {progress: Started}
+  - name: has finished once it is complete
+    operation: InterpretProgress
+    change:
+      spec: {completionPolicy: {ttlSecondsAfterFinished: 30}}
+      status: {phase: completed}
+    expect: {progress: Finished, ttlSeconds: 30}

@@ -35,7 +35,8 @@ spec:
 
         function InterpretHealth(obj)
           local partition = values.number(obj, "spec.updateStrategy.rollingUpdate.partition")
-          return workload.is_rolled_out(obj, partition)
+          local is_manual = values.get(obj, "spec.updateStrategy.type") == "OnDelete"
+          return workload.is_rolled_out(obj, is_manual and math.huge or partition)
         end
     replicaRevision: *script
     statusReflection: *script

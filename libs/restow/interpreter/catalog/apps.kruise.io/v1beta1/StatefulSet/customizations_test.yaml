@@ -43,3 +43,17 @@ tests:
     change:
       status: {observedGeneration: 4, updatedReplicas: 3, availableReplicas: 6}
     expect: false
+  - name: is unhealthy while its pods are ready but not yet available
+    operation: InterpretHealth
+    change:
+      metadata: {generation: 2}
+      spec: {replicas: 2, minReadySeconds: 20}
+      status: {observedGeneration: 2, updatedReplicas: 2, readyReplicas: 2, availableReplicas: 0}
+    expect: false
+  - name: is healthy with old pods that only their owner replaces
+    operation: InterpretHealth
+    change:
+      metadata: {generation: 2}
+      spec: {replicas: 2, updateStrategy: {type: OnDelete}}
+      status: {observedGeneration: 2, updatedReplicas: 0, readyReplicas: 2, availableReplicas: 2}
+    expect: true

@@ -30,7 +30,8 @@ spec:
         ReviseReplica = workload.revise
 
         function ReflectStatus(obj)
-          return workload.reflect(obj, COUNTERS, { "phase", "message", "selector", "currentPodHash" })
+          local labels = { "phase", "message", "selector", "currentPodHash", "conditions" }
+          return workload.reflect(obj, COUNTERS, labels)
         end
 
         function AggregateStatus(obj, items)

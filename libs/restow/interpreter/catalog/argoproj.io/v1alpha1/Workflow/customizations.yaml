@@ -4,6 +4,26 @@ metadata:
   name: workflow.v1alpha1.argoproj.io
   annotations:
     restow.dev/traits: runsToCompletion, indivisible
+    restow.dev/ttl-fields: >-
+      spec.ttlStrategy.secondsAfterCompletion, spec.ttlStrategy.secondsAfterSuccess,
+      spec.ttlStrategy.secondsAfterFailure
+    restow.dev/traits-script: &traits |
+      local values = require("restow.values")
+
+      function GetTraits(obj)
+        return { suspended = values.get(obj, "spec.suspend") == true }
+      end
+
+      function InterpretProgress(obj)
+        local phase, ttl = values.get(obj, "status.phase") or "", values.table(obj, "spec.ttlStrategy")
+        if values.among(phase, { "Succeeded", "Failed", "Error" }) then
+          local by_outcome = { Succeeded = ttl.secondsAfterSuccess, Failed = ttl.secondsAfterFailure }
+          return "Finished", by_outcome[phase] or ttl.secondsAfterCompletion
+        end
+        local has_steps = next(values.table(obj, "status.nodes")) ~= nil
+        return (has_steps or not values.among(phase, { "", "Pending" })) and "Started" or "NotStarted"
+      end
+    restow.dev/progress-script: *traits
 spec:
   target:
     apiVersion: argoproj.io/v1alpha1
@@ -32,11 +52,15 @@ spec:
         function GetReplicas(obj)
           local spec = obj.spec or {}
           local templates = values.append({ pods.template(spec, {}) }, steps(spec))
-          return values.number(spec, "parallelism", 1), pods.requirements(pods.largest(templates))
+          local limit = values.number(spec, "parallelism", 1)
+          return math.max(limit, 1), pods.requirements(pods.largest(templates))
         end
 
+        -- Without a parallelism it counts as 1 but has no limit, so it must not be given one.
         function ReviseReplica(obj, replicas)
-          obj.spec.parallelism = replicas
+          if replicas ~= GetReplicas(obj) then
+            obj.spec.parallelism = replicas
+          end
           return obj
         end
 

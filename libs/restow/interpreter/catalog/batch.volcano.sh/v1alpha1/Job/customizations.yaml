@@ -4,6 +4,21 @@ metadata:
   name: job.v1alpha1.batch.volcano.sh
   annotations:
     restow.dev/traits: runsToCompletion, indivisible
+    restow.dev/ttl-fields: spec.ttlSecondsAfterFinished
+    restow.dev/progress-script: |
+      local values = require("restow.values")
+
+      local COUNTERS = { "pending", "running", "succeeded", "failed", "terminating", "unknown", "retryCount" }
+
+      -- An aborted job can be resumed, so it has not finished.
+      function InterpretProgress(obj)
+        local phase = values.get(obj, "status.state.phase") or ""
+        if values.among(phase, { "Completed", "Failed", "Terminated" }) then
+          return "Finished"
+        end
+        local waits = values.among(phase, { "", "Pending" }) and values.sum(obj.status, COUNTERS) == 0
+        return waits and "NotStarted" or "Started"
+      end
 spec:
   target:
     apiVersion: batch.volcano.sh/v1alpha1
@@ -53,12 +68,28 @@ spec:
 
         ReflectStatus = members.reflect
 
-        -- A gang starts once each task has its minimum, so that is what must fit.
+        local function minimum(task)
+          local partitions = values.table(task, "partitionPolicy")
+          local partitioned = values.number(partitions, "minPartitions") * values.number(partitions, "partitionSize")
+          return task.minAvailable or (partitioned > 0 and partitioned) or task.replicas or 0
+        end
+
+        -- A gang starts once its minimum has room, so that is what must fit: each task's own, and
+        -- more pods from the first tasks on if the job asks for more. If it asks for fewer, the
+        -- tasks' minimums do not apply.
         function GetComponents(obj)
-          local components = {}
-          for index, task in ipairs(values.table(obj, "spec.tasks")) do
-            local count = task.minAvailable or task.replicas or 1
-            components[index] = pods.component(task.name or "task-" .. (index - 1), count, task.template)
+          local tasks, of_tasks = values.table(obj, "spec.tasks"), 0
+          for _, task in ipairs(tasks) do
+            of_tasks = of_tasks + minimum(task)
+          end
+          local of_job = values.number(obj, "spec.minAvailable")
+          local is_lower = of_job > 0 and of_job < of_tasks
+          local components, left = {}, is_lower and of_job or math.max(of_job - of_tasks, 0)
+          for index, task in ipairs(tasks) do
+            local own = is_lower and 0 or minimum(task)
+            local more = math.max(math.min(left, (task.replicas or 0) - own), 0)
+            left = left - more
+            components[index] = pods.component(task.name or "task-" .. (index - 1), own + more, task.template)
           end
           return components
         end

@@ -28,3 +28,29 @@ tests:
     change:
       status: {state: {phase: Pending}}
     expect: false
+  - name: fills up to the job's minimum
+    operation: GetComponents
+    change:
+      spec: {minAvailable: 7, tasks: [{name: ps, replicas: 2}, {name: worker, replicas: 6, minAvailable: 3}]}
+    expect: [{name: ps, replicas: 2}, {name: worker, replicas: 5}]
+  - name: needs only the job's minimum if that is lower
+    operation: GetComponents
+    change:
+      spec: {minAvailable: 3, tasks: [{name: ps, replicas: 2}, {name: worker, replicas: 6, minAvailable: 3}]}
+    expect: [{name: ps, replicas: 2}, {name: worker, replicas: 1}]
+  - name: has not started while it is queued
+    operation: InterpretProgress
+    change:
+      status: {state: {phase: Pending}}
+    expect: {progress: NotStarted}
+  - name: has not finished when it is aborted
+    operation: InterpretProgress
+    change:
+      status: {state: {phase: Aborted}}
+    expect: {progress: Started}
+  - name: has finished once it is complete
+    operation: InterpretProgress
+    change:
+      spec: {ttlSecondsAfterFinished: 5}
+      status: {state: {phase: Completed}}
+    expect: {progress: Finished, ttlSeconds: 5}

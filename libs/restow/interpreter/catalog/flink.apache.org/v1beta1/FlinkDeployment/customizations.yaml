@@ -4,6 +4,28 @@ metadata:
   name: flinkdeployment.v1beta1.flink.apache.org
   annotations:
     restow.dev/traits: indivisible
+    restow.dev/traits-script: &traits |
+      local flink = require("restow.flink")
+      local values = require("restow.values")
+
+      function GetTraits(obj)
+        local mode = string.upper(tostring(flink.setting(obj.spec, "execution.runtime-mode")))
+        return {
+          runsToCompletion = mode == "BATCH" and values.get(obj, "spec.job") ~= nil,
+          suspended = flink.is_suspended(obj.spec),
+        }
+      end
+
+      -- A job that is suspended with a savepoint is FINISHED too.
+      function InterpretProgress(obj)
+        local state = values.get(obj, "status.jobStatus.state")
+        if values.among(state, { "FINISHED", "FAILED" }) and not flink.is_suspended(obj.spec) then
+          return "Finished"
+        end
+        local manager = values.get(obj, "status.jobManagerDeploymentStatus") or "MISSING"
+        return (state or manager ~= "MISSING") and "Started" or "NotStarted"
+      end
+    restow.dev/progress-script: *traits
 spec:
   target:
     apiVersion: flink.apache.org/v1beta1
@@ -11,13 +33,38 @@ spec:
   customizations:
     replicaResource: &script
       luaScript: |
+        local kube = require("kube")
+        local flink = require("restow.flink")
         local members = require("restow.members")
         local pods = require("restow.pods")
         local values = require("restow.values")
 
+        -- The autoscaler and users set it for single operators, and the largest decides the slots.
+        local function parallelism(spec)
+          local overrides, most = flink.setting(spec, "pipeline.jobvertex-parallelism-overrides"), 0
+          for count in string.gmatch(type(overrides) == "string" and overrides or "", ":%s*(%d+)") do
+            most = math.max(most, tonumber(count))
+          end
+          return most > 0 and most or math.max(values.number(spec, "job.parallelism"), 1)
+        end
+
+        -- `resources`, as in a pod, has replaced Flink's own `resource`.
+        local function resource_of(spec, role)
+          local given = values.merged(
+            values.get(spec, role .. ".resources.limits"), values.get(spec, role .. ".resources.requests"))
+          if not next(given) then
+            return values.table(spec, role .. ".resource")
+          end
+          return {
+            cpu = kube.getResourceQuantity(given.cpu),
+            memory = given.memory and string.format("%.0f", kube.getResourceQuantity(given.memory)),
+            ephemeralStorage = given["ephemeral-storage"],
+          }
+        end
+
         local function task_managers(spec)
-          local slots = tonumber(values.table(spec, "flinkConfiguration")["taskmanager.numberOfTaskSlots"] or 1)
-          local needed = slots and slots > 0 and math.ceil(values.number(spec, "job.parallelism", 1) / slots)
+          local slots = tonumber(flink.setting(spec, "taskmanager.numberOfTaskSlots") or 1)
+          local needed = slots and slots > 0 and math.ceil(parallelism(spec) / slots)
           return values.number(spec, "taskManager.replicas", needed or 1)
         end
 
@@ -45,23 +92,22 @@ spec:
         end
 
         local function component(spec, role, replicas)
-          local requirements = needs(spec, role, values.table(spec, role .. ".resource"))
+          local requirements = needs(spec, role, resource_of(spec, role))
           return { name = string.lower(role), replicas = replicas, replicaRequirements = requirements }
         end
 
         ReflectStatus = members.reflect
 
         function GetComponents(obj)
-          return {
+          return pods.unless(flink.is_suspended(obj.spec), {
             component(obj.spec, "jobManager", values.number(obj.spec, "jobManager.replicas", 1)),
             component(obj.spec, "taskManager", task_managers(obj.spec)),
-          }
+          })
         end
 
         -- Counts every pod as if it were the largest.
         function GetReplicas(obj)
-          local job = values.table(obj, "spec.jobManager.resource")
-          local task = values.table(obj, "spec.taskManager.resource")
+          local job, task = resource_of(obj.spec, "jobManager"), resource_of(obj.spec, "taskManager")
           local requirements = needs(obj.spec, "taskManager", {
             cpu = math.max(values.number(job, "cpu"), values.number(task, "cpu")),
             memory = (mebibytes(job) > mebibytes(task) and job or task).memory,

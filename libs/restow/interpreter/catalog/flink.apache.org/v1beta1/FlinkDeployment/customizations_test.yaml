@@ -34,3 +34,41 @@ tests:
     change:
       status: {jobStatus: {state: RECONCILING}, error: Unschedulable}
     expect: false
+  - name: streams without end, in one cluster
+    operation: GetTraits
+    expect: [indivisible]
+  - name: runs once in batch mode
+    operation: GetTraits
+    change:
+      spec: {flinkConfiguration: {execution.runtime-mode: BATCH}}
+    expect: [runsToCompletion, indivisible]
+  - name: has no pods while its job is suspended
+    operation: GetComponents
+    change:
+      spec: {job: {state: suspended}}
+    expect:
+      - {name: jobmanager, replicas: 0, replicaRequirements: "{{EXCLUDE}}"}
+      - {name: taskmanager, replicas: 0, replicaRequirements: "{{EXCLUDE}}"}
+  - name: has slots for its widest operator
+    operation: GetComponents
+    change:
+      spec: {flinkConfiguration: {taskmanager.numberOfTaskSlots: "2", pipeline.jobvertex-parallelism-overrides: "a1:3,b2:9"}}
+    expect:
+      - {name: jobmanager, replicas: 1, replicaRequirements: "{{EXCLUDE}}"}
+      - {name: taskmanager, replicas: 5, replicaRequirements: "{{EXCLUDE}}"}
+  - name: reads resources that are written as in a pod
+    operation: GetReplicas
+    change:
+      spec: {taskManager: {resource: null, resources: {requests: {cpu: 7500m, memory: 20Gi}}}}
+    expect: {requires: {resourceRequest: {cpu: 7500m, memory: 20Gi}, namespace: "{{EXCLUDE}}"}}
+  - name: has finished with its job
+    operation: InterpretProgress
+    change:
+      status: {jobStatus: {state: FINISHED}}
+    expect: {progress: Finished}
+  - name: has not finished when it stopped with a savepoint
+    operation: InterpretProgress
+    change:
+      spec: {job: {state: suspended}}
+      status: {jobStatus: {state: FINISHED}}
+    expect: {progress: Started}

@@ -4,6 +4,12 @@ metadata:
   name: notebook.v1.kubeflow.org
   annotations:
     restow.dev/traits: indivisible
+    restow.dev/traits-script: |
+      local values = require("restow.values")
+
+      function GetTraits(obj)
+        return { suspended = values.table(obj, "metadata.annotations")["kubeflow-resource-stopped"] ~= nil }
+      end
 spec:
   target:
     apiVersion: kubeflow.org/v1
@@ -58,6 +64,7 @@ spec:
 
         GetDependencies = workload.dependencies
 
+        -- Also while it is stopped: at 0 it would leave its cluster, and with that its volumes.
         function GetReplicas(obj)
           return 1, pods.requirements(values.get(obj, "spec.template"))
         end
@@ -71,7 +78,8 @@ spec:
         end
 
         function InterpretHealth(obj)
-          return is_well(obj.status)
+          local is_stopped = values.table(obj, "metadata.annotations")["kubeflow-resource-stopped"] ~= nil
+          return is_stopped or is_well(obj.status)
         end
     statusReflection: *script
     statusAggregation: *script

@@ -31,3 +31,13 @@ tests:
     change:
       status: {containerState: {terminated: {exitCode: 2}}}
     expect: false
+  - name: is suspended while it is stopped
+    operation: GetTraits
+    change:
+      metadata: {annotations: {kubeflow-resource-stopped: "2026-03-01T09:00:00Z"}}
+    expect: [indivisible, suspended]
+  - name: is healthy while it is stopped
+    operation: InterpretHealth
+    change:
+      metadata: {annotations: {kubeflow-resource-stopped: "2026-03-01T09:00:00Z"}}
+    expect: true

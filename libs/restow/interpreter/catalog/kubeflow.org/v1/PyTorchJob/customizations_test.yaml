@@ -30,3 +30,31 @@ tests:
     change:
       status: {conditions: [{type: Created, status: "True"}, {type: Failed, status: "True"}]}
     expect: false
+  - name: is suspended by its run policy
+    operation: GetTraits
+    change:
+      spec: {runPolicy: {suspend: true}}
+    expect: [runsToCompletion, indivisible, suspended]
+  - name: has no pods while it is suspended
+    operation: GetComponents
+    change:
+      spec: {runPolicy: {suspend: true}}
+    expect:
+      - {name: master, replicas: 0, replicaRequirements: "{{EXCLUDE}}"}
+      - {name: worker, replicas: 0, replicaRequirements: "{{EXCLUDE}}"}
+  - name: has not started if it was suspended from the first
+    operation: InterpretProgress
+    change:
+      status: {conditions: [{type: Created, status: "True"}, {type: Suspended, status: "True"}]}
+    expect: {progress: NotStarted}
+  - name: has started once it is created
+    operation: InterpretProgress
+    change:
+      status: {conditions: [{type: Created, status: "True"}]}
+    expect: {progress: Started}
+  - name: has finished once it has failed
+    operation: InterpretProgress
+    change:
+      spec: {runPolicy: {ttlSecondsAfterFinished: 7}}
+      status: {conditions: [{type: Failed, status: "True"}]}
+    expect: {progress: Finished, ttlSeconds: 7}

@@ -4,6 +4,13 @@ metadata:
   name: tfjob.v1.kubeflow.org
   annotations:
     restow.dev/traits: runsToCompletion, indivisible
+    restow.dev/ttl-fields: spec.runPolicy.ttlSecondsAfterFinished
+    restow.dev/traits-script: &traits |
+      local training = require("restow.training")
+
+      GetTraits = training.traits
+      InterpretProgress = training.progress
+    restow.dev/progress-script: *traits
 spec:
   target:
     apiVersion: kubeflow.org/v1
@@ -31,7 +38,7 @@ spec:
         InterpretHealth = training.is_healthy
 
         function GetComponents(obj)
-          return training.components(values.table(obj, "spec.tfReplicaSpecs"))
+          return training.components(obj, values.table(obj, "spec.tfReplicaSpecs"))
         end
 
         function GetDependencies(obj)

@@ -4,6 +4,12 @@ metadata:
   name: mpijob.v2beta1.kubeflow.org
   annotations:
     restow.dev/traits: runsToCompletion, indivisible
+    restow.dev/traits-script: &traits |
+      local training = require("restow.training")
+
+      GetTraits = training.traits
+      InterpretProgress = training.progress
+    restow.dev/progress-script: *traits
 spec:
   target:
     apiVersion: kubeflow.org/v2beta1
@@ -49,7 +55,7 @@ spec:
               components[#components + 1] = pods.component(name, replicas, role.template)
             end
           end
-          return components
+          return pods.unless(training.is_suspended(obj), components)
         end
 
         function GetDependencies(obj)

@@ -35,3 +35,31 @@ tests:
     change:
       status: {replicaStatuses: {Worker: {active: 5}}}
     expect: {replicaStatuses: {Worker: {active: 5}}}
+  - name: is suspended by its run policy
+    operation: GetTraits
+    change:
+      spec: {runPolicy: {suspend: true}}
+    expect: [runsToCompletion, indivisible, suspended]
+  - name: has no pods while it is suspended
+    operation: GetComponents
+    change:
+      spec: {runPolicy: {suspend: true}}
+    expect:
+      - {name: Launcher, replicas: 0, replicaRequirements: "{{EXCLUDE}}"}
+      - {name: Worker, replicas: 0, replicaRequirements: "{{EXCLUDE}}"}
+  - name: has not started if it was suspended from the first
+    operation: InterpretProgress
+    change:
+      status: {conditions: [{type: Created, status: "True"}, {type: Suspended, status: "True"}]}
+    expect: {progress: NotStarted}
+  - name: has started once it is created
+    operation: InterpretProgress
+    change:
+      status: {conditions: [{type: Created, status: "True"}]}
+    expect: {progress: Started}
+  - name: has finished once it has failed
+    operation: InterpretProgress
+    change:
+      spec: {runPolicy: {ttlSecondsAfterFinished: 7}}
+      status: {conditions: [{type: Failed, status: "True"}]}
+    expect: {progress: Finished}

@@ -4,6 +4,8 @@ metadata:
   name: raycluster.v1.ray.io
   annotations:
     restow.dev/traits: indivisible
+    restow.dev/traits-script: |
+      GetTraits = require("restow.ray").traits
 spec:
   target:
     apiVersion: ray.io/v1
@@ -54,6 +56,9 @@ spec:
         function InterpretHealth(obj)
           local function is(name)
             return values.condition(obj.status, name) ~= nil
+          end
+          if values.get(obj, "spec.suspend") then
+            return is("RayClusterSuspended") or values.get(obj, "status.state") == "suspended"
           end
           return is("HeadPodReady") and is("RayClusterProvisioned")
             and not (is("ReplicaFailure") or is("RayClusterReplicaFailure"))

@@ -29,3 +29,28 @@ tests:
     change:
       status: {conditions: [{type: HeadPodReady, status: "True"}, {type: RayClusterProvisioned, status: "True"}, {type: ReplicaFailure, status: "True"}]}
     expect: false
+  - name: cannot be divided
+    operation: GetTraits
+    expect: [indivisible]
+  - name: keeps each group within its bounds, with a pod on each host
+    operation: GetComponents
+    change:
+      spec: {workerGroupSpecs: [{groupName: low, replicas: 1, minReplicas: 2, numOfHosts: 4}, {groupName: high, replicas: 9, maxReplicas: 5}, {groupName: idle, replicas: 3, suspend: true}]}
+    expect:
+      - {name: ray-head, replicas: 1, replicaRequirements: "{{EXCLUDE}}"}
+      - {name: low, replicas: 8, replicaRequirements: "{{EXCLUDE}}"}
+      - {name: high, replicas: 5, replicaRequirements: "{{EXCLUDE}}"}
+      - {name: idle, replicas: 0, replicaRequirements: "{{EXCLUDE}}"}
+  - name: has no pods while it is suspended
+    operation: GetComponents
+    change:
+      spec: {suspend: true}
+    expect:
+      - {name: ray-head, replicas: 0, replicaRequirements: "{{EXCLUDE}}"}
+      - {name: scoring, replicas: 0, replicaRequirements: "{{EXCLUDE}}"}
+  - name: is healthy when it is suspended as asked
+    operation: InterpretHealth
+    change:
+      spec: {suspend: true}
+      status: {conditions: [{type: RayClusterSuspended, status: "True"}]}
+    expect: true

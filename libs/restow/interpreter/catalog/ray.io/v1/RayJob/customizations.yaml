@@ -4,6 +4,21 @@ metadata:
   name: rayjob.v1.ray.io
   annotations:
     restow.dev/traits: runsToCompletion, indivisible
+    restow.dev/traits-script: &traits |
+      local ray = require("restow.ray")
+      local values = require("restow.values")
+
+      GetTraits = ray.traits
+
+      -- A job that is resumed starts afresh, in a new Ray cluster.
+      function InterpretProgress(obj)
+        local state = values.get(obj, "status.jobDeploymentStatus") or ""
+        if values.among(state, { "Complete", "Failed", "ValidationFailed" }) then
+          return "Finished"
+        end
+        return values.among(state, { "", "Suspended" }) and "NotStarted" or "Started"
+      end
+    restow.dev/progress-script: *traits
 spec:
   target:
     apiVersion: ray.io/v1
@@ -30,7 +45,7 @@ spec:
         end
 
         function GetComponents(obj)
-          return ray.components(values.get(obj, "spec.rayClusterSpec"))
+          return ray.components(values.get(obj, "spec.rayClusterSpec"), values.get(obj, "spec.suspend"))
         end
 
         function GetDependencies(obj)
@@ -44,7 +59,11 @@ spec:
         end
 
         function InterpretHealth(obj)
-          return values.among(values.get(obj, "status.jobDeploymentStatus"), { "Running", "Complete" })
+          local state = values.get(obj, "status.jobDeploymentStatus")
+          if state == "Suspended" then
+            return values.get(obj, "spec.suspend") == true
+          end
+          return values.among(state, { "Running", "Complete" })
             and not values.among(obj.status.jobStatus, { "FAILED", "STOPPED" })
         end
     statusAggregation: *script

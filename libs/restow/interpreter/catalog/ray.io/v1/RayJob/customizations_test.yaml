@@ -23,3 +23,33 @@ tests:
     change:
       status: {jobStatus: FAILED, jobDeploymentStatus: Complete}
     expect: false
+  - name: runs once, in one cluster
+    operation: GetTraits
+    expect: [runsToCompletion, indivisible]
+  - name: is suspended by its spec
+    operation: GetTraits
+    change:
+      spec: {suspend: true}
+    expect: [runsToCompletion, indivisible, suspended]
+  - name: has no pods while it is suspended
+    operation: GetComponents
+    change:
+      spec: {suspend: true}
+    expect:
+      - {name: ray-head, replicas: 0, replicaRequirements: "{{EXCLUDE}}"}
+      - {name: scoring, replicas: 0, replicaRequirements: "{{EXCLUDE}}"}
+  - name: has not started while it is suspended
+    operation: InterpretProgress
+    change:
+      status: {jobDeploymentStatus: Suspended}
+    expect: {progress: NotStarted}
+  - name: has not finished while it is tried again
+    operation: InterpretProgress
+    change:
+      status: {jobStatus: FAILED, jobDeploymentStatus: Retrying}
+    expect: {progress: Started}
+  - name: has finished once it is complete
+    operation: InterpretProgress
+    change:
+      status: {jobDeploymentStatus: Complete}
+    expect: {progress: Finished}

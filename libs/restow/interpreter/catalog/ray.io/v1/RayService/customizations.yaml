@@ -4,6 +4,8 @@ metadata:
   name: rayservice.v1.ray.io
   annotations:
     restow.dev/traits: indivisible
+    restow.dev/traits-script: |
+      GetTraits = require("restow.ray").traits
 spec:
   target:
     apiVersion: ray.io/v1
@@ -53,8 +55,8 @@ spec:
         function GetReplicas(obj)
           local count, templates = 1, { (values.get(cluster(obj), "headGroupSpec.template")) }
           for _, group in ipairs(ray.workers(cluster(obj))) do
-            if values.number(group, "replicas") > 0 then
-              count, templates[#templates + 1] = count + group.replicas, group.template
+            if ray.pods(group) > 0 then
+              count, templates[#templates + 1] = count + ray.pods(group), group.template
             end
           end
           return count, pods.requirements(pods.largest(templates))
@@ -62,6 +64,9 @@ spec:
 
         -- One replica is the head. The groups share the rest in their present proportions, or evenly.
         function ReviseReplica(obj, replicas)
+          if replicas == GetReplicas(obj) then
+            return obj
+          end
           local groups, total = ray.workers(cluster(obj)), 0
           for _, group in ipairs(groups) do
             total = total + values.number(group, "replicas")
@@ -84,7 +89,7 @@ spec:
         end
 
         function InterpretHealth(obj)
-          return values.condition(obj.status, "Ready") ~= nil
+          return values.condition(obj.status, values.get(obj, "spec.suspend") and "Suspended" or "Ready") ~= nil
         end
     replicaRevision: *script
     statusAggregation: *script

@@ -30,3 +30,17 @@ tests:
     change:
       status: {conditions: [{type: Ready, status: "False"}]}
     expect: false
+  - name: cannot be divided
+    operation: GetTraits
+    expect: [indivisible]
+  - name: counts the pods that the operator makes
+    operation: GetReplicas
+    change:
+      spec: {rayClusterConfig: {workerGroupSpecs: [{groupName: low, replicas: 1, minReplicas: 2, numOfHosts: 4}, {groupName: high, replicas: 9, maxReplicas: 5}, {groupName: idle, replicas: 3, suspend: true}]}}
+    expect: {replica: 14}
+  - name: stays as it is with all its replicas
+    operation: ReviseReplica
+    change:
+      spec: {rayClusterConfig: {workerGroupSpecs: [{groupName: low, replicas: 1, minReplicas: 2, numOfHosts: 4}, {groupName: high, replicas: 9, maxReplicas: 5}, {groupName: idle, replicas: 3, suspend: true}]}}
+    replicas: 14
+    expect: {}

@@ -4,6 +4,29 @@ metadata:
   name: sparkapplication.v1beta2.sparkoperator.k8s.io
   annotations:
     restow.dev/traits: runsToCompletion, indivisible
+    restow.dev/ttl-fields: spec.timeToLiveSeconds
+    restow.dev/traits-script: &traits |
+      local values = require("restow.values")
+
+      -- One that is always restarted is a service, whose driver must not run twice.
+      function GetTraits(obj)
+        local is_service = values.get(obj, "spec.restartPolicy.type") == "Always"
+        return {
+          runsToCompletion = not is_service,
+          ordered = is_service,
+          suspended = values.get(obj, "spec.suspend") == true,
+        }
+      end
+
+      -- An application that is resumed starts afresh.
+      function InterpretProgress(obj)
+        local state = values.get(obj, "status.applicationState.state") or ""
+        if values.among(state, { "COMPLETED", "FAILED" }) then
+          return "Finished"
+        end
+        return values.among(state, { "", "SUSPENDED" }) and "NotStarted" or "Started"
+      end
+    restow.dev/progress-script: *traits
 spec:
   target:
     apiVersion: sparkoperator.k8s.io/v1beta2
@@ -16,24 +39,51 @@ spec:
         local values = require("restow.values")
 
         local BAD = { "FAILED", "SUBMISSION_FAILED", "FAILING", "UNKNOWN" }
-        local OTHER = { "INVALIDATING", "PENDING_RERUN", "SUBMITTED", "RUNNING", "SUCCEEDING", "COMPLETED" }
+        local OTHER = {
+          "INVALIDATING", "PENDING_RERUN", "SUSPENDING", "SUSPENDED", "RESUMING",
+          "SUBMITTED", "RUNNING", "SUCCEEDING", "COMPLETED",
+        }
         local LEAST_OVERHEAD = 384
 
+        -- A field of the spec wins over the property of sparkConf that it stands for.
+        local function property(spec, name)
+          return values.table(spec, "sparkConf")["spark." .. name]
+        end
+
         -- Spark asks for the heap and an overhead, which is larger for what does not run on the JVM.
-        local function mebibytes(spec, role)
-          local heap = pods.mebibytes(role.memory or "1g", "m")
-          if role.memoryOverhead then
-            return heap + pods.mebibytes(role.memoryOverhead, "m")
+        local function mebibytes(spec, name, role)
+          local heap = pods.mebibytes(role.memory or property(spec, name .. ".memory") or "1g", "m")
+          local overhead = role.memoryOverhead or property(spec, name .. ".memoryOverhead")
+          if overhead then
+            return heap + pods.mebibytes(overhead, "m")
           end
           local usual = values.among(spec.type, { "Python", "R" }) and 0.4 or 0.1
           return heap + math.max(heap * values.number(spec, "memoryOverheadFactor", usual), LEAST_OVERHEAD)
         end
 
+        -- With dynamic allocation Spark starts the most that any setting names, which may be none.
+        local function executors(spec)
+          local function count(path, name)
+            return tonumber(values.get(spec, path) or property(spec, name) or "")
+          end
+          local instances = count("executor.instances", "executor.instances")
+          local is_dynamic = values.get(spec, "dynamicAllocation.enabled")
+            or string.lower(property(spec, "dynamicAllocation.enabled") or "") == "true"
+          if not is_dynamic then
+            return instances or 1
+          end
+          return math.max(
+            instances or 0,
+            count("dynamicAllocation.initialExecutors", "dynamicAllocation.initialExecutors") or 0,
+            count("dynamicAllocation.minExecutors", "dynamicAllocation.minExecutors") or 0)
+        end
+
         local function component(spec, name, replicas)
           local role = spec[name] or {}
+          local request = role.coreRequest or property(spec, "kubernetes." .. name .. ".request.cores")
           local requests = {
-            cpu = tostring(role.coreRequest or role.cores or 1),
-            memory = string.format("%.1fMi", mebibytes(spec, role)),
+            cpu = tostring(request or role.cores or property(spec, name .. ".cores") or 1),
+            memory = string.format("%.1fMi", mebibytes(spec, name, role)),
           }
           if values.get(role, "gpu.name") then
             requests[role.gpu.name] = tostring(role.gpu.quantity or 0)
@@ -58,12 +108,9 @@ spec:
         ReflectStatus = members.reflect
 
         function GetComponents(obj)
-          local executors = values.number(obj, "spec.executor.instances", 1)
-          local dynamic = values.table(obj, "spec.dynamicAllocation")
-          if dynamic.enabled then
-            executors = math.max(executors, dynamic.initialExecutors or 0, dynamic.minExecutors or 0)
-          end
-          return { component(obj.spec, "driver", 1), component(obj.spec, "executor", executors) }
+          local spec = obj.spec or {}
+          local components = { component(spec, "driver", 1), component(spec, "executor", executors(spec)) }
+          return pods.unless(spec.suspend, components)
         end
 
         function AggregateStatus(obj, items)

@@ -25,3 +25,46 @@ tests:
     change:
       status: {applicationState: {state: SUBMISSION_FAILED}}
     expect: false
+  - name: runs once, in one cluster
+    operation: GetTraits
+    expect: [runsToCompletion, indivisible]
+  - name: is a service if it is always restarted
+    operation: GetTraits
+    change:
+      spec: {restartPolicy: {type: Always}}
+    expect: [indivisible, ordered]
+  - name: takes its executors from sparkConf
+    operation: GetComponents
+    change:
+      spec: {executor: {instances: null}, dynamicAllocation: null, sparkConf: {spark.executor.instances: "6"}}
+    expect:
+      - {name: driver, replicas: 1, replicaRequirements: "{{EXCLUDE}}"}
+      - {name: executor, replicas: 6, replicaRequirements: "{{EXCLUDE}}"}
+  - name: starts without executors under dynamic allocation
+    operation: GetComponents
+    change:
+      spec: {executor: {instances: null}, dynamicAllocation: {enabled: true, minExecutors: null, initialExecutors: null}}
+    expect:
+      - {name: driver, replicas: 1, replicaRequirements: "{{EXCLUDE}}"}
+      - {name: executor, replicas: 0, replicaRequirements: "{{EXCLUDE}}"}
+  - name: has no pods while it is suspended
+    operation: GetComponents
+    change:
+      spec: {suspend: true}
+    expect:
+      - {name: driver, replicas: 0, replicaRequirements: "{{EXCLUDE}}"}
+      - {name: executor, replicas: 0, replicaRequirements: "{{EXCLUDE}}"}
+  - name: has not started before it is submitted
+    operation: InterpretProgress
+    expect: {progress: NotStarted}
+  - name: has not finished while it may be submitted again
+    operation: InterpretProgress
+    change:
+      status: {applicationState: {state: SUBMISSION_FAILED}}
+    expect: {progress: Started}
+  - name: has finished once it is complete
+    operation: InterpretProgress
+    change:
+      spec: {timeToLiveSeconds: 600}
+      status: {applicationState: {state: COMPLETED}}
+    expect: {progress: Finished, ttlSeconds: 600}
