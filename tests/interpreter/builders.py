@@ -1,5 +1,7 @@
 from restow.interpreter.builtin.kinds import KINDS
 from restow.interpreter.customizations import FIELDS, Customization
+from restow.model.binding import Binding
+from restow.model.state import STATE_ANNOTATION, Cause, Move, State, write_state
 from restow.model.view import convert
 
 WIDGET = {"apiVersion": "example.com/v1", "kind": "Widget"}
@@ -89,7 +91,7 @@ def binding(replicas=0, type="Divided", move=None, **shares):
     annotations = {}
     if move:
         state = State(move=Move(Cause.REBALANCE, move[1], move[0], 0, 0))
-        annotations = {STATE: write_state(state)}
+        annotations = {STATE_ANNOTATION: write_state(state)}
     spec = {
         "resource": WIDGET | {"name": "w"},
         "replicas": replicas,

@@ -206,6 +206,14 @@ async def test_the_hub_observes_a_generation_once_all_members_have(interpreter, 
     assert aggregated["status"] == {"observedGeneration": observed, "readyReplicas": 6}
 
 
+async def test_a_dependency_is_optional_only_if_every_reference_says_so(interpreter):
+    references = [("flags", True), ("both", True), ("both", False)]
+    sources = [{"configMapRef": {"name": name, "optional": is_it}} for name, is_it in references]
+    pod = built_in("Pod", spec={"containers": [{"envFrom": sources}]})
+    found = {each.name: each.optional for each in await interpreter.dependencies(pod)}
+    assert found == {"flags": True, "both": False}
+
+
 async def test_a_pod_template_depends_on_all_that_it_names(interpreter):
     container = {"env": [{"valueFrom": {"secretKeyRef": {"name": "key"}}}, {"value": "x"}]}
     spec = {

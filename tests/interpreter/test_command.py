@@ -42,6 +42,29 @@ def test_list_says_which_tier_answers(restow, saved):
     assert tiers["CloneSet"]["GetReplicas"] == "catalog"
 
 
+def test_list_and_run_show_traits(restow, saved):
+    tree = customization_tree()
+    tree["metadata"]["annotations"] = {"restow.dev/traits": "ordered"}
+    own = ("--customizations", saved("own.yaml", tree))
+
+    rows = [line.split() for line in restow("list", *own)[1].splitlines()]
+    assert ["example.com/v1", "Widget", "-", "-", "ordered"] in rows
+    ran = restow("run", "--operation", "GetTraits", "-f", saved("w.yaml", widget()), *own)
+    assert ran == (0, "traits:\n- ordered\n", "")
+    assert restow("check", own[1])[0] == 0
+
+
+def test_a_misspelt_trait_is_an_error(restow, saved):
+    tree = customization_tree()
+    tree["metadata"]["annotations"] = {"restow.dev/traits": "orderd"}
+    file = saved("own.yaml", tree)
+
+    for arguments, expected in ((("check", file), 1), (("list", "--customizations", file), 2)):
+        status, _, err = restow(*arguments)
+        assert status == expected
+        assert "widgets: restow.dev/traits: 'orderd' is not known; did you mean ordered?" in err
+
+
 def test_run_prints_the_result(restow):
     arguments = ("--operation", "ReviseReplica", "--replicas", 2)
     status, out, _ = restow("run", *arguments, "-f", CLONE_SET / "testdata/object.yaml")

@@ -30,6 +30,16 @@ async def test_a_hubs_changes_take_effect_without_a_restart(apiserver):
         )
         await until(lambda: count_is(2), "the changed script")
 
+        declared = customization_tree("traits", GADGET)
+        declared["metadata"]["annotations"] = {"restow.dev/traits": "holdsData"}
+        await api.create(CUSTOMIZATIONS, declared)
+
+        async def holds_data():
+            return interpreter.kind_traits(TARGET).holds_data
+
+        await until(holds_data, "the declared trait")
+        await api.delete(CUSTOMIZATIONS, Key("", "traits"))
+
         await api.create(CRDS, definition(GADGET, "gadgets", scale=".spec.size"))
         await read_once(apiserver.api, tiers := Tiers())
         assert tiers.answerer(TARGET, Operation.REPLICAS).tier is Tier.CUSTOMIZATION

@@ -203,6 +203,10 @@ async def test_a_member_gets_no_time_to_live(interpreter):
     [(None, "NotStarted"), ("Running", "Started"), ("Complete", "Finished")],
 )
 @pytest.mark.parametrize("first", ["Complete", "Failed"])
-async def test_the_hub_says_finished_only_when_every_member_has(interpreter, first, other, expected):
+async def test_the_hub_says_finished_only_when_every_member_has(
+    interpreter, first, other, expected
+):
     items = members({"jobDeploymentStatus": first}, other and {"jobDeploymentStatus": other})
-    assert await interpreter.progress(await interpreter.aggregate_status(RAY_JOB, items)) == expected
+    assert (
+        await interpreter.progress(await interpreter.aggregate_status(RAY_JOB, items)) == expected
+    )

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from restow.interpreter.definitions import Definition
+from restow.kube.errors import ApiError
 from restow.kube.resources import CRDS, Resource
 from restow.model.view import convert
 from restow.sandbox.processes import until
@@ -133,7 +134,9 @@ async def test_the_hub_observes_a_generation_once_every_member_has(interpreter):
         return ready(observedGeneration=generation) | {"observedGeneration": generation}
 
     for second, expected in ((2, 2), (3, 3)):
-        status = (await folded(interpreter, copy(None), BOTH, m1=seen(3), m2=seen(second)))["status"]
+        status = (await folded(interpreter, copy(None), BOTH, m1=seen(3), m2=seen(second)))[
+            "status"
+        ]
         assert status["observedGeneration"] == expected
         assert status["conditions"][0]["observedGeneration"] == expected
 

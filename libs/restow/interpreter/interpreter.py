@@ -33,7 +33,6 @@ from restow.interpreter.structure import apparent_traits, pod_specs_in
 from restow.interpreter.tiers import Answerer, Description, Tiers
 from restow.model.binding import RETAIN_REPLICAS, Binding
 from restow.model.errors import InputError
-from restow.model.meta import group_of
 from restow.model.traits import Progress, Traits
 from restow.model.view import Tree
 

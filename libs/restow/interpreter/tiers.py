@@ -161,7 +161,13 @@ class Tiers:
         # Without its CRD, a custom kind is known by the dot in its group.
         has_status = custom.has_status if custom else "." in group_of(target.api_version)
         return Description(
-            traits, declared, ttl_fields, partition_field, built_in, is_predefined, has_status and not is_predefined
+            traits,
+            declared,
+            ttl_fields,
+            partition_field,
+            built_in,
+            is_predefined,
+            has_status and not is_predefined,
         )
 
 

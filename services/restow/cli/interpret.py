@@ -66,16 +66,25 @@ async def list_kinds(
     if output == "json":
         print_json(
             [
-                {"apiVersion": target.api_version, "kind": target.kind, "operations": tiers, "traits": traits[target]}
+                {
+                    "apiVersion": target.api_version,
+                    "kind": target.kind,
+                    "operations": tiers,
+                    "traits": traits[target],
+                }
                 for target, tiers in kinds.items()
             ]
         )
     else:
-        rows = (
-            (*target, tier or "-", ",".join(op for op in tiers if tiers[op] is tier) or "-", ",".join(traits[target]) or "-")
-            for target, tiers in kinds.items()
-            for tier in [each for each in Tier if each in tiers.values()] or [""]
-        )
+        rows = []
+        for target, tiers in kinds.items():
+            answers = {
+                tier.value: ",".join(op for op in tiers if tiers[op] is tier)
+                for tier in Tier
+                if tier in tiers.values()
+            }
+            named = ",".join(traits[target]) or "-"
+            rows += [(*target, *each, named) for each in (answers or {"-": "-"}).items()]
         print_table(("apiVersion", "kind", "tier", "operations", "traits"), rows)
     return 2 if bad else 0
 
