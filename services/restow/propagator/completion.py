@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from restow.interpreter.fields import find
 from restow.interpreter.operations import Operation, Target
 from restow.kube.cache import Cache
-from restow.model.binding import Binding
 from restow.model.meta import Object
 from restow.model.placement import Strategy
 from restow.model.traits import Progress
@@ -28,7 +27,8 @@ from restow.policy.parts import (
     with_reported,
     write_ledger,
 )
-from restow.policy.shares import completions_of, is_suspended
+from restow.policy.shares import is_suspended
+from restow.propagator.adopting import copy_for
 from restow.propagator.bound import Bound
 from restow.propagator.case import Case
 from restow.propagator.hub import Hub
@@ -38,7 +38,10 @@ from restow.propagator.record import record_of
 from restow.propagator.removing import remove
 from restow.runtime.queue import StaleError
 
-_LOOK_AGAIN = 0.5
+_MAY_BE_THE_SAME = (
+    "another hub's copy in {} may be the same work; "
+    "if this hub replaces that one, set conflictResolution to Overwrite"
+)
 
 
 class Turn(NamedTuple):
@@ -74,16 +77,18 @@ class Completion:
                 return _WAIT
         before = ledger_of(hub, ref, case.source)
         begun = before or await self._begin(case, bound, work)
-        deleted, copies = self._deleted.get(ref), await self._copies(case, begun)
+        copies, doubtful = await self._copies(case, bound, begun)
+        deleted = self._deleted.get(ref)
         last = replace(await sighting(hub, deleted), is_deleting=True) if deleted else None
         if member.copy(ref) != case.copy:
             raise StaleError("the copy has changed")
         ledger = advance(begun, work, member.name, copies, last)
         step = next_step(ledger, work, member.name, copies.get(member.name))
-        is_starting = step is Step.REPLACE or (step is Step.SEND and case.copy is None)
-        if is_starting and (unseen := self._unseen(ref)):
-            member.queue.add_after(ref, _LOOK_AGAIN)
-            return Turn(False, f"waiting to see whether it already runs in {unseen}")
+        is_starting = step is Step.REPLACE or (step is Step.SEND and member.name not in copies)
+        if is_starting and doubtful:
+            return Turn(False, _MAY_BE_THE_SAME.format(", ".join(doubtful)))
+        if step is Step.HOLD and member.name in copies and not case.copy and bound.orders.overwrite:
+            step = Step.SEND  # to take another hub's copy over, so that it follows a deletion
         if ledger != begun or (before is None and (ledger.parts or ledger.finished)):
             await store_ledger(hub, ref, case.source, ledger)
             member.queue.add(ref)
@@ -119,31 +124,25 @@ class Completion:
                 reported[entry["clusterName"]] = Sighting("", there, status=status)
         return with_reported(Ledger(finished=progress is Progress.FINISHED), work, reported)
 
-    async def _copies(self, case: Case, ledger: Ledger) -> dict[str, Sighting]:
-        """This member's, and any other that the ledger lacks, as on a restored hub."""
-        hub, found = self._hub, {}
-        for name in list(hub.whereabouts.get(case.ref, ())):
+    async def _copies(
+        self, case: Case, bound: Bound, ledger: Ledger
+    ) -> tuple[dict[str, Sighting], list[str]]:
+        """This member's, and any other that the ledger lacks, as on a restored hub.
+
+        Also the members where another hub's copy may or may not be this very work.
+        """
+        hub, found, doubtful = self._hub, {}, []
+        for name in sorted({self._member.name, *hub.whereabouts.get(case.ref, ())}):
             peer = self._peers.get(name)
-            copy = peer.copy(case.ref) if peer and peer is not self._member else None
-            is_its = copy is not None and copy.record.uid == case.source.metadata.uid
-            if copy and is_its and not ledger.part_of_copy(copy.item.metadata.uid):
+            if not (copy := peer and copy_for(hub, peer, case.ref, case.source.metadata.uid)):
+                continue
+            is_known = ledger.part_of_copy(copy.item.metadata.uid) is not None
+            is_ours = is_known or copy.record.hub == hub.identity
+            if not (is_ours or (name in bound.shares and bound.orders.overwrite)):
+                doubtful += [name] if name in bound.shares else []
+            elif peer is self._member or not is_known:
                 found[name] = await sighting(hub, copy.item)
-        if case.copy and case.copy.record.uid == case.source.metadata.uid:
-            found[self._member.name] = await sighting(hub, case.copy.item)
-        return found
-
-    def _unseen(self, ref: Ref) -> str:
-        """The ready members whose copies of this kind have yet to be listed."""
-
-        def is_listed(peer: Member | None) -> bool:
-            return peer is not None and (
-                ref.kind not in peer.copies.caches
-                or ref.kind in peer.unlisted
-                or peer.copies.synced(ref.kind)
-            )
-
-        ready = (each.metadata.name for each in self._hub.clusters if each.view.ready)
-        return ", ".join(sorted(name for name in ready if not is_listed(self._peers.get(name))))
+        return found, doubtful
 
     def _watch_deletions(self, kind: Kind) -> None:
         """An operator may delete a copy the moment that it finishes, before our next look."""
@@ -176,9 +175,11 @@ async def work_of(hub: Hub, source: Item, bound: Bound) -> Work | None:
         return None
     placement = binding.spec.placement
     is_divisible = binding.has_replicas and interpreter.tier(target, Operation.REVISE)
+    is_divided = placement is not None and placement.strategy is not Strategy.DUPLICATED
+    run = binding.state.run  # the scheduler changes no share for an edit of the strategy
     return Work(
         bound.shares,
-        divided=placement is not None and placement.strategy is not Strategy.DUPLICATED,
+        divided=run.divided if run and run.parts else is_divided,
         completions=count_at(tree, "spec.completions"),
         indivisible=traits.indivisible or not is_divisible,
     )
@@ -240,15 +241,3 @@ async def fit_to_part(hub: Hub, tree: Tree, case: Case, bound: Bound) -> Tree:
     annotations = tree["metadata"].get("annotations") or {}
     sent = {key: value for key, value in annotations.items() if key not in (PARTS, RUN_AGAIN)}
     return tree | {"metadata": tree["metadata"] | {"annotations": sent}}
-
-
-def with_part(tree: Tree, case: Case, binding: Binding) -> Tree:
-    """A Job that exists keeps its part, which its API server would not let change."""
-    placement = binding.spec.placement
-    if case.ref.kind != Kind("batch", "Job") or "completions" not in tree["spec"]:
-        return tree
-    if not placement or placement.strategy is Strategy.DUPLICATED:
-        return tree
-    part = completions_of(case.cluster.name, binding.shares, tree["spec"]["completions"])
-    there = case.copy.item.tree()["spec"] if case.copy else {}
-    return tree | {"spec": tree["spec"] | {"completions": there.get("completions", part)}}

@@ -41,7 +41,7 @@ class Failover:
         situation = Situation(
             clusters,
             now,
-            healthy={it for it in clusters if self._members.is_healthy(it, ref, item, bound)},
+            healthy={it for it in clusters if await self._serves(it, item, bound)},
             vacated={name for name in clusters if self._members.lacks(name, ref)},
             may_evict=not (pinned or self._members.outage.is_possible()),
             is_passive=follows_workloads(binding, traits),
@@ -59,6 +59,18 @@ class Failover:
 
     def forget(self, ref: Ref) -> None:
         self._told.pop(ref, None)
+
+    async def _serves(self, name: str, item: Item, bound: Bound) -> bool:
+        """A kind may call a copy healthy before all of its replicas are available."""
+        if not self._members.is_healthy(name, bound.ref, item, bound):
+            return False
+        member = self._members.connected[name]
+        available, copy = member.reports[bound.ref].available, member.copy(bound.ref)
+        if not bound.view.has_replicas or available >= bound.shares.get(name, 0):
+            return True
+        # An override may give a copy fewer replicas than its share.
+        replicas = await self._hub.interpreter.replicas(copy.item.tree()) if copy else None
+        return replicas is not None and available >= replicas.count
 
     async def _why_pinned(
         self, item: Item, binding: Binding, traits: Traits, tainted: list[str]
