@@ -73,6 +73,22 @@ async def test_the_hub_gets_the_worst_condition_of_each_type(interpreter):
     assert result == service | {"status": status("False", "True") | {"numServeEndpoints": 0}}
 
 
+async def test_the_hub_is_not_ready_on_the_word_of_some_members(interpreter):
+    release = {"apiVersion": "helm.toolkit.fluxcd.io/v2", "kind": "HelmRelease", "spec": {}}
+    release["metadata"] = {"generation": 2}
+    ready = {
+        "conditions": [{"type": "Ready", "status": "True", "observedGeneration": 7}],
+        "generation": 7,
+        "observedGeneration": 7,
+        "resourceTemplateGeneration": 2,
+    }
+
+    for second, expected in ((None, ("Unknown", 1)), (ready, ("True", 2))):
+        result = await interpreter.aggregate_status(release, members(ready, second))
+        [condition] = result["status"]["conditions"]
+        assert (condition["status"], condition["observedGeneration"]) == expected
+
+
 def test_no_kind_is_read_and_no_lua_loaded_before_it_is_used():
     program = (
         "import sys; from restow.interpreter import interpreter, predefined;"

@@ -141,6 +141,16 @@ async def test_the_hub_observes_a_generation_once_every_member_has(interpreter):
         assert status["conditions"][0]["observedGeneration"] == expected
 
 
+async def test_the_hub_shows_a_phase_while_all_members_are_in_it(interpreter):
+    define(interpreter)
+    done = {"phase": "Succeeded"}
+
+    hub = await folded(interpreter, copy(None), BOTH, m1=done, m2=done)
+    assert hub["status"] == done
+    hub = await folded(interpreter, hub, BOTH, m1=done, m2={"phase": "Running"})
+    assert hub["status"] == {}
+
+
 async def test_the_hubs_own_conditions_are_left_alone(interpreter):
     crd = definition(WIDGET, "widgets") | {"status": ready("True", "Established")}
     items = [entry("m1", ready("False", "Established"))]

@@ -9,6 +9,7 @@ from restow.interpreter.conditions import (
     is_good_when_true,
     listed,
 )
+from restow.interpreter.fields import pick
 from restow.interpreter.health import generation_in, status_of
 from restow.interpreter.reports import Report, Reports
 from restow.interpreter.schemas import Schema
@@ -19,6 +20,8 @@ from restow.model.view import Tree
 NO_REPORT = "it has not reported yet"
 
 _MAX_TYPES = 64
+_SHARED = ("phase", "state", "startTime", "completionTime")
+"""What tells how far work has come. The hub shows it while all members say the same."""
 _TIMES = ("lastTransitionTime", "lastUpdateTime", "lastHeartbeatTime", "lastProbeTime")
 
 
@@ -46,6 +49,20 @@ def with_folded_conditions(tree: Tree, reports: Reports, replicas: int = 0) -> T
             condition["observedGeneration"] = generation if is_current else earlier
         conditions.append(condition)
     return with_conditions(status_of(tree), conditions)
+
+
+def no_better_than(status: Tree, folded: Tree) -> Tree:
+    """A script's status. It sees only the members that report, and their own generations."""
+
+    def checked(condition: Tree) -> Tree:
+        type = str(condition.get("type"))
+        if not (is_good_when_true(type) and (whole := find_condition(folded, type))):
+            return condition
+        if condition.get("status") == "True" and whole.get("status") != "True":
+            return whole
+        return condition | pick(whole, "observedGeneration")
+
+    return status | {"conditions": list(map(checked, listed(status)))}
 
 
 def fold(type: str, said: Mapping[str, Tree], reports: Reports, replicas: int = 0) -> Tree:
@@ -155,6 +172,11 @@ def standard_status(tree: Tree, reports: Reports, schema: Schema, replicas: int)
         if reports.are_current or "observedGeneration" not in status:
             seen = generation if reports.are_current else generation - 1
             status["observedGeneration"] = type(observed[0])(seen)
+    for name in _SHARED:
+        if statuses and all(name in each and each[name] == statuses[0][name] for each in statuses):
+            status[name] = statuses[0][name]
+        elif any(name in each for each in statuses):
+            status.pop(name, None)
     if not status:
         return status
     declared = schema.properties.get("status", Schema())

@@ -14,7 +14,7 @@ from restow.interpreter.conditions import listed, one_per_type
 from restow.interpreter.customizations import Customization, Script
 from restow.interpreter.definitions import CustomKind
 from restow.interpreter.fields import copied, drop, find, mapping, pick, read
-from restow.interpreter.folding import standard_status, with_folded_conditions
+from restow.interpreter.folding import no_better_than, standard_status, with_folded_conditions
 from restow.interpreter.health import status_of
 from restow.interpreter.lua.runner import Runner
 from restow.interpreter.operations import (
@@ -245,12 +245,14 @@ class Interpreter:
             return standard_status(tree, reports, custom.schema, await self._divided(tree, reports))
         # The conditions of a job follow rules of their own, which its aggregation knows.
         has_own = self.kind_traits(target).runs_to_completion
-        if by.tier is Tier.CATALOG and (has_own or "conditions" in status):
-            return one_per_type(status)
+        if by.tier is Tier.CATALOG:
+            status = one_per_type(status)
         if has_own or by.tier not in (Tier.BUILT_IN, Tier.CATALOG):
             return status
-        earlier = tree | {"status": status | pick(old, "conditions")}
-        return with_folded_conditions(earlier, reports, await self._divided(tree, reports))
+        earlier = tree | {"status": status | {"conditions": listed(old)}}
+        folded = with_folded_conditions(earlier, reports, await self._divided(tree, reports))
+        is_scripted = by.tier is Tier.CATALOG and listed(status)
+        return no_better_than(status, folded) if is_scripted else folded
 
     def _folded_kind(self, target: Target) -> CustomKind | None:
         """Only kinds from a CRD: the hub's own API server writes the status of some others."""

@@ -13,6 +13,7 @@ from restow.interpreter.folding import (
 from restow.interpreter.reports import Report, Reports
 from restow.model.text import shorten
 from restow.model.view import Tree
+from restow.policy.unready import NOT_READY
 
 _TIMED_OUT = "ProgressDeadlineExceeded"
 _ROLLED_OUT = "NewReplicaSetAvailable"
@@ -134,7 +135,7 @@ def _shortfall(report: Report) -> str:
     """It names no count, or each pod that starts would change the message."""
     if not report.status:
         return NO_REPORT
-    is_ready = find_condition(report.status, "Available").get("reason") != "ClusterNotReady"
+    is_ready = find_condition(report.status, "Available").get("reason") != NOT_READY
     return "not all its replicas are available" if is_ready else "the cluster is not ready"
 
 

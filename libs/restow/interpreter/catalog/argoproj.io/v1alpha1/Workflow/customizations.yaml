@@ -21,7 +21,8 @@ metadata:
           return "Finished", by_outcome[phase] or ttl.secondsAfterCompletion
         end
         local has_steps = next(values.table(obj, "status.nodes")) ~= nil
-        return (has_steps or not values.among(phase, { "", "Pending" })) and "Started" or "NotStarted"
+        local has_started = has_steps or not values.among(phase, { "", "Pending" })
+        return has_started and "Started" or "NotStarted", ttl.secondsAfterCompletion
       end
     restow.dev/progress-script: *traits
 spec:
