@@ -66,7 +66,9 @@ class Results:
             return {"clusterName": name} | lost | ({"status": unready(status)} if status else {})
         done = {"clusterName": name, "applied": True, "health": "Healthy"}
         if part and part.state is PartState.FINISHED and status:
-            healthy = await self.hub.interpreter.healthy(self.item.tree() | {"status": status})
+            tree = self.item.tree() | {"status": status}
+            tree["metadata"]["generation"] = 0  # the status is of the copy's, not of the hub's
+            healthy = await self.hub.interpreter.healthy(tree)
             return done | {"status": status} | ({"health": "Unhealthy"} if healthy is False else {})
         if self.is_done_with(name):
             return done
@@ -145,7 +147,11 @@ class Results:
         """Delete the finished resource if its time to live is up, or give the seconds left."""
         if not self.ledger.finished_at:
             return None
-        if (time_to_live := await self.hub.interpreter.time_to_live(item.tree())) is None:
+        tree = item.tree()
+        # The outcome may choose the time, and some kinds have no status on the hub.
+        if not tree.get("status"):
+            tree["status"] = next((it.status for it in self.ledger.parts[::-1] if it.status), {})
+        if (time_to_live := await self.hub.interpreter.time_to_live(tree)) is None:
             return None
         if (left := self.ledger.finished_at + time_to_live - time.time()) > 0:
             return left
