@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from restow.capacity.question import Component
+from restow.capacity.sets import estimate_sets
+from restow.model.admission import LimitRange, ResourceQuota
 from restow.model.errors import InputError
 from restow.model.meta import Key
 from restow.model.pod import Pod
@@ -84,6 +86,78 @@ def test_reserved_pods_use_up_the_quota_and_pending_ones_are_in_it_already():
     inventory = member(*NODES, b.quota({"pods": 5}, {"pods": 1}), pod(None))
     inventory.reserve("db", question(template(0, "db")), 3)
     assert fits(inventory) == 1
+
+
+def tenant(cpu=1, app="hog", **spec):
+    return question(template(cpu, app, **spec), "tenant")
+
+
+def tenants_quota(hard, used=None, **spec):
+    return b.quota(hard, used, namespace="tenant", **spec)
+
+
+ONLY_HIGH = {"scopeName": "PriorityClass", "operator": "In", "values": ["high"]}
+BASELINE = {"labels": {"pod-security.kubernetes.io/enforce": "baseline"}}
+
+
+@pytest.mark.parametrize("how", ["reserved", "assumed"])
+@pytest.mark.parametrize(
+    ("limit", "left"),
+    [
+        (tenants_quota({"pods": 1}), 7),
+        (tenants_quota({"pods": 1}, {"pods": 1}), 8),
+        (tenants_quota({"pods": 1}, {"pods": 3}), 8),
+        (tenants_quota({"requests.cpu": "3500m"}), 5),
+        (tenants_quota({"limits.memory": "1Ti"}), 8),
+        (tenants_quota({"pods": 0}, scopeSelector={"matchExpressions": [ONLY_HIGH]}), 0),
+        (b.quota({"pods": 0}, namespace="another"), 0),
+        (b.limit_range(namespace="tenant", max={"cpu": "500m"}), 8),
+        (b.thing("Namespace", "tenant", meta=BASELINE), 8),
+    ],
+)
+def test_pods_to_come_hold_room_only_as_far_as_they_can_be_created(limit, left, how):
+    inventory = member(*NODES, limit, auto_settle=False)
+    parts = [Component(tenant(app=app, hostPID=True), 100) for app in ("one", "two")]
+    for number, part in enumerate(parts if how == "reserved" else ()):
+        inventory.reserve(number, part.question, part.replicas)
+    with inventory.assuming(parts if how == "assumed" else ()):
+        assert b.answer(inventory).max_replicas == left
+
+
+def test_reservations_share_a_quota_in_their_order_and_follow_its_changes():
+    inventory = member(*NODES, tenants_quota({"requests.cpu": 5}), auto_settle=False)
+    for key, cpu in (("first", 2), ("second", 2), ("small", 1)):
+        inventory.reserve(key, tenant(cpu, key), 2)
+
+    def held():
+        return [inventory.reserved(key) for key in ("first", "second", "small")], fits(inventory)
+
+    assert held() == ([2, 0, 1], 3)
+    inventory.release("first")
+    assert held() == ([0, 2, 1], 3)
+    inventory.put(b.view(tenants_quota({"requests.cpu": 1})))
+    assert held() == ([0, 0, 1], 7)
+    inventory.remove(ResourceQuota, Key("tenant", "q"))
+    assert held() == ([0, 2, 2], 2)
+
+
+def test_a_refused_reservation_spares_the_quota_until_it_is_admitted():
+    limit = b.limit_range(namespace="tenant", min={"cpu": 2})
+    inventory = member(*NODES, tenants_quota({"pods": 3}), limit)
+    inventory.reserve("hog", tenant(), 100)
+    assert fits(inventory, template(2), namespace="tenant") == 3
+    inventory.remove(LimitRange, Key("tenant", "range"))
+    assert (fits(inventory), fits(inventory, template(2), namespace="tenant")) == (5, 0)
+
+
+@pytest.mark.parametrize(("pending", "said"), [(0, []), (1, ["1"])])
+def test_the_other_components_of_a_set_are_not_called_pending_pods(pending, said):
+    inventory = member(*NODES, *[pod(None, 1)] * pending)
+    parts = [Component(question(template(1, app)), n) for app, n in (("head", 1), ("worker", 2))]
+    found = estimate_sets(inventory, parts)
+    waiting = [each.message for each in found.reasons if each.rule == "waiting-pods"]
+    assert (found.max_replicas, [message.split()[-1] for message in waiting]) == (2, said)
+    assert any(each.binds for each in found.reasons)
 
 
 def test_a_quota_counts_the_reservations_that_are_older_than_it():

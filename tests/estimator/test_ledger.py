@@ -25,11 +25,13 @@ class World:
         self.ledger = Ledger(self.inventory, lambda: self.now)
         self.inventory.put(convert(node_manifest("n", {"cpu": 10}, {}), Node))
 
-    def send(self, session=1, sequence=1, source="scheduler", cpu="1", ready=0, **shares):
+    def send(
+        self, session=1, sequence=1, source="scheduler", cpu="1", ready=0, spec=None, **shares
+    ):
         request = pb.ReserveRequest(source=source, mark={"session": session, "sequence": sequence})
         for name, share in shares.items():
             counts = [share] if isinstance(share, int) else share
-            parts = [Component(question(cpu, owner=name), count) for count in counts]
+            parts = [Component(question(cpu, owner=name, **spec or {}), count) for count in counts]
             request.reservations.add(key=name, components=component_messages(parts), ready=ready)
         self.ledger.apply(request)
 
@@ -115,6 +117,19 @@ def test_room_is_held_again_for_pods_that_are_being_recreated(world):
     world.pods("web", 1)
 
     assert world.room() == 6
+
+
+@pytest.mark.parametrize("policy", ["Never", "OnFailure"])
+def test_pods_that_have_finished_are_not_missing(world, policy):
+    world.send(work=4, spec={"restartPolicy": policy})
+    world.pods("work", 3)
+    assert world.room() == 6
+    world.pods("work", 1)
+    assert world.room() == 8
+    world.send(work=4, ready=4, spec={"restartPolicy": policy})
+    assert world.room() == 9
+    world.pods("work", 0)
+    assert world.room() == 10
 
 
 def test_a_new_stream_replaces_an_ended_one_only_once_its_opening_set_is_whole(world):

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from restow.capacity.admission import admit
 from restow.capacity.counting import count
+from restow.capacity.creatable import Creatable
 from restow.capacity.demand import Demand, demand_of
 from restow.capacity.filtering import run_rules
 from restow.capacity.layers import Supply
@@ -18,6 +19,7 @@ from restow.capacity.store.contents import Contents
 from restow.capacity.waiting import Group, Waiting
 from restow.model.admission import ResourceQuota
 from restow.model.errors import InputError
+from restow.model.meta import Object
 from restow.model.pod import PodSpec, PodTemplate, TemplateMeta
 from restow.model.view import decode
 
@@ -49,6 +51,7 @@ class Inventory(Contents):
         super().__init__()
         self.waiting = Waiting(self)
         self.pools = Pools(self.nodes, pools) if pools else None
+        self._creatable = Creatable(self)
         self._auto_settle = auto_settle
         self._unjudged: dict[Hashable, None] = {}
         self._stuck, self._all = _Round(), _Round()
@@ -64,13 +67,19 @@ class Inventory(Contents):
         return demands
 
     def reserve(self, key: Hashable, question: Question, count: int) -> None:
-        """Hold room for pods that are still to be created. A count of 0 lets go of it."""
+        """Hold room for pods that are still to be created, as far as they can be. 0 lets go."""
         self._set(("reserved", key), self._reservation(question, count) if count > 0 else None)
         self.version += 1
 
     def release(self, key: Hashable) -> None:
         self._set(("reserved", key), None)
         self.version += 1
+
+    def reserved(self, key: Hashable) -> int:
+        """The pods for which a reservation holds room."""
+        self._apply_quotas()
+        group = self.waiting.groups.get(("reserved", key))
+        return group.landing if group else 0
 
     def to_come(self, demand: Demand, count: int, basis: Hashable) -> Group:
         """Pods that are still to be created. Raises InputError for a claim that cannot be read."""
@@ -102,6 +111,8 @@ class Inventory(Contents):
         growing = self.pools is not None and self.pools.plan()
         if self.pods.pending:
             self._take_pending()
+        if self._creatable.stale:
+            self._apply_quotas()
         if self._auto_settle and self.waiting.groups:
             while self.settle():
                 pass
@@ -110,6 +121,7 @@ class Inventory(Contents):
     def settle(self, limit: int = SETTLED_AT_ONCE) -> bool:
         """Judge up to `limit` templates of waiting pods anew. Says whether more are due."""
         self._take_pending()
+        self._apply_quotas()
         room = self.nodes.version, self.pods.version, self.objects.version
         # Stuck pods have a round of their own: to miss that one fits now overstates the room.
         self._stuck.start(room, self.waiting.stuck)
@@ -117,17 +129,35 @@ class Inventory(Contents):
         for due in self._queues():
             for _ in range(min(limit, len(due))):
                 self._judge(due.popitem()[0])
+        self._apply_quotas()
         return any(self._queues()) or not (self._stuck.room == self._all.room == room)
 
     def _queues(self) -> tuple[dict[Hashable, None], ...]:
         return self._unjudged, self._stuck.due, self._all.due
 
     def _set(self, key: Hashable, group: Group | None) -> None:
+        if (old := self.waiting.groups.get(key)) and old.basis:
+            self._creatable.remove(key, old.demand.namespace)
+        if group and group.basis:
+            self._creatable.add(key, group.demand, group.count)
         self.waiting.put(key, group)
         for due in self._queues():
             due.pop(key, None)
         if group:
             self._unjudged[key] = None
+
+    def _apply_quotas(self) -> None:
+        """What caused a change here has raised the version already, unless it was assumed."""
+        for key, allowed in self._creatable.changes():
+            old = self.waiting.groups[key]
+            landing = allowed if old.landing == old.count else min(old.landing, allowed)
+            self.waiting.put(key, replace(old, count=allowed, landing=landing))
+            self._unjudged[key] = None
+
+    def _replaced(self, old: Object | None, new: Object | None) -> None:
+        super()._replaced(old, new)
+        if isinstance(changed := old or new, ResourceQuota):
+            self._creatable.stale.add(changed.metadata.namespace)
 
     def _reservation(self, question: Question, count: int) -> Group:
         basis = self._basis(question)
@@ -159,7 +189,11 @@ class Inventory(Contents):
         new = old = self.waiting.groups[key]
         if old.basis and old.basis != self._basis(old.demand.question):
             new = self._reservation(old.demand.question, old.count)
-        landing = 0 if new.demand.refusal else min(old.count, self._most(new.demand))
+            if new.demand != old.demand or new.demand.own_claims:
+                self._creatable.readmitted(key, new.demand)
+        landing = (
+            0 if new.demand.refusal or not old.count else min(old.count, self._most(new.demand))
+        )
         if new is not old or landing != old.landing:
             self.waiting.put(key, replace(new, landing=landing))
             # What a claim is charged to follows the default storage class.

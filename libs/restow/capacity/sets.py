@@ -12,13 +12,14 @@ from restow.capacity.estimate import MOST_REPLICAS, lowest, with_pools
 from restow.capacity.filtering import run_rules
 from restow.capacity.footprint import Amounts, add
 from restow.capacity.inventory import Inventory
-from restow.capacity.question import MOST_COMPONENTS, Component, Doubt, Estimate
+from restow.capacity.question import MOST_COMPONENTS, Component, Doubt, Estimate, Reason
 from restow.capacity.store.arrays import Counts
 from restow.model.errors import InputError
 
 _CLOSE_ENOUGH = 128
 """The search stops within one part in this many: each step costs an estimate."""
 
+_WAITING_PODS = "waiting-pods"
 _ORDER = Doubt("order", "more sets may fit, depending on the order in which their pods arrive")
 
 
@@ -76,7 +77,23 @@ class _Search:
         by_quota = lacking and any(each.binds and each.rule == "quota" for each in blocked.reasons)
         if sets < ceiling and not by_quota:
             doubts[_ORDER] = None
-        return Estimate(sets, not doubts, blocked.reasons, tuple(doubts))
+        reasons = self._own_pods_apart(blocked.reasons, order[0])
+        return Estimate(sets, not doubts, reasons, tuple(doubts))
+
+    def _own_pods_apart(self, reasons: tuple[Reason, ...], index: int) -> tuple[Reason, ...]:
+        """The search counts the other components as waiting pods, but they are not pending."""
+        own, found = sum(self._assumed), list[Reason]()
+        for reason in reasons:
+            if not (own and reason.rule == _WAITING_PODS):
+                found.append(reason)
+                continue
+            self._assume([0] * len(self._replicas))
+            if self._inventory.waiting.groups:
+                alone = self._room(index, 0, reasons=True).reasons
+                found += (each for each in alone if each.rule == _WAITING_PODS)
+            message = f"pods of the workload's other components that need room too: {own}"
+            found.append(replace(reason, rule="components", message=message))
+        return tuple(found)
 
     def _spare(self, index: int, sets: int) -> float:
         """The sets' worth of room that a component has left after so many whole sets."""

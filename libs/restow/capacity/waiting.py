@@ -21,6 +21,7 @@ class Group(Struct, frozen=True, eq=False, gc=False):
 
     demand: Demand
     count: int
+    """Of a reservation, only the pods that admission and the namespace's quotas allow."""
     landing: int
     """How many of them can get a node. The rest are stuck, and take no room."""
     basis: Hashable = None
@@ -86,6 +87,8 @@ class Waiting:
         return [group for number in numbers for group in linked(self._by_record, number)]
 
     def _count(self, group: Group, signature: Hashable, sign: int) -> None:
+        if not group.count:
+            return
         demand, requests = group.demand, _requests(group.demand)
         bump(self._alike, signature, sign * group.count)
         if group.basis and sign > 0:

@@ -97,6 +97,7 @@ class PodSpec(View):
     host_pid: bool = field(default=False, name="hostPID")
     host_ipc: bool = field(default=False, name="hostIPC")
     os: Named = Named()
+    restart_policy: str = ""
 
 
 class TemplateMeta(View):

@@ -49,6 +49,8 @@ class Ledger:
         """The share in force for each key: the largest that any stream has."""
         self._keys: dict[_Workload, tuple[str, ...]] = {}
         self._missing: dict[str, tuple[int, ...]] = {}
+        self._most_pods: dict[str, int] = {}
+        """The most pods that each key's workload has had at one time."""
         self._holding: dict[str, float] = {}
         """When each key that holds room lapses, soonest first."""
         self._stale: set[str] = set()
@@ -58,7 +60,8 @@ class Ledger:
 
     @property
     def reserved_replicas(self) -> int:
-        return sum(sum(self._missing[key]) for key in self._holding)
+        parts = ((key, n) for key in self._holding for n in range(len(self._missing[key])))
+        return sum(map(self._inventory.reserved, parts))
 
     def has(self, mark: pb.Mark) -> bool:
         stream = self._streams.get(mark.session)
@@ -130,14 +133,20 @@ class Ledger:
             self._keys[workload] = (*self._keys.get(workload, ()), key)
         self._release(key)
         self._missing.pop(key, None)
+        self._most_pods.pop(key, None)
         self._stale.add(key)
 
     def _reserve(self, key: str) -> None:
         if not (share := self._shares.get(key)):
             return
         present = {each: self._inventory.count_pods(*each) for each, _ in share.parts}
-        if not any(present.values()):
-            present[share.parts[0][0]] = share.ready
+        first, pods = share.parts[0][0], sum(present.values())
+        self._most_pods[key] = most = max(pods, self._most_pods.get(key, 0))
+        if pods < max(most, share.ready) and pods < share.total and _pods_finish(share):
+            # Its pods that are gone have done their work, so they are not missing.
+            present[first] += max(most, share.ready) - pods
+        elif not pods:
+            present[first] = share.ready
         missing = []
         for workload, replicas in share.parts:
             missing.append(max(replicas - present[workload], 0))
@@ -161,6 +170,15 @@ class Ledger:
         if self._holding.pop(key, None) is not None:
             for number in range(len(self._missing[key])):
                 self._inventory.release((key, number))
+
+
+def _pods_finish(share: _Share) -> bool:
+    try:
+        components = read_components(pb.ComponentSet.FromString(share.message).components)
+    except InputError:
+        return False
+    policies = (each.question.template.spec.restart_policy for each in components)
+    return all(policy in ("Never", "OnFailure") for policy in policies)
 
 
 def _share(reservation: pb.Reservation) -> _Share:

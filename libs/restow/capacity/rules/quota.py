@@ -3,7 +3,7 @@
 It adds up exactly, so all usage is in thousandths, of a count too.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from restow.capacity.demand import Demand
@@ -45,7 +45,7 @@ def limits(
             continue
         name, spec, status = quota.metadata.name, quota.spec.hard, quota.status
         names = sorted([n for n in spec.keys() | status.hard if usage.get(n) or n in _MUST_BE_SET])
-        counted = _counted(contents, quota) if status.used.keys() & names != {*names} else {}
+        unused = _unused(contents, quota, names)
         coming = [_charged(quota, *each) for each in reserved.items()]
         for resource in names:
             subject = f"{name}/{resource}"
@@ -53,17 +53,48 @@ def limits(
                 message = f"quota {name} needs container {container} to set {resource}"
                 yield Reason("quota", subject, limit=0, message=message)
             elif usage.get(resource):
-                # The lower of the two, because the status takes a moment to follow the spec.
-                bounds = [hard[resource] for hard in (spec, status.hard) if resource in hard]
-                left = min([thousandths(resource, each) for each in bounds])
-                used = status.used.get(resource)
-                left -= counted.get(resource, 0) if used is None else thousandths(resource, used)
-                left = max(0, left - sum([each.get(resource, 0) for each in coming]))
+                left = max(0, unused[resource] - sum([each.get(resource, 0) for each in coming]))
                 message = (
                     f"quota {name} has {format_thousandths(resource, left)} of {resource} left"
                 )
                 most = min(left // usage[resource], MAX_AMOUNT)
                 yield Reason("quota", subject, limit=most, message=message)
+
+
+class Headroom:
+    """What the quotas of a namespace have left, to be handed out to pods that are still to come."""
+
+    def __init__(self, contents: Contents, namespace: str) -> None:
+        self._left = [
+            (quota, _unused(contents, quota, quota.spec.hard.keys() | quota.status.hard))
+            for quota in contents.objects.named(ResourceQuota, namespace).values()
+        ]
+
+    def take(self, demand: Demand, scoped: Scoped, all_usage: Amounts, count: int) -> int:
+        """Charge as many of `count` pods as every quota allows, and give that number."""
+        charges = []
+        for quota, left in self._left:
+            if usage := _charged(quota, scoped, all_usage):
+                for resource, amount in left.items():
+                    if each := usage.get(resource):
+                        count = min(count, max(amount, 0) // each)
+                        charges.append((left, resource, each))
+                    if not count or _unset_in(demand, resource):
+                        return 0
+        for left, resource, each in charges:
+            left[resource] -= each * count
+        return count
+
+
+def _unused(contents: Contents, quota: ResourceQuota, names: Collection[str]) -> Amounts:
+    spec, status, left = quota.spec.hard, quota.status, {}
+    counted = _counted(contents, quota) if status.used.keys() & names != {*names} else {}
+    for name in names:
+        # The lower of the two, because the status takes a moment to follow the spec.
+        hard = min([thousandths(name, each[name]) for each in (spec, status.hard) if name in each])
+        used = status.used.get(name)
+        left[name] = hard - (counted.get(name, 0) if used is None else thousandths(name, used))
+    return left
 
 
 def usage_of(contents: Contents, demand: Demand) -> tuple[Scoped, Amounts]:
