@@ -1,8 +1,10 @@
 import asyncio
+import time
 
 import pytest
 from prometheus_client import REGISTRY
 
+from restow.model.meta import Key
 from restow.runtime.backoff import Backoff
 from restow.runtime.queue import WorkQueue
 from restow.runtime.rate import TokenBucket
@@ -21,6 +23,48 @@ async def test_a_waiting_key_overtakes_when_it_comes_again_with_a_higher_priorit
     for key, priority in [("a", 0), ("b", 0), ("b", 5), ("b", -5)]:
         queue.add(key, priority)
     assert await queue.take(10) == ["b", "a"]
+
+
+async def test_namespaces_take_turns_among_keys_of_one_priority():
+    queue = WorkQueue("test")
+    for name in "abc":
+        queue.add(Key("flood", name))
+    for key, priority in [(Key("shop", "x"), 0), (Key("shop", "y"), 0), (Key("flood", "c"), 1)]:
+        queue.add(key, priority)
+    assert [key.name for key in await queue.take(10)] == ["c", "x", "a", "y", "b"]
+
+
+async def test_a_namespace_whose_keys_occupy_every_worker_holds_up_no_other():
+    queue, started, served = WorkQueue("test"), [], asyncio.Queue()
+
+    async def reconcile(key):
+        if key.namespace == "slow":
+            started.append(key)
+            await forever()
+        served.put_nowait(key.name)
+
+    for number in range(100):
+        queue.add(Key("slow", str(number)))
+    async with asyncio.timeout(30), running(queue.run(reconcile, workers=4)):
+        for name in "ab":
+            queue.add(Key("shop", name))
+            assert await served.get() == name
+    assert len(started) == 4
+
+
+async def test_a_namespace_that_holds_up_the_loop_rests_in_every_queue_and_then_goes_on():
+    first, second, order = WorkQueue("first"), WorkQueue("second"), asyncio.Queue()
+
+    async def reconcile(key):
+        if key.name == "heavy":
+            time.sleep(0.5)
+            second.add(Key("hog", "next"))
+            second.add(Key("shop", "web"))
+        order.put_nowait(key.name)
+
+    first.add(Key("hog", "heavy"))
+    async with asyncio.timeout(30), running(first.run(reconcile), second.run(reconcile)):
+        assert [await order.get() for _ in range(3)] == ["heavy", "web", "next"]
 
 
 async def test_a_key_that_changes_during_its_work_comes_back_afterwards():

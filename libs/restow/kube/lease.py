@@ -5,7 +5,7 @@ import math
 import socket
 import time
 import uuid
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -19,6 +19,7 @@ from restow.kube.resources import LEASES, NAMESPACES
 from restow.model.errors import InputError, RestowError
 from restow.model.meta import Key, Object
 from restow.model.view import Tree, View, decode
+from restow.runtime.stalls import in_own_thread
 from restow.runtime.tasks import running
 
 log = structlog.get_logger()
@@ -67,33 +68,45 @@ async def leading(api: Api, election: Election | None) -> AsyncIterator[None]:
     """Wait for the Lease, and hold it for the block. With no election, enter at once.
 
     When the Lease is lost, `api` refuses writes and the block ends with LeaseLostError.
+    Another thread renews it, also while the event loop is busy, but not once that loop hangs.
     """
     if election is None:
         yield
         return
-    # A client of its own, so that renewals neither queue behind other writes nor meet the fence.
-    async with Api(api.connection) as own, AsyncExitStack() as stack:
-        candidates = [_Candidate(own, election, f"{socket.gethostname()}_{uuid.uuid4()}{_RESTOW}")]
-        if election.shared_lease:
-            candidates.append(
-                _Candidate(own, replace(election, lease=election.shared_lease), _SHARED)
-            )
+    candidates: list[_Candidate] = []
 
-        def check() -> None:
-            for candidate in candidates:
-                candidate.check()
-
-        api.before_write = check
-        gauge = _LEADING.labels(election.lease.name)
-        gauge.set(0)
+    def check() -> None:
+        if not candidates:
+            raise LeaseLostError(f"does not hold the Lease {election.lease} yet")
         for candidate in candidates:
-            await candidate.acquire()
-            stack.push_async_callback(candidate.release)
-            await stack.enter_async_context(running(candidate.hold()))
+            candidate.check()
+
+    @asynccontextmanager
+    async def holding(hangs: Callable[[], bool]) -> AsyncIterator[None]:
+        # A client of its own, so that renewals neither wait for other writes nor meet the fence.
+        async with Api(api.connection) as own, AsyncExitStack() as stack:
+            identity = f"{socket.gethostname()}_{uuid.uuid4()}{_RESTOW}"
+            wanted = [_Candidate(own, election, identity, hangs)]
+            if election.shared_lease:
+                shared = replace(election, lease=election.shared_lease)
+                wanted.append(_Candidate(own, shared, _SHARED, hangs))
+            for candidate in wanted:
+                await candidate.acquire()
+                stack.push_async_callback(candidate.release)
+                await stack.enter_async_context(running(candidate.hold()))
+            candidates.extend(wanted)
+            yield
+
+    api.before_write = check
+    gauge = _LEADING.labels(election.lease.name)
+    gauge.set(0)
+    async with in_own_thread(holding):
         log.info("leading", lease=election.lease)
         gauge.set(1)
-        stack.callback(gauge.set, 0)
-        yield
+        try:
+            yield
+        finally:
+            gauge.set(0)
 
 
 async def holder_of(api: Api, lease: Key) -> str:
@@ -104,7 +117,10 @@ async def holder_of(api: Api, lease: Key) -> str:
 
 
 class _Candidate:
-    def __init__(self, api: Api, election: Election, identity: str) -> None:
+    def __init__(
+        self, api: Api, election: Election, identity: str, hangs: Callable[[], bool]
+    ) -> None:
+        self._hangs = hangs
         self._api, self._election, self._identity = api, election, identity
         self._seen, self._seen_at = _Lease(), 0.0
         self._good_until = 0.0
@@ -139,6 +155,9 @@ class _Candidate:
         return self._good_until - time.monotonic()
 
     async def _try(self, timeout: float) -> bool:
+        if self._hangs():
+            log.warning("the event loop hangs; leaving the Lease", lease=self._election.lease)
+            return False
         started = time.monotonic()
         try:
             async with asyncio.timeout(timeout):

@@ -1,7 +1,10 @@
 """Serve /metrics, /healthz and /readyz."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+from typing import TypeVar
 
 import prometheus_client
 import structlog
@@ -9,6 +12,9 @@ from aiohttp import web
 
 from restow.model.errors import RestowError
 from restow.runtime.address import Address
+from restow.runtime.stalls import in_own_thread
+
+T = TypeVar("T")
 
 log = structlog.get_logger()
 
@@ -32,17 +38,44 @@ class Readiness:
 async def serving_probes(
     readiness: Readiness, metrics_at: Address | None, health_at: Address | None
 ) -> AsyncIterator[None]:
+    """From a thread of its own, so that a busy process is not taken for a dead one."""
+    if not (metrics_at or health_at):
+        yield
+        return
+    serve = partial(_serving, asyncio.get_running_loop(), readiness, metrics_at, health_at)
+    async with in_own_thread(serve):
+        yield
+
+
+@asynccontextmanager
+async def _serving(
+    main: asyncio.AbstractEventLoop,
+    readiness: Readiness,
+    metrics_at: Address | None,
+    health_at: Address | None,
+    hangs: Callable[[], bool],
+) -> AsyncIterator[None]:
+    async def on_main_loop(read: Callable[[], T]) -> T:
+        """For whatever reads the service's state."""
+
+        async def call() -> T:
+            return read()
+
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(call(), main))
+
     async def metrics(_: web.Request) -> web.Response:
         return web.Response(
-            body=prometheus_client.generate_latest(),
+            body=await on_main_loop(prometheus_client.generate_latest),
             headers={"Content-Type": prometheus_client.CONTENT_TYPE_PLAIN_0_0_4},
         )
 
     async def healthz(_: web.Request) -> web.Response:
+        if hangs():
+            return web.Response(status=500, text="the event loop hangs")
         return web.Response(text="ok")
 
     async def readyz(_: web.Request) -> web.Response:
-        if missing := readiness.missing():
+        if missing := await on_main_loop(readiness.missing):
             return web.Response(status=503, text=f"waiting for: {', '.join(missing)}")
         return web.Response(text="ok")
 

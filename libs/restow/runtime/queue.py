@@ -1,11 +1,11 @@
 """The work queue of every controller: keys, merged while they wait, one worker a key."""
 
 import asyncio
-import heapq
-import itertools
-from collections.abc import Awaitable, Callable, Hashable
+import time
+import types
+from collections.abc import Awaitable, Callable, Generator, Hashable
 from contextlib import suppress
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 from weakref import WeakValueDictionary
 
 import structlog
@@ -13,7 +13,8 @@ from prometheus_client import Counter, Gauge
 
 from restow.model.errors import RestowError
 from restow.runtime.backoff import Backoff
-from restow.runtime.tasks import forever, running
+from restow.runtime.tasks import cancel
+from restow.runtime.turns import Turns, namespace_of
 
 K = TypeVar("K", bound=Hashable)
 
@@ -23,6 +24,9 @@ _DEPTH = Gauge("restow_queue_depth", "Keys that wait for a worker.", ["queue"])
 _RETRIES = Counter("restow_queue_retries", "Keys that failed and were queued again.", ["queue"])
 _SHOWN: WeakValueDictionary[str, object] = WeakValueDictionary()
 """The queue behind each name's series. A successor may start before its forerunner has ended."""
+_LONG_STEP, _LONGEST_REST = 0.2, 10.0
+_RESTING: dict[str, float] = {}
+"""Until when each namespace that has held up the event loop gets no worker, in any queue."""
 
 
 class StaleError(RestowError):
@@ -30,15 +34,13 @@ class StaleError(RestowError):
 
 
 class WorkQueue(Generic[K]):
-    """Higher priorities come first, and equal ones in order of arrival."""
+    """Higher priorities come first. Among equal ones the namespaces take turns, so a flood in one
+    delays no other, and each one's keys come in order of arrival."""
 
     def __init__(self, name: str, backoff: Backoff | None = None) -> None:
         self.name = name
         self._backoff = backoff or Backoff()
-        self._heap: list[tuple[int, int, K]] = []
-        self._arrival = itertools.count()
-        self._waiting: dict[K, tuple[int, int, K]] = {}
-        """Each key's entry in the heap. Its other entries there were overtaken."""
+        self._waiting = Turns[K]()
         self._taken: set[K] = set()
         self._again: dict[K, int] = {}
         self._timers: dict[K, tuple[float, asyncio.TimerHandle]] = {}
@@ -54,9 +56,7 @@ class WorkQueue(Generic[K]):
         """Of several priorities for one key, the highest counts."""
         if key in self._taken:
             self._again[key] = max(priority, self._again.get(key, priority))
-        elif key not in self._waiting or -priority < self._waiting[key][0]:
-            self._waiting[key] = -priority, next(self._arrival), key
-            heapq.heappush(self._heap, self._waiting[key])
+        elif self._waiting.add(key, priority):
             self._filled.set()
 
     def add_after(self, key: K, delay: float, priority: int = 0) -> None:
@@ -79,10 +79,8 @@ class WorkQueue(Generic[K]):
             self._filled.clear()
             await self._filled.wait()
         keys: list[K] = []
-        while self._heap and (len(keys) < limit or not self._waiting):
-            entry = heapq.heappop(self._heap)
-            if self._waiting.get(entry[2]) is entry:
-                keys.append(self._waiting.pop(entry[2])[2])
+        while len(keys) < limit and (key := self._waiting.pop()) is not None:
+            keys.append(key)
         self._taken.update(keys)
         return keys
 
@@ -109,23 +107,62 @@ class WorkQueue(Generic[K]):
             self.add(key, self._again.pop(key))
 
     async def run(self, reconcile: Callable[[K], Awaitable[object]], workers: int = 1) -> None:
-        """Reconcile keys for ever. An error holds up only its own key."""
+        """Reconcile keys for ever. An error holds up only its own key.
 
-        async def work() -> None:
-            while True:
-                [key] = await self.take()
+        Slow keys of one namespace may occupy all `workers`. So if there are several, as many again
+        are kept for the namespaces that have none, one for each.
+        """
+        loop, tasks = asyncio.get_running_loop(), set[asyncio.Task[None]]()
+        busy: dict[str, int] = {}
+        most = 2 * workers if workers > 1 else 1
+
+        def may_go(namespace: str) -> bool:
+            if _RESTING and _RESTING.get(namespace, 0) > time.monotonic():
+                return False
+            return len(self._taken) < workers or namespace not in busy
+
+        def next_key() -> K | None:
+            key = self._waiting.pop(may_go) if len(self._taken) < most else None
+            if key is not None:
+                self._taken.add(key)
+                namespace = namespace_of(key)
+                busy[namespace] = busy.get(namespace, 0) + 1
+            return key
+
+        async def work(key: K | None) -> None:
+            while key is not None:
+                namespace = namespace_of(key)
                 try:
-                    await reconcile(key)
+                    await _timed(reconcile(key), namespace)
                 except Exception as error:
                     self.failed(key, error)
                 else:
                     self.done(key)
+                if left := busy.pop(namespace) - 1:
+                    busy[namespace] = left
                 # A long run of keys that need no I/O must not starve watches and probes.
                 await asyncio.sleep(0)
+                key = next_key()
+            if self._waiting:
+                self._filled.set()
 
         try:
-            async with running(*(work() for _ in range(workers))):
-                await forever()
+            async with asyncio.TaskGroup() as group:
+                try:
+                    while True:
+                        self._filled.clear()
+                        rest = _shortest_rest() if _RESTING and self._waiting else None
+                        while (key := next_key()) is not None:
+                            tasks.add(task := group.create_task(work(key)))
+                            task.add_done_callback(tasks.discard)
+                        timer = loop.call_later(rest, self._filled.set) if rest else None
+                        await self._filled.wait()
+                        if timer:
+                            timer.cancel()
+                finally:
+                    most = 0
+                    for task in tasks:
+                        cancel(task)
         finally:
             self._retire()
 
@@ -136,3 +173,32 @@ class WorkQueue(Generic[K]):
             for metric in (_DEPTH, _RETRIES):
                 with suppress(KeyError):
                     metric.remove(self.name)
+
+
+@types.coroutine
+def _timed(work: Awaitable[object], namespace: str) -> Generator[Any, None, None]:
+    """Await the work. Its namespace rests for as long as any long step of it has held the loop."""
+    steps, error = work.__await__(), None
+    while True:
+        started = time.monotonic()
+        try:
+            awaited = steps.send(None) if error is None else steps.throw(error)
+        except StopIteration:
+            return
+        finally:
+            error = None
+            if (held := (now := time.monotonic()) - started) > _LONG_STEP and namespace:
+                owed = max(_RESTING.get(namespace, 0) - started, 0)
+                _RESTING[namespace] = now + min(owed + held, _LONGEST_REST)
+        try:
+            yield awaited
+        except BaseException as thrown:
+            error = thrown
+
+
+def _shortest_rest() -> float | None:
+    """Seconds until the next namespace may work again. Rests that have ended are forgotten."""
+    now = time.monotonic()
+    for namespace in [each for each, until in _RESTING.items() if until <= now]:
+        del _RESTING[namespace]
+    return min(_RESTING.values()) - now + 0.001 if _RESTING else None

@@ -65,7 +65,7 @@ class Looker:
             pods += (self._live_pod(pod, controller) for pod in own)
             if seen := self._refused(controller, own, refusals.get(reference)):
                 refused += carry_over(known, seen, self.clock())
-        ordered = newest.kind == "StatefulSet"
+        ordered = newest.ordered
         volumes = (volume for own in owned.values() for pod in own for volume in pod.spec.volumes)
         counted = len(pods) + sum(each.replicas for each in refused)
         census = Census(
@@ -113,7 +113,7 @@ class Looker:
         return found
 
     def _live_pod(self, pod: OwnedPod, controller: Controller) -> LivePod:
-        slot = slot_of(pod.metadata.name, controller) if controller.kind == "StatefulSet" else 0
+        slot = slot_of(pod.metadata.name, controller) if controller.ordered else 0
         return LivePod(_revision(pod), pod.placed, self.stall_of(pod), slot)
 
     def _refused(

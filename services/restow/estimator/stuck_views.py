@@ -3,12 +3,17 @@
 from datetime import datetime
 from typing import Any
 
+from restow.interpreter.operations import Target
+from restow.interpreter.tiers import Tiers
 from restow.model.errors import InputError
 from restow.model.meta import Condition, Object, find_condition
 from restow.model.pod import Volume
 from restow.model.selectors import LabelSelector
+from restow.model.traits import Traits
 from restow.model.view import View, convert
 
+_KINDS = Tiers()
+"""The built-in kinds and the catalog. An estimator does not see the hub's customizations."""
 _REVISION_ANNOTATIONS = ("deployment.kubernetes.io/revision", "rollout.argoproj.io/revision")
 _QUOTA_WORDS = ("exceeded quota", "failed quota", "insufficient quota")
 
@@ -91,9 +96,17 @@ class Controller(Object):
     @property
     def unfinished_rollout(self) -> bool:
         updated = count(self.status.updated_replicas) or 0
-        return self.kind in ("Deployment", "Rollout") and updated < (
-            count(self.status.replicas) or 0
-        )
+        rolls = self.traits.counts_updated and not self.ordered
+        return rolls and updated < (count(self.status.replicas) or 0)
+
+    @property
+    def traits(self) -> Traits:
+        return _KINDS.description(Target(self.api_version, self.kind)).traits
+
+    @property
+    def ordered(self) -> bool:
+        """Whether it removes its pods by ordinal, as a StatefulSet does."""
+        return self.traits.ordered or bool(self.spec.pod_management_policy or self.spec.ordinals)
 
     @property
     def replica_failure(self) -> Condition | None:

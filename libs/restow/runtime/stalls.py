@@ -1,0 +1,79 @@
+"""Tell a busy event loop from one that hangs, and keep vital work going while it is busy."""
+
+import asyncio
+import threading
+import time
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from concurrent.futures import Future
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
+from typing import Any
+
+from restow.runtime.tasks import forever, running
+
+HANGS_AFTER = 60.0
+"""An event loop that has not come round for this many seconds counts as hung."""
+
+_BEAT_EVERY = 1.0
+
+
+@contextmanager
+def _heartbeat() -> Iterator[Callable[[], bool]]:
+    """Gives a function by which any thread can ask whether the running loop hangs."""
+    loop, last = asyncio.get_running_loop(), time.monotonic()
+    timer: asyncio.TimerHandle
+
+    def beat() -> None:
+        nonlocal last, timer
+        last, timer = time.monotonic(), loop.call_later(_BEAT_EVERY, beat)
+
+    timer = loop.call_later(_BEAT_EVERY, beat)
+    try:
+        yield lambda: time.monotonic() - last > HANGS_AFTER
+    finally:
+        timer.cancel()
+
+
+@asynccontextmanager
+async def in_own_thread(
+    work: Callable[[Callable[[], bool]], AbstractAsyncContextManager[object]],
+) -> AsyncIterator[None]:
+    """Enter `work` on an event loop in another thread, and stay in it for the block.
+
+    `work` gets a function that says whether this loop hangs. If it fails, so does the block.
+    """
+    loop, entered = asyncio.get_running_loop(), asyncio.Event()
+
+    async def stay(hangs: Callable[[], bool]) -> None:
+        async with work(hangs):
+            loop.call_soon_threadsafe(entered.set)
+            await forever()
+
+    with _heartbeat() as hangs:
+        async with running(_run_in_thread(lambda: stay(hangs))):
+            await entered.wait()
+            yield
+
+
+async def _run_in_thread(main: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    """A cancellation is passed on, and waits for the clean-up."""
+    loop, ended = asyncio.SelectorEventLoop(), Future[None]()
+    task = loop.create_task(main())
+
+    def run() -> None:
+        try:
+            with asyncio.Runner(loop_factory=lambda: loop), suppress(asyncio.CancelledError):
+                loop.run_until_complete(task)
+        except BaseException as error:
+            ended.set_exception(error)
+        else:
+            ended.set_result(None)
+
+    ended.set_running_or_notify_cancel()
+    threading.Thread(target=run, daemon=True).start()
+    try:
+        await asyncio.wrap_future(ended)
+    except asyncio.CancelledError:
+        with suppress(RuntimeError):  # its loop has just closed
+            loop.call_soon_threadsafe(task.cancel)
+        await asyncio.wrap_future(ended)
+        raise
