@@ -5,28 +5,12 @@ import json
 import pytest
 import yaml
 
-from restow.cli.main import main
 from restow.model.binding import POLICY_NAME
 from tests.capacity import builders as member
 from tests.placement.builders import DYNAMIC, as_karmada_left_it, binding_tree, cluster_tree, only
 from tests.placement.manifests import deployment, policy
 
 CLUSTERS = [cluster_tree("a", cpu=6), cluster_tree("b", cpu=3)]
-
-
-@pytest.fixture
-def plan(tmp_path, capsys, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(inputs, *flags, hub=CLUSTERS, output="json"):
-        (tmp_path / "hub.json").write_text(json.dumps(hub))
-        (tmp_path / "in.yaml").write_text("\n---\n".join(map(json.dumps, inputs or ())))
-        files = [] if inputs is None else ["-f", "in.yaml"]
-        status = main(["plan", "--snapshot", "hub.json", *files, "-o", output, *flags])
-        out, errors = capsys.readouterr()
-        return status, json.loads(out) if out and output == "json" else out, errors
-
-    return run
 
 
 def row(name, reason="Success", **clusters):

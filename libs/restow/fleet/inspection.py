@@ -1,6 +1,9 @@
 """Find the problems of a live hub's bindings, also those that only their resources show."""
 
+import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
 from restow.fleet.consulting import HubResources
 from restow.fleet.hub import Hub
@@ -17,25 +20,38 @@ from restow.fleet.problems import (
 from restow.fleet.workloads import kind_traits, target_of
 from restow.interpreter.operations import Operation, Target, Tier
 from restow.kube.discovery import discover
+from restow.kube.errors import KubeError
 from restow.model.binding import Binding, WorkloadReference
 from restow.model.errors import RestowError
 from restow.model.meta import Key, group_of
 from restow.model.view import Tree
+from restow.placement.readiness import statuses
 from restow.policy.overrides import OverrideIndex
 from restow.policy.selection import Subject
 from restow.runtime.tasks import each
 
 _LISTED_FROM = 50
 """With so many resources of one kind to read, a list costs less than a request for each."""
+_FRESH_FOR = 10.0
+"""A resource's conditions can change without its binding, so a watch reads it again after this."""
+
+
+class _Inspected(NamedTuple):
+    stamp: object
+    at: float
+    problems: list[Problem]
+
+    def holds(self, stamp: object) -> bool:
+        return stamp == self.stamp and time.monotonic() < self.at + _FRESH_FOR
 
 
 class Inspector:
-    """It reads few resources, and remembers what it found for as long as nothing changes."""
+    """It reads only the resources that can show more than their bindings do."""
 
     def __init__(self, hub: Hub) -> None:
         self._hub = hub
         self._resources: HubResources | None = None
-        self._found: dict[Key, tuple[object, list[Problem]]] = {}
+        self._found: dict[Key, _Inspected] = {}
 
     async def problems(self, bindings: Iterable[Binding]) -> dict[Key, list[Problem]]:
         """Only for the bindings that have any."""
@@ -52,16 +68,19 @@ class Inspector:
             )
             if not self._needs_resource(binding, found, overrides):
                 continue
-            stamp, more = self._found.get(binding.key, (None, []))
-            # The conditions of an unhealthy resource change without its binding.
-            if stamp == (binding.metadata.resource_version, versions) and not _is_unhealthy(found):
-                found += more
+            known = self._found.get(binding.key)
+            if known and known.holds((binding.metadata.resource_version, versions)):
+                found += known.problems
             else:
                 due.setdefault(target_of(binding), []).append(binding)
+        if not all(self._resources.serves(*target) for target in due):
+            with suppress(KubeError):  # a kind may be newer than the watch
+                self._resources = HubResources(hub.api, await discover(hub.api))
         for target, of_kind in due.items():
             for binding, tree in zip(of_kind, await self._read(target, of_kind), strict=True):
                 more = await self._inspect(binding, tree, problems[binding.key], overrides)
-                self._found[binding.key] = (binding.metadata.resource_version, versions), more
+                stamp = binding.metadata.resource_version, versions
+                self._found[binding.key] = _Inspected(stamp, time.monotonic(), more)
                 problems[binding.key] += more
         self._found = {key: entry for key, entry in self._found.items() if key in problems}
         return {key: merged(found) for key, found in problems.items() if found}
@@ -124,7 +143,9 @@ class Inspector:
         hub, policies = self._hub, overrides.selecting(Subject.of(tree))
         return [
             *(failing_conditions(tree) if _is_unhealthy(found) else ()),
-            *await failing_overrides(tree, policies, hub.fleet, binding.shares),
+            *await failing_overrides(
+                tree, policies, hub.fleet, {*binding.shares, *statuses(binding)}
+            ),
             *await unsized(tree, hub.interpreter),
         ]
 

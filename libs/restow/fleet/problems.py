@@ -68,14 +68,19 @@ def reported(binding: Binding, fleet: Fleet, traits: Traits) -> list[Problem]:
     """What the binding's status and the Clusters say, whichever program wrote them."""
     if binding.metadata.deletion_timestamp:
         return []
-    members, found = statuses(binding), list[Problem]()
-    for name, share in binding.shares.items():
+    members, shares, found = statuses(binding), binding.shares, list[Problem]()
+    for name, share in shares.items():
         found += unreachable(fleet, [name]) or _in_member(
             binding, name, share, members.get(name), traits
         )
+    # Karmada's binding of a dependency has no shares, and neither has the lost part of a Job.
+    others = (one for name, one in members.items() if name not in shares and one.failed_to_apply)
+    found += (
+        _problem(Trouble.NOT_APPLIED, one.cluster_name, one.applied_message) for one in others
+    )
     applied = find_condition(binding.status.conditions, "FullyApplied")
     is_explained = any(one.reason in (Trouble.UNREACHABLE, Trouble.NOT_APPLIED) for one in found)
-    if binding.spec.clusters and applied and applied.status == "False" and not is_explained:
+    if shares and applied and applied.status == "False" and not is_explained:
         found.append(_problem(Trouble.NOT_APPLIED, "", applied.message or applied.reason))
     if binding.state.spread_unmet:
         found.append(SPREAD_UNMET)

@@ -4,7 +4,9 @@ PyYAML's own loader recurses without bound, expands aliases without bound, holds
 once, and types scalars differently from kubectl, so the trees are built from its parser's events.
 """
 
+import re
 from collections.abc import Callable, Iterator
+from itertools import islice
 from types import SimpleNamespace
 from typing import Any
 
@@ -19,6 +21,13 @@ from restow.model.yaml_scalars import key_of, plain, tagged
 
 MAX_ALIASED = 5_000_000
 """Characters that aliases may repeat in one file, beyond ten times its own size."""
+
+_LINE = re.compile(rb".*+\n?")
+_HINTS = {
+    rb"(?m)^ *\t": "; indent with spaces, not tabs",
+    rb"(?m)^```": "; remove the Markdown fence",
+    rb"(?m)(?:^ *|:)\xc2\xa0": "; replace the non-breaking space on this line or the one before",
+}
 
 
 class YamlReader:
@@ -48,8 +57,9 @@ class YamlReader:
                     else:
                         yield self._line(root), self._value(root, 0)
         except yaml.MarkedYAMLError as error:
-            line = first_line + (error.problem_mark.line if error.problem_mark else 0)
-            raise InputError(f"line {line}: {error.problem}") from None
+            line = error.problem_mark.line if error.problem_mark else 0
+            cause = f"{error.problem}{_hint(data, line)}"
+            raise InputError(f"line {first_line + line}: {cause}") from None
         except yaml.reader.ReaderError as error:
             line = first_line + b"".join(chunks(data, self._unread)).count(b"\n", 0, error.position)
             raise InputError(f"line {line}: {error.reason}") from None
@@ -137,3 +147,12 @@ class YamlReader:
 
     def _error(self, event: Any, cause: str) -> InputError:
         return InputError(f"line {self._line(event)}: {cause}")
+
+
+def _hint(data: memoryview, line: int) -> str:
+    """For what pasting leaves behind. The parser's own words do not name it."""
+    lines = [found[0] for found in islice(_LINE.finditer(data), max(line - 1, 0), line + 1)]
+    for pattern, hint in _HINTS.items():
+        if re.search(pattern, b"".join(lines)):
+            return hint
+    return ""

@@ -56,7 +56,7 @@ class Notices:
             for by_uid in (self._flaws, self._absences, self._repeat_at):
                 by_uid.pop(old.metadata.uid, None)
         if new:
-            self._tell(new, self._flaws, set(islice(self._flaws_of(new), _MOST_NOTICES)))
+            self._tell_flaws(new)
         if isinstance(new, Policy | OverridePolicy):
             if new is not old:
                 self._not_before[_name(new)] = time.monotonic() + _GRACE
@@ -82,6 +82,7 @@ class Notices:
         if policies.get(name.key) is not policy:
             return
         uid, now = policy.metadata.uid, time.monotonic()
+        self._tell_flaws(policy)
         if self._repeat_at.setdefault(uid, now + _RECHECK) <= now:
             self._repeat_at[uid] = now + _RECHECK
             for notice in self._flaws.get(uid, set()) | (absences & self._absences.get(uid, set())):
@@ -91,6 +92,9 @@ class Notices:
             self._record(policy, cleared, warning=False)
         self._tell(policy, self._absences, absences)
         self._queue.add_after(name, _RECHECK_WARNED if absences else _RECHECK)
+
+    def _tell_flaws(self, policy: AnyPolicy) -> None:
+        self._tell(policy, self._flaws, set(islice(self._flaws_of(policy), _MOST_NOTICES)))
 
     def _tell(self, policy: AnyPolicy, told: dict[str, set[_Notice]], now: set[_Notice]) -> None:
         for notice in sorted(now - told.pop(policy.metadata.uid, set())):

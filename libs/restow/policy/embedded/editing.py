@@ -115,6 +115,7 @@ class Draft:
             edited, entries = Edited(False, []), [Entry(None, item) for item in value]
         elif isinstance(value, Node) and self.parsed.resolved(value).shape is not Shape.SCALAR:
             node = self.parsed.resolved(value)
+            self._budget.spend(len(node.children) // (2 if node.shape is Shape.MAP else 1))
             origin = node if in_place and node is value else None
             edited, entries = (
                 Edited(node.shape is Shape.MAP, [], origin, node.tag),
@@ -124,7 +125,7 @@ class Draft:
                 self.changed.add(id(origin))
         else:
             raise no_such(step, pointer)
-        self._budget.spend(len(entries))
+        self._budget.spend(0 if isinstance(value, Node) else len(entries))
         for each in entries:
             self._append(edited, each)
         entry.value = edited
