@@ -284,9 +284,9 @@ async def test_karmadas_estimators_are_polled_only_about_what_is_not_ready(rig):
     await rig.estimators(as_karmada=True)
     rig.m2.room = 20
     statuses = {
-        "healthy": {"replicas": 6, "updatedReplicas": 6, "availableReplicas": 6},
-        "stuck": {"replicas": 6, "updatedReplicas": 6, "availableReplicas": 4},
-        "rolling": {"replicas": 8, "updatedReplicas": 2, "availableReplicas": 5},
+        "healthy": {"replicas": 6, "updatedReplicas": 6, "readyReplicas": 6},
+        "stuck": {"replicas": 6, "updatedReplicas": 6, "readyReplicas": 4},
+        "rolling": {"replicas": 8, "updatedReplicas": 2, "readyReplicas": 5},
     }
     keys = {name: await rig.add(name) for name in statuses}
     for name, status in statuses.items():

@@ -13,7 +13,7 @@ from restow.model.traits import NO_TRAITS
 from restow.model.view import convert
 from restow.placement.decide import decide
 from restow.placement.facts import Facts
-from restow.placement.fleet import Fleet
+from restow.placement.fleet import KARMADA_FINALIZER, Fleet
 from restow.placement.room import Room
 from restow.placement.writes import spec_patch, status_patch
 
@@ -74,14 +74,17 @@ def with_traits(facts, one):
     return replace(facts, traits=traits) if facts.traits == NO_TRAITS else facts
 
 
-def cluster_tree(name, cpu=100, ready=True, labels=None, deleting=False, summary=None, **spec):
+def cluster_tree(
+    name, cpu=100, ready=True, labels=None, deleting=False, summary=None, karmada=False, **spec
+):
     served = ("Deployment", "StatefulSet", "Job", "ConfigMap", "Flow")
     kinds = [{"kind": kind} for kind in (*served, "PersistentVolumeClaim", "PersistentVolume")]
     deletion = {"deletionTimestamp": timestamp(NOW)} if deleting else {}
+    finalizers = {"finalizers": [KARMADA_FINALIZER]} if karmada else {}
     return {
         "apiVersion": "cluster.karmada.io/v1alpha1",
         "kind": "Cluster",
-        "metadata": {"name": name, "labels": labels or {}, **deletion},
+        "metadata": {"name": name, "labels": labels or {}, **deletion, **finalizers},
         "spec": spec,
         "status": {
             "conditions": [{"type": "Ready", "status": str(ready)}],
@@ -97,6 +100,10 @@ def cluster(name, **fields):
 
 def fleet_of(*clusters):
     return Fleet(cluster(one) if isinstance(one, str) else one for one in clusters)
+
+
+def changed_fleet(names, deleting="", karmada=False):
+    return Fleet(cluster(name, deleting=name in deleting, karmada=karmada) for name in names)
 
 
 def binding_tree(replicas, placement=DYNAMIC, shares=None, kind="Deployment", name="web", **spec):

@@ -237,3 +237,21 @@ def test_nothing_holds_replicas_in_a_cluster_that_is_being_deleted():
 def test_scaling_down_works_while_a_move_finds_no_room():
     hub = Hub(binding_tree(8, DYNAMIC | only("b"), {"a": 6, "b": 2}), {"a": 8, "b": 2})
     assert hub.edit(replicas=4).settle() == {"a": 3, "b": 1}
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "Flow"])
+def test_a_replica_counts_only_once_it_has_been_ready_for_min_ready_seconds(kind):
+    hub = moving(kind=kind)
+    hub.settle()
+    none = {} if kind == "Deployment" else {"availableReplicas": 0}
+    ready = {"replicas": 4, "updatedReplicas": 4, "readyReplicas": 4}
+    assert hub.report(b={"status": ready | none}).settle() == {"a": 4, "b": 4}
+    assert hub.report(b={"status": ready | {"availableReplicas": 3}}).settle() == {"a": 1, "b": 4}
+
+
+@pytest.mark.parametrize(("ready", "shares"), [("False", {"a": 4, "b": 4}), ("True", {"b": 4})])
+def test_karmadas_default_health_does_not_outweigh_a_ready_condition(ready, shares):
+    hub = moving(kind="Flow")
+    hub.settle()
+    status = {"conditions": [{"type": "Ready", "status": ready}]}
+    assert hub.report(b={"health": "Healthy", "status": status}).wait(60).settle() == shares

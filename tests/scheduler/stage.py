@@ -30,7 +30,10 @@ DUPLICATED = {"replicaScheduling": {"replicaSchedulingType": "Duplicated"}}
 
 _APIS = [
     {"groupVersion": "apps/v1", "resources": [{"name": "deployments", "kind": "Deployment"}]},
-    {"groupVersion": "batch/v1", "resources": [{"name": "cronjobs", "kind": "CronJob"}]},
+    {
+        "groupVersion": "batch/v1",
+        "resources": [{"name": "cronjobs", "kind": "CronJob"}, {"name": "jobs", "kind": "Job"}],
+    },
     {
         "groupVersion": "v1",
         "resources": [

@@ -98,8 +98,10 @@ class Hub:
         self.bindings.subscribe(anchors.changed)
         return anchors
 
-    async def case(self, binding: Binding) -> Case:
-        workload = await self.workloads.get(binding, self.fleet)
+    async def case(self, binding: Binding, *, progress: bool = False) -> Case:
+        """With `progress` it also reads how far work that runs to completion has come."""
+        read = self.workloads.get_with_progress if progress else self.workloads.get
+        workload = await read(binding, self.fleet)
         return Case(binding, workload, self.facts(binding, workload))
 
     async def keep_up(self) -> None:

@@ -74,7 +74,7 @@ class Workloads:
         With `progress` it also reads how far work that runs to completion has come.
         """
         version = binding.metadata.uid, binding.metadata.generation, progress
-        read = self._with_progress if progress else self.get
+        read = self.get_with_progress if progress else self.get
         task = self._late.get(version) or asyncio.create_task(read(binding, fleet))
         kind = binding.spec.resource.kind
         if version not in self._late:
@@ -89,7 +89,7 @@ class Workloads:
         task.add_done_callback(lambda _: (then(), later(_KEPT, self._late.pop, version, None)))
         return None
 
-    async def _with_progress(self, binding: Binding, fleet: Fleet) -> Workload:
+    async def get_with_progress(self, binding: Binding, fleet: Fleet) -> Workload:
         workload = await self.get(binding, fleet)
         if not (workload.traits or kind_traits(self._interpreter, binding)).runs_to_completion:
             return workload

@@ -15,7 +15,7 @@ from restow.interpreter.operations import InterpretError
 from restow.kube.api import Api
 from restow.model.binding import Binding
 from restow.model.traits import Progress
-from restow.model.view import View, decode
+from restow.model.view import Json, Tree, View, decode
 
 
 class _Member(View):
@@ -34,19 +34,25 @@ class _Reports(View):
 async def with_progress(
     api: Api, templates: Templates, interpreter: Interpreter, binding: Binding, workload: Workload
 ) -> Workload:
-    """A member whose status is missing or cannot be interpreted is left out."""
     reference = binding.spec.resource
     tree = await templates.whole(binding) or {
         "apiVersion": reference.api_version,
         "kind": reference.kind,
         "metadata": {"namespace": reference.namespace, "name": reference.name},
     }
+    reported = any(member.status for member in binding.status.aggregated_status)
+    raw = await api.find(resource_of(binding.key), binding.key) if reported else None
+    return await progressed(interpreter, workload, tree, raw)
+
+
+async def progressed(
+    interpreter: Interpreter, workload: Workload, tree: Tree, binding_json: Json | None
+) -> Workload:
+    """A member whose status is missing or cannot be interpreted is left out."""
     finished, progress = False, {}
     with suppress(InterpretError):
         finished = await interpreter.progress(tree) is Progress.FINISHED
-    reported = any(member.status for member in binding.status.aggregated_status)
-    raw = await api.find(resource_of(binding.key), binding.key) if reported else None
-    for member in decode(raw, _Reports).status.aggregated_status if raw else ():
+    for member in decode(binding_json, _Reports).status.aggregated_status if binding_json else ():
         if member.status is not None:
             with suppress(InterpretError):
                 copy = tree | {"status": member.status}

@@ -191,11 +191,6 @@ class Binding(Object):
         return bool(spec.replicas or spec.replica_requirements or spec.components)
 
     @property
-    def follows_workloads(self) -> bool:
-        """Whether its policy's pods may need it. A CronJob that stayed would do its work twice."""
-        return not (self.is_workload or self.spec.resource.kind.endswith("CronJob"))
-
-    @property
     def has_replicas(self) -> bool:
         """Whether its shares count replicas. Anything else is placed whole, with a share of 0."""
         spec = self.spec

@@ -1,5 +1,6 @@
 """The status of a binding: the scheduler's verdict, and what each member reports."""
 
+import re
 from contextlib import suppress
 from datetime import datetime
 from sys import intern
@@ -17,7 +18,7 @@ PENDING = "waiting to be applied"
 """The `appliedMessage` of a copy that is on its way. Any other one tells of a failure."""
 
 _COUNTS = ("replicas", "ready_replicas", "available_replicas", "updated_replicas")
-_REPLICA_FAILURE = "ReplicaFailure"
+_TELLING = re.compile(rb'"(?:ReplicaFailure|Ready|Stalled)"')
 _NO_CONDITIONS = Raw()
 
 
@@ -29,15 +30,19 @@ class Counts(View):
     available_replicas: Any = None
     updated_replicas: Any = None
     conditions: Raw = _NO_CONDITIONS
-    """Read only for `pods_refused`, and then dropped."""
+    """Read only for the two fields below, and then dropped."""
     pods_refused: bool = field(default=False, name="restow.dev/pods-refused")
-    """It has the condition ReplicaFailure: its controller cannot create pods."""
+    """Its controller cannot create pods."""
+    not_ready: bool = field(default=False, name="restow.dev/not-ready")
+    """Its conditions deny that it is ready."""
 
     def __post_init__(self) -> None:
-        if self.conditions and _REPLICA_FAILURE.encode() in (text := bytes(self.conditions)):
+        if self.conditions and _TELLING.search(text := bytes(self.conditions)):
             with suppress(InputError):
                 conditions = decode(text, tuple[Condition, ...])
-                force_setattr(self, "pods_refused", is_true(conditions, _REPLICA_FAILURE))
+                unready = any(one.type == "Ready" and one.status != "True" for one in conditions)
+                force_setattr(self, "pods_refused", is_true(conditions, "ReplicaFailure"))
+                force_setattr(self, "not_ready", unready or is_true(conditions, "Stalled"))
         force_setattr(self, "conditions", None)
         for name in _COUNTS:
             value = getattr(self, name)

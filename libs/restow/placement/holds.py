@@ -41,15 +41,6 @@ _MESSAGES = {
 }
 
 
-def is_job(binding: Binding) -> bool:
-    kind = binding.spec.resource.kind
-    return kind.endswith("Job") and not kind.endswith("CronJob")
-
-
-def is_stateful(binding: Binding) -> bool:
-    return binding.spec.resource.kind.endswith("StatefulSet")
-
-
 def rooted(binding: Binding, facts: Facts) -> Hold | None:
     """The holds that never pass."""
     if facts.traits.runs_to_completion:

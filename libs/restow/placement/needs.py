@@ -48,11 +48,17 @@ def request(binding: Binding, fleet: Fleet, facts: Facts, state: State) -> Reque
         return waiting
     if state.run and state.run.finished:
         return None
-    if state.gaps or _replicas_changed(binding):
+    if state.gaps or is_resumed(state, facts) or _replicas_changed(binding):
         return Request(Cause.SCALE)
     if state.spread_unmet or _fleet_changed(binding, fleet, facts, state):
         return Request(Cause.FLEET)
     return None
+
+
+def is_resumed(state: State, facts: Facts) -> bool:
+    """Whether work that was suspended at the last decision is to run now."""
+    was_read = facts.progress is not None
+    return bool(was_read and state.run and state.run.suspended and not facts.traits.suspended)
 
 
 def outlived(binding: Binding, facts: Facts, state: State, now: float) -> bool:

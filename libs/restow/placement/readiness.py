@@ -3,7 +3,7 @@
 from restow.model.binding import Binding
 from restow.model.binding_status import MemberStatus
 from restow.model.state import Change, Shares, State
-from restow.model.traits import NO_TRAITS, Traits
+from restow.model.traits import Traits
 from restow.placement.facts import Facts
 from restow.placement.fleet import Fleet
 
@@ -33,10 +33,6 @@ def available_replicas(member: MemberStatus | None, traits: Traits) -> int | Non
     return available if ready is None else min(available, ready)
 
 
-def reported_ready(binding: Binding, member: MemberStatus | None) -> int | None:
-    return available_replicas(member, NO_TRAITS)
-
-
 def ready_replicas(
     binding: Binding, fleet: Fleet, facts: Facts, state: State, now: float
 ) -> Shares:
@@ -53,6 +49,8 @@ def ready_replicas(
             count = share
         elif count is not None:
             count = min(count, change.trusted) if now < change.trust_at else count
+        elif member and member.status and member.status.not_ready:
+            count = 0  # Karmada calls a kind that it cannot interpret Healthy
         elif member and member.health == "Healthy":
             count = change.before if now < change.at + facts.options.status_lag else share
         elif member and (member.health == "Unhealthy" or member.status):
@@ -65,7 +63,7 @@ def ready_replicas(
     return ready
 
 
-def mixed_revisions(binding: Binding, traits: Traits = NO_TRAITS) -> set[str]:
+def mixed_revisions(binding: Binding, traits: Traits) -> set[str]:
     """The clusters where pods of an older revision still run."""
     return {
         member.cluster_name

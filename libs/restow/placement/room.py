@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from restow.model.binding import Binding
 from restow.model.placement import Strategy
-from restow.model.traits import NO_TRAITS, Traits
+from restow.model.traits import Traits
 from restow.placement.fleet import Column
 
 MAX_ROOM = 2**31 - 1
@@ -33,7 +33,7 @@ class Room:
         return Room(left.clip(0), later, self.notes)
 
 
-def needs_room(binding: Binding, traits: Traits = NO_TRAITS, *, failback: bool = False) -> bool:
+def needs_room(binding: Binding, traits: Traits, *, failback: bool = False) -> bool:
     """Whether its decision reads the room at all. If not, any room will do."""
     placement = binding.spec.placement
     if placement is None or not binding.is_workload:

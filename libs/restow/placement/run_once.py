@@ -19,6 +19,7 @@ from restow.placement.filters import candidates, placement_of
 from restow.placement.groups import as_applied, is_adopted
 from restow.placement.holds import Hold, temporary_hold
 from restow.placement.messages import bounded, failure_message, listed
+from restow.placement.needs import is_resumed
 from restow.placement.problem import Problem
 from restow.placement.readiness import statuses
 from restow.placement.target import Reason, Target, target
@@ -91,9 +92,10 @@ def continued(problem: Problem, kept: Decision, run: Run, group: int) -> Decisio
         if _may_move(problem, run, name) and not (hold and name in problem.lasting(problem.shares))
     ]
     decision, found = replace(kept, applied=True), None
-    if not run.finished and (moving or not run.divided):
-        before = run.parts
-        run, found = _reassigned(problem, run, moving, present & allowed, group)
+    cramped = [] if misplaced else _resumed_without_room(problem, run)
+    if not run.finished and (moving or cramped or not run.divided):
+        before, staying = run.parts, (present & allowed).difference(cramped)
+        run, found = _reassigned(problem, run, moving + cramped, staying, group)
         present = {name for name in run.parts if name in present or name not in before}
         moving = [name for name in moving if name in run.parts and name in before]
         if found.reason is Reason.SUCCESS and run.parts != before:
@@ -127,6 +129,16 @@ def _may_move(problem: Problem, run: Run, name: str) -> bool:
         task.from_cluster == name for task in problem.binding.spec.graceful_eviction_tasks
     )
     return name not in problem.shares and not evicting and fleet.run_by_karmada
+
+
+def _resumed_without_room(problem: Problem, run: Run) -> list[str]:
+    """A suspended gang counts no pods, so it was placed without regard to its size."""
+    binding, fleet, room = problem.binding, problem.fleet, problem.room.total
+    if not (problem.whole and binding.spec.components and is_resumed(binding.state, problem.facts)):
+        return []
+    full = [name for name in problem.shares if room[fleet.index[name]] < max(problem.replicas, 1)]
+    may_go = not temporary_hold(binding, problem.facts, full)
+    return [name for name in full if may_go and _may_move(problem, run, name)]
 
 
 def _reassigned(
