@@ -66,7 +66,8 @@ async def test_each_program_serves_its_probe_and_metrics_and_leads(sandbox, hub,
         for name, value in re.findall(r"^\s+- (--[\w-]+)=(.*)$", text, re.MULTILINE):
             value = re.sub(r"{{.*}}", "2" if name == "--v" else "karmada-system", value)
             file = next((file for end, file in mounted.items() if name.endswith(end)), None)
-            flags.append(f"{name}={file or value.replace('$(POD_IP)', address)}")
+            value = value.replace("$(POD_IP)", address).replace("0.0.0.0", address)
+            flags.append(f"{name}={file or value}")
         process = sandbox.spawn(program, [root / "deploy/bin" / program, *flags], env)
 
         sign = "in step with the member" if program.endswith("estimator") else "leading"

@@ -21,3 +21,9 @@ def karmada():
 async def fleet(karmada, tmp_path):
     async with open_sandbox(tmp_path) as sandbox:
         yield await start_karmada_fleet(sandbox, karmada, story.MEMBERS)
+
+
+@pytest.fixture
+async def fleet_of_three(karmada, tmp_path):
+    async with open_sandbox(tmp_path) as sandbox:
+        yield await start_karmada_fleet(sandbox, karmada, ("m1", "m2", "m3"))

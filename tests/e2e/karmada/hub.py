@@ -58,7 +58,7 @@ async def start_karmada_fleet(sandbox, karmada, members):
             f"--kubeconfig={hub.kubeconfig}",
             "--leader-elect=false",
             "--cluster-status-update-frequency=2s",
-            "--feature-gates=Failover=true",
+            "--feature-gates=Failover=true,FederatedQuotaEnforcement=true",
             "--enable-no-execute-taint-eviction=true",
             *NO_PROBES,
         ],
@@ -127,6 +127,7 @@ async def _serve_webhooks(sandbox, karmada, hub):
     for file, name in zip(hub.authority.issue("webhook"), ("tls.crt", "tls.key"), strict=True):
         shutil.copy(file, folder / name)
     flags = f"--cert-dir={folder}", f"--bind-address={LOOPBACK}", f"--secure-port={port}"
+    flags += ("--feature-gates=FederatedQuotaEnforcement=true",)
     command = [karmada / "karmada-webhook", f"--kubeconfig={hub.kubeconfig}", *flags, *NO_PROBES]
     webhook = sandbox.spawn("karmada-webhook", command)
     await until(lambda: webhook.check() or "Serving webhook server" in webhook.output())

@@ -8,7 +8,7 @@ from restow.sandbox import story
 from restow.sandbox.kubelet import START_AFTER
 from restow.sandbox.observer import observing
 from restow.sandbox.processes import RESTOW, until
-from tests.e2e.karmada.trio import start_deciders, start_estimators
+from tests.e2e.karmada.trio import start_deciders, start_estimators, start_restow
 
 
 @pytest.mark.parametrize(
@@ -35,10 +35,7 @@ def settles(frames, shares):
 
 
 async def test_a_workload_fails_over_and_comes_back_with_every_replica_ready(fleet, karmada):
-    for name, member in fleet.members.items():
-        await member.add_node(f"{name}-node", cpu=8)
-    await start_estimators(fleet, karmada, "restow")
-    await start_deciders(fleet, karmada, "restow")
+    await start_restow(fleet, karmada)
     groups = [{"affinityName": name, "clusterNames": [name]} for name in fleet.members]
     policy = json.loads(json.dumps(story.POLICY))
     policy["metadata"]["annotations"] = {"restow.dev/failback-after": "2s"}

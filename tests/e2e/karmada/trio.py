@@ -6,13 +6,24 @@ from restow.kube.listing import list_objects
 from restow.kube.resources import CLUSTERS, NODES
 from restow.sandbox import story
 from restow.sandbox.processes import LOOPBACK, RESTOW, free_port, until
-from tests.e2e.karmada.hub import NO_PROBES
 
 NAMES = {
     "estimator": "karmada-scheduler-estimator",
     "scheduler": "karmada-scheduler",
     "descheduler": "karmada-descheduler",
 }
+
+
+async def add_nodes(fleet, **cpus):
+    for name, member in fleet.members.items():
+        await member.add_node(f"{name}-node", cpu=cpus.get(name, 8))
+
+
+async def start_restow(fleet, karmada, **cpus):
+    """A node in each member, and all three of Restow's programs."""
+    await add_nodes(fleet, **cpus)
+    await start_estimators(fleet, karmada, "restow")
+    await start_deciders(fleet, karmada, "restow")
 
 
 async def start_estimators(fleet, karmada, maker):
@@ -31,7 +42,7 @@ async def start_estimators(fleet, karmada, maker):
             f"--grpc-client-ca-file={authority.certificate}",
             *([f"--bind-address={LOOPBACK}"] if maker == "restow" else []),
         ]
-        started.append(await _start(fleet, karmada, maker, "estimator", flags))
+        started.append(await start_program(fleet, karmada, maker, "estimator", flags))
         await until(lambda port=port: _listens(port), f"the estimator of {name}")
     return started
 
@@ -58,22 +69,22 @@ async def start_deciders(fleet, karmada, maker):
             "--descheduling-interval=1s",
         ],
     }
-    return [await _start(fleet, karmada, maker, name, flags + own[name]) for name in own]
+    return [await start_program(fleet, karmada, maker, name, flags + own[name]) for name in own]
 
 
 async def _summaries_have_every_node(fleet):
     for cluster in await list_objects(fleet.hub.api, CLUSTERS, dict):
         nodes = await list_objects(fleet.members[cluster["metadata"]["name"]].api, NODES, dict)
-        if cluster["status"].get("nodeSummary", {}).get("readyNum") != len(nodes):
+        if cluster["status"].get("nodeSummary", {}).get("readyNum", 0) != len(nodes):
             return False
     return True
 
 
-async def _start(fleet, karmada, maker, name, flags):
+async def start_program(fleet, karmada, maker, name, flags):
     if maker == "restow":
         return await fleet.sandbox.serve(name, [*RESTOW, name, *flags])
-    anywhere = [flag.replace("=0", f"={LOOPBACK}:0") for flag in NO_PROBES]
-    return fleet.sandbox.spawn(NAMES[name], [karmada / NAMES[name], *flags, *anywhere])
+    # Karmada's programs have no /readyz to wait for.
+    return await fleet.sandbox.serve(NAMES[name], [karmada / NAMES[name], *flags], wait=False)
 
 
 async def _listens(port):
