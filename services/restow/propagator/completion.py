@@ -115,9 +115,9 @@ class Completion:
         """Work may be under way with no ledger, as after an upgrade or `kubectl replace`."""
         interpreter, tree = self._hub.interpreter, case.source.tree()
         progress, reported = await interpreter.progress(tree), {}
-        # An entry for work that has not started is one that a forerunner of the same name left.
+        is_inherited = progress is Progress.NOT_STARTED and bound.orders.orphaned
         entries = bound.tree().get("status", {}).get("aggregatedStatus", ())
-        for entry in entries if progress is not Progress.NOT_STARTED else ():
+        for entry in () if is_inherited else entries:  # those of a forerunner of the same name
             status = entry.get("status")
             there = await interpreter.progress(tree | {"status": status or {}})
             if there is not Progress.NOT_STARTED:

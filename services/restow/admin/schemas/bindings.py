@@ -101,7 +101,7 @@ STATUS = record(
             ["clusterName"],
             clusterName=text("The member."),
             applied=switch("Whether the copy is as the hub wants it."),
-            appliedMessage=text("Why it is not."),
+            appliedMessage=text("Why it is not, or which of its dependencies is not."),
             health=text("The copy's health.", "Healthy", "Unhealthy", "Unknown"),
             status={"type": "object", "description": "The copy's status.", OPEN: True},
         ),
