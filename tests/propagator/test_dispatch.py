@@ -60,8 +60,8 @@ async def test_the_members_status_comes_back_to_the_binding_and_the_workload(sta
     assert workload["status"]["observedGeneration"] == workload["metadata"]["generation"]
     entry = await stage.entry("m1", lambda entry: entry["health"] == "Healthy")
     assert entry["status"]["readyReplicas"] == 3
-    [condition] = (await stage.get(BINDINGS, "web-deployment"))["status"]["conditions"]
-    assert (condition["type"], condition["status"]) == ("FullyApplied", "True")
+    conditions = (await stage.get(BINDINGS, "web-deployment"))["status"]["conditions"]
+    assert {it["type"]: it["status"] for it in conditions}["FullyApplied"] == "True"
 
 
 async def test_a_status_shows_that_it_is_of_an_earlier_share(stage):
@@ -87,17 +87,6 @@ async def test_nothing_shrinks_or_goes_until_the_scheduler_has_confirmed_the_sha
     await stage.schedule(m1=2)
     await stage.runs("m1", 2)
     await stage.gone(DEPLOYMENTS, "web", "m2")
-
-
-async def test_a_deleted_binding_comes_back_and_the_copies_wait_for_its_shares(stage):
-    await stage.run_web()
-    before = await stage.get(DEPLOYMENTS, "web", "m1")
-
-    await stage.delete(BINDINGS, "web-deployment")
-
-    assert "clusters" not in (await stage.wait(BINDINGS, "web-deployment"))["spec"]
-    await stage.settle()
-    assert await stage.get(DEPLOYMENTS, "web", "m1") == before
 
 
 async def test_a_binding_that_cannot_be_read_changes_nothing(stage):

@@ -18,6 +18,7 @@ FIELD_MANAGER = "restow"
 
 # An applied object is read as YAML, which folds or refuses these where JSON keeps them.
 _NOT_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+_NO_SUCH_VERSION = str(2**63 - 1)
 
 PatchType = Literal["merge", "json", "strategic-merge"]
 
@@ -70,7 +71,10 @@ class Api(Transport):
     async def apply(
         self, resource: Resource, tree: Tree, *, manager: str = FIELD_MANAGER, subresource: str = ""
     ) -> bytes:
-        """Server-side apply: create the object, or take over the fields that `tree` has."""
+        """Server-side apply: create the object, or take over the fields that `tree` has.
+
+        With a `metadata.uid` it never creates: a resourceVersion alone does not prevent that.
+        """
         text = _typed(resource, tree).decode()
         return await self.request(
             "PATCH",
@@ -79,6 +83,14 @@ class Api(Transport):
             body=_NOT_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode(),
             content_type="application/apply-patch+yaml",
         )
+
+    async def apply_new(self, resource: Resource, tree: Tree) -> bytes:
+        """Create by server-side apply, or raise ConflictError if the object exists.
+
+        An API server ignores the version when it creates, and no object has this one.
+        """
+        metadata = tree["metadata"] | {"resourceVersion": _NO_SUCH_VERSION}
+        return await self.apply(resource, tree | {"metadata": metadata})
 
     async def delete(
         self,

@@ -3,27 +3,46 @@
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from http import HTTPStatus
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from restow.interpreter.builtin.apps import TEMPLATE_GENERATION
-from restow.kube.errors import ConflictError, NotFoundError
-from restow.kube.resources import NAMESPACES
+from restow.kube.errors import ApiError, ConflictError, NotFoundError
 from restow.model.errors import RestowError
 from restow.model.meta import Key, Object
 from restow.model.view import Tree
 from restow.propagator.case import Case
-from restow.propagator.drift import has_marks, looks_untouched, merged
+from restow.propagator.drift import has_drifted, less_the_members
 from restow.propagator.hub import Hub
+from restow.propagator.managers import Managers
 from restow.propagator.member import Member
+from restow.propagator.merging import has_duplicates, merged, with_clashes_replaced
 from restow.propagator.metrics import MEMBER_WRITES
 from restow.propagator.objects import NAMESPACE, Item, Ref, body, digest, storing
-from restow.propagator.record import HUB_LABEL, MANAGED_LABEL, RECORD, Record, record_of
+from restow.propagator.outgoing import unsent
+from restow.propagator.record import (
+    HUB_LABEL,
+    MANAGED_LABEL,
+    RECORD,
+    Record,
+    any_record_of,
+    record_of,
+)
 from restow.propagator.rendering import new_record, render
 from restow.runtime.queue import StaleError
 
 _SKIP_NAMESPACE = "namespace.karmada.io/skip-auto-propagation"
 _BETWEEN_REPAIRS = 2.0
+_MEMBERS_OWN = (
+    "it is already there, and Restow did not create it; "
+    "to take it over, set the policy's conflictResolution to Overwrite"
+)
+_OTHER_HUBS = (
+    "it is a copy that another hub made; "
+    "if this hub replaces that one, set the policy's conflictResolution to Overwrite"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,11 +55,29 @@ class Order:
     overwrite: bool = False
 
 
+class _Update(NamedTuple):
+    """What a write to an object that is there would send."""
+
+    observed: Tree
+    managers: Managers
+    whole: Tree
+    """The order's tree with what the member retains."""
+    retained: Tree
+    """The same, less the hub's defaults and allocations."""
+    sent: Tree
+    """The same, less what is the member's."""
+
+
 class Applier:
+    """A create cannot overwrite, and an update names its object's uid and version.
+
+    So no race harms a member's own object, or brings back a copy that was just deleted.
+    """
+
     def __init__(self, hub: Hub, member: Member) -> None:
         self._hub, self._member = hub, member
         self._accepted: dict[Ref, str] = {}
-        """The digest of each body as the member stored it, after its defaults and webhooks."""
+        """The fingerprint of each copy when we last wrote it or found no drift in it."""
         self._next_repair: dict[Ref, float] = {}
         self._refused: set[Ref] = set()
 
@@ -51,69 +88,118 @@ class Applier:
 
     async def is_applied(self, order: Order) -> bool:
         ref, copy = order.case.ref, order.case.copy
-        if not copy or not _is_same(copy.record, order.record):
+        if not copy or not copy.record.says_the_same(order.record):
             return False
-        observed = copy.item.tree()
-        if ref not in self._accepted:
-            desired = await self._hub.interpreter.retain(order.tree, observed)
-            if not looks_untouched(desired, copy.item.tree(managed_fields=True)):
+        if self._accepted.get(ref) != (fingerprint := _fingerprint(order, copy.item)):
+            update = await self._plan(order, copy.item, copy.record)
+            if has_drifted(update.sent, update.observed, update.managers):
                 return False
-            self._accepted[ref] = digest(body(observed))
-        if self._accepted[ref] != digest(body(observed)):
-            return False
-        return has_marks(order.tree, observed) or has_marks(
-            await self._hub.interpreter.retain(order.tree, observed), observed
-        )
+            self._accepted[ref] = fingerprint
+        return True
 
     async def apply(self, order: Order) -> None:
-        """A create cannot overwrite and an update names its version, so no race harms others'."""
         ref, resource = order.case.ref, order.case.source.resource
         if order.case.copy:
             return await self._update(order, order.case.copy.item)
         if ref not in self._refused:
             with suppress(ConflictError):
-                return self._wrote(ref, await self._create(order), "create")
+                return self._wrote(order, await self._create(order), "create")
         self._refused.discard(ref)
         if (raw := await self._member.api.find(resource, ref.key)) is None:
             raise StaleError(f"{ref} has just gone")
         return await self._update(order, storing(resource, Object).read(raw))
 
     async def _update(self, order: Order, there: Item) -> None:
-        ref, observed = order.case.ref, there.tree()
+        ref = order.case.ref
         previous = record_of(self._hub.identity, ref, there.metadata)
         if previous is None and not order.overwrite:
             self._refused.add(ref)
-            raise RestowError(
-                "it is already there, and Restow did not create it; "
-                "to take it over, set the policy's conflictResolution to Overwrite"
-            )
-        is_repair = previous is not None and _is_same(previous, order.record)
+            raise RestowError(_OTHER_HUBS if any_record_of(ref, there.metadata) else _MEMBERS_OWN)
+        is_repair = previous is not None and previous.says_the_same(order.record)
         # A controller in the member may be changing it back each time.
         if is_repair and time.monotonic() < self._next_repair.get(ref, 0):
             raise StaleError(f"{ref} was repaired a moment ago")
-        if previous and not previous.digest:  # the zero is ours, and no count for it to retain
-            observed["spec"]["replicas"] = order.tree["spec"].get("replicas", 1)
-        desired = await self._hub.interpreter.retain(order.tree, observed)
-        tree = _marked(merged(desired, observed, previous), order)
-        written = await self._member.api.replace(there.resource, tree)
+        try:
+            written = await self._rewrite(order, there, previous)
+        except NotFoundError:
+            raise StaleError(f"{ref} has just gone") from None
         if is_repair:
             self._next_repair[ref] = time.monotonic() + _BETWEEN_REPAIRS
-        self._wrote(ref, written, "repair" if is_repair else "update")
+        self._wrote(order, written, "repair" if is_repair else "update")
 
-    def _wrote(self, ref: Ref, written: bytes, action: str) -> None:
+    async def _plan(
+        self, order: Order, there: Item, previous: Record | None, *, was_replaced: bool = False
+    ) -> _Update:
+        observed, shown = there.tree(managed_fields=True), there.tree()
+        if previous and not previous.digest:  # the zero is ours, and no count for it to retain
+            shown["spec"]["replicas"] = order.tree["spec"].get("replicas", 1)
+        whole = await self._hub.interpreter.retain(order.tree, shown)
+        hubs_own = await unsent(self._hub, order.case)
+        written = hubs_own.taken_from(order.tree)
+        retained = written if whole == order.tree else hubs_own.taken_from(whole)
+        managers = Managers(observed, written, previous, was_replaced=was_replaced)
+        sent = less_the_members(retained, written, observed, managers)
+        return _Update(observed, managers, whole, retained, sent)
+
+    async def _rewrite(
+        self, order: Order, there: Item, previous: Record | None, *, was_replaced: bool = False
+    ) -> bytes:
+        """One request, unless fields change hands first or the member's clash with the hub's."""
+        api, resource = self._member.api, there.resource
+        update = await self._plan(order, there, previous, was_replaced=was_replaced)
+        sent, managers = _marked(update.sent, order), update.managers
+        if entries := managers.handed_over(sent, update.whole):
+            patch, meta = {"metadata": {"managedFields": entries}}, there.metadata
+            raw = await api.patch(resource, meta.key, patch, version=meta.resource_version)
+            there = storing(resource, Object).read(raw)
+        meta = there.metadata
+        sent["metadata"] |= {"uid": meta.uid, "resourceVersion": meta.resource_version}
+        try:
+            return await api.apply(resource, sent)
+        except ApiError as error:
+            if has_duplicates(error):
+                tree = merged(sent, there.tree(), managers.ours, managers.anyones)
+                return await api.replace(resource, tree)
+            if was_replaced or error.code != HTTPStatus.UNPROCESSABLE_ENTITY:
+                raise
+            there = await self._replace_clashes(there, update.retained, error)
+        return await self._rewrite(order, there, previous, was_replaced=True)
+
+    async def _replace_clashes(self, there: Item, wanted: Tree, error: ApiError) -> Item:
+        """Raises `error` again if the member's own fields were not its cause."""
+        if not (tree := with_clashes_replaced(there.tree(), wanted, error)):
+            raise error
+        try:
+            raw = await self._member.api.replace(there.resource, tree)
+        except ApiError as second:
+            raise second if isinstance(second, StaleError) else error from None
+        return storing(there.resource, Object).read(raw)
+
+    def _wrote(self, order: Order, written: bytes, action: str) -> None:
+        ref = order.case.ref
         MEMBER_WRITES.labels(self._member.name, action).inc()
         item = self._member.copies.caches[ref.kind].observe(written)
-        self._accepted[ref] = digest(body(item.tree()))
+        self._accepted[ref] = _fingerprint(order, item)
 
     async def _create(self, order: Order) -> bytes:
-        resource, tree = order.case.source.resource, _marked(order.tree, order)
         try:
-            return await self._member.api.create(resource, tree)
+            return await self._write_new(order)
         except NotFoundError as error:
             if not str(error).startswith("namespaces "):
+                resource = order.case.source.resource
                 raise RestowError(f"the member does not serve {resource}") from None
             await self._create_namespace(order.case)
-            return await self._member.api.create(resource, tree)
+            return await self._write_new(order)
+
+    async def _write_new(self, order: Order) -> bytes:
+        api, resource = self._member.api, order.case.source.resource
+        tree = _marked((await unsent(self._hub, order.case)).taken_from(order.tree), order)
+        try:
+            return await api.apply_new(resource, tree)
+        except ApiError as error:
+            if not has_duplicates(error):
+                raise
+        return await api.create(resource, tree)
 
     async def _create_namespace(self, inside: Case) -> None:
         ref = Ref(NAMESPACE, Key("", inside.ref.key.namespace))
@@ -121,15 +207,21 @@ class Applier:
             raise StaleError(f"the hub has no {ref}")
         if source.metadata.labels.get(_SKIP_NAMESPACE) == "true":
             raise RestowError(f"the member has no {ref}, which has the label {_SKIP_NAMESPACE}")
-        tree = render(self._hub, case := Case(ref, source, inside.cluster))
-        order = Order(case, tree, new_record(self._hub, case, tree))
+        tree = await render(self._hub, case := Case(ref, source, inside.cluster))
+        checkpoint = await self._hub.history.checkpoint(source.metadata.uid)
+        order = Order(case, tree, replace(new_record(self._hub, case, tree), checkpoint=checkpoint))
         with suppress(ConflictError):
-            await self._member.api.create(NAMESPACES, _marked(tree, order))
+            await self._write_new(order)
 
 
-def _is_same(old: Record, new: Record) -> bool:
-    """A change of policy alone is no reason to write."""
-    return replace(old, policy=new.policy) == new
+def _fingerprint(order: Order, copy: Item) -> str:
+    """Changes with all that could mean drift, and not with the copy's status.
+
+    A user who writes a value that the hub had allocated changes only the resource's version.
+    """
+    source, meta = order.case.source.metadata, copy.metadata
+    version = source.generation or source.resource_version
+    return digest((version, body(copy.tree()), meta.labels, meta.annotations))
 
 
 def _marked(tree: Tree, order: Order) -> Tree:

@@ -1,29 +1,35 @@
-"""Compare a member's copy with what it should be, and merge the two."""
+"""Compare a member's copy with the fields that the hub sends."""
 
 from typing import Any
 
-from restow.kube.api import FIELD_MANAGER
 from restow.model.view import Tree
-from restow.propagator.objects import body
-from restow.propagator.record import Record
+from restow.propagator.fieldsets import FieldSet, children, has_parts, rebuilt
+from restow.propagator.managers import Managers
 
-_MEMBERS_OWN = ("finalizers", "ownerReferences", "resourceVersion", "uid")
-
-
-def has_marks(desired: Tree, observed: Tree) -> bool:
-    return all(
-        contains(observed["metadata"].get(part), desired["metadata"].get(part))
-        for part in ("labels", "annotations")
-    )
+_EMPTY_BUNDLES = ("", "Cg==")  # the second is a line break, which scaffolded charts have
+_DATA = ("f:data", "f:binaryData")
 
 
-def looks_untouched(desired: Tree, observed: Tree) -> bool:
-    """For a copy that this process has not written: it has our fields, and nobody added any."""
-    return contains(observed, body(desired)) and not any(
-        entry.get("manager") != FIELD_MANAGER
-        and entry.get("fieldsV1", {}).keys() - {"f:metadata", "f:status"}
-        for entry in observed["metadata"].get("managedFields", ())
-    )
+def has_drifted(sent: Tree, observed: Tree, managers: Managers) -> bool:
+    """Whoever changes or removes a field takes it from us. The member's admission does not.
+
+    So a value that a webhook rewrote is no drift: it would only rewrite it again.
+    """
+
+    def differs(wanted: Any, there: Any, ours: FieldSet | None, anyones: FieldSet | None) -> bool:
+        if wanted == there or wanted is None or (wanted == [] and not there):
+            return False
+        if anyones and has_parts(anyones) and isinstance(wanted, dict | list):
+            found = dict(children(there, anyones))
+            return any(
+                differs(child, found.get(step), (ours or {}).get(step), anyones.get(step))
+                for step, child in dict(children(wanted, anyones)).items()
+            )
+        if managers.is_exact:
+            return ours is None
+        return (ours is None and anyones is not None) or not contains(there, wanted)
+
+    return differs(sent, observed, managers.ours, managers.anyones or None)
 
 
 def contains(whole: Any, part: Any) -> bool:
@@ -37,13 +43,32 @@ def contains(whole: Any, part: Any) -> bool:
     return part is None or bool(whole == part)
 
 
-def merged(desired: Tree, observed: Tree, previous: Record | None) -> Tree:
-    """`desired`, with the member's status and the metadata that did not come from the hub."""
-    theirs = observed["metadata"]
-    metadata = desired["metadata"] | {name: theirs[name] for name in _MEMBERS_OWN if name in theirs}
-    for part in ("labels", "annotations"):
-        ours = getattr(previous, part, ())
-        added = {key: value for key, value in theirs.get(part, {}).items() if key not in ours}
-        metadata[part] = added | (metadata.get(part) or {})
-    status = {"status": observed["status"]} if "status" in observed else {}
-    return desired | {"metadata": metadata} | status
+def less_the_members(retained: Tree, written: Tree, observed: Tree, managers: Managers) -> Tree:
+    """`retained`, less the fields that are the member's and stay there without being sent.
+
+    Those are what the interpreter's retention copied from the member into `written`, and
+    placeholders that the member has filled.
+    """
+
+    def less(value: Any, own: Any, there: Any, ours: FieldSet, anyones: FieldSet, at: str) -> Any:
+        if not (has_parts(anyones) and (parts := children(value, anyones))):
+            return value
+        in_own, found, kept = dict(children(own, anyones)), dict(children(there, anyones)), []
+        for step, child in parts:
+            if step not in ours and step in found:
+                is_copied = step not in in_own and child == found[step]
+                if is_copied or (found[step] and _is_placeholder(at, step, child)):
+                    continue
+            if isinstance(child, dict | list) and step in in_own:
+                below = ours.get(step, {}), anyones.get(step, {})
+                kept.append((step, less(child, in_own[step], found.get(step), *below, step)))
+            else:
+                kept.append((step, child))
+        return rebuilt(value, kept)
+
+    result: Tree = less(retained, written, observed, managers.ours, managers.anyones, "")
+    return result
+
+
+def _is_placeholder(parent: str, step: str, value: object) -> bool:
+    return value in _EMPTY_BUNDLES if step == "f:caBundle" else parent in _DATA and value == ""

@@ -53,7 +53,7 @@ async def _has_user(hub: Hub, kind: Kind, case: Case, copy: Copy) -> bool:
             continue
         policy, is_beside = bound.view.policy, user.key.namespace == case.ref.key.namespace
         if bound.orders.with_needs and (is_beside or (policy and not policy.namespace)):
-            tree = render(hub, Case(user, source, case.cluster))
+            tree = await render(hub, Case(user, source, case.cluster))
             needs.put(user, await needs_of(hub, user, tree, bound.view), user)
     return bool(needs.terms(case.ref, copy.item.metadata.labels))
 

@@ -57,6 +57,15 @@ class Stored(Generic[V]):
         self.content = ""
         """Kept here by `Hub.content`, so that it is worked out once."""
 
+    def __eq__(self, other: object) -> bool:
+        # The items of a list lack the apiVersion and kind that the objects of events have.
+        return isinstance(other, Stored) and (
+            self._raw == other._raw or self.tree() == other.tree()
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.metadata.key, self.metadata.resource_version))
+
     def tree(self, *, managed_fields: bool = False) -> Tree:
         """Written back without its managed fields, an object keeps those that it has."""
         tree = decode(self._raw, dict)

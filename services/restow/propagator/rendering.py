@@ -1,13 +1,20 @@
 """Make a member's copy from the hub's resource: its share, its overrides and its needs."""
 
+from restow.fleet.overriding import overridden
 from restow.interpreter.builtin.apps import TEMPLATE_GENERATION
 from restow.interpreter.builtin.kinds import strip
+from restow.interpreter.fields import find, write
 from restow.interpreter.operations import Operation, Target
 from restow.model.binding import Binding
+from restow.model.override import OverridePolicy
+from restow.model.placement import Strategy
 from restow.model.view import Tree
 from restow.policy.claims import MARKS
-from restow.policy.overrides import override, selecting
+from restow.policy.overrides import selecting
+from restow.policy.partitions import partition_of
+from restow.policy.parts import PARTS, RUN_AGAIN
 from restow.policy.selection import stays_on_hub
+from restow.propagator.authorship import LAST_APPLIED
 from restow.propagator.bound import Bound
 from restow.propagator.case import Case
 from restow.propagator.hub import Hub
@@ -19,14 +26,19 @@ from restow.propagator.record import HUB_LABEL, MANAGED_LABEL, RECORD, VERSION, 
 _NOT_SENT = {
     *MARKS,
     *(HUB_LABEL, MANAGED_LABEL, RECORD, TEMPLATE_GENERATION),
-    "kubectl.kubernetes.io/last-applied-configuration",
+    *(PARTS, RUN_AGAIN, LAST_APPLIED),
 }
 
 
-def render(hub: Hub, case: Case, revised: Tree | None = None) -> Tree:
+def override_policies(hub: Hub, case: Case) -> list[OverridePolicy]:
     subject = hub.resources.subject(case.ref, case.source)
-    policies = selecting(subject, hub.overrides.near(case.ref, subject.labels, case.cluster.name))
-    tree = override(revised or strip(case.source.tree()), policies, case.cluster)
+    return selecting(subject, hub.overrides.near(case.ref, subject.labels, case.cluster.name))
+
+
+async def render(hub: Hub, case: Case, revised: Tree | None = None) -> Tree:
+    """With the hub's defaults, which overrides and scripts may rely on. They are not sent."""
+    tree = revised or strip(case.source.tree())
+    tree = await overridden(tree, override_policies(hub, case), case.cluster, patient=False)
     metadata = tree["metadata"]
     for part in ("labels", "annotations"):
         entries = metadata.get(part) or {}
@@ -35,10 +47,30 @@ def render(hub: Hub, case: Case, revised: Tree | None = None) -> Tree:
 
 
 async def render_share(hub: Hub, case: Case, bound: Bound) -> Tree:
-    tree, interpreter = strip(case.source.tree()), hub.interpreter
-    if bound.view.has_replicas and interpreter.tier(Target.of(tree), Operation.REVISE):
-        tree = await interpreter.revise(tree, bound.shares[case.cluster.name])
-    return render(hub, case, tree)
+    tree, interpreter, binding = strip(case.source.tree()), hub.interpreter, bound.view
+    if binding.has_replicas and interpreter.tier(Target.of(tree), Operation.REVISE):
+        tree = await interpreter.revise(tree, bound.shares.get(member := case.cluster.name, 0))
+        if field := _divided_partition(hub, tree, binding):
+            own = partition_of(member, bound.shares, binding.spec.replicas, find(tree, field))
+            if own is not None:
+                write(tree, field, own)
+    return await render(hub, case, tree)
+
+
+async def enlarge(hub: Hub, case: Case, bound: Bound, tree: Tree, count: int) -> Tree:
+    """A rendered copy with more replicas than its share. A partition holds the others back too."""
+    tree = await hub.interpreter.revise(tree, count)
+    field = _divided_partition(hub, case.source.tree(), bound.view)
+    if field and type(own := find(tree, field)) is int:
+        write(tree, field, own + max(count - (case.share or 0), 0))
+    return tree
+
+
+def _divided_partition(hub: Hub, resource: Tree, binding: Binding) -> str:
+    """The path of the partition, if the resource has one and its replicas are divided."""
+    field, placement = hub.interpreter.partition_field(Target.of(resource)), binding.spec.placement
+    is_divided = placement is not None and placement.strategy is not Strategy.DUPLICATED
+    return field if field and is_divided and find(resource, field) not in (None, 0, "0%") else ""
 
 
 def new_record(hub: Hub, case: Case, tree: Tree) -> Record:

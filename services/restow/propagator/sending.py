@@ -72,7 +72,7 @@ class Sender:
     async def send_along(self, case: Case, needed_on: Collection[Terms]) -> str:
         if problem := await self._prepare(case):
             return problem
-        tree = render(self._hub, case)
+        tree = await render(self._hub, case)
         record = replace(
             await self._new_record(case, tree),
             is_dependency=bool(needed_on),

@@ -9,6 +9,10 @@ from restow.model.view import Tree
 
 # What a member's scheduler and admission fill in, and an update may not take away.
 _ASSIGNED = ("nodeName", "serviceAccountName", "serviceAccount", "volumes")
+_STOCK_TOLERATIONS = [
+    {"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300}
+    for key in ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+]
 
 
 def _replicas(pod: Tree) -> Replicas:
@@ -17,7 +21,19 @@ def _replicas(pod: Tree) -> Replicas:
     return describe({}, 1, pods.requirements(template), template)
 
 
+def _strip(pod: Tree) -> None:
+    """The hub's admission appended these to the user's own, and a member's appends its own."""
+    if tolerations := entries(pod, "spec.tolerations"):
+        write(pod, "spec.tolerations", [it for it in tolerations if it not in _STOCK_TOLERATIONS])
+
+
 def _retain(desired: Tree, observed: Tree) -> None:
+    if there := entries(observed, "spec.tolerations"):  # a pod's can only be added to
+        wanted = entries(desired, "spec.tolerations")
+        known = [it | {"tolerationSeconds": 0} for it in wanted]
+        others = [it for it in there if it | {"tolerationSeconds": 0} not in known]
+        is_same = all(it in there for it in wanted)
+        write(desired, "spec.tolerations", there if is_same else wanted + others)
     for name, value in pick(mapping(observed, "spec"), *_ASSIGNED).items():
         write(desired, f"spec.{name}", value)
     for group in ("spec.containers", "spec.initContainers"):
@@ -47,6 +63,7 @@ def _health(pod: Tree) -> bool:
 POD = BuiltIn(
     replicas=_replicas,
     retain=_retain,
+    strip=_strip,
     aggregate=_aggregate,
     health=_health,
     dependencies=lambda pod: pods.dependencies(pod, read(pod, "metadata.namespace", "")),

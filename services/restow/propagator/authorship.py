@@ -1,0 +1,114 @@
+"""Tell what users wrote in a resource from what the hub defaulted, allocated or admitted.
+
+- What the hub allocated or its admission added has no manager in managedFields.
+- Server-side apply is credited with exactly what it sent, and client-side apply keeps what it sent
+  in an annotation.
+- Any other write is credited with the defaults too. There, a field that has its default value
+  counts as not written.
+"""
+
+from typing import Any
+
+import msgspec
+
+from restow.interpreter.builtin.defaults import Sent
+from restow.interpreter.schemas import Schema
+from restow.model.view import Tree
+from restow.propagator.fieldsets import FieldSet, children, has_parts, key_of, rebuilt, union
+from restow.propagator.objects import body
+
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+_NO_DEFAULTS = Schema()
+_ASKS_FOR_INJECTION = ("cert-manager.io/inject-", "service.beta.openshift.io/inject-cabundle")
+
+
+def unwritten(resource: Tree, defaults: Schema) -> FieldSet:
+    """The fields that no user wrote. `resource` has its managedFields."""
+    metadata = resource["metadata"]
+    annotations = metadata.get("annotations") or {}
+    entries = [it for it in metadata.get("managedFields", ()) if it.get("subresource") != "status"]
+    owned = union(it.get("fieldsV1", {}) for it in entries)
+    applied = union(it.get("fieldsV1", {}) for it in entries if it.get("operation") == "Apply")
+    if any(it.get("apiVersion") != resource["apiVersion"] for it in entries):
+        owned = {}  # another version may name its fields differently, so take all as owned
+    elif "f:stringData" in owned:  # a Secret stores it as data
+        owned["f:data"] = {}
+    # Labels are always sent, since selectors on the hub and in members must find the same objects.
+    examined = body(resource) | {"metadata": {"annotations": annotations}}
+    if owned:
+        owned["f:metadata"] = {"f:name": {}} | owned.get("f:metadata", {})
+    is_injected = any(name.startswith(_ASKS_FOR_INJECTION) for name in annotations)
+    return _Search(is_injected).below(examined, owned, applied, _manifest(annotations), defaults)
+
+
+def without(tree: Any, original: Any, fields: FieldSet) -> Any:
+    """`tree`, which was made from `original`, less those of `fields` that it has not changed."""
+    before, kept = dict(children(original, fields)), []
+    if not (parts := children(tree, fields)):
+        return tree
+    for step, child in parts:
+        if step not in fields or step not in before:
+            kept.append((step, child))
+        elif fields[step]:
+            kept.append((step, without(child, before[step], fields[step])))
+        elif child != before[step]:
+            whole: FieldSet = {inner: {} for inner, _ in children(before[step], {})}
+            kept.append((step, without(child, before[step], whole) if whole else child))
+    return rebuilt(tree, kept)
+
+
+class _Search:
+    def __init__(self, is_injected: bool) -> None:
+        self._is_injected = is_injected
+        """Whether each cluster's own controller fills in the resource's CA bundles."""
+
+    def below(
+        self, value: Any, owned: FieldSet, applied: FieldSet, manifest: Any, defaults: Schema
+    ) -> FieldSet:
+        found: FieldSet = {}
+        stated, is_whole = dict(children(manifest, owned)), not has_parts(owned)
+        for step, child in children(value, owned):
+            schema = _schema_at(step, defaults)
+            default = schema.default(value) if callable(schema.default) else schema.default
+            if default is Sent.ALWAYS:
+                continue
+            is_nested = isinstance(child, dict | list)
+            is_stated = step in applied or (step in stated and (is_nested or stated[step] == child))
+            is_hubs = (
+                default is Sent.NEVER
+                or (step == "f:caBundle" and self._is_injected)
+                or not (is_stated or is_whole or step in owned)
+                or (not is_stated and default is not None and child == default)
+            )
+            if is_hubs:
+                found[step] = {}
+            elif is_nested and child:
+                inner = self.below(
+                    child, owned.get(step, {}), applied.get(step, {}), stated.get(step), schema
+                )
+                for name in key_of(step) if inner and step.startswith("k:") else ():
+                    inner.pop(f"f:{name}", None)  # an item is known by its key
+                if default == {} and len(inner) == len(child) and not any(inner.values()):
+                    found[step] = inner if is_stated else {}
+                elif inner:
+                    found[step] = inner
+        return found
+
+
+def _schema_at(step: str, parent: Schema) -> Schema:
+    if not step.startswith("f:"):
+        return parent.items or _NO_DEFAULTS
+    schema = parent.properties.get(step[2:])
+    if schema is None and isinstance(values := parent.additional_properties, Schema):
+        return msgspec.structs.replace(values, default=None)  # a map's key is never defaulted
+    return schema or _NO_DEFAULTS
+
+
+def _manifest(annotations: Tree) -> Any:
+    if LAST_APPLIED not in annotations:
+        return None
+    try:
+        return msgspec.json.decode(annotations[LAST_APPLIED])
+    except (msgspec.DecodeError, RecursionError):
+        return None
