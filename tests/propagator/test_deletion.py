@@ -53,7 +53,7 @@ async def test_what_happened_while_the_propagator_was_down_is_made_good(stage):
         for name in ("gone", "kept", "renewed"):
             await stage.delete(CONFIG_MAPS, name)
         await stage.create(CONFIG_MAPS, {"metadata": {"name": "renewed"}})
-        await stage.patch(CONFIG_MAPS, "drifted", {"data": {"stray": "1"}}, "m1")
+        await stage.patch(CONFIG_MAPS, "drifted", {"data": {"a": "stray"}}, "m1")
 
     await stage.gone(DEPLOYMENTS, "web", "m1")
     await stage.gone(CONFIG_MAPS, "gone", "m1")

@@ -18,7 +18,7 @@ from restow.propagator.member import PENDING, Member, Terms
 from restow.propagator.needs import Need
 from restow.propagator.record import Record
 from restow.propagator.remains import Remains
-from restow.propagator.rendering import needs_of, new_record, render, render_share
+from restow.propagator.rendering import enlarge, needs_of, new_record, render, render_share
 from restow.propagator.replacing import UNREPLACED, Replacements
 from restow.runtime.queue import StaleError
 
@@ -100,14 +100,12 @@ class Sender:
         wanted, running = await interpreter.replicas(tree), await interpreter.replicas(there)
         if not (wanted and running and running.count > wanted.count):
             return tree, ""
-        if not bound.may_shrink:
-            return await interpreter.revise(tree, running.count), _UNCONFIRMED
-        keep = min(await self._replacements.to_keep(case, bound, there), running.count)
-        return (
-            (await interpreter.revise(tree, keep), UNREPLACED)
-            if keep > wanted.count
-            else (tree, "")
-        )
+        keep, why = running.count, _UNCONFIRMED
+        if bound.may_shrink:
+            keep, why = min(await self._replacements.to_keep(case, bound, there), keep), UNREPLACED
+        if keep <= wanted.count:
+            return tree, ""
+        return await enlarge(self._hub, case, bound, tree, keep), why
 
     async def _there(self, case: Case, overwrite: bool) -> Tree | None:
         """The copy, or else the member's own object that is about to be taken over."""
