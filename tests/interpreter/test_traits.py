@@ -72,6 +72,8 @@ async def test_the_traits_of_built_in_kinds(interpreter, kind, spec, expected):
         ({"template": ENDS, "replicas": 3}, []),
         ({"schedule": "0 3 * * *", "template": ENDS}, ["startsJobs"]),
         ({"schedule": "0 3 * * *", "jobTemplate": {"image": "app"}}, ["startsJobs"]),
+        ({"schedules": ["0 3 * * *"], "workflowSpec": {"entrypoint": "a"}}, ["startsJobs"]),
+        ({"schedule": "0 3 * * *", "template": SERVES}, []),
         ({"template": SERVES, "serviceName": "db"}, ["ordered"]),
         ({"template": SERVES, "volumeClaimTemplates": [{}]}, ["ordered"]),
         ("not a map", []),

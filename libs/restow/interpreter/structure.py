@@ -7,6 +7,7 @@ from restow.model.view import Tree
 
 _MAX_DEPTH = 8
 _SCHEDULES = ("schedule", "schedules", "cron")
+_OF_A_CRON_JOB = ("workflowSpec", "template", "concurrencyPolicy")
 _OF_A_STATEFUL_SET = ("podManagementPolicy", "ordinals")
 
 
@@ -34,7 +35,8 @@ def apparent_traits(tree: Tree, has_status: bool) -> dict[str, bool]:
         switches = spec, policy if isinstance(policy, dict) else {}
         is_suspended = any(each.get("suspend") is True for each in switches)
         return {"runs_to_completion": True, "indivisible": True, "suspended": is_suspended}
-    if has_status and "jobTemplate" in spec and is_periodic:
+    has_job = "jobTemplate" in spec or (not pod_specs and any(map(spec.get, _OF_A_CRON_JOB)))
+    if has_status and is_periodic and has_job:
         return {"starts_jobs": True}
     has_identity = any(name in spec for name in _OF_A_STATEFUL_SET) or (
         pod_specs and ("serviceName" in spec or claim_templates(tree))
