@@ -1,0 +1,266 @@
+"""Work that runs to completion runs once. The test plays the scheduler and the Job controller."""
+
+import time
+
+from restow.admin.membership import Description, join
+from restow.kube.resources import BINDINGS, CLUSTERS, CRDS, PODS, Resource
+from restow.model.meta import timestamp
+from restow.policy.parts import PARTS, RUN_AGAIN
+from tests.propagator.stage import DIVIDED
+from tests.propagator.test_kinds import definition, served
+from tests.propagator.verdicts import conditions, verdict
+
+JOBS = Resource("batch/v1", "Job", "jobs")
+POD = {"restartPolicy": "Never", "containers": [{"name": "main", "image": "sum"}]}
+BINDING = "sum-job"
+
+
+async def run_job(stage, shares, placement=DIVIDED, **spec):
+    await stage.policy("sum", {"apiVersion": "batch/v1", "kind": "Job"}, placement=placement)
+    await stage.create(
+        JOBS, {"metadata": {"name": "sum"}, "spec": {"template": {"spec": POD}} | spec}
+    )
+    await stage.schedule(BINDING, **shares)
+
+
+async def run_halves(stage):
+    """8 completions, which run as 4+4."""
+    await run_job(stage, {"m1": 1, "m2": 1}, completions=8, parallelism=2)
+    return [await stage.wait(JOBS, "sum", member) for member in ("m1", "m2")]
+
+
+async def report(stage, member, **status):
+    await stage.wait(JOBS, "sum", member)
+    await stage.patch(JOBS, "sum", {"status": status}, member, subresource="status")
+
+
+async def start(stage, member, **status):
+    await report(stage, member, active=1, ready=1, startTime=timestamp(1000), **status)
+    await stage.entry(member, lambda entry: entry["status"]["active"], BINDING)
+
+
+async def finish(stage, member, types=("SuccessCriteriaMet", "Complete"), reason="", **status):
+    now = timestamp(time.time())
+    if "Complete" in types:
+        count = (await stage.wait(JOBS, "sum", member))["spec"]["completions"]
+        status |= {"succeeded": count, "completionTime": now}
+    ended = [{"type": it, "status": "True", "reason": reason} for it in types]
+    await report(
+        stage, member, active=0, ready=0, startTime=timestamp(1000), conditions=ended, **status
+    )
+
+
+async def hub_status(stage, holds):
+    return (await stage.wait(JOBS, "sum", holds=lambda job: holds(job["status"])))["status"]
+
+
+async def hub_says(stage, type, status="True"):
+    job = await stage.wait(JOBS, "sum", holds=lambda it: conditions(it)[type]["status"] == status)
+    return job["status"]
+
+
+async def next_copy(stage, member, earlier):
+    uid = earlier["metadata"]["uid"]
+    return await stage.wait(JOBS, "sum", member, lambda it: it["metadata"]["uid"] != uid)
+
+
+async def has_no_copy(stage, *members):
+    await stage.settle()
+    return [await stage.get(JOBS, "sum", member) for member in members] == [None] * len(members)
+
+
+async def test_a_started_part_is_finished_where_it_is_though_its_share_has_gone(stage):
+    await run_halves(stage)
+    for member in ("m1", "m2"):
+        await start(stage, member)
+
+    await stage.schedule(BINDING, m1=2)
+
+    await finish(stage, "m1")
+    assert "conditions" not in await hub_status(stage, lambda it: it["succeeded"] == 4)
+    await stage.patch(JOBS, "sum", {"spec": {"backoffLimit": 9}})
+    kept = await stage.wait(JOBS, "sum", "m2", lambda it: it["spec"]["backoffLimit"] == 9)
+    assert (kept["spec"]["parallelism"], kept["spec"]["completions"]) == (1, 4)
+    assert PARTS not in kept["metadata"]["annotations"]
+    await finish(stage, "m2")
+    assert (await hub_says(stage, "Complete"))["succeeded"] == 8
+    await stage.gone(JOBS, "sum", "m2")
+
+
+async def test_a_part_that_never_started_is_run_by_the_member_that_is_left(stage):
+    first, _ = await run_halves(stage)
+    await start(stage, "m1")
+
+    await stage.schedule(BINDING, m1=2)
+
+    await stage.gone(JOBS, "sum", "m2")
+    await finish(stage, "m1")
+    assert (await next_copy(stage, "m1", first))["spec"]["completions"] == 4
+    assert "conditions" not in await hub_status(stage, lambda it: it["succeeded"] == 4)
+    await finish(stage, "m1")
+    assert (await hub_says(stage, "Complete"))["succeeded"] == 8
+
+
+async def test_a_finished_job_never_runs_again(stage):
+    await run_job(stage, {"m1": 1}, placement={})
+    await finish(stage, "m1")
+    await hub_says(stage, "Complete")
+
+    await stage.delete(JOBS, "sum", "m1")
+    assert await has_no_copy(stage, "m1")
+    await stage.schedule(BINDING, m2=1)
+    assert await has_no_copy(stage, "m1", "m2")
+    await stage.delete(BINDINGS, BINDING)
+    await stage.schedule(BINDING, m1=1, m2=1)
+    assert await has_no_copy(stage, "m1", "m2")
+    await stage.patch(JOBS, "sum", {"metadata": {"annotations": {PARTS: None}}})
+    assert await has_no_copy(stage, "m1", "m2")
+    await verdict(stage, "FullyApplied", "True", BINDING)
+
+
+async def test_an_indexed_job_runs_whole_in_one_member_whatever_the_shares(stage):
+    await run_job(stage, {"m1": 1, "m2": 1}, completionMode="Indexed", completions=6, parallelism=2)
+
+    spec = (await stage.wait(JOBS, "sum", "m1"))["spec"]
+    assert (spec["parallelism"], spec["completions"]) == (2, 6)
+    assert await has_no_copy(stage, "m2")
+    await start(stage, "m1", succeeded=4, completedIndexes="0-2,4")
+    status = await hub_status(stage, lambda it: it["succeeded"] == 4)
+    assert (status["completedIndexes"], status["ready"]) == ("0-2,4", 1)
+    await finish(stage, "m1", completedIndexes="0-5")
+    assert (await hub_says(stage, "Complete"))["completedIndexes"] == "0-5"
+
+
+async def test_a_finished_job_goes_everywhere_after_its_time_to_live(stage):
+    await run_job(stage, {"m1": 1}, ttlSecondsAfterFinished=1)
+    assert "ttlSecondsAfterFinished" not in (await stage.wait(JOBS, "sum", "m1"))["spec"]
+    finished_at = time.monotonic()
+
+    await finish(stage, "m1")
+
+    await stage.gone(JOBS, "sum")
+    assert time.monotonic() - finished_at >= 1
+    await stage.gone(JOBS, "sum", "m1")
+
+
+async def test_the_hubs_job_is_suspended_resumed_and_fails_with_its_copies(stage):
+    await run_halves(stage)
+
+    for status in ("True", "False"):
+        await stage.patch(JOBS, "sum", {"spec": {"suspend": status == "True"}})
+        for member in ("m1", "m2"):
+            await report(stage, member, conditions=[{"type": "Suspended", "status": status}])
+        await hub_says(stage, "Suspended", status)
+    await finish(stage, "m1", ("FailureTarget", "Failed"), "BackoffLimitExceeded", failed=1)
+    await finish(stage, "m2")
+
+    status = await hub_says(stage, "Failed")
+    assert (status["succeeded"], status["failed"]) == (4, 1)
+    assert status["conditions"][-1]["reason"] == "BackoffLimitExceeded"
+    await verdict(stage, "Healthy", "False", BINDING, saying="m1")
+
+
+async def test_a_started_copy_that_is_deleted_runs_again_only_when_the_user_asks(stage):
+    await run_halves(stage)
+    await finish(stage, "m1")
+    await start(stage, "m2", succeeded=1)
+
+    await stage.delete(JOBS, "sum", "m2")
+
+    await verdict(stage, "FullyApplied", "False", BINDING, saying=f"{RUN_AGAIN}=m2")
+    assert "deleted" in await stage.event("PartLost", "sum")
+    assert await has_no_copy(stage, "m2")
+    assert "conditions" not in await hub_status(stage, lambda it: "active" not in it)
+    await stage.patch(JOBS, "sum", {"metadata": {"annotations": {RUN_AGAIN: "m2"}}})
+    assert (await stage.wait(JOBS, "sum", "m2"))["spec"]["completions"] == 3
+    await finish(stage, "m2")
+    assert (await hub_says(stage, "Complete"))["succeeded"] == 8
+
+
+async def test_a_copy_that_is_deleted_before_it_started_is_made_again(stage):
+    first, _ = await run_halves(stage)
+    await verdict(stage, "FullyApplied", "True", BINDING)
+
+    await stage.delete(JOBS, "sum", "m1")
+
+    assert (await next_copy(stage, "m1", first))["spec"]["completions"] == 4
+
+
+async def test_a_job_with_no_ledger_keeps_the_parts_that_its_copies_have(stage):
+    """As one that an earlier release started."""
+    copies = await run_halves(stage)
+    await finish(stage, "m1")
+    await start(stage, "m2")
+
+    async with stage.propagator.down():
+        await stage.patch(JOBS, "sum", {"metadata": {"annotations": {PARTS: None}}})
+        await stage.patch(
+            BINDINGS, BINDING, {"spec": {"clusters": [{"name": "m1", "replicas": 2}]}}
+        )
+
+    await stage.wait(JOBS, "sum", holds=lambda it: it["metadata"]["annotations"][PARTS])
+    await stage.settle()
+    for member, copy in zip(("m1", "m2"), copies, strict=True):
+        assert (await stage.get(JOBS, "sum", member))["metadata"]["uid"] == copy["metadata"]["uid"]
+    await finish(stage, "m2")
+    assert (await hub_says(stage, "Complete"))["succeeded"] == 8
+
+
+async def test_work_in_a_member_that_is_unjoined_by_force_is_not_called_complete(stage):
+    await run_halves(stage)
+    await finish(stage, "m1")
+    await start(stage, "m2")
+    await stage.schedule(BINDING, m1=1)
+
+    async with stage.propagator.down():
+        await stage.patch(CLUSTERS, "m2", {"metadata": {"finalizers": None}})
+        await stage.delete(CLUSTERS, "m2")
+    try:
+        await verdict(stage, "FullyApplied", "False", BINDING, saying="may still be running there")
+        assert "conditions" not in await hub_status(stage, lambda it: "active" not in it)
+    finally:
+        await join(stage.fleet.hub.api, stage.fleet.members["m2"].api, "m2", Description())
+        await stage.is_ready("m2", "True")
+
+    await finish(stage, "m2")
+    assert (await hub_says(stage, "Complete"))["succeeded"] == 8
+
+
+async def test_a_pod_that_is_deleted_as_soon_as_it_ends_is_not_made_again(stage):
+    await stage.policy("sum", {"apiVersion": "v1", "kind": "Pod"})
+    await stage.create(PODS, {"metadata": {"name": "sum"}, "spec": POD})
+    await stage.schedule("sum-pod", m1=1)
+    await stage.wait(PODS, "sum", "m1")
+
+    await stage.patch(PODS, "sum", {"status": {"phase": "Succeeded"}}, "m1", subresource="status")
+    await stage.delete(PODS, "sum", "m1")
+
+    await stage.wait(PODS, "sum", holds=lambda it: it["status"]["phase"] == "Succeeded")
+    await stage.settle()
+    assert await stage.get(PODS, "sum", "m1") is None
+
+
+async def test_a_catalog_kind_with_no_status_on_the_hub_runs_once_and_then_expires(stage):
+    workflows = Resource("argoproj.io/v1alpha1", "Workflow", "workflows")
+    crd = definition("argoproj.io")
+    crd["metadata"]["name"] = str(workflows)
+    crd["spec"]["names"] = {"kind": "Workflow", "plural": "workflows"}
+    crd["spec"]["versions"][0]["name"] = "v1alpha1"
+    for where in ("hub", "m1", "m2"):
+        await stage.create(CRDS, crd, where)
+        await served(stage, workflows, where)
+    await stage.policy("sum", {"apiVersion": workflows.api_version, "kind": "Workflow"})
+    await stage.create(workflows, {"metadata": {"name": "sum"}, "spec": {"entrypoint": "main"}})
+    await stage.schedule("sum-workflow", m1=1)
+    await stage.wait(workflows, "sum", "m1")
+
+    await stage.patch(workflows, "sum", {"status": {"phase": "Succeeded"}}, "m1")
+    await stage.delete(workflows, "sum", "m1")
+    await stage.entry("m1", lambda entry: entry["status"]["phase"] == "Succeeded", "sum-workflow")
+    await stage.patch(workflows, "sum", {"metadata": {"annotations": {PARTS: None}}})
+    await stage.schedule("sum-workflow", m2=1)
+
+    await stage.settle()
+    assert [await stage.get(workflows, "sum", member) for member in ("m1", "m2")] == [None, None]
+    await stage.patch(workflows, "sum", {"spec": {"ttlStrategy": {"secondsAfterSuccess": 0}}})
+    await stage.gone(workflows, "sum")
