@@ -197,3 +197,14 @@ def test_a_customization_beside_the_workload_says_what_it_needs(run):
     }
     thing = target | {"metadata": {"name": "one"}, "spec": {"cpu": "2"}}
     assert run([thing, customization], "-o", "json")[1]["maxReplicas"] == 3
+
+
+def test_a_sets_own_components_are_not_blamed_as_pending_pods(run):
+    workers = {"groupName": "small", "replicas": 3, "template": b.template(1)}
+    spec = {"headGroupSpec": {"template": b.template(2)}, "workerGroupSpecs": [workers]}
+    ray = {"apiVersion": "ray.io/v1", "kind": "RayCluster", "metadata": {"name": "r"}, "spec": spec}
+
+    _, answer, _ = run([ray], "-o", "json", cluster=[b.node("a", 12)])
+
+    assert answer["maxReplicas"] == 2
+    assert [reason["rule"] for reason in answer["reasons"]] == ["resources", "components"]
