@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.cli.test_plan import CLUSTERS, row, running
-from tests.placement.builders import DYNAMIC, cluster_tree
+from tests.placement.builders import DYNAMIC, as_karmada_left_it, binding_tree, cluster_tree, only
 from tests.placement.manifests import deployment, policy
 
 SETTINGS = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "web"}, "data": {}}
@@ -107,10 +107,35 @@ def test_what_is_wrong_on_the_hub_now_is_shown_apart(plan):
     ]
 
 
+def job_of(name, count, **spec):
+    tree = deployment(name, count) | {"apiVersion": "batch/v1", "kind": "Job"}
+    spec |= {"completions": count, "parallelism": count, "template": tree["spec"]["template"]}
+    return tree | {"spec": spec}
+
+
+@pytest.mark.parametrize(
+    ("status", "expected"), [({"active": 2}, {"a": 2}), ({"active": 0}, {"b": 2})]
+)
+def test_a_job_is_planned_to_move_only_if_it_has_not_started(plan, status, expected):
+    job = job_of("web", 2)
+    bound = as_karmada_left_it(binding_tree(2, DYNAMIC | only("a"), {"a": 2}, kind="Job"))
+    bound["spec"]["resource"]["apiVersion"] = "batch/v1"
+    bound["status"]["aggregatedStatus"] = [{"clusterName": "a", "applied": True, "status": status}]
+    inputs = [job, selecting(job, DYNAMIC | only("b"))]
+
+    assert plan(inputs, hub=[*fleet_serving(job), bound])[1][0]["clusters"] == expected
+
+
+def test_suspended_work_holds_no_room(plan):
+    jobs = [job_of("later", 9, suspend=True), job_of("now", 9)]
+
+    status, rows, _ = plan([*jobs, selecting(jobs[0])], hub=fleet_serving(jobs[0]))
+
+    assert (status, rows[1]["clusters"]) == (0, {"a": 6, "b": 3})
+
+
 def test_an_indexed_job_is_planned_into_one_cluster(plan):
-    spec = {"completionMode": "Indexed", "completions": 4, "parallelism": 4}
-    job = deployment("web", 4) | {"apiVersion": "batch/v1", "kind": "Job"}
-    job["spec"] = spec | {"template": job["spec"]["template"]}
+    job = job_of("web", 4, completionMode="Indexed")
 
     _, [planned], _ = plan([job, selecting(job)], hub=fleet_serving(job))
 

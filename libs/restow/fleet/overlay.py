@@ -6,13 +6,14 @@ from contextlib import suppress
 from functools import cached_property
 from itertools import product
 
+from msgspec import json
 from msgspec.structs import astuple, replace
 
 from restow.fleet.defaults import with_stock_defaults
 from restow.fleet.given import check_kind, fault_of, housed, policy_in
 from restow.fleet.source import Source
 from restow.fleet.workloads import Case, facts_of, from_binding, needs_resource, workload_of
-from restow.model.binding import Binding, WorkloadReference
+from restow.model.binding import BINDING_API_VERSION, Binding, WorkloadReference
 from restow.model.errors import InputError, Report, RestowError, reporting
 from restow.model.manifests import Manifest
 from restow.model.meta import Key, Object, group_of
@@ -90,12 +91,25 @@ class Overlay:
             tree = with_stock_defaults(tree)
         if tree and is_needed:
             workload = await workload_of(binding, tree, source.interpreter, source.fleet, chosen)
+            if workload.traits and workload.traits.runs_to_completion:
+                from restow.fleet.progress import progressed  # it imports the API client
+
+                reports = await self._whole(binding)
+                workload = await progressed(source.interpreter, workload, tree, reports)
         policy = self._policies.get(binding.policy) if binding.policy else None
         settings = read_settings(policy.metadata.annotations) if policy else NO_SETTINGS
         facts = facts_of(
             binding, workload, source.interpreter, settings, source.pause, source.options
         )
         return Case(binding, workload, facts), tree
+
+    async def _whole(self, binding: Binding) -> bytes | None:
+        """With the statuses that its members report, of which the view keeps only counts."""
+        if not any(member.status for member in binding.status.aggregated_status):
+            return None
+        kind = "ResourceBinding" if binding.key.namespace else "ClusterResourceBinding"
+        tree = await self._find(WorkloadReference(BINDING_API_VERSION, kind, *binding.key))
+        return json.encode(tree) if tree else None
 
     async def overridden_by(self, policy: OverridePolicy) -> list[tuple[Binding, Tree]]:
         """The hub's bound resources that it selects, or that its version on the hub does."""

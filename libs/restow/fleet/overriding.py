@@ -16,7 +16,6 @@ from restow.model.override import OverridePolicy
 from restow.model.view import Tree, decode
 from restow.policy.budget import Budget, SlowError
 from restow.policy.overrides import Rule, apply_rules, rules_for
-from restow.runtime.queue import StaleError
 
 _STEPS_ON_THE_LOOP = 2_000
 """A few milliseconds."""
@@ -80,6 +79,8 @@ async def _in_turn(
     turns = _turns.setdefault(tree["metadata"].get("namespace", ""), _Turns())
     name = tree["kind"], tree["metadata"].get("name", "")
     if not patient and len({name, *turns.waiting}) > _WAITING_PER_NAMESPACE:
+        from restow.runtime.queue import StaleError  # commands start faster without metrics
+
         raise StaleError("other resources of its namespace are being overridden")
     turns.waiting.append(name)
     try:

@@ -15,6 +15,7 @@ from restow.placement.decide import decide, refused
 from restow.placement.decision import Decision
 from restow.placement.fleet import Fleet
 from restow.placement.readiness import counted
+from restow.placement.reservations import able_to_start
 from restow.placement.room import Room
 from restow.placement.target import Reason
 from restow.placement.writes import applied
@@ -85,6 +86,7 @@ async def plan(
         yield (found := outcome(case, survey, now))
         if not independent:
             more = growth(binding, target := found.decision.target)
+            more = dict(able_to_start(binding, found.decision.state, more))
             survey.take(case, more)
             held = ledger.reserved(binding.key)
             for name, count in held[1].items() if held else ():

@@ -57,7 +57,7 @@ async def audit(
             for one in live.bindings
             if one.belongs_to(scheduler_name) and (not namespace or namespace == one.key.namespace)
         ]
-        cases = [await live.case(one) for one in by_priority(bindings)]
+        cases = [await live.case(one, progress=True) for one in by_priority(bindings)]
     members |= {name: one for name, one in read.items() if not isinstance(one, RestowError)}
     show(findings := await auditing.audit(cases, fleet, members, time.time()), len(cases), output)
     for name in (unread := [name for name in read if name not in members]):

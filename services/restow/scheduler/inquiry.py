@@ -66,7 +66,7 @@ async def find(hub: Hub, workload: str, namespace: str) -> Found:
 
 
 async def decided_now(hub: Hub, rooms: Rooms, binding: Binding) -> pb.Decision:
-    case = await hub.case(binding)
+    case = await hub.case(binding, progress=True)
     survey = await rooms.survey([case], always=True)
     group = group_at(binding, current_group(binding, survey.fleet, binding.state))
     record = record_of(outcome(case, survey, time.time()), hub.ledger)
