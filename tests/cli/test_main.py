@@ -113,7 +113,7 @@ def bash_script():
     ("line", "offered"),
     [
         ("restow re", ["rebalance", "resume"]),
-        ("restow sandbox ", ["down", "up"]),
+        ("restow sandbox ", ["disconnect", "down", "reconnect", "up"]),
         ("restow drain node-7 --parallel-", ["--parallel-nodes", "--parallel-volumes"]),
         ("restow status -o ", ["json", "table"]),
         ("restow estimator --log", ["--logging-format"]),
