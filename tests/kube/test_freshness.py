@@ -71,6 +71,23 @@ async def test_a_frozen_process_is_not_live_when_it_wakes(proxy, namespace, shor
         await until(lambda: cache.watch.live)
 
 
+async def test_a_watch_with_a_backlog_is_not_live_until_it_has_caught_up(
+    apiserver, namespace, short_grace
+):
+    cache, live = quick_cache(apiserver.api, namespace), []
+
+    def slowly(old, new):
+        time.sleep(0.25)
+        live.append(cache.watch.live)
+
+    cache.subscribe(slowly)
+    await cache.watch.list()
+    await asyncio.gather(*(paint(apiserver.api, namespace, name, "red") for name in "abcdefghij"))
+    async with running(cache.watch.run()):
+        await until(lambda: len(cache) == 10 and cache.watch.live)
+    assert live[-2:] == [False, False]
+
+
 async def test_a_slow_list_proves_only_the_time_when_it_began(proxy, namespace, short_grace):
     async def slowly(proxy, request):
         proxy.fault = lambda request: None

@@ -172,5 +172,6 @@ def test_the_proto_has_every_field_of_the_spec_that_a_record_can_depend_on():
     )
     assert {name for name in unread if not admitted.search(name)} == {
         ".nodeName",
+        ".restartPolicy",  # read only of a reservation's template
         *not_in_a_template,
     }
