@@ -53,9 +53,22 @@ async def schedule(hub, key):
     await hub.patch(BINDINGS, key, status, subresource="status")
 
 
-async def writes(propagator):
-    methods = ("POST", "PUT", "PATCH", "DELETE")
-    return sum([await propagator.metric("restow_api_requests_total", method=it) for it in methods])
+async def usage(propagator):
+    """Its writes, reads and seconds of CPU so far."""
+    metric, methods = propagator.metric, ("POST", "PUT", "PATCH", "DELETE")
+    writes = sum([await metric("restow_api_requests_total", method=it) for it in methods])
+    reads = await metric("restow_api_requests_total", method="GET")
+    return writes, reads, await metric("process_cpu_seconds_total")
+
+
+async def measured(propagator, count, work):
+    """The seconds that `work` gives, and what the propagator spent on each Deployment."""
+    before = await usage(propagator)
+    took = await work
+    await asyncio.sleep(2)
+    after = await usage(propagator)
+    writes, reads, cpu = ((new - old) / count for old, new in zip(before, after, strict=True))
+    return took, f"{writes:.2f} writes and {reads:.2f} reads in {cpu * 1000:.1f} ms of CPU"
 
 
 async def propagated(fleet, namespace, count):
@@ -75,6 +88,16 @@ async def propagated(fleet, namespace, count):
         await hub.create(POLICIES, policy_tree("all", DEPLOYMENT, namespace, placement=DIVIDED))
         await until(lambda: len(applied) == count, "every copy", 600)
         return time.perf_counter() - started
+
+
+async def updated(propagator, namespace, count):
+    """Seconds from the first edit of a Deployment until every copy has been written."""
+    hub, started = propagator.fleet.hub.api, time.perf_counter()
+    patch, keys = {"spec": {"minReadySeconds": 1}}, (f"web-{number}" for number in range(count))
+    await in_parallel(lambda name: hub.patch(DEPLOYMENTS, Key(namespace, name), patch), keys)
+    while await propagator.metric("restow_member_writes_total", action="update") < 2 * count:
+        await asyncio.sleep(0.5)
+    return time.perf_counter() - started
 
 
 async def alone(fleet, namespace, model):
@@ -119,23 +142,14 @@ async def main(count=1000, rounds=2):
                 await load(fleet, theirs, count)
                 propagator.current = await fleet.service("propagator")
                 await asyncio.sleep(3)
-                before = (
-                    await writes(propagator),
-                    await propagator.metric("process_cpu_seconds_total"),
-                )
-                took = await propagated(fleet, ours, count)
-                await asyncio.sleep(2)
-                after = (
-                    await writes(propagator),
-                    await propagator.metric("process_cpu_seconds_total"),
-                )
+                took, cost = await measured(propagator, count, propagated(fleet, ours, count))
+                again, more = await measured(propagator, count, updated(propagator, ours, count))
                 await propagator.current.stop()
                 floor = await alone(fleet, theirs, ours)
                 print(
                     f"propagator {count / took:.0f}/s, the writes alone {count / floor:.0f}/s: "
-                    f"{floor / took:.0%}; for each Deployment it made "
-                    f"{(after[0] - before[0]) / count:.2f} writes "
-                    f"in {(after[1] - before[1]) / count * 1000:.1f} ms of CPU"
+                    f"{floor / took:.0%}; for each Deployment it made {cost}\n"
+                    f"updates {count / again:.0f}/s; for each it made {more}"
                 )
                 for resource in (BINDINGS, DEPLOYMENTS):  # or the next round would tidy them up
                     await fleet.hub.api.request("DELETE", resource.collection(theirs))
