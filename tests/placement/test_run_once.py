@@ -194,9 +194,20 @@ def test_a_deleted_clusters_part_is_placed_again_only_if_it_would_not_be_done(
     hub.fleet = changed_fleet("abc", deleting="b", karmada=karmada)
     # Karmada's entry goes with the copy.
     hub.know(progress={"a": STARTED} | ({} if karmada else {"b": lost})).settle()
-    hub.fleet = changed_fleet("abc", karmada=karmada)
+    hub.fleet = changed_fleet("ac", karmada=karmada)
     assert (hub.settle(), hub.history[1:]) == (shares, [shares])
     assert hub.binding.scheduled.status == "True"
+
+
+@pytest.mark.parametrize(
+    ("progress", "shares"), [(STARTED, {"a": 2, "b": 2}), (FINISHED, {"a": 2})]
+)
+def test_a_cluster_that_joins_again_gets_the_share_of_its_unfinished_part_back(progress, shares):
+    hub = halves(a=STARTED, b=progress)
+    hub.fleet = fleet_of("a", "c")
+    assert hub.settle() == {"a": 2}
+    hub.fleet = fleet_of("a", "b", "c")
+    assert hub.settle() == shares
 
 
 def test_a_part_that_karmada_deleted_waits_for_a_cluster_without_one():
@@ -247,3 +258,13 @@ def test_a_gang_that_is_resumed_goes_where_it_fits(room, shares):
     hub = reporting(placed(None, DYNAMIC, suspended, "ab", components=idle), a=WAITING)
     hub.capacity["a"] = room
     assert hub.know(traits=INDEXED).edit(components=GANG).settle() == shares
+
+
+@pytest.mark.parametrize(
+    ("entry", "shares"),
+    [({"applied": False}, {"a": 2, "c": 2}), ({"applied": True}, {"a": 2}), (None, {"a": 2})],
+)
+def test_a_part_is_placed_again_if_its_cluster_went_before_its_copy_arrived(entry, shares):
+    hub = halves(a=STARTED).report(b=entry).edit(placement=EQUAL)
+    hub.fleet = fleet_of("a", "c")
+    assert hub.settle() == shares

@@ -196,15 +196,15 @@ def _way_out(world, workload):
     return None
 
 
-def main(count=5000, first=0):
-    failures = takeouts = 0
+def main(count=5000, first=0, play=play):
+    failures = 0
     for seed in range(first, first + count):
         try:
-            takeouts += play(seed).takeouts
+            play(seed)
         except BrokenPromiseError as broken:
             failures += 1
             print(f"seed {seed}:", broken if count == 1 else str(broken).splitlines()[-1])
-    print(f"{count} histories, {takeouts} moves by the descheduler, {failures} failures")
+    print(f"{count} histories, {failures} failures")
     return int(failures > 0)
 
 

@@ -84,6 +84,7 @@ def continued(problem: Problem, kept: Decision, run: Run, group: int) -> Decisio
         for name in problem.shares
         if not (name in problem.deleting and (run.finished or run.progress.get(name) in _BEGUN))
     }
+    present |= _rejoined(problem, run)
     misplaced = sorted(present - allowed)
     hold = temporary_hold(binding, problem.facts, misplaced) if misplaced else None
     moving = [
@@ -117,6 +118,15 @@ def _with_work(shares: Shares) -> Shares:
     return {name: share for name, share in shares.items() if share} or shares
 
 
+def _rejoined(problem: Problem, run: Run) -> set[str]:
+    """The clusters that are back with an unfinished part, whose copy the propagator has kept."""
+    fleet = problem.fleet
+    away = problem.lasting(run.parts).keys() - problem.shares.keys()
+    if run.finished or not away or fleet.run_by_karmada:
+        return set()
+    return {name for name in away if run.progress.get(name) is not Progress.FINISHED}
+
+
 def _may_move(problem: Problem, run: Run, name: str) -> bool:
     fleet, progress = problem.fleet, run.progress.get(name)
     if run.finished or progress is Progress.FINISHED:
@@ -124,6 +134,9 @@ def _may_move(problem: Problem, run: Run, name: str) -> bool:
     row = fleet.index.get(name)
     if progress is Progress.NOT_STARTED and row is not None and fleet.ready[row]:
         return True
+    member = statuses(problem.binding).get(name)
+    if row is None and progress is None and member and not (member.applied or member.status):
+        return True  # its cluster has gone before the copy arrived
     # Karmada deletes the copy in a cluster that has left the binding, once no eviction holds it.
     evicting = any(
         task.from_cluster == name for task in problem.binding.spec.graceful_eviction_tasks
@@ -150,7 +163,9 @@ def _reassigned(
     if run.divided and rest and problem.binding.has_replicas and not problem.whole:
         parts, found = _each_whole(problem, run, moving, staying, used, group)
     else:
-        found = target(replace(problem, shares={n: problem.shares[n] for n in staying}), group)
+        found = target(
+            replace(problem, shares={n: problem.shares.get(n, 0) for n in staying}), group
+        )
         new = [(name, n) for name, n in _with_work(found.shares).items() if name not in used]
         if rest:
             # A copy that stays outside the policy takes the place of one that would be new.
