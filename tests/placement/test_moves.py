@@ -255,3 +255,16 @@ def test_karmadas_default_health_does_not_outweigh_a_ready_condition(ready, shar
     hub.settle()
     status = {"conditions": [{"type": "Ready", "status": ready}]}
     assert hub.report(b={"health": "Healthy", "status": status}).wait(60).settle() == shares
+
+
+def test_a_copy_that_has_never_reported_replaces_nothing():
+    hub = Hub(binding_tree(4, DUPLICATED | only("a"), {"a": 4}), {"a": 9, "b": 9})
+    assert hub.edit(placement=DUPLICATED).settle() == {"a": 4, "b": 4}
+    hub.edit(placement=DYNAMIC | only("b")).settle()
+    assert hub.report(a=4).settle() == {"a": 4, "b": 4}
+
+
+def test_a_scale_down_first_takes_replicas_that_could_never_be_applied():
+    hub = Hub(binding_tree(8, DYNAMIC, {"a": 4, "b": 4}), {"a": 9, "b": 9})
+    hub.report(b={"applied": False, "appliedMessage": "admission denied it"})
+    assert hub.edit(replicas=4).settle() == {"a": 4}

@@ -121,15 +121,16 @@ class World:
 
     @contextmanager
     def keeping_replicas(self, name):
-        # Copies are weighed one against another. The scheduler hears of new replicas late.
-        total = max if self.binding.spec.placement.strategy is Strategy.DUPLICATED else sum
-        lag = 0 if self.relies_on_propagator else _HEARD_WITHIN
-        before = total([0, *(copy.available_for(lag) for copy in self.copies.values())])
+        lag = 0 if self.relies_on_propagator else _HEARD_WITHIN  # the scheduler hears late
+        before = [0, *(copy.available_for(lag) for copy in self.copies.values())]
         yield
-        after = total([0, *(copy.available for copy in self.copies.values())])
+        after = [0, *(copy.available for copy in self.copies.values())]
         asked = [n for until, n in self.asked_before if self.now < until + _HEARD_WITHIN]
-        if after < min(before, self.binding.spec.replicas, *asked):
-            self.fail(f"{name} took available replicas from {before} to {after}")
+        # A whole copy has been replaced once the others serve as well as the best one did.
+        are_copies = self.binding.spec.placement.strategy is Strategy.DUPLICATED
+        owed = min(max(before) if are_copies else sum(before), self.binding.spec.replicas, *asked)
+        if sum(after) < owed:
+            self.fail(f"{name} took available replicas from {sum(before)} to {sum(after)}")
 
     def starting(self, name, copy):
         self.copies[name] = copy
@@ -229,6 +230,7 @@ def _placement(world):
 
 
 def _edit(world, **spec):
+    world.asked_before.append((world.now, world.binding.spec.replicas))
     world.write("an edit", world.tree | {"spec": world.tree["spec"] | spec})
     world.note(f"edited: {spec}")
 
@@ -241,7 +243,6 @@ def _edit_policy(world, _name):
 
 def _scale(world, _name):
     if world.kind != "gang":
-        world.asked_before.append((world.now, world.binding.spec.replicas))
         _edit(world, replicas=world.random.randint(0, 6))
 
 

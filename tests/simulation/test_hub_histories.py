@@ -24,10 +24,10 @@ def _ready_replicas(member, _traits):
     [
         (readiness, "available_replicas", _ready_replicas, "took available replicas"),
         (propagator, "replicas_to_keep", lambda *_: 0, "took available replicas"),
-        (parts, "unassigned", lambda _ledger, work: work.total, "ran twice"),
+        (parts, "completions_of", lambda _member, _shares, left: left + 1, "ran twice"),
         (parts, "is_finished", lambda ledger, _work: bool(ledger.parts), "work undone"),
     ],
-    ids=["blind to minReadySeconds", "no last check", "forgetful ledger", "hasty Complete"],
+    ids=["blind to minReadySeconds", "no last check", "parts too large", "hasty Complete"],
 )
 def test_the_simulation_notices_a_fault(monkeypatch, owner, name, fault, complaint):
     monkeypatch.setattr(owner, name, fault)

@@ -31,9 +31,9 @@ class Counts(View):
     updated_replicas: Any = None
     conditions: Raw = _NO_CONDITIONS
     """Read only for the two fields below, and then dropped."""
-    pods_refused: bool = field(default=False, name="restow.dev/pods-refused")
+    pods_refused: bool = field(default=False, name="_podsRefused")
     """Its controller cannot create pods."""
-    not_ready: bool = field(default=False, name="restow.dev/not-ready")
+    not_ready: bool = field(default=False, name="_notReady")
     """Its conditions deny that it is ready."""
 
     def __post_init__(self) -> None:

@@ -53,12 +53,11 @@ def ready_replicas(
             count = 0  # Karmada calls a kind that it cannot interpret Healthy
         elif member and member.health == "Healthy":
             count = change.before if now < change.at + facts.options.status_lag else share
-        elif member and (member.health == "Unhealthy" or member.status):
+        elif member and (member.health == "Unhealthy" or member.status or member.applied_message):
             count = 0
-        elif old is not None:
-            count = old.get(name, 0)
         else:
             count = change.before if now < change.at + facts.options.reservation_lapse else share
+            count = count if old is None else min(count, old.get(name, 0))
         ready[name] = min(count, share)
     return ready
 
