@@ -119,7 +119,10 @@ class Statuses:
                 entry["appliedMessage"] = shorten(problem, MAX_MESSAGE)
             if report and isinstance(report.status, dict):
                 entry["status"] = report.status
-        if not self._is_ready(name):
+        if why_unseen := member and member.unlisted.get(bound.ref.kind):
+            message = shorten(f"it cannot list this kind: {why_unseen}", MAX_MESSAGE)
+            entry |= {"applied": False, "appliedMessage": message}
+        if why_unseen or not self._is_ready(name):
             entry["health"] = _HEALTH[None]
             if "status" in entry:
                 entry["status"] = unready(entry["status"])
