@@ -108,9 +108,12 @@ def test_a_copy_that_went_unseen_is_lost_and_the_rest_of_it_runs_on_request():
     assert (fleet.finish(), fleet.ledger.finished) == ([("m1", 5)], True)
 
 
-def test_a_restored_ledger_does_not_start_what_has_since_started_elsewhere():
+@pytest.mark.parametrize(
+    "part", [Part("m1", PartState.ASSIGNED), Part("m1", PartState.NOT_STARTED, uid="removed")]
+)
+def test_a_restored_ledger_does_not_start_what_has_since_started_elsewhere(part):
     fleet = Fleet(Work({"m1": 1}, True, 8))
-    fleet.ledger = Ledger(divided=True, parts=(Part("m1", PartState.ASSIGNED),))
+    fleet.ledger = Ledger(divided=True, parts=(part,))
     fleet.copies["m2"] = Sighting("moved", Progress.STARTED, 8)
 
     assert (fleet.finish(), fleet.ledger.finished) == ([], True)

@@ -149,6 +149,7 @@ def advance(
     if size := _size_due(ledger, work, member):
         part = Part(member, PartState.ASSIGNED, None if size == work.total else size)
         ledger = _with_parts(ledger, work, (*ledger.parts, part))
+    ledger = _without_surplus(ledger, work)
     return replace(ledger, finished=is_finished(ledger, work))
 
 
@@ -304,6 +305,14 @@ def _without_copy(ledger: Ledger, work: Work, part: Part, deleted: Sighting | No
         return ledger if part.member in work.weights else _changed(ledger, work, part, None)
     status = deleted.status if deleted and deleted.uid == part.uid else part.status
     return _changed(ledger, work, part, replace(part, state=PartState.LOST, status=status))
+
+
+def _without_surplus(ledger: Ledger, work: Work) -> Ledger:
+    """A restored ledger may take a part for lost that was moved, and has finished elsewhere."""
+    done = _size((part for part in ledger.parts if part.state is PartState.FINISHED), work)
+    if done < work.total or not _runs_once(ledger, work):
+        return ledger
+    return _with_parts(ledger, work, (it for it in ledger.parts if it.state is not PartState.LOST))
 
 
 def _size_due(ledger: Ledger, work: Work, member: str) -> int:
