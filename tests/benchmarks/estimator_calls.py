@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import time
+from contextlib import suppress
 from statistics import median, quantiles
 
 import grpc
@@ -68,11 +69,11 @@ class Caller:
 
     async def first_answer(self, process):
         while True:
-            try:
-                return await self.karmada(karmada_request())
-            except grpc.aio.AioRpcError:
-                process.check()
-                await asyncio.sleep(0.025)
+            with suppress(grpc.aio.AioRpcError):
+                if (await self.karmada(karmada_request())).maxReplicas >= 0:
+                    return
+            process.check()
+            await asyncio.sleep(0.025)
 
 
 async def durations(call, prepared, seconds, callers=1):
