@@ -78,6 +78,7 @@ async def _add(hub, key):
 
 def _member_status(ready):
     counts = {"replicas": REPLICAS, "updatedReplicas": REPLICAS, "readyReplicas": ready}
+    counts["availableReplicas"] = ready
     return [{"clusterName": "m1", "applied": True, "status": counts}]
 
 

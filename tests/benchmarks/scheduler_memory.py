@@ -43,6 +43,7 @@ def binding(number, unready):
     tree["spec"]["resource"] |= {"uid": str(uuid.uuid4()), "resourceVersion": str(10**6 + number)}
     tree["spec"]["clusters"] = [{"name": cluster, "replicas": 3} for cluster in clusters]
     counts = {"replicas": 3, "readyReplicas": 0 if unready else 3, "updatedReplicas": 3}
+    counts["availableReplicas"] = counts["readyReplicas"]
     member = {"applied": True, "health": "Unhealthy" if unready else "Healthy", "status": counts}
     true = {"status": "True", "lastTransitionTime": timestamp(now)}
     tree["status"] = {

@@ -268,3 +268,16 @@ def test_a_part_is_placed_again_if_its_cluster_went_before_its_copy_arrived(entr
     hub = halves(a=STARTED).report(b=entry).edit(placement=EQUAL)
     hub.fleet = fleet_of("a", "c")
     assert hub.settle() == shares
+
+
+def test_work_that_is_made_again_under_the_same_binding_is_new_work():
+    hub = halves(a=FINISHED, b=FINISHED).know(finished=True).edit(placement=EQUAL)
+    hub.fleet = fleet_of("c")
+    assert hub.settle() == {}
+    hub.know(finished=False).edit(resource=hub.tree["spec"]["resource"] | {"uid": "new"})
+    assert hub.settle() == {"c": 4}
+
+
+def test_a_part_stays_while_the_traits_of_its_resource_cannot_be_read():
+    hub = halves(a=STARTED, b=STARTED).know(traits=Traits(), progress=None)
+    assert hub.edit(placement=EQUAL | only("c")).settle() == {"a": 2, "b": 2}

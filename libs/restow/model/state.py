@@ -100,6 +100,8 @@ class Run(View):
     """Each part is some of the work. Otherwise each does all of it."""
     finished: bool = False
     suspended: bool = False
+    uid: str = ""
+    """Of the resource. One that is made again under the same name may get the same binding."""
 
 
 class State(View):

@@ -45,7 +45,7 @@ def decide(binding: Binding, fleet: Fleet, room: Room, facts: Facts, now: float)
     if request is None and (facts.progress is None or not needs.is_schedulable(binding)):
         message = run_once.FINISHED if state.run and state.run.finished else PLACED
         return Decision(None, binding.shares, binding.shares, state, name, message=message)
-    run = run_once.observed(binding, facts) if facts.traits.runs_to_completion else None
+    run = run_once.observed(binding, facts)
     as_written, binding = binding, without_unjoined(binding, fleet)
     problem, shares = problem_of(binding, fleet, room, facts, state, now), binding.shares
     try:
@@ -65,6 +65,7 @@ def decide(binding: Binding, fleet: Fleet, room: Room, facts: Facts, now: float)
     elif request is None:
         return kept
     else:
+        kept = replace(kept, state=with_fields(rested, run=None)) if state.run else kept
         decision = _pursued(problem, kept, request, index, new_wish)
         if facts.traits.runs_to_completion:
             decision = run_once.given_out(problem, decision)

@@ -46,6 +46,8 @@ def request(binding: Binding, fleet: Fleet, facts: Facts, state: State) -> Reque
         return Request(Cause.REBALANCE, fresh=True)
     if waiting:
         return waiting
+    if state.run and state.run.uid != binding.spec.resource.uid:
+        return Request(Cause.SCALE)
     if state.run and state.run.finished:
         return None
     if state.gaps or is_resumed(state, facts) or _replicas_changed(binding):

@@ -22,6 +22,7 @@ from restow.placement.messages import bounded, failure_message, listed
 from restow.placement.needs import is_resumed
 from restow.placement.problem import Problem
 from restow.placement.readiness import statuses
+from restow.placement.step import take
 from restow.placement.target import Reason, Target, target
 from restow.placement.webster import webster
 
@@ -32,8 +33,12 @@ _BEGUN = (Progress.STARTED, Progress.FINISHED)
 
 def observed(binding: Binding, facts: Facts) -> Run | None:
     """The record, with what the members report now. None while nothing has been given out."""
-    old, shares = binding.state.run, binding.shares
+    old, shares, uid = binding.state.run, binding.shares, binding.spec.resource.uid
+    if old and old.uid != uid:  # the record and the reports are those of an earlier resource
+        old, facts = None, replace(facts, progress=None)
     if old is None:
+        if not facts.traits.runs_to_completion:
+            return None
         # Another scheduler placed it, and Karmada may have evicted a part since.
         short = not shares or sum(shares.values()) < binding.spec.replicas
         tasks = binding.spec.graceful_eviction_tasks if short else ()
@@ -55,16 +60,15 @@ def observed(binding: Binding, facts: Facts) -> Run | None:
                 progress[name] = report
     done = bool(parts) and all(progress.get(name) is Progress.FINISHED for name in parts)
     finished = old.finished or facts.finished or (done and not old.divided)
-    return Run(parts, progress, old.divided, finished, facts.traits.suspended)
+    return Run(parts, progress, old.divided, finished, facts.traits.suspended, uid)
 
 
 def given_out(problem: Problem, decision: Decision) -> Decision:
     """Begin the record with the first placement."""
     if not decision.shares:
         return decision
-    binding, shares = problem.binding, _with_work(decision.shares)
-    run = Run(shares, divided=_divides(binding), suspended=problem.facts.traits.suspended)
-    state = with_fields(decision.state, run=run)
+    shares = _with_work(decision.shares)
+    state = with_fields(decision.state, run=_new_run(problem, shares))
     return replace(decision, shares=shares, target=shares, state=state)
 
 
@@ -107,6 +111,11 @@ def continued(problem: Problem, kept: Decision, run: Run, group: int) -> Decisio
     if moving and found:
         return _waiting(problem, decision, found, moving)
     return _explained(decision, run, [name for name in misplaced if name in present], hold)
+
+
+def _new_run(problem: Problem, parts: Shares) -> Run:
+    binding, suspended = problem.binding, problem.facts.traits.suspended
+    return Run(parts, divided=_divides(binding), suspended=suspended, uid=binding.spec.resource.uid)
 
 
 def _divides(binding: Binding) -> bool:
@@ -175,7 +184,7 @@ def _reassigned(
         placed = found.reason is Reason.SUCCESS and (rest or new)
         parts = rest | dict(new) if placed else run.parts
         if placed and not rest:
-            return Run(parts, divided=_divides(problem.binding), suspended=run.suspended), found
+            return _new_run(problem, parts), found
     progress = {
         name: known for name, known in run.progress.items() if name in used or name in parts
     }
@@ -217,14 +226,15 @@ def _scaled(problem: Problem, run: Run, present: set[str]) -> Shares:
     if not run.divided:
         return dict.fromkeys(sorted(present), replicas)
     shares = _proportional(replicas, run.parts)
-    working = sorted(name for name in present if run.progress.get(name) is not Progress.FINISHED)
-    scaled = replicas != sum(run.parts.values())
+    working = {name for name in present if run.progress.get(name) is not Progress.FINISHED}
     # A part with a share of 0 would never end. It takes one from a part that can spare it.
-    for name in (name for name in working if not shares[name]):
-        idle = [each for each in shares if shares[each] and each not in working]
-        busy = [each for each in working if shares[each] > 1 and scaled]
-        if donor := next(iter(idle or busy), None):
-            shares[donor], shares[name] = shares[donor] - 1, 1
+    waiting = sorted(name for name in working if not shares[name])
+    spare = {name: share for name, share in shares.items() if name not in working}
+    if replicas != sum(run.parts.values()):
+        spare |= {name: share - 1 for name, share in shares.items() if name in working}
+    given = take(spare, len(waiting))
+    shares = {name: share - given.get(name, 0) for name, share in shares.items()}
+    shares |= dict.fromkeys(waiting[: sum(given.values())], 1)
     return {name: shares[name] for name in sorted(present)}
 
 
