@@ -27,12 +27,13 @@ def test_a_divided_copy_keeps_what_the_others_have_not_replaced(needed, shares, 
     [
         ({"m2": 4}, {"m1": 4, "m2": 3}, False),
         ({"m2": 4, "m3": 4}, {"m1": 4, "m3": 4}, True),
-        ({"m2": 4}, {"m1": 2, "m2": 2}, True),
+        ({"m2": 4}, {"m1": 2, "m2": 2}, False),  # as when a divided workload becomes duplicated
+        ({"m2": 4}, {"m1": 0}, True),
         ({"m2": 4}, {"m1": 4, "m3": 4}, False),  # m3 is leaving too
         ({}, {"m1": 4}, True),
     ],
 )
-def test_a_whole_copy_goes_once_another_serves_as_well(shares, available, replaced):
+def test_a_whole_copy_goes_once_the_others_serve_in_full(shares, available, replaced):
     assert is_replaced(4, "m1", shares, available) is replaced
 
 

@@ -65,6 +65,16 @@ async def test_a_dependency_is_named_while_the_hub_lacks_it(stage):
     await verdict(stage, "FullyApplied", "False", saying="rules: it is not on the hub")
 
 
+async def test_a_dependency_that_only_the_members_make_is_not_missing_once_they_have(stage):
+    await stage.run_web(using("rules"), propagateDeps=True)
+    await verdict(stage, "FullyApplied", "False", saying="rules: it is not on the hub")
+
+    for member in ("m1", "m2"):
+        await stage.create(CONFIG_MAPS, {"metadata": {"name": "rules"}}, member)
+
+    await verdict(stage, "FullyApplied", "True")
+
+
 async def test_an_optional_dependency_may_be_missing(stage):
     await stage.run_web(using("rules", optional=True), propagateDeps=True)
 

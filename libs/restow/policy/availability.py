@@ -22,6 +22,8 @@ def replicas_to_keep(needed: int, member: str, shares: Shares, available: Mappin
 
 
 def is_replaced(needed: int, member: str, shares: Shares, available: Mapping[str, int]) -> bool:
-    """Whether a whole copy may go: one with a share serves as well, or none is meant to."""
-    best = max((available.get(name, 0) for name in shares if name != member), default=needed)
-    return best >= min(available.get(member, 0), needed)
+    """Whether a whole copy may go: it serves nothing, those with a share have all the replicas
+    that are needed, or no other is meant to serve.
+    """
+    others = [available.get(name, 0) for name in shares if name != member]
+    return not (available.get(member) and others) or sum(others) >= needed

@@ -115,6 +115,10 @@ class Member:
         before, self.unlisted = self.unlisted, {kind: str(failures[kind]) for kind in lasting}
         for kind in self.unlisted.keys() - before.keys():
             self.copies.wake(kind)
+        if changed := self.unlisted.keys() ^ before.keys():
+            for ref in {*self._hub.bound_to(self.name), *self.reports}:
+                if ref.kind in changed:
+                    self._on_report(ref)
 
     def intend(self, workload: Ref, needs: tuple[Need, ...], terms: Terms) -> None:
         changed = self.intended.put(workload, needs, terms)

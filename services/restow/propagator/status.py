@@ -26,8 +26,8 @@ _HEALTH = {True: "Healthy", False: "Unhealthy", None: "Unknown"}
 class Statuses:
     def __init__(self, hub: Hub, members: Members) -> None:
         self._hub, self._members = hub, members
-        self._prerequisites = Prerequisites(hub, members)
         self.queue = Lanes("statuses")
+        self._prerequisites = Prerequisites(hub, members, self.queue)
 
     def reported(self, ref: Ref) -> None:
         """Members mostly answer together, and then one write serves them all."""
@@ -131,7 +131,7 @@ class Statuses:
     async def _missing(self, member: Member, ref: Ref, before: Tree | None) -> str:
         """The entry stays applied, since the member may have what it needs from elsewhere."""
         copy = member.copy(ref)
-        problem = await self._prerequisites.problem(member, copy) if copy else ""
+        problem = await self._prerequisites.problem(ref, member, copy) if copy else ""
         if problem is None:
             self.expect(ref)
             return str(before.get("appliedMessage", "")) if before and before.get("applied") else ""
