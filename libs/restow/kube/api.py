@@ -75,12 +75,14 @@ class Api(Transport):
 
         With a `metadata.uid` it never creates: a resourceVersion alone does not prevent that.
         """
-        text = _typed(resource, tree).decode()
+        body = _typed(resource, tree)
+        if not body.isascii() or b"\x7f" in body:
+            body = _NOT_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", body.decode()).encode()
         return await self.request(
             "PATCH",
             resource.path(*_key(tree), subresource),
             query={"fieldManager": manager, "force": "true"},
-            body=_NOT_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode(),
+            body=body,
             content_type="application/apply-patch+yaml",
         )
 

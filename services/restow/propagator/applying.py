@@ -20,7 +20,7 @@ from restow.propagator.managers import Managers
 from restow.propagator.member import Member
 from restow.propagator.merging import has_duplicates, merged, with_clashes_replaced
 from restow.propagator.metrics import MEMBER_WRITES
-from restow.propagator.objects import NAMESPACE, Item, Ref, body, digest, storing
+from restow.propagator.objects import NAMESPACE, Item, Ref, storing
 from restow.propagator.outgoing import unsent
 from restow.propagator.record import (
     HUB_LABEL,
@@ -76,8 +76,8 @@ class Applier:
 
     def __init__(self, hub: Hub, member: Member) -> None:
         self._hub, self._member = hub, member
-        self._accepted: dict[Ref, str] = {}
-        """The fingerprint of each copy when we last wrote it or found no drift in it."""
+        self._accepted: dict[Ref, tuple[object, ...]] = {}
+        """The versions of each copy when we last wrote it or found no drift in it."""
         self._next_repair: dict[Ref, float] = {}
         self._refused: set[Ref] = set()
 
@@ -90,11 +90,11 @@ class Applier:
         ref, copy = order.case.ref, order.case.copy
         if not copy or not copy.record.says_the_same(order.record):
             return False
-        if self._accepted.get(ref) != (fingerprint := _fingerprint(order, copy.item)):
+        if self._accepted.get(ref) != (versions := _versions(self._hub, order, copy.item)):
             update = await self._plan(order, copy.item, copy.record)
             if has_drifted(update.sent, update.observed, update.managers):
                 return False
-            self._accepted[ref] = fingerprint
+            self._accepted[ref] = versions
         return True
 
     async def apply(self, order: Order) -> None:
@@ -179,7 +179,7 @@ class Applier:
         ref = order.case.ref
         MEMBER_WRITES.labels(self._member.name, action).inc()
         item = self._member.copies.caches[ref.kind].observe(written)
-        self._accepted[ref] = _fingerprint(order, item)
+        self._accepted[ref] = _versions(self._hub, order, item)
 
     async def _create(self, order: Order) -> bytes:
         try:
@@ -214,14 +214,17 @@ class Applier:
             await self._write_new(order)
 
 
-def _fingerprint(order: Order, copy: Item) -> str:
-    """Changes with all that could mean drift, and not with the copy's status.
+def _versions(hub: Hub, order: Order, copy: Item) -> tuple[object, ...]:
+    """Changes with all that could mean drift, and seldom with a status.
 
-    A user who writes a value that the hub had allocated changes only the resource's version.
+    The resource's version is part of it, since a user may write a value that the hub had allocated.
+    A kind without a status may have a generation that it never raises.
     """
-    source, meta = order.case.source.metadata, copy.metadata
-    version = source.generation or source.resource_version
-    return digest((version, body(copy.tree()), meta.labels, meta.annotations))
+    source, meta, served = order.case.source.metadata, copy.metadata, hub.resources.served
+    kind = served.get(order.case.ref.kind)
+    if meta.generation and kind and "status" in kind.subresources:
+        return source.generation, meta.uid, meta.generation, meta.labels, meta.annotations
+    return source.resource_version, meta.uid, meta.resource_version
 
 
 def _marked(tree: Tree, order: Order) -> Tree:

@@ -44,9 +44,9 @@ def unwritten(resource: Tree, defaults: Schema) -> FieldSet:
 
 def without(tree: Any, original: Any, fields: FieldSet) -> Any:
     """`tree`, which was made from `original`, less those of `fields` that it has not changed."""
-    before, kept = dict(children(original, fields)), []
     if not (parts := children(tree, fields)):
         return tree
+    before, kept = dict(parts if tree == original else children(original, fields)), []
     for step, child in parts:
         if step not in fields or step not in before:
             kept.append((step, child))

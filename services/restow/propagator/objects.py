@@ -11,6 +11,7 @@ from restow.kube.resources import Resource
 from restow.kube.wire import JsonWire
 from restow.model.meta import Key, Object, group_of
 from restow.model.view import Json, Tree, decode
+from restow.propagator.fieldsets import FieldSet
 
 T = TypeVar("T")
 V = TypeVar("V", bound=Object, covariant=True)
@@ -49,13 +50,15 @@ class Ref(NamedTuple):
 class Stored(Generic[V]):
     """A view to decide by, and the whole object to write back."""
 
-    __slots__ = ("_raw", "content", "metadata", "resource", "view")
+    __slots__ = ("_raw", "content", "metadata", "resource", "unwritten", "view")
 
     def __init__(self, resource: Resource, view: type[V], raw: Json) -> None:
         self.resource, self.view, self._raw = resource, decode(raw, view), bytes(raw)
         self.metadata = self.view.metadata
         self.content = ""
         """Kept here by `Hub.content`, so that it is worked out once."""
+        self.unwritten: FieldSet | None = None
+        """The fields that no user wrote, kept here for the same reason."""
 
     def __eq__(self, other: object) -> bool:
         # The items of a list lack the apiVersion and kind that the objects of events have.

@@ -1,7 +1,10 @@
 """Choose which fields of a rendered copy are sent: what users wrote, and what Restow set."""
 
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, NamedTuple
+
+import msgspec
 
 from restow.interpreter.builtin.defaults import DEFAULTS
 from restow.interpreter.operations import Operation, Target
@@ -32,11 +35,14 @@ class Unsent(NamedTuple):
 
 
 async def unsent(hub: Hub, case: Case) -> Unsent:
-    interpreter, resource = hub.interpreter, case.source.tree(managed_fields=True)
+    interpreter, source = hub.interpreter, case.source
+    resource = source.tree(managed_fields=True)
     target = Target.of(resource)
-    custom = interpreter.tiers.custom_kinds.get(target)
-    fields = unwritten(resource, custom.schema if custom else DEFAULTS.get(target, _NO_DEFAULTS))
-    if not fields:
+    if source.unwritten is None:
+        custom = interpreter.tiers.custom_kinds.get(target)
+        found = unwritten(resource, custom.schema if custom else DEFAULTS.get(target, _NO_DEFAULTS))
+        source.unwritten = _shared(msgspec.json.encode(found))
+    if not (fields := source.unwritten):
         return Unsent(fields, resource)
     resource["metadata"].pop("managedFields", None)
     binding = case.bound.view if case.bound else None
@@ -46,6 +52,13 @@ async def unsent(hub: Hub, case: Case) -> Unsent:
         for patch in rule.overriders.plaintext:
             _forget(resource, patch.path)
     return Unsent(fields, resource)
+
+
+@lru_cache(maxsize=1024)
+def _shared(encoded: bytes) -> FieldSet:
+    """Most resources of a kind leave out the same fields, so one set in memory serves them."""
+    fields: FieldSet = msgspec.json.decode(encoded)
+    return fields
 
 
 def _forget_changed(value: Any, revised: Any) -> None:
