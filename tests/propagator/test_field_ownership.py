@@ -38,6 +38,7 @@ VALIDATING, MUTATING = (
 ROLES = Resource("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles", False)
 CLASSES = Resource("storage.k8s.io/v1", "StorageClass", "storageclasses", False)
 BUNDLE = base64.b64encode(b"the member's").decode()
+TEXT = {"type": "string"}
 CONTAINER = "/spec/template/spec/containers/0"
 
 
@@ -223,21 +224,62 @@ async def test_a_pod_keeps_what_the_members_admission_added(stage):
     await stage.gone(PODS, "one", "m1")
 
 
-async def test_each_cluster_gives_a_custom_resource_its_own_defaults(stage):
-    group = f"{stage.namespace}.example"
-    widgets = Resource(f"{group}/v1", "Widget", "widgets")
-    for where in ("hub", "m1"):
-        fields = {name: {"type": "string", "default": where} for name in ("zone", "colour")}
-        root = {"type": "object", "properties": {"spec": {"type": "object", "properties": fields}}}
-        tree = definition(group)
-        tree["spec"]["versions"][0]["schema"] = {"openAPIV3Schema": root}
+def widget_versions(**fields):
+    root = {"type": "object", "properties": {"spec": {"type": "object", "properties": fields}}}
+    return [{"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": root}}]
+
+
+async def define_widgets(stage, **fields_by_cluster):
+    widgets = Resource(f"{stage.namespace}.example/v1", "Widget", "widgets")
+    for where, fields in fields_by_cluster.items():
+        tree = definition(f"{stage.namespace}.example")
+        tree["spec"]["versions"] = widget_versions(**fields)
         await stage.create(CRDS, tree, where)
-    for where in ("hub", "m1"):
+    for where in fields_by_cluster:
         await served(stage, widgets, where)
+    return widgets
+
+
+async def test_each_cluster_gives_a_custom_resource_its_own_defaults(stage):
+    hubs, members = (TEXT | {"default": where} for where in ("hub", "m1"))
+    widgets = await define_widgets(
+        stage,
+        hub={"zone": hubs, "colour": hubs, "newer": hubs},
+        m1={"zone": members, "colour": members},
+    )
 
     copy = await send(stage, widgets, named("w", spec={"colour": "red"}))
 
     assert copy["spec"] == {"colour": "red", "zone": "m1"}
+    await stage.entry("m1", lambda entry: entry["applied"], "w-widget")
+
+
+async def test_a_field_that_the_member_does_not_know_is_reported_until_it_does(stage):
+    newer = {"colour": TEXT, "shape": TEXT}
+    widgets = await define_widgets(stage, hub=newer, m1={"colour": TEXT})
+
+    copy = await send(stage, widgets, named("w", spec={"colour": "red", "shape": "round"}))
+
+    assert copy["spec"] == {"colour": "red"}
+    await stage.entry("m1", lambda entry: "lacks spec.shape" in entry["appliedMessage"], "w-widget")
+    await stage.patch(CRDS, str(widgets), {"spec": {"versions": widget_versions(**newer)}}, "m1")
+    await stage.wait(widgets, "w", "m1", lambda it: it["spec"]["shape"] == "round")
+
+
+@pytest.mark.parametrize("has_webhook", [False, True])
+async def test_a_crd_keeps_the_conversion_that_the_member_filled_in(stage, has_webhook):
+    def conversion(**config):
+        hook = {"clientConfig": HOOK["clientConfig"] | config, "conversionReviewVersions": ["v1"]}
+        return {"conversion": {"strategy": "Webhook", "webhook": hook}}
+
+    tree = definition(f"{stage.namespace}.example")
+    tree["spec"] |= conversion() if has_webhook else {}
+    name = (await send(stage, CRDS, tree))["metadata"]["name"]
+    bundle = base64.b64encode(stage.planes["m1"].authority.certificate.read_bytes()).decode()
+
+    await stage.patch(CRDS, name, {"spec": conversion(caBundle=bundle)}, "m1")
+
+    assert conversion(caBundle=bundle).items() <= (await change(stage, CRDS, name))["spec"].items()
 
 
 async def test_an_override_sees_the_hubs_defaults_and_what_it_sets_is_the_hubs(stage):

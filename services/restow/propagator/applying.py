@@ -1,6 +1,7 @@
 """Write a copy into a member, unless it is already as it should be."""
 
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -18,7 +19,7 @@ from restow.propagator.drift import has_drifted, less_the_members
 from restow.propagator.hub import Hub
 from restow.propagator.managers import Managers
 from restow.propagator.member import Member
-from restow.propagator.merging import has_duplicates, merged, with_clashes_replaced
+from restow.propagator.merging import breaks_schema, merged, unknown_fields, with_clashes_replaced
 from restow.propagator.metrics import MEMBER_WRITES
 from restow.propagator.objects import NAMESPACE, Item, Ref, storing
 from restow.propagator.outgoing import unsent
@@ -66,6 +67,12 @@ class _Update(NamedTuple):
     """The same, less the hub's defaults and allocations."""
     sent: Tree
     """The same, less what is the member's."""
+
+
+class _Written(NamedTuple):
+    raw: bytes
+    unknown: Sequence[str] = ()
+    """The fields that the member dropped, since its API does not have them."""
 
 
 class Applier:
@@ -143,7 +150,7 @@ class Applier:
 
     async def _rewrite(
         self, order: Order, there: Item, previous: Record | None, *, was_replaced: bool = False
-    ) -> bytes:
+    ) -> _Written:
         """One request, unless fields change hands first or the member's clash with the hub's."""
         api, resource = self._member.api, there.resource
         update = await self._plan(order, there, previous, was_replaced=was_replaced)
@@ -155,11 +162,11 @@ class Applier:
         meta = there.metadata
         sent["metadata"] |= {"uid": meta.uid, "resourceVersion": meta.resource_version}
         try:
-            return await api.apply(resource, sent)
+            return _Written(await api.apply(resource, sent))
         except ApiError as error:
-            if has_duplicates(error):
+            if breaks_schema(error):
                 tree = merged(sent, there.tree(), managers.ours, managers.anyones)
-                return await api.replace(resource, tree)
+                return _Written(await api.replace(resource, tree), unknown_fields(error))
             if was_replaced or error.code != HTTPStatus.UNPROCESSABLE_ENTITY:
                 raise
             there = await self._replace_clashes(there, update.retained, error)
@@ -175,13 +182,17 @@ class Applier:
             raise second if isinstance(second, StaleError) else error from None
         return storing(there.resource, Object).read(raw)
 
-    def _wrote(self, order: Order, written: bytes, action: str) -> None:
+    def _wrote(self, order: Order, written: _Written, action: str) -> None:
         ref = order.case.ref
         MEMBER_WRITES.labels(self._member.name, action).inc()
-        item = self._member.copies.caches[ref.kind].observe(written)
+        item = self._member.copies.caches[ref.kind].observe(written.raw)
+        if written.unknown:
+            self._accepted.pop(ref, None)
+            fields = ", ".join(written.unknown)
+            raise RestowError(f"the copy lacks {fields}, which the member's API does not know")
         self._accepted[ref] = _versions(self._hub, order, item)
 
-    async def _create(self, order: Order) -> bytes:
+    async def _create(self, order: Order) -> _Written:
         try:
             return await self._write_new(order)
         except NotFoundError as error:
@@ -191,15 +202,15 @@ class Applier:
             await self._create_namespace(order.case)
             return await self._write_new(order)
 
-    async def _write_new(self, order: Order) -> bytes:
+    async def _write_new(self, order: Order) -> _Written:
         api, resource = self._member.api, order.case.source.resource
         tree = _marked((await unsent(self._hub, order.case)).taken_from(order.tree), order)
         try:
-            return await api.apply_new(resource, tree)
+            return _Written(await api.apply_new(resource, tree))
         except ApiError as error:
-            if not has_duplicates(error):
+            if not breaks_schema(error):
                 raise
-        return await api.create(resource, tree)
+            return _Written(await api.create(resource, tree), unknown_fields(error))
 
     async def _create_namespace(self, inside: Case) -> None:
         ref = Ref(NAMESPACE, Key("", inside.ref.key.namespace))

@@ -30,8 +30,10 @@ def unwritten(resource: Tree, defaults: Schema) -> FieldSet:
     entries = [it for it in metadata.get("managedFields", ()) if it.get("subresource") != "status"]
     owned = union(it.get("fieldsV1", {}) for it in entries)
     applied = union(it.get("fieldsV1", {}) for it in entries if it.get("operation") == "Apply")
-    if any(it.get("apiVersion") != resource["apiVersion"] for it in entries):
-        owned = {}  # another version may name its fields differently, so take all as owned
+    # Another version may name its fields differently, and some objects' fields are not tracked.
+    is_other_version = any(it.get("apiVersion") != resource["apiVersion"] for it in entries)
+    if is_other_version or owned.keys() <= {"f:metadata"}:
+        owned = {}  # which stands for the whole object
     elif "f:stringData" in owned:  # a Secret stores it as data
         owned["f:data"] = {}
     # Labels are always sent, since selectors on the hub and in members must find the same objects.

@@ -1,5 +1,6 @@
-"""Whole objects to write, for the two changes that server-side apply cannot make."""
+"""Whole objects to write, for the changes that server-side apply cannot make."""
 
+import re
 from typing import Any
 
 from restow.interpreter.fields import copied
@@ -7,10 +8,16 @@ from restow.kube.errors import ApiError
 from restow.model.view import Tree
 from restow.propagator.fieldsets import FieldSet, children, has_parts, rebuilt
 
+_UNKNOWN = re.compile(r" \.(\S+): field not declared in schema")
 
-def has_duplicates(error: ApiError) -> bool:
-    """Apply refuses a list with one key twice, such as a variable that a chart sets again."""
-    return "duplicate entries for key" in str(error)
+
+def breaks_schema(error: ApiError) -> bool:
+    """Only apply refuses an unknown field, or a list with one key twice, as variables often are."""
+    return "failed to create typed patch object" in str(error)
+
+
+def unknown_fields(error: ApiError) -> list[str]:
+    return _UNKNOWN.findall(str(error))
 
 
 def merged(sent: Any, observed: Any, ours: FieldSet, anyones: FieldSet) -> Any:

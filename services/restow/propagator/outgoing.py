@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from restow.interpreter.builtin.defaults import DEFAULTS
-from restow.interpreter.operations import Operation, Target
+from restow.interpreter.operations import InterpretError, Operation, Target
 from restow.interpreter.schemas import Schema
 from restow.model.errors import InputError
 from restow.model.view import Tree
@@ -47,7 +47,9 @@ async def unsent(hub: Hub, case: Case) -> Unsent:
     resource["metadata"].pop("managedFields", None)
     binding = case.bound.view if case.bound else None
     if binding and binding.has_replicas and interpreter.tier(target, Operation.REVISE):
-        _forget_changed(resource, await interpreter.revise(resource, binding.spec.replicas + 1))
+        # Revising to any other count shows which fields a share sets. A script may refuse it.
+        with suppress(InterpretError):
+            _forget_changed(resource, await interpreter.revise(resource, binding.spec.replicas + 1))
     for rule in rules_for(override_policies(hub, case), case.cluster):
         for patch in rule.overriders.plaintext:
             _forget(resource, patch.path)

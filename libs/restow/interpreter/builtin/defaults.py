@@ -149,6 +149,7 @@ _SPECS = {
     Target("apps/v1", "ReplicaSet"): _fields(template=_TEMPLATE),
     Target("batch/v1", "Job"): _JOB,
     Target("batch/v1", "CronJob"): _CRON_JOB,
+    Target("v1", "Namespace"): _fields(finalizers=Sent.NEVER),
     Target("v1", "Pod"): _fields(enableServiceLinks=True, **_POD_FIELDS),
     Target("v1", "Service"): _SERVICE,
     Target("v1", "PersistentVolumeClaim"): _fields(volumeMode="Filesystem"),
