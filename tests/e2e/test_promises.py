@@ -17,6 +17,7 @@ from restow.kube.resources import (
     DEPLOYMENTS,
     NAMESPACES,
     SERVICES,
+    STATEFUL_SETS,
     Resource,
 )
 from restow.model.errors import RestowError
@@ -190,6 +191,21 @@ async def the_hub_says_when_a_deployment_is_available_and_when_its_rollout_is_st
     assert "web" in await tenant.restow("status", f"--namespace={tenant.namespace}")
 
 
+@story(INDEPENDENT)
+async def a_partition_of_a_divided_stateful_set_makes_one_canary(tenant):
+    await tenant.place([STATEFUL_SETS], ["m1", "m2"])
+    strategy = {"rollingUpdate": {"partition": 3}}
+    await deploy(tenant, 4, kind=STATEFUL_SETS, updateStrategy=strategy)
+    await tenant.sees_ready("web", m1=2, m2=2)
+
+    await tenant.kubectl("set", "image", "statefulset/web", "app=app:2")
+    await tenant.kubectl("rollout", "status", "statefulset/web", TIMEOUT)
+
+    await tenant.sees_ready("web", m1=2, m2=2)
+    images = [pod.image for pod in tenant.witness.pods(tenant.key("web")) if not pod.gone]
+    assert sorted(images) == ["app:1", "app:1", "app:1", "app:2"]
+
+
 @story(USING_M3)
 async def a_finished_job_stays_finished_when_its_cluster_is_unjoined(tenant):
     await tenant.place([JOBS], ["m3"])
@@ -292,10 +308,11 @@ async def playing(sandbox, request):
     for name, member in fleet.members.items():
         await member.add_node(name, cpu=8, resources={"pods": 500 if name == "m2" else 110})
     await fleet.install()
+    no_lease = "--leader-elect=false"  # or a slow restore would end the services
     await asyncio.gather(
-        fleet.service("propagator", *PROBING),
-        fleet.service("scheduler"),
-        fleet.service("descheduler"),
+        fleet.service("propagator", no_lease, *PROBING),
+        fleet.service("scheduler", no_lease),
+        fleet.service("descheduler", no_lease),
         *map(fleet.estimator, fleet.members),
     )
 
