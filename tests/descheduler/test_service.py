@@ -13,8 +13,11 @@ import pytest
 
 from restow.admin.install import install
 from restow.descheduler.listing import Wanted, ask_descheduler, ask_estimators
+from restow.descheduler.options import Options
+from restow.descheduler.service import Descheduler
 from restow.fleet.hub import watching_hub
 from restow.fleet.rooms import Rooms
+from restow.interpreter.interpreter import Interpreter
 from restow.kube.listing import Scope, list_objects
 from restow.kube.resources import (
     BINDINGS,
@@ -328,3 +331,28 @@ async def test_what_is_stuck_can_be_listed_without_a_descheduler(rig):
         ("db", "Volumes"),
         ("web", "Movable"),
     ]
+
+
+async def test_a_workload_that_is_slow_to_interpret_holds_up_no_other(rig, monkeypatch):
+    entered, released, interpret = asyncio.Event(), asyncio.Event(), Interpreter.replicas
+
+    async def slowly(self, tree):
+        if tree["metadata"]["name"] == "slow":
+            entered.set()
+            await released.wait()
+        return await interpret(self, tree)
+
+    monkeypatch.setattr(Interpreter, "replicas", slowly)
+    slow, quick = await rig.add("slow"), await rig.add("quick")
+    rig.m2.grow(9)
+    async with watching_hub(rig.hub.api, all_workloads=False) as hub:
+        descheduler = Descheduler(hub, PoolSettings(timeout=30), Options(threshold=1))
+        async with running(descheduler.rooms.run(), descheduler.agenda.run()):
+            descheduler.agenda.lead()
+            rig.m1.report(slow, TWO_STUCK)
+            await asyncio.wait_for(entered.wait(), 60)
+            rig.m1.report(quick, TWO_STUCK)
+            await rig.lowered(quick)
+            assert await rig.shares(slow) == SHARES
+            released.set()
+            await rig.lowered(slow)

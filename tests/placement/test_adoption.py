@@ -70,3 +70,9 @@ def test_a_move_that_a_restored_hub_remembers_is_forgotten():
 def test_what_is_adopted_in_an_outage_can_still_scale():
     hub = adopted(6, DYNAMIC | only("a", "gone") | spread(cluster=(2, 2)), {"a": 4})
     assert (hub.settle(), hub.binding.state.spread_unmet) == ({"a": 6}, True)
+
+
+def test_a_copy_that_cannot_be_applied_is_not_waited_for():
+    hub = adopted(4, DYNAMIC, {"a": 4, "b": 4})
+    hub.report(a=4, b={"applied": False, "appliedMessage": "admission denied it"})
+    assert hub.settle() == {"a": 4}

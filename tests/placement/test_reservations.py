@@ -3,6 +3,7 @@
 import pytest
 
 from restow.fleet.ledger import Ledger
+from restow.fleet.planning import growth
 from restow.model.binding_status import PENDING
 from restow.model.traits import Progress, Traits
 from restow.placement.facts import Facts
@@ -21,7 +22,7 @@ def placed(kind="Deployment", facts=None, **spec):
 
 def reserved(hub, after=0):
     ledger = Ledger(traits=lambda _: hub.facts.traits)
-    ledger.observe(hub.binding.key, hub.binding, NOW)
+    ledger.observe(hub.binding.key, hub.binding, hub.now)
     ledger.lapse(NOW + after)
     return dict(+ledger.totals)
 
@@ -69,3 +70,14 @@ def test_a_job_holds_room_only_until_its_pods_exist(progress):
     hub = placed("Job").report(a={"status": {}}, b={"status": {}})
     hub.know(progress={"a": progress, "b": Progress.NOT_STARTED}).settle()
     assert reserved(hub, 30) == {"b": 50}
+
+
+def test_work_that_is_resumed_holds_room_until_its_pods_have_had_time_to_appear():
+    hub = placed("Job", Facts(traits=Traits(runs_to_completion=True, suspended=True)))
+    idle = {"applied": True, "health": "Healthy", "status": {}}
+    hub.wait(1000).report(a=idle, b=idle).know(
+        traits=Traits(runs_to_completion=True), progress=dict.fromkeys("ab", Progress.NOT_STARTED)
+    )
+    assert growth(hub.binding, hub.shares) == {"a": 50, "b": 50}
+    hub.settle()
+    assert (reserved(hub, 1000), reserved(hub, 1030)) == ({"a": 50, "b": 50}, {})

@@ -1,6 +1,7 @@
 """Work that runs to completion is given out once, and what cannot be divided goes whole."""
 
 import pytest
+from msgspec.structs import replace as with_fields
 
 from restow.model.binding import APPLIED_PLACEMENT
 from restow.model.pause import NO_PAUSE, Pause
@@ -281,3 +282,62 @@ def test_work_that_is_made_again_under_the_same_binding_is_new_work():
 def test_a_part_stays_while_the_traits_of_its_resource_cannot_be_read():
     hub = halves(a=STARTED, b=STARTED).know(traits=Traits(), progress=None)
     assert hub.edit(placement=EQUAL | only("c")).settle() == {"a": 2, "b": 2}
+
+
+@pytest.mark.parametrize("placement", [EQUAL, DUPLICATED])
+def test_a_part_that_karmada_removed_may_return_to_the_same_cluster(placement):
+    hub = reporting(placed(4, placement, names="ab", karmada=True), a=STARTED, b=STARTED)
+    shares, task = hub.shares, {"fromCluster": "b", "replicas": 2}
+    hub.edit(clusters=[{"name": "a", "replicas": shares["a"]}], gracefulEvictionTasks=[task])
+    assert hub.settle() == {"a": shares["a"]}
+    hub.know(progress={"a": STARTED}).report(b=None).edit(gracefulEvictionTasks=[])
+    assert (hub.settle(), hub.binding.scheduled.reason) == (shares, "Success")
+
+
+def test_whole_work_that_karmada_removed_may_return_to_its_only_cluster():
+    hub = reporting(placed(4, DYNAMIC, INDEXED, "a", karmada=True), a=STARTED)
+    hub.know(progress={}).report(a=None).edit(clusters=[])
+    assert (hub.settle(), hub.binding.scheduled.reason) == ({"a": 4}, "Success")
+
+
+def test_a_copy_that_no_operator_has_taken_up_does_not_hold_up_an_unjoin():
+    hub = placed(None, DYNAMIC, INDEXED, "ab", components=GANG)
+    hub.know(progress={}).report(a={"applied": True, "health": "Healthy"})
+    assert hub.settle() == {"a": 0}
+    hub.fleet = changed_fleet("ab", deleting="a")
+    assert hub.settle() == {"b": 0}
+
+
+def resumed(placement, traits, capacity, karmada=False, **progress):
+    """Four pods, which were placed while they were suspended and all clusters were empty."""
+    suspended = with_fields(traits, suspended=True)
+    hub = reporting(placed(4, placement, suspended, "ab", karmada), **progress)
+    hub.capacity = capacity
+    hub.know(traits=traits).settle()
+    return hub
+
+
+@pytest.mark.parametrize(
+    ("placement", "traits", "karmada", "progress", "shares"),
+    [
+        (DYNAMIC, INDEXED, False, {}, {"b": 4}),
+        (DYNAMIC, JOB, False, {"a": WAITING, "b": WAITING}, {"b": 4}),
+        (DUPLICATED | spread(cluster=(1, 1)), INDEXED, False, {}, {"b": 4}),
+        (DYNAMIC, JOB, False, {"a": WAITING, "b": STARTED}, {"a": 2, "b": 2}),
+        (EQUAL, JOB, False, {}, {"a": 2, "b": 2}),
+        (DYNAMIC, JOB, True, {"a": WAITING, "b": WAITING}, {"a": 2, "b": 2}),
+    ],
+)
+def test_work_that_is_resumed_unstarted_is_placed_by_the_room_that_there_is_then(
+    placement, traits, karmada, progress, shares
+):
+    hub = resumed(placement, traits, {"a": 0, "b": 20}, karmada, **progress)
+    assert (hub.shares, hub.binding.state.run.suspended) == (shares, False)
+
+
+def test_resumed_work_that_fits_nowhere_stays_suspended_until_there_is_room():
+    hub = resumed(DYNAMIC, INDEXED, {"a": 0, "b": 3})
+    assert (hub.binding.scheduled.reason, hub.decision.waits_for_room) == ("Unschedulable", True)
+    assert (hub.shares, hub.binding.state.run.suspended) == ({"a": 4}, True)
+    hub.capacity["b"] = 4
+    assert (hub.settle(), hub.binding.state.run.suspended) == ({"b": 4}, False)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from restow.model.binding import Binding
 from restow.model.meta import Key
+from restow.model.traits import Progress
 from restow.placement.readiness import counted
 
 _Place = tuple[Key, str, str]
@@ -37,9 +38,10 @@ class Anchors:
 def _places(binding: Binding | None) -> set[_Place]:
     if not (binding and binding.is_workload and (policy := binding.policy)):
         return set()
+    run = binding.state.run
     return {
         (policy, namespace, name)
         for name, share in counted(binding, binding.shares).items()
         for namespace in (binding.metadata.namespace, policy.namespace)
-        if share
+        if share and not (run and (run.finished or run.progress.get(name) is Progress.FINISHED))
     }

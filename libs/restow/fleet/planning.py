@@ -14,7 +14,7 @@ from restow.model.state import Shares
 from restow.placement.decide import decide, refused
 from restow.placement.decision import Decision
 from restow.placement.fleet import Fleet
-from restow.placement.readiness import counted
+from restow.placement.readiness import counted, occupied
 from restow.placement.reservations import able_to_start
 from restow.placement.room import Room
 from restow.placement.target import Reason
@@ -44,7 +44,7 @@ def outcome(case: Case, survey: Survey, now: float) -> Outcome:
 
 def growth(binding: Binding, shares: Shares) -> Shares:
     """The replicas, or sets, that these shares add in each cluster."""
-    before = counted(binding, binding.shares)
+    before = occupied(binding)
     return {
         name: share - before.get(name, 0)
         for name, share in counted(binding, shares).items()

@@ -101,6 +101,10 @@ def facts_of(
     if workload.traits is None and workload.problem and traits.runs_to_completion:
         # Dividing an Indexed Job that could not be read would run its indexes twice.
         traits = msgspec.structs.replace(traits, indivisible=True)
+    components = () if binding.has_replicas else binding.spec.components
+    if components and workload.usual and not any(each.replicas for each in components):
+        # It has been resumed, and its binding does not count its pods yet.
+        traits = msgspec.structs.replace(traits, suspended=True)
     if workload.min_ready_seconds:
         # No new replica can be available sooner, so that time is no lack of progress.
         options = replace(options, move_timeout=options.move_timeout + workload.min_ready_seconds)

@@ -18,7 +18,7 @@ PENDING = "waiting to be applied"
 """The `appliedMessage` of a copy that is on its way. Any other one tells of a failure."""
 
 _COUNTS = ("replicas", "ready_replicas", "available_replicas", "updated_replicas")
-_TELLING = re.compile(rb'"(?:ReplicaFailure|Ready|Stalled)"')
+_TELLING = re.compile(rb'"(?:ReplicaFailure|Ready|Available|Stalled)"')
 _NO_CONDITIONS = Raw()
 
 
@@ -33,21 +33,27 @@ class Counts(View):
     """Read only for the two fields below, and then dropped."""
     pods_refused: bool = field(default=False, name="_podsRefused")
     """Its controller cannot create pods."""
-    not_ready: bool = field(default=False, name="_notReady")
-    """Its conditions deny that it is ready."""
+    says_ready: bool | None = field(default=None, name="_saysReady")
+    """What its conditions say of that. None if they say nothing."""
 
     def __post_init__(self) -> None:
         if self.conditions and _TELLING.search(text := bytes(self.conditions)):
             with suppress(InputError):
                 conditions = decode(text, tuple[Condition, ...])
-                unready = any(one.type == "Ready" and one.status != "True" for one in conditions)
                 force_setattr(self, "pods_refused", is_true(conditions, "ReplicaFailure"))
-                force_setattr(self, "not_ready", unready or is_true(conditions, "Stalled"))
+                force_setattr(self, "says_ready", _says_ready(conditions))
         force_setattr(self, "conditions", None)
         for name in _COUNTS:
             value = getattr(self, name)
             if value is not None and not (type(value) is int and value >= 0):
                 force_setattr(self, name, None)
+
+
+def _says_ready(conditions: tuple[Condition, ...]) -> bool | None:
+    if is_true(conditions, "Stalled"):
+        return False
+    found = [one.status == "True" for one in conditions if one.type in ("Ready", "Available")]
+    return all(found) if found else None
 
 
 class MemberStatus(View):

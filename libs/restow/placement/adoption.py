@@ -32,7 +32,7 @@ def awaiting_reports(problem: Problem, kept: Decision, decision: Decision) -> De
     reported = {
         name
         for name, member in statuses(binding).items()
-        if member.status or member.health in ("Healthy", "Unhealthy")
+        if member.status or member.failed_to_apply or member.health in ("Healthy", "Unhealthy")
     }
     silent = [
         name for name in sorted(old) if name not in reported and fleet.ready[fleet.index[name]]

@@ -11,8 +11,9 @@ from restow.placement.bounds import breaks_spread
 from restow.placement.decision import Decision, Event
 from restow.placement.facts import Options
 from restow.placement.holds import Hold, hold_on_move
-from restow.placement.messages import bounded, shares_text
+from restow.placement.messages import bounded, listed, shares_text
 from restow.placement.problem import Problem, is_divided
+from restow.placement.readiness import is_healthy, statuses
 from restow.placement.retreat import retreat, withdrawing
 from restow.placement.shrink import scaled_down
 from restow.placement.target import Reason
@@ -102,19 +103,48 @@ def volume_kept(problem: Problem, decision: Decision) -> Decision:
 
 
 def anchored(problem: Problem, decision: Decision) -> Decision | None:
-    """Pods move in steps, and need their Service or Secret until the last one has left."""
+    """Keep what has no replicas in the clusters that it is leaving, while it is needed there.
+
+    Pods move in steps, and need their Service or Secret until the last one has left.
+    """
     left = problem.lasting(problem.shares).keys() - decision.target.keys()
-    staying = dict.fromkeys(sorted(left & problem.facts.anchors), 0)
+    serving, awaited = _unreplaced(problem, left, decision.target)
+    staying = dict.fromkeys(sorted(serving | (left & problem.facts.anchors)), 0)
     if not staying:
         return None
-    text = f"It also stays in {shares_text(staying)}, until its policy's workloads have left."
+    until = f"it is healthy in {listed(awaited)}" if serving else "its policy's workloads have left"
     return replace(
         decision,
         shares=staying | decision.target,
         state=with_fields(decision.state, request=Request(Cause.PLACEMENT)),
-        message=bounded(text),
+        message=bounded(f"It also stays in {shares_text(staying)}, until {until}."),
         waits_for_room=True,
+        waits_for_status=bool(serving),
     )
+
+
+def _unreplaced(problem: Problem, left: set[str], target: Shares) -> tuple[set[str], list[str]]:
+    """The healthy copies among `left` that must stay, and the clusters that they wait for.
+
+    Restow's propagator keeps such a copy by itself, as of a DaemonSet. Karmada does not.
+    """
+    binding, fleet, traits = problem.binding, problem.fleet, problem.facts.traits
+    if binding.is_workload or traits.starts_jobs or traits.ordered or not fleet.run_by_karmada:
+        return set(), []
+    reports = {name: one for name, one in statuses(binding).items() if one.status}
+    serving = {
+        name
+        for name in left & reports.keys()
+        if fleet.ready[fleet.index[name]] and is_healthy(reports[name])
+    }
+    sources = [reports[name] for name in serving]
+    awaited = [
+        name
+        for name in sorted(target)
+        if fleet.ready[fleet.index[name]]
+        and not (name in reports and is_healthy(reports[name], like=sources))
+    ]
+    return serving if awaited else set(), awaited
 
 
 def ended(decision: Decision, shares: Shares, reason: str, text: str) -> Decision:

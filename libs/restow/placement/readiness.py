@@ -1,5 +1,7 @@
 """How many replicas are known to be ready, from a status that may be late or missing."""
 
+from collections.abc import Iterable
+
 from restow.model.binding import Binding
 from restow.model.binding_status import MemberStatus
 from restow.model.state import Change, Shares, State
@@ -8,11 +10,18 @@ from restow.placement.facts import Facts
 from restow.placement.fleet import Fleet
 
 _NO_CHANGE = Change()
+_JUDGED = ("Healthy", "Unhealthy")
 
 
 def counted(binding: Binding, shares: Shares) -> Shares:
     """Shares as things that become ready: what is placed whole counts as one."""
     return shares if binding.has_replicas else dict.fromkeys(shares, 1)
+
+
+def occupied(binding: Binding) -> Shares:
+    """Its `counted` shares, or none while it is suspended: its pods are new when it resumes."""
+    run = binding.state.run
+    return {} if run and run.suspended else counted(binding, binding.shares)
 
 
 def statuses(binding: Binding) -> dict[str, MemberStatus]:
@@ -33,6 +42,18 @@ def available_replicas(member: MemberStatus | None, traits: Traits) -> int | Non
     return available if ready is None else min(available, ready)
 
 
+def is_healthy(member: MemberStatus, like: Iterable[MemberStatus] = ()) -> bool:
+    """Karmada calls a kind that it cannot interpret Healthy, so the conditions must agree.
+
+    A new copy must also have a Ready condition if one of those that it is `like` has a true one.
+    """
+    if member.health != "Healthy":
+        return False
+    if member.status and member.status.says_ready is not None:
+        return member.status.says_ready
+    return not any(other.status and other.status.says_ready for other in like)
+
+
 def ready_replicas(
     binding: Binding, fleet: Fleet, facts: Facts, state: State, now: float
 ) -> Shares:
@@ -40,6 +61,7 @@ def ready_replicas(
     members, ready = statuses(binding), {}
     by_count = binding.has_replicas and not facts.retains_replicas
     old = counted(binding, state.move.kept) if state.move else None
+    sources = [members[name] for name in old or () if name in members]
     for name, share in counted(binding, binding.shares).items():
         member, change = members.get(name), state.changes.get(name, _NO_CHANGE)
         count = available_replicas(member, facts.traits) if by_count else None
@@ -49,11 +71,9 @@ def ready_replicas(
             count = share
         elif count is not None:
             count = min(count, change.trusted) if now < change.trust_at else count
-        elif member and member.status and member.status.not_ready:
-            count = 0  # Karmada calls a kind that it cannot interpret Healthy
-        elif member and member.health == "Healthy":
+        elif member and is_healthy(member, like=() if name in (old or ()) else sources):
             count = change.before if now < change.at + facts.options.status_lag else share
-        elif member and (member.health == "Unhealthy" or member.status or member.applied_message):
+        elif member and (member.health in _JUDGED or member.status or member.applied_message):
             count = 0
         else:
             count = change.before if now < change.at + facts.options.reservation_lapse else share
@@ -101,7 +121,7 @@ def note_changes(
         for name, change in state.changes.items()
         if now < max(change.at + options.reservation_lapse, change.trust_at)
     }
-    old, new = counted(binding, binding.shares), counted(binding, shares)
+    old, new = occupied(binding), counted(binding, shares)
     members, first_rise = statuses(binding), Change(now)
     for name in old | new:
         was, share = old.get(name, 0), new.get(name, 0)

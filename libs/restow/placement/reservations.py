@@ -38,12 +38,15 @@ def pending(
             continue
         ready, member, until = change.before, members.get(name), change.at + lapse
         reported = available_replicas(member, traits) if binding.has_replicas else None
+        patience = change.at + _TIME_TO_CREATE_PODS
         if member and member.health == "Healthy" and not ready and (reported is None or not by_us):
-            continue
+            # Work that runs to completion is healthy before it has pods, and while suspended.
+            if not (state.run and name in state.run.progress and now < patience):
+                continue
+            until = min(until, patience)
         if member and reported is not None:
             ready = max(ready, reported)
             if (made := _pods_made(member, traits)) is not None and made < share:
-                patience = change.at + _TIME_TO_CREATE_PODS
                 if now >= patience or (member.status and member.status.pods_refused):
                     share = made
                 else:

@@ -5,6 +5,7 @@ have started stays where it is, and one that has not moves only whole.
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace as with_fields
@@ -21,7 +22,8 @@ from restow.placement.holds import Hold, temporary_hold
 from restow.placement.messages import bounded, failure_message, listed
 from restow.placement.needs import is_resumed
 from restow.placement.problem import Problem
-from restow.placement.readiness import statuses
+from restow.placement.readiness import counted, statuses
+from restow.placement.room import needs_room
 from restow.placement.step import take
 from restow.placement.target import Reason, Target, target
 from restow.placement.webster import webster
@@ -31,8 +33,15 @@ FINISHED = "It has finished, and is not placed again."
 _BEGUN = (Progress.STARTED, Progress.FINISHED)
 
 
+class _Reassignment(NamedTuple):
+    parts: Shares
+    found: Target
+    unplaced: list[str]
+    """The clusters whose part was to move, and found no place."""
+
+
 def observed(binding: Binding, facts: Facts) -> Run | None:
-    """The record, with what the members report now. None while nothing has been given out."""
+    """The binding's `Run`, updated from its members' reports. None before its first placement."""
     old, shares, uid = binding.state.run, binding.shares, binding.spec.resource.uid
     if old and old.uid != uid:  # the record and the reports are those of an earlier resource
         old, facts = None, replace(facts, progress=None)
@@ -49,7 +58,8 @@ def observed(binding: Binding, facts: Facts) -> Run | None:
     parts = shares if is_adopted(binding) else shares | old.parts
     progress = old.progress
     if facts.progress is not None:
-        progress = {name: known for name, known in progress.items() if known in _BEGUN}
+        if not old.suspended:  # otherwise a part that had not started has had no chance to
+            progress = {name: known for name, known in progress.items() if known in _BEGUN}
         for name, member in statuses(binding).items():
             report = facts.progress.get(name)
             # Karmada drops the status of a running copy whose update fails. So a failure means
@@ -64,7 +74,7 @@ def observed(binding: Binding, facts: Facts) -> Run | None:
 
 
 def given_out(problem: Problem, decision: Decision) -> Decision:
-    """Begin the record with the first placement."""
+    """Record the first placement as the parts of a new `Run`."""
     if not decision.shares:
         return decision
     shares = _with_work(decision.shares)
@@ -73,7 +83,7 @@ def given_out(problem: Problem, decision: Decision) -> Decision:
 
 
 def has_open_parts(binding: Binding) -> bool:
-    """Whether its members' reports can still change the record."""
+    """Whether its members' reports can still change its `Run`."""
     if (run := binding.state.run) is None or run.finished:
         return False
     return any(run.progress.get(name) is not Progress.FINISHED for name in binding.shares)
@@ -96,26 +106,47 @@ def continued(problem: Problem, kept: Decision, run: Run, group: int) -> Decisio
         for name in sorted(run.parts.keys() - (present & allowed))
         if _may_move(problem, run, name) and not (hold and name in problem.lasting(problem.shares))
     ]
-    decision, found = replace(kept, applied=True), None
-    cramped = [] if misplaced else _resumed_without_room(problem, run)
-    if not run.finished and (moving or cramped or not run.divided):
-        before, staying = run.parts, (present & allowed).difference(cramped)
-        run, found = _reassigned(problem, run, moving + cramped, staying, group)
-        present = {name for name in run.parts if name in present or name not in before}
-        moving = [name for name in moving if name in run.parts and name in before]
-        if found.reason is Reason.SUCCESS and run.parts != before:
-            decision = replace(decision, group=found.group)
+    if is_cramped := not misplaced and _is_resumed_without_room(problem, run):
+        moving = sorted(run.parts)
+    decision, result = replace(kept, applied=True), None
+    if not run.finished and (moving or not run.divided):
+        result = _reassigned(problem, run, moving, (present & allowed).difference(moving), group)
+        unmoved = run.parts.keys() - set(moving).difference(result.unplaced)
+        placed = result.parts.keys() - unmoved
+        present = (present & unmoved) | placed
+        if placed and not unmoved:
+            run = _new_run(problem, result.parts)
+        else:
+            progress = {name: known for name, known in run.progress.items() if name in unmoved}
+            run = with_fields(run, parts=result.parts, progress=progress | _fresh(problem, placed))
+        if placed and result.found.reason is Reason.SUCCESS:
+            decision = replace(decision, group=result.found.group)
+    unplaced = result.unplaced if result else []
+    if is_cramped and (fleet.run_by_karmada or problem.facts.settings.partial):
+        unplaced = []  # it starts where it is
+    elif is_cramped and unplaced:
+        run = with_fields(run, suspended=True)  # so that the propagator goes on holding it back
     shares = _scaled(problem, run, present)
     state = with_fields(decision.state, run=run, move=None, request=None, gaps={}, aim={})
     decision = replace(decision, shares=shares, target=shares, state=state)
-    if moving and found:
-        return _waiting(problem, decision, found, moving)
-    return _explained(decision, run, [name for name in misplaced if name in present], hold)
+    if not (result and unplaced):
+        return _explained(decision, run, [name for name in misplaced if name in present], hold)
+    if is_cramped:
+        return _waiting(problem, decision, result.found, "It resumes once there is room for it.")
+    text = f"Its part from {listed(unplaced)} waits for a cluster that has no part of it yet."
+    return _waiting(problem, decision, result.found, text)
 
 
 def _new_run(problem: Problem, parts: Shares) -> Run:
     binding, suspended = problem.binding, problem.facts.traits.suspended
-    return Run(parts, divided=_divides(binding), suspended=suspended, uid=binding.spec.resource.uid)
+    progress, uid = _fresh(problem, set(parts)), binding.spec.resource.uid
+    return Run(parts, progress, _divides(binding), suspended=suspended, uid=uid)
+
+
+def _fresh(problem: Problem, names: set[str]) -> dict[str, Progress]:
+    """The progress of parts that are placed now. Each may start at once, unless it is suspended."""
+    suspended = problem.facts.traits.suspended
+    return dict.fromkeys(sorted(names), Progress.NOT_STARTED) if suspended else {}
 
 
 def _divides(binding: Binding) -> bool:
@@ -144,8 +175,11 @@ def _may_move(problem: Problem, run: Run, name: str) -> bool:
     if progress is Progress.NOT_STARTED and row is not None and fleet.ready[row]:
         return True
     member = statuses(problem.binding).get(name)
-    if row is None and progress is None and member and not (member.applied or member.status):
-        return True  # its cluster has gone before the copy arrived
+    if progress is None and member and member.status is None:
+        if row is None and not member.applied:
+            return True  # its cluster has gone before the copy arrived
+        if row is not None and fleet.deleting[row] and fleet.ready[row]:
+            return True  # no operator has taken the copy up, so the unjoin would never end
     # Karmada deletes the copy in a cluster that has left the binding, once no eviction holds it.
     evicting = any(
         task.from_cluster == name for task in problem.binding.spec.graceful_eviction_tasks
@@ -153,53 +187,51 @@ def _may_move(problem: Problem, run: Run, name: str) -> bool:
     return name not in problem.shares and not evicting and fleet.run_by_karmada
 
 
-def _resumed_without_room(problem: Problem, run: Run) -> list[str]:
-    """A suspended gang counts no pods, so it was placed without regard to its size."""
-    binding, fleet, room = problem.binding, problem.fleet, problem.room.total
-    if not (problem.whole and binding.spec.components and is_resumed(binding.state, problem.facts)):
-        return []
-    full = [name for name in problem.shares if room[fleet.index[name]] < max(problem.replicas, 1)]
-    may_go = not temporary_hold(binding, problem.facts, full)
-    return [name for name in full if may_go and _may_move(problem, run, name)]
+def _is_resumed_without_room(problem: Problem, run: Run) -> bool:
+    """Whether it is about to start for the first time, in a cluster that has no room for it.
+
+    Suspended work reserves no room, and a suspended gang counts no pods.
+    """
+    binding, fleet, facts = problem.binding, problem.fleet, problem.facts
+    if not (is_resumed(binding.state, facts) and needs_room(binding, facts.traits)):
+        return False
+    # Karmada resumes a copy without waiting for us. Only a gang is sure not to start in part.
+    if fleet.run_by_karmada and not binding.spec.components:
+        return False
+    if temporary_hold(binding, facts, run.parts):
+        return False
+    short = fleet.column(counted(binding, problem.shares)) > problem.room.total
+    return bool(short.any()) and all(_may_move(problem, run, name) for name in run.parts)
 
 
 def _reassigned(
     problem: Problem, run: Run, moving: list[str], staying: set[str], group: int
-) -> tuple[Run, Target]:
+) -> _Reassignment:
     """The parts after as many of the `moving` ones as possible have found a cluster."""
     rest = {name: part for name, part in run.parts.items() if name not in moving}
-    used = rest.keys() | {name for name in run.progress if name not in moving}
     if run.divided and rest and problem.binding.has_replicas and not problem.whole:
-        parts, found = _each_whole(problem, run, moving, staying, used, group)
-    else:
-        found = target(
-            replace(problem, shares={n: problem.shares.get(n, 0) for n in staying}), group
-        )
-        new = [(name, n) for name, n in _with_work(found.shares).items() if name not in used]
-        if rest:
-            # A copy that stays outside the policy takes the place of one that would be new.
-            duplicated = not (run.divided or _divides(problem.binding))
-            wanted = len(found.shares) if duplicated else min(len(found.shares), len(run.parts))
-            new = new[: max(wanted - len(used), 0)]
-        placed = found.reason is Reason.SUCCESS and (rest or new)
-        parts = rest | dict(new) if placed else run.parts
-        if placed and not rest:
-            return _new_run(problem, parts), found
-    progress = {
-        name: known for name, known in run.progress.items() if name in used or name in parts
-    }
-    return with_fields(run, parts=parts, progress=progress), found
+        return _each_whole(problem, run, moving, staying, group)
+    found = target(replace(problem, shares={n: problem.shares.get(n, 0) for n in staying}), group)
+    new = [(name, n) for name, n in _with_work(found.shares).items() if name not in rest]
+    if rest:
+        # A copy that stays outside the policy takes the place of one that would be new.
+        duplicated = not (run.divided or _divides(problem.binding))
+        wanted = len(found.shares) if duplicated else min(len(found.shares), len(run.parts))
+        new = new[: max(wanted - len(rest), 0)]
+    if found.reason is Reason.SUCCESS and (rest or new):
+        return _Reassignment(rest | dict(new), found, [])
+    return _Reassignment(run.parts, found, moving)
 
 
 def _each_whole(
-    problem: Problem, run: Run, moving: list[str], staying: set[str], used: set[str], group: int
-) -> tuple[Shares, Target]:
-    """Hand each part to one cluster that has had none."""
+    problem: Problem, run: Run, moving: list[str], staying: set[str], group: int
+) -> _Reassignment:
+    """Hand each part, undivided, to one cluster that has no other part."""
     parts, sizes = dict(run.parts), _proportional(problem.replicas, run.parts)
     facts = replace(problem.facts, traits=with_fields(problem.facts.traits, indivisible=True))
-    results = []
+    results, unplaced = [], []
     for name in moving:
-        closed = dict.fromkeys(used | parts.keys() - {name}, 0)
+        closed = dict.fromkeys(parts.keys() - {name}, 0)
         one = replace(problem, facts=facts, replicas=max(sizes[name], 1), shares={}, limits=closed)
         found = target(one, group)
         if heir := next((each for each in found.shares if each not in closed), None):
@@ -207,8 +239,11 @@ def _each_whole(
         elif staying and not problem.fleet.run_by_karmada:
             # Restow's propagator runs it there after that cluster's own part. Karmada would not.
             parts[min(staying)] += parts.pop(name)
+        else:
+            unplaced.append(name)
         results.append(found)
-    return parts, next((one for one in results if one.reason is not Reason.SUCCESS), results[0])
+    failure = next((one for one in results if one.reason is not Reason.SUCCESS), results[0])
+    return _Reassignment(parts, failure, unplaced)
 
 
 def _proportional(replicas: int, parts: Shares) -> Shares:
@@ -238,8 +273,7 @@ def _scaled(problem: Problem, run: Run, present: set[str]) -> Shares:
     return {name: shares[name] for name in sorted(present)}
 
 
-def _waiting(problem: Problem, decision: Decision, found: Target, moving: list[str]) -> Decision:
-    text = f"Its part from {listed(moving)} waits for a cluster that has no part of it yet."
+def _waiting(problem: Problem, decision: Decision, found: Target, text: str) -> Decision:
     if found.reason is not Reason.SUCCESS:
         text += f" {failure_message(problem.binding, problem.fleet, problem.room, found)}"
     reason = Reason.UNSCHEDULABLE if found.reason is Reason.SUCCESS else found.reason

@@ -2,9 +2,10 @@
 
 import asyncio
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from restow.descheduler.allotter import Allotter
 from restow.descheduler.board import Board, describe
@@ -37,6 +38,7 @@ class Cycle:
     allotter: Allotter
     options: Options
     clock: Clock
+    look_again: Callable[[Key], object]
 
     async def run(self, keys: Sequence[Key]) -> list[Turn]:
         """A turn for each binding that still concerns the descheduler."""
@@ -93,7 +95,10 @@ class Cycle:
                     binding = await self.hub.bindings.patch(binding, patch_of(binding, outlived))
             if not first.idle:
                 self.hub.templates.follow(binding)
-                turn = self._judged(binding, (await self.hub.case(binding)).workload)
+                again = partial(self.look_again, key)
+                if not (workload := await self.hub.workloads.soon(binding, self.hub.fleet, again)):
+                    return None  # a slow override or script must not hold up the other bindings
+                turn = self._judged(binding, workload)
         if not (turn and turn.homesick):
             self.allotter.home_since.pop(key, None)
         if turn is None:

@@ -42,7 +42,15 @@ class Descheduler:
         polls = Polls(self.pool, wall_clock)
         allotter = Allotter(options, self.board, Brake(options.moves_per_minute))
         cycle = Cycle(
-            hub, self.rooms, self._reports, polls, self.board, allotter, options, wall_clock
+            hub,
+            self.rooms,
+            self._reports,
+            polls,
+            self.board,
+            allotter,
+            options,
+            wall_clock,
+            queue.add,
         )
         self.agenda = Agenda(cycle, queue)
 

@@ -37,6 +37,7 @@ class Agenda:
         self._short: set[Key] = set()
         """Those of the waiting that lack room, and not only a peer's next step."""
         self._held: set[Key] = set()
+        """Those that a change of a setting, a pause or their resource may set going."""
         self._moving: set[Key] = set()
         self._awaiting_status: set[Key] = set()
         """Those whose next step depends on what their members report."""
@@ -89,7 +90,8 @@ class Agenda:
         self._writing.add(key)
         _mark(self._waiting, key, decision.waits_for_room)
         _mark(self._short, key, decision.waits_for_room and decision.reason is not Reason.SUCCESS)
-        _mark(self._held, key, decision.hold is not None or decision.state.request is not None)
+        is_suspended = bool(decision.state.run and decision.state.run.suspended)
+        _mark(self._held, key, bool(decision.hold or decision.state.request or is_suspended))
         _mark(self._moving, key, decision.state.move is not None)
         awaits = decision.state.move is not None or decision.waits_for_status
         _mark(self._awaiting_status, key, awaits)
