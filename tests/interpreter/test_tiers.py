@@ -94,8 +94,7 @@ async def test_an_unknown_kind_goes_by_its_scale_subresource(interpreter):
     assert (
         await interpreter.healthy(tree | {"status": {"replicas": 5, "readyReplicas": 4}}) is False
     )
-    with pytest.raises(InterpretError, match=r"spec\.size: missing"):
-        await interpreter.replicas(widget())
+    assert await interpreter.replicas(widget()) is None
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ Statuses: TypeAlias = Sequence[tuple[str, Tree | None]]
 class BuiltIn:
     """`revise`, `retain` and `strip` change their first argument, which is a copy."""
 
-    replicas: Callable[[Tree], Replicas] | None = None
+    replicas: Callable[[Tree], Replicas | None] | None = None
     revise: Callable[[Tree, int], None] | None = None
     retain: Callable[[Tree, Tree], None] | None = None
     reflect: Callable[[Tree], Tree | None] | None = None

@@ -15,7 +15,6 @@ from restow.interpreter.fields import find, mapping, read, write
 from restow.interpreter.health import READY_COUNTS, lacks_replicas
 from restow.interpreter.operations import Replicas
 from restow.interpreter.replicas import describe
-from restow.model.errors import InputError
 from restow.model.view import Tree
 
 _BUDGET = ("disruptionsAllowed", "currentHealthy", "desiredHealthy", "expectedPods")
@@ -53,10 +52,10 @@ def scalable(spec_path: str, status_path: str, declared: Collection[str]) -> Bui
     """
     wanted, actual = spec_path.removeprefix("."), status_path.removeprefix(".status.")
 
-    def replicas(tree: Tree) -> Replicas:
-        # Zero would be a guess, and would take down what the kind's own default has started.
+    def replicas(tree: Tree) -> Replicas | None:
+        # Its operator picks a count, which we cannot know. So it is copied whole, with none.
         if find(tree, wanted) is None:
-            raise InputError(f"{wanted}: missing, so the number of replicas is not known")
+            return None
         template = _pod_template(tree)
         requirements = template and pods.requirements(template)
         return describe(tree, read(tree, wanted, 0), requirements, template)
