@@ -17,7 +17,7 @@ from restow.kube.resources import (
 )
 from restow.propagator.history import HISTORY
 from restow.propagator.record import HUB_LABEL, RECORD
-from tests.policy.builders import deployment
+from tests.policy.builders import DEPLOYMENT, deployment
 from tests.propagator.stage import DIVIDED, Stage
 
 CLAIM = {"apiVersion": "v1", "kind": "PersistentVolumeClaim"}
@@ -140,11 +140,12 @@ async def test_a_member_that_joins_again_is_searched_for_its_copies(stage, apise
     await unjoin(hub, None, "m3", wait=30, force=False)
 
 
-async def put_other_hubs_copy(stage, member, replicas):
-    await stage.create(NAMESPACES, {"metadata": {"name": stage.namespace}}, member)
+async def put_other_hubs_copy(stage, member, replicas, **marks):
+    if not await stage.get(NAMESPACES, stage.namespace, member):
+        await stage.create(NAMESPACES, {"metadata": {"name": stage.namespace}}, member)
     copy = deployment(replicas=replicas)
     of = f"Deployment.apps {stage.namespace}/web"
-    marks = {"version": 1, "hub": "earlier", "of": of, "uid": "1", "digest": "2"}
+    marks |= {"version": 1, "hub": "earlier", "of": of, "uid": "1", "digest": "2"}
     copy["metadata"]["labels"][HUB_LABEL] = "earlier"
     copy["metadata"]["annotations"] = {RECORD: json.dumps(marks)}
     return await stage.create(DEPLOYMENTS, copy, member)
@@ -164,6 +165,19 @@ async def test_a_rebuilt_hub_starts_from_the_copies_that_its_policy_admits(stage
     await stage.delete(DEPLOYMENTS, "web")
     await stage.gone(DEPLOYMENTS, "web", "m1")
     assert await stage.get(DEPLOYMENTS, "web", "m2") == spared
+
+
+async def test_a_rebuilt_hub_that_was_given_the_old_history_takes_nothing_for_deleted(stage):
+    """As after a restore of every object from its manifest, which gives each another uid."""
+    await stage.policy(selector=DEPLOYMENT, placement=DIVIDED, conflictResolution="Overwrite")
+    await stage.create(DEPLOYMENTS, deployment("other"))
+    await stage.schedule("other-deployment", m2=4)
+    checkpoint = record(await stage.runs("m2", 4, "other"))["checkpoint"]
+    await put_other_hubs_copy(stage, "m2", 4, checkpoint=checkpoint)
+
+    await stage.create(DEPLOYMENTS, deployment())
+
+    await stage.wait(BINDINGS, "web-deployment", holds=lambda it: shares(it) == {"m2": 4})
 
 
 async def test_a_stateful_set_that_lost_its_binding_waits_for_a_member_that_may_run_it(stage):

@@ -55,6 +55,22 @@ async def test_a_taint_evicts_and_the_old_copy_stays_until_the_new_one_is_health
     assert "drain:NoExecute" in await stage.event("EvictWorkloadFromClusterSucceed", "web")
 
 
+async def test_an_ingress_that_has_no_address_to_lose_does_not_wait_for_one_elsewhere(stage):
+    ingresses = Resource("networking.k8s.io/v1", "Ingress", "ingresses")
+    await stage.policy("web", {"apiVersion": ingresses.api_version, "kind": "Ingress"})
+    spec = {"defaultBackend": {"service": {"name": "web", "port": {"number": 80}}}}
+    await stage.create(ingresses, {"metadata": {"name": "web"}, "spec": spec})
+    await stage.schedule("web-ingress", m1=0, m2=0)
+    await stage.wait(ingresses, "web", "m1")
+
+    await stage.taint("m1", DRAIN)
+
+    await stage.wait(BINDINGS, "web-ingress", holds=lambda it: it["spec"]["gracefulEvictionTasks"])
+    await stage.schedule("web-ingress", m2=0)
+    await stage.gone(ingresses, "web", "m1")
+    await stage.delete(ingresses, "web")
+
+
 async def test_a_toleration_delays_the_eviction_by_its_seconds(stage):
     toleration = {"key": "drain", "operator": "Exists", "tolerationSeconds": 1}
     await stage.run_web(placement=DIVIDED | {"clusterTolerations": [toleration]})

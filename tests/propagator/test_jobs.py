@@ -2,15 +2,19 @@
 
 import time
 
-from restow.admin.membership import Description, join
-from restow.kube.resources import BINDINGS, CLUSTERS, CRDS, PODS, Resource
+import pytest
+
+from restow.admin.membership import Description, join, unjoin
+from restow.kube.resources import BINDINGS, CLUSTERS, CRDS, NAMESPACES, PODS, POLICIES, Resource
 from restow.model.meta import timestamp
+from restow.model.state import STATE_ANNOTATION, Run, State, write_state
 from restow.policy.parts import PARTS, RUN_AGAIN
 from tests.propagator.stage import DIVIDED
 from tests.propagator.test_kinds import definition, served
 from tests.propagator.verdicts import conditions, verdict
 
 JOBS = Resource("batch/v1", "Job", "jobs")
+CRON_JOBS = Resource("batch/v1", "CronJob", "cronjobs")
 POD = {"restartPolicy": "Never", "containers": [{"name": "main", "image": "sum"}]}
 BINDING = "sum-job"
 
@@ -206,6 +210,60 @@ async def test_a_job_with_no_ledger_keeps_the_parts_that_its_copies_have(stage):
     assert (await hub_says(stage, "Complete"))["succeeded"] == 8
 
 
+@pytest.mark.parametrize("is_exported", [False, True], ids=["dropped", "set back"])
+async def test_a_ledger_that_is_overwritten_by_a_manifest_is_put_back(stage, is_exported):
+    """As `kubectl replace` does. Only the ledger knows of the copy that m1 had first."""
+    first, _ = await run_halves(stage)
+    await start(stage, "m1")
+    exported = (await stage.get(JOBS, "sum"))["metadata"]["annotations"][PARTS]
+    await stage.schedule(BINDING, m1=2)
+    await finish(stage, "m1")
+    second = await next_copy(stage, "m1", first)
+    await start(stage, "m1")
+
+    annotations = {PARTS: exported if is_exported else None}
+    await stage.patch(JOBS, "sum", {"metadata": {"annotations": annotations}})
+
+    await finish(stage, "m1")
+    assert (await hub_says(stage, "Complete"))["succeeded"] == 8
+    assert (await stage.get(JOBS, "sum", "m1"))["metadata"]["uid"] == second["metadata"]["uid"]
+
+
+async def test_a_job_is_not_credited_with_the_work_of_an_earlier_one_of_its_name(stage):
+    await run_job(stage, {"m1": 1})
+    await finish(stage, "m1")
+    await hub_says(stage, "Complete")
+    await stage.delete(POLICIES, "sum")
+    await stage.wait(BINDINGS, BINDING, holds=lambda it: not it["metadata"].get("labels"))
+    await stage.delete(BINDINGS, BINDING)
+    await stage.delete(JOBS, "sum", "m1")
+    assert await has_no_copy(stage, "m1")
+    await stage.delete(JOBS, "sum")
+
+    await run_job(stage, {"m1": 1})
+
+    assert not (await stage.wait(JOBS, "sum", "m1"))["status"]
+
+
+async def test_work_that_is_left_when_the_last_share_has_gone_is_placed_afresh(stage):
+    """The scheduler had handed m2's part to m1, and takes both for started when m1 leaves."""
+    await run_halves(stage)
+    await start(stage, "m1")
+    await stage.schedule(BINDING, m1=2)
+    await stage.gone(JOBS, "sum", "m2")
+    state = {STATE_ANNOTATION: write_state(State(run=Run({"m1": 2}, divided=True)))}
+    old = await stage.patch(BINDINGS, BINDING, {"metadata": {"annotations": state}})
+
+    await stage.schedule(BINDING)
+    await finish(stage, "m1")
+
+    uid = old["metadata"]["uid"]
+    await stage.wait(BINDINGS, BINDING, holds=lambda it: it["metadata"]["uid"] != uid)
+    await stage.schedule(BINDING, m2=2)
+    await finish(stage, "m2")
+    assert (await hub_says(stage, "Complete"))["succeeded"] == 8
+
+
 async def test_work_in_a_member_that_is_unjoined_by_force_is_not_called_complete(stage):
     await run_halves(stage)
     await finish(stage, "m1")
@@ -226,6 +284,26 @@ async def test_work_in_a_member_that_is_unjoined_by_force_is_not_called_complete
     assert (await hub_says(stage, "Complete"))["succeeded"] == 8
 
 
+async def test_a_part_that_never_reached_its_member_is_handed_on_once_that_joins_again(stage):
+    await stage.create(NAMESPACES, {"metadata": {"name": stage.namespace}}, "m2")
+    obstacle = {"metadata": {"name": "sum"}, "spec": {"template": {"spec": POD}}}
+    await stage.create(JOBS, obstacle, "m2")
+    await run_job(stage, {"m2": 1}, completions=4)
+    await verdict(stage, "FullyApplied", "False", BINDING, saying="already there")
+
+    await unjoin(stage.fleet.hub.api, None, "m2", wait=0, force=True)
+    try:
+        await verdict(stage, "FullyApplied", "False", BINDING, saying="unjoined")
+        await stage.schedule(BINDING, m1=1)
+        await stage.settle("m1")
+        assert await stage.get(JOBS, "sum", "m1") is None
+    finally:
+        await join(stage.fleet.hub.api, stage.fleet.members["m2"].api, "m2", Description())
+        await stage.is_ready("m2", "True")
+
+    assert (await stage.wait(JOBS, "sum", "m1"))["spec"]["completions"] == 4
+
+
 async def test_a_pod_that_is_deleted_as_soon_as_it_ends_is_not_made_again(stage):
     await stage.policy("sum", {"apiVersion": "v1", "kind": "Pod"})
     await stage.create(PODS, {"metadata": {"name": "sum"}, "spec": POD})
@@ -238,6 +316,48 @@ async def test_a_pod_that_is_deleted_as_soon_as_it_ends_is_not_made_again(stage)
     await stage.wait(PODS, "sum", holds=lambda it: it["status"]["phase"] == "Succeeded")
     await stage.settle()
     assert await stage.get(PODS, "sum", "m1") is None
+
+
+async def test_a_new_pod_does_not_wait_for_a_member_that_is_down(stage):
+    """The hub gives it a status, though it has never run."""
+    await stage.policy("sum", {"apiVersion": "v1", "kind": "Pod"})
+    await stage.create(PODS, {"metadata": {"name": "earlier"}, "spec": POD})
+    await stage.schedule("earlier-pod", m2=1)
+    await stage.wait(PODS, "earlier", "m2")
+
+    async with stage.frozen("m2"):
+        async with stage.propagator.down():
+            await stage.create(PODS, {"metadata": {"name": "sum"}, "spec": POD})
+
+        await stage.schedule("sum-pod", m1=1)
+        await stage.wait(PODS, "sum", "m1")
+
+
+async def test_a_cron_job_that_leaves_starts_nothing_more_and_lets_its_job_finish(stage):
+    async def set_active(*jobs):
+        status = {"status": {"active": [{"name": name} for name in jobs]}}
+        await stage.patch(CRON_JOBS, "sum", status, "m1", subresource="status")
+
+    async def is_suspended(wanted):
+        await stage.wait(CRON_JOBS, "sum", "m1", lambda it: it["spec"]["suspend"] is wanted)
+
+    await stage.policy("sum", {"apiVersion": "batch/v1", "kind": "CronJob"})
+    spec = {"schedule": "@daily", "jobTemplate": {"spec": {"template": {"spec": POD}}}}
+    await stage.create(CRON_JOBS, {"metadata": {"name": "sum"}, "spec": spec})
+    await stage.schedule("sum-cronjob", m1=0)
+    await is_suspended(False)
+    await set_active("sum-1")
+
+    await stage.schedule("sum-cronjob", m2=0)
+    await is_suspended(True)
+    await stage.schedule("sum-cronjob", m1=0)
+    await is_suspended(False)
+    await stage.schedule("sum-cronjob", m2=0)
+    await is_suspended(True)
+    await set_active()
+
+    await stage.gone(CRON_JOBS, "sum", "m1")
+    assert not (await stage.wait(CRON_JOBS, "sum", "m2"))["spec"]["suspend"]
 
 
 async def test_a_catalog_kind_with_no_status_on_the_hub_runs_once_and_then_expires(stage):

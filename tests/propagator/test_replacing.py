@@ -1,11 +1,21 @@
 """Whoever lowers a share, a copy keeps its available replicas until they are replaced."""
 
-from restow.kube.resources import CLAIMS, CRDS, DEPLOYMENTS, NAMESPACES, Resource
+from restow.kube.policies import OVERRIDE_POLICIES
+from restow.kube.resources import (
+    BINDINGS,
+    CLAIMS,
+    CRDS,
+    DEPLOYMENTS,
+    NAMESPACES,
+    STATEFUL_SETS,
+    Resource,
+)
+from restow.model.state import STATE_ANNOTATION, Cause, Move, State, write_state
 from restow.propagator.replacing import UNREPLACED
 from restow.sandbox.processes import until
-from tests.policy.builders import deployment
+from tests.policy.builders import DEPLOYMENT, deployment
 from tests.propagator.stage import DIVIDED
-from tests.propagator.test_absence import claim
+from tests.propagator.test_absence import STATEFUL_SET, claim
 
 STORES = Resource("replacing.example.com/v1", "Store", "stores")
 
@@ -47,6 +57,63 @@ async def test_a_duplicated_copy_goes_once_another_is_wholly_available(stage):
     await stage.runs("m1", 4)
     await stage.become_ready("m2")
     await stage.gone(DEPLOYMENTS, "web", "m1")
+
+
+async def test_a_copy_that_an_override_makes_smaller_replaces_its_whole_share(stage):
+    smaller = {"path": "/spec/replicas", "operator": "replace", "value": 2}
+    rule = {"targetCluster": {"clusterNames": ["m2"]}, "overriders": {"plaintext": [smaller]}}
+    spec = {"resourceSelectors": [DEPLOYMENT], "overrideRules": [rule]}
+    await stage.create(OVERRIDE_POLICIES, {"metadata": {"name": "smaller"}, "spec": spec})
+    await stage.run_web(shares={"m1": 4}, placement={})
+    await stage.become_ready("m1")
+
+    await stage.schedule(m2=4)
+
+    await stage.runs("m2", 2)
+    await is_kept(stage, "m1")
+    await stage.become_ready("m2")
+    await stage.gone(DEPLOYMENTS, "web", "m1")
+
+
+async def test_a_stateful_set_stops_before_its_replacement_only_as_a_step_of_a_move(stage):
+    await stage.policy("db", STATEFUL_SET, placement=DIVIDED)
+    await stage.create(STATEFUL_SETS, deployment("db") | STATEFUL_SET)
+    await stage.schedule("db-statefulset", m1=4)
+    await stage.wait(STATEFUL_SETS, "db", "m1")
+    status = dict.fromkeys(("replicas", "readyReplicas", "availableReplicas"), 4)
+    await stage.patch(STATEFUL_SETS, "db", {"status": status}, "m1", subresource="status")
+    await stage.entry("m1", lambda entry: entry["status"]["readyReplicas"], "db-statefulset")
+
+    await stage.schedule("db-statefulset", m2=4)
+
+    await is_kept(stage, "m1", "db-statefulset")
+    move = Move(Cause.PLACEMENT, {"m2": 4}, {"m1": 4}, 1, 1)
+    state = {STATE_ANNOTATION: write_state(State(move=move))}
+    await stage.patch(BINDINGS, "db-statefulset", {"metadata": {"annotations": state}})
+    await stage.gone(STATEFUL_SETS, "db", "m1")
+
+
+async def test_a_daemon_set_that_lacks_one_pod_still_waits_for_its_replacement(stage):
+    daemon_sets = Resource("apps/v1", "DaemonSet", "daemonsets")
+
+    async def report_pods(member, available):
+        await stage.wait(daemon_sets, "web", member)
+        status = dict.fromkeys(("desiredNumberScheduled", "updatedNumberScheduled"), 10)
+        status |= {"observedGeneration": 1, "numberAvailable": available}
+        await stage.patch(daemon_sets, "web", {"status": status}, member, subresource="status")
+
+    await stage.policy(selector={"apiVersion": "apps/v1", "kind": "DaemonSet"})
+    spec = {name: deployment()["spec"][name] for name in ("selector", "template")}
+    await stage.create(daemon_sets, {"metadata": {"name": "web"}, "spec": spec})
+    await stage.schedule("web-daemonset", m1=0)
+    await report_pods("m1", 9)
+    await stage.entry("m1", lambda entry: entry["status"]["numberAvailable"], "web-daemonset")
+
+    await stage.schedule("web-daemonset", m2=0)
+
+    await is_kept(stage, "m1", "web-daemonset")
+    await report_pods("m2", 10)
+    await stage.gone(daemon_sets, "web", "m1")
 
 
 async def test_a_members_own_deployment_is_taken_over_without_losing_replicas(stage):

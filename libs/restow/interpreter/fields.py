@@ -70,3 +70,9 @@ def copied(tree: T) -> T:
     # Several times faster than copy.deepcopy.
     copy: T = msgspec.json.decode(msgspec.json.encode(tree))
     return copy
+
+
+def count_at(tree: Tree | None, path: str) -> int | None:
+    """None unless a count is there, since a custom kind may have anything under the name."""
+    value = find(tree, path)
+    return value if type(value) is int and value >= 0 else None

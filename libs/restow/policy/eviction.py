@@ -25,6 +25,8 @@ class Situation:
     """The members whose copy is healthy, with all of its current share available."""
     vacated: Collection[str] = ()
     """The members known to have no copy."""
+    idle: Collection[str] = ()
+    """The members that are being left, and whose copy is known to serve nothing."""
     may_evict: bool = True
     is_passive: bool = False
     """Whether the resource runs nothing by itself, as a Service or a ConfigMap."""
@@ -56,20 +58,18 @@ def decide_eviction(binding: Binding, situation: Situation) -> Eviction:
             eviction.next_at = min(eviction.next_at, at)
         else:
             (eviction.start if situation.may_evict else eviction.withheld)[name] = taint
-    replaced = (
-        not eviction.start
-        and is_scheduled(binding)
-        and covers(binding)
-        and all(name in situation.healthy for name in binding.shares)
-    )
+    is_placed = not eviction.start and is_scheduled(binding) and covers(binding)
+    replaced = is_placed and all(name in situation.healthy for name in binding.shares)
     for task in binding.spec.graceful_eviction_tasks:
         name = task.from_cluster
         cluster = situation.clusters.get(name)
         lifted = task.reason == REASON and due(name)[0] > situation.now
         may_return = cluster is not None and not cluster.deleting and lifted
+        # An Ingress that no controller serves would wait for a healthy replacement for ever.
+        is_spare = is_placed and situation.is_passive and name in situation.idle
         if may_return and _returns(task, binding, replaced, situation):
             eviction.undo.add(name)
-        elif cluster is None or _is_over(task, replaced, situation):
+        elif cluster is None or _is_over(task, replaced or is_spare, situation):
             eviction.end.add(name)
     return eviction
 

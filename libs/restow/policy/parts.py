@@ -8,6 +8,7 @@ what to do with the member's copy. A copy is made only for a part that the store
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
+from functools import lru_cache
 
 import msgspec
 from msgspec.structs import replace
@@ -62,6 +63,8 @@ class Ledger(View):
     of: str = ""
     uid: str = ""
     """Of the hub's resource."""
+    revision: int = 0
+    """It rises with each write."""
     divided: bool = False
     """Work that began under a Divided policy stays divided."""
     finished: bool = False
@@ -248,11 +251,20 @@ def read_ledger(text: str, hub: str, of: str, uid: str) -> Ledger | None:
 
     A resource that is made again on the same hub is new work. On a rebuilt hub it is the old work.
     """
-    try:
-        ledger = decode(text.encode(), Ledger)
-    except InputError:
+    if (ledger := _decoded(text)) is None:
         return None
     return ledger if ledger.uid == uid or (ledger.of == of and ledger.hub != hub) else None
+
+
+def revision_of(text: str) -> int:
+    """A ledger that is missing or damaged is older than any other."""
+    ledger = _decoded(text)
+    return ledger.revision if ledger else -1
+
+
+def open_members(text: str) -> set[str]:
+    """The members that have a part which is not closed."""
+    return {part.member for part in (_decoded(text) or Ledger()).parts if not part.is_closed}
 
 
 def write_ledger(ledger: Ledger) -> str:
@@ -263,6 +275,14 @@ def write_ledger(ledger: Ledger) -> str:
         del sizes[largest := max(sizes, key=sizes.__getitem__)]
         parts[largest] = replace(parts[largest], status=None)
     return msgspec.json.encode(replace(ledger, version=VERSION, parts=tuple(parts))).decode()
+
+
+@lru_cache(maxsize=64)  # every member's dispatcher reads each revision
+def _decoded(text: str) -> Ledger | None:
+    try:
+        return decode(text.encode(), Ledger)
+    except InputError:
+        return None
 
 
 def _with_copy(ledger: Ledger, work: Work, member: str, copy: Sighting) -> Ledger:

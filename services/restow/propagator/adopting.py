@@ -12,7 +12,7 @@ from restow.propagator.case import Case
 from restow.propagator.hub import Hub
 from restow.propagator.member import Copy, Member, Peers
 from restow.propagator.objects import Item, Ref
-from restow.propagator.replacing import available_in
+from restow.propagator.replacing import at_stake
 
 _LOOK_AGAIN = 1.0
 
@@ -21,11 +21,12 @@ def copy_for(hub: Hub, member: Member, ref: Ref, uid: str) -> Copy | None:
     """The copy that the resource with this uid has in the member, or would take over there.
 
     It may be from before the hub was restored or rebuilt, but not of a resource that was deleted.
+    A rebuilt hub may have been given the old history, which says nothing of its own resources.
     """
-    copy = member.copy(ref) or member.other_hubs_copy(ref)
-    if copy and copy.record.uid != uid and hub.history.has(copy.record.checkpoint):
-        return None
-    return copy
+    if (copy := member.copy(ref)) is None:
+        return member.other_hubs_copy(ref)
+    is_deleted = copy.record.uid != uid and hub.history.has(copy.record.checkpoint)
+    return None if is_deleted else copy
 
 
 def awaits_adoption(hub: Hub, member: Member, peers: Peers, case: Case) -> bool:
@@ -62,7 +63,7 @@ async def with_adopted(
     for name, copy in copies.items():
         cluster = hub.cluster(name)
         if cluster and (copy.record.hub == hub.identity or _is_admitted(binding, cluster)):
-            available = await available_in(hub, binding, item, copy.item.tree())
+            available = await at_stake(hub, binding, copy.item.tree())
             share = await _share_of(hub, binding, copy)
             found[name] = Running(share, available, str(copy.record.origin or ""))
     if not found:

@@ -6,6 +6,7 @@ from restow.model.binding import MANAGED_BY
 from restow.model.errors import InputError, RestowError
 from restow.model.meta import Key
 from restow.model.policy import Policy
+from restow.model.traits import Progress
 from restow.model.view import Tree
 from restow.policy.bindings import bind, binding_name, with_claim, with_demand
 from restow.policy.claims import DORMANT
@@ -33,7 +34,9 @@ class Binder:
         hub = self._hub
         if not hub.resources.known(ref, self.queue):
             return
-        item, bound = hub.resources.living(ref), hub.binding(ref)
+        if item := hub.resources.living(ref):
+            item = await hub.ledgers.put_back(ref, item)
+        bound = hub.binding(ref)
         if bound and self._is_foreign(ref, item, bound):
             if item:  # somebody else keeps this binding, but it still fails over
                 await self.failover.reconcile(ref, item, bound)
@@ -45,7 +48,7 @@ class Binder:
             self._unbinder.forget(ref)
             if bound and bound.orders.is_disowned:  # our view of the resource may be behind
                 await hub.resources.confirm_living(ref, item.metadata.uid)
-            if not hub.first_lists.are_done(ref, self.queue) and bound is None:
+            if bound is None and not hub.first_lists.are_done(ref, self.queue):
                 return
             owner, item = await claim(hub, ref, item, bound.view if bound else None)
             if bound := await self._bind(ref, item, owner, bound):
@@ -80,7 +83,9 @@ class Binder:
             wanted = with_owner(wanted, item)
             if bound is None and await self._may_run_unseen(ref, item):
                 return None
-            wanted = await with_adopted(hub, self._members, ref, item, bound, wanted)
+            # Until then a member that has no copy cannot be told from one that is not listed yet.
+            if hub.first_lists.are_done(ref, self.queue) or bound is None:
+                wanted = await with_adopted(hub, self._members, ref, item, bound, wanted)
         if wanted is None or wanted == existing:
             return bound
         write = hub.api.replace if bound else hub.api.create
@@ -91,8 +96,12 @@ class Binder:
         tree = item.tree()
         if not any((tree.get("status") or {}).values()) or self._members.are_all_listed(ref):
             return False
-        traits = await self._hub.interpreter.traits(tree)
-        if not (traits.ordered or traits.runs_to_completion or traits.starts_jobs):
+        interpreter = self._hub.interpreter
+        traits = await interpreter.traits(tree)
+        if traits.runs_to_completion:  # the hub gives a new Pod a status
+            if await interpreter.progress(tree) is Progress.NOT_STARTED:
+                return False
+        elif not (traits.ordered or traits.starts_jobs):
             return False
         message = "It has lost its binding, and may be running in a member that does not answer"
         self._hub.events.record(item.event_subject, "WaitingForMembers", message, warning=True)

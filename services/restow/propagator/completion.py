@@ -1,12 +1,11 @@
 """Keep the ledger of work that runs to completion, and let a member's copy follow it."""
 
-import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from restow.interpreter.fields import find
+from restow.interpreter.fields import count_at
 from restow.interpreter.operations import Operation, Target
 from restow.kube.cache import Cache
 from restow.model.meta import Object
@@ -15,24 +14,21 @@ from restow.model.traits import Progress
 from restow.model.view import Tree, decode
 from restow.policy.parts import (
     PARTS,
-    RUN_AGAIN,
     Ledger,
     Sighting,
     Step,
     Work,
     advance,
     next_step,
-    read_ledger,
     replicas_for,
     with_reported,
-    write_ledger,
 )
 from restow.policy.shares import is_suspended
 from restow.propagator.adopting import copy_for
 from restow.propagator.bound import Bound
 from restow.propagator.case import Case
 from restow.propagator.hub import Hub
-from restow.propagator.member import PENDING, Member
+from restow.propagator.member import PENDING, Copy, Member
 from restow.propagator.objects import Item, Kind, Ref
 from restow.propagator.record import record_of
 from restow.propagator.removing import remove
@@ -59,14 +55,14 @@ class Completion:
     def __init__(self, hub: Hub, member: Member, peers: Mapping[str, Member]) -> None:
         self._hub, self._member, self._peers = hub, member, peers
         self._followed: dict[Kind, Cache[Item]] = {}
-        self._deleted: dict[Ref, Item] = {}
+        self._deleted: dict[Ref, Copy] = {}
         """Copies as they were when we saw them being deleted, until the ledger has that."""
 
     async def follow(self, case: Case) -> Turn | None:
         """None for work that does not end, and for a copy that may leave in the ordinary way."""
         hub, member, ref, bound = self._hub, self._member, case.ref, case.bound
         if bound is None:
-            return Turn(False) if ledger_of(hub, ref, case.source) else None
+            return Turn(False) if hub.ledgers.read(ref, case.source) else None
         if (work := await work_of(hub, case.source, bound)) is None:
             return None
         if case.share is not None:
@@ -75,11 +71,13 @@ class Completion:
             self._watch_deletions(ref.kind)
             if not member.knows(ref.kind, ref):
                 return _WAIT
-        before = ledger_of(hub, ref, case.source)
+        before = hub.ledgers.read(ref, case.source)
         begun = before or await self._begin(case, bound, work)
         copies, doubtful = await self._copies(case, bound, begun)
         deleted = self._deleted.get(ref)
-        last = replace(await sighting(hub, deleted), is_deleting=True) if deleted else None
+        last = None
+        if deleted and deleted.record.uid == case.source.metadata.uid:
+            last = replace(await sighting(hub, deleted.item), is_deleting=True)
         if member.copy(ref) != case.copy:
             raise StaleError("the copy has changed")
         ledger = advance(begun, work, member.name, copies, last)
@@ -90,16 +88,22 @@ class Completion:
         if step is Step.HOLD and member.name in copies and not case.copy and bound.orders.overwrite:
             step = Step.SEND  # to take another hub's copy over, so that it follows a deletion
         if ledger != begun or (before is None and (ledger.parts or ledger.finished)):
-            await store_ledger(hub, ref, case.source, ledger)
+            await hub.ledgers.store(ref, case.source, ledger)
             member.queue.add(ref)
             raise StaleError("the ledger has changed")
         if self._deleted.get(ref) is deleted:
             self._deleted.pop(ref, None)
         return await self._take(step, case, bound, is_starting)
 
+    def forget(self, ref: Ref) -> None:
+        """Call it when the resource has gone from the hub."""
+        self._deleted.pop(ref, None)
+
     async def _take(self, step: Step, case: Case, bound: Bound, is_starting: bool) -> Turn | None:
         if step is Step.RELEASE or not bound.metadata.labels:
             return None if step is Step.RELEASE else Turn(False)
+        if step is Step.SEND and await self._awaits_room(case, bound):
+            return _WAIT
         if is_starting:  # a new leader's cache may be behind what the last one stored
             now = decode(await self._hub.api.get(case.source.resource, case.ref.key), Object)
             if now.metadata.annotations.get(PARTS) != case.source.metadata.annotations[PARTS]:
@@ -110,6 +114,13 @@ class Completion:
             await remove(self._member, case.ref, case.copy)
             return _WAIT
         return Turn(step is Step.SEND)
+
+    async def _awaits_room(self, case: Case, bound: Bound) -> bool:
+        """Suspended work holds no room, so it resumes only once the scheduler has found some."""
+        run = bound.view.state.run
+        if not (run and run.suspended and bound.view.is_workload):
+            return False
+        return not (await self._hub.interpreter.traits(case.source.tree())).suspended
 
     async def _begin(self, case: Case, bound: Bound, work: Work) -> Ledger:
         """Work may be under way with no ledger, as after an upgrade or `kubectl replace`."""
@@ -132,11 +143,12 @@ class Completion:
         Also the members where another hub's copy may or may not be this very work.
         """
         hub, found, doubtful = self._hub, {}, []
+        known = {part.uid for part in ledger.parts}
         for name in sorted({self._member.name, *hub.whereabouts.get(case.ref, ())}):
             peer = self._peers.get(name)
             if not (copy := peer and copy_for(hub, peer, case.ref, case.source.metadata.uid)):
                 continue
-            is_known = ledger.part_of_copy(copy.item.metadata.uid) is not None
+            is_known = copy.item.metadata.uid in known
             is_ours = is_known or copy.record.hub == hub.identity
             if not (is_ours or (name in bound.shares and bound.orders.overwrite)):
                 doubtful += [name] if name in bound.shares else []
@@ -151,13 +163,10 @@ class Completion:
         def changed(old: Item | None, new: Item | None) -> None:
             if old and not new and cache.watch.live:  # a new list does not tell how it ended
                 ref = Ref(kind, old.metadata.key)
-                source, record = (
-                    hub.resources.living(ref),
-                    record_of(hub.identity, ref, old.metadata),
-                )
-                is_its = source and record and record.uid == source.metadata.uid
-                if source and is_its and PARTS in source.metadata.annotations:
-                    self._deleted[ref] = old
+                source = hub.resources.living(ref)
+                record = record_of(hub.identity, ref, old.metadata)
+                if record and source and PARTS in source.metadata.annotations:
+                    self._deleted[ref] = Copy(old, record)
 
         if self._followed.get(kind) is not cache:
             self._followed[kind] = cache
@@ -197,34 +206,9 @@ async def sighting(hub: Hub, copy: Item) -> Sighting:
     )
 
 
-def count_at(tree: Tree | None, path: str) -> int | None:
-    """A custom kind may have something else under the name."""
-    value = find(tree, path)
-    return value if type(value) is int and value >= 0 else None
-
-
-def ledger_of(hub: Hub, ref: Ref, source: Item) -> Ledger | None:
-    text = source.metadata.annotations.get(PARTS)
-    return read_ledger(text, hub.identity, str(ref), source.metadata.uid) if text else None
-
-
-async def store_ledger(
-    hub: Hub, ref: Ref, source: Item, ledger: Ledger, *, answers_request: bool = False
-) -> None:
-    """Only over the version that it was worked out from, since every member writes it."""
-    meta = source.metadata
-    if ledger.finished and not ledger.finished_at:
-        ledger = replace(ledger, finished_at=round(time.time(), 3))
-    text = write_ledger(replace(ledger, hub=hub.identity, of=str(ref), uid=meta.uid))
-    annotations = {PARTS: text} | ({RUN_AGAIN: None} if answers_request else {})
-    patch = {"metadata": {"annotations": annotations}}
-    written = await hub.api.patch(source.resource, ref.key, patch, version=meta.resource_version)
-    hub.resources.caches[ref.kind].observe(written)
-
-
 async def fit_to_part(hub: Hub, tree: Tree, case: Case, bound: Bound) -> Tree:
     """The copy with its part's completions, and with enough replicas to finish them."""
-    ledger = ledger_of(hub, case.ref, case.source)
+    ledger = hub.ledgers.read(case.ref, case.source)
     part = ledger.latest(case.cluster.name) if ledger else None
     work = await work_of(hub, case.source, bound) if part else None
     if not (ledger and part and work):
@@ -237,7 +221,4 @@ async def fit_to_part(hub: Hub, tree: Tree, case: Case, bound: Bound) -> Tree:
             tree = await interpreter.revise(tree, count)
     if part.completions is not None:
         tree = tree | {"spec": tree["spec"] | {"completions": part.completions}}
-    tree = interpreter.without_time_to_live(tree)
-    annotations = tree["metadata"].get("annotations") or {}
-    sent = {key: value for key, value in annotations.items() if key not in (PARTS, RUN_AGAIN)}
-    return tree | {"metadata": tree["metadata"] | {"annotations": sent}}
+    return interpreter.without_time_to_live(tree)

@@ -13,12 +13,12 @@ from restow.propagator.applying import Applier
 from restow.propagator.case import Case
 from restow.propagator.completion import Completion
 from restow.propagator.hub import Hub
-from restow.propagator.leaving import follow_deletion, leave
+from restow.propagator.leaving import JOBS_RUNNING, awaits_its_jobs, follow_deletion, leave
 from restow.propagator.member import PENDING, Copy, Member, Peers, Report, Terms
 from restow.propagator.objects import NAMESPACE, Item, Ref
 from restow.propagator.record import RECORD
 from restow.propagator.remains import Remains
-from restow.propagator.replacing import Replacements, available_by
+from restow.propagator.replacing import Replacements, available_by, share_covered
 from restow.propagator.sending import Sender
 from restow.runtime.queue import StaleError
 from restow.runtime.tasks import running
@@ -62,6 +62,7 @@ class Dispatcher:
         member.mark_stray(ref, bool(is_absent and not (is_deleted or has_heir)))
         if case is None or is_deleted or ref in member.strays:
             member.intend(ref, (), Terms())
+            self._completion.forget(ref)
             if alive and is_deleted:
                 await follow_deletion(hub, member, ref, bound, alive)
             else:
@@ -110,6 +111,8 @@ class Dispatcher:
             return await self._sender.send_along(case, terms)
         if case.share is not None:
             return "" if case.copy else "no policy selects it"
+        if bound and await awaits_its_jobs(hub, case, bound):
+            return await self._sender.send_share(case, bound, suspended=True) or JOBS_RUNNING
         if case.copy and not case.copy.is_deleting and case.ref.kind == NAMESPACE:
             return await self._sender.send_along(case, set())
         return await leave(hub, member, self._replacements, case, case.copy) if case.copy else ""
@@ -131,6 +134,8 @@ class Dispatcher:
                     available = await available_by(
                         self._hub, case.bound.view, tree, status, healthy
                     )
+                if not problem:
+                    available = await share_covered(self._hub, case, tree, available)
             except InterpretError as error:  # or a move would trust the last report
                 member.report(case.ref, Report(basis, problem or str(error), None, None))
                 raise

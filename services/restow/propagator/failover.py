@@ -19,6 +19,7 @@ from restow.propagator.lanes import Lanes
 from restow.propagator.members import Members
 from restow.propagator.metrics import EVICTIONS
 from restow.propagator.objects import Item, Ref
+from restow.propagator.replacing import at_stake
 
 _LOOK_AGAIN = 2.0
 
@@ -43,6 +44,7 @@ class Failover:
             now,
             healthy={it for it in clusters if await self._serves(it, item, bound)},
             vacated={name for name in clusters if self._members.lacks(name, ref)},
+            idle={it.from_cluster for it in tasks if await self._is_idle(it.from_cluster, bound)},
             may_evict=not (pinned or self._members.outage.is_possible()),
             is_passive=follows_workloads(binding, traits),
         )
@@ -68,9 +70,14 @@ class Failover:
         available, copy = member.reports[bound.ref].available, member.copy(bound.ref)
         if not bound.view.has_replicas or available >= bound.shares.get(name, 0):
             return True
-        # An override may give a copy fewer replicas than its share.
+        # An override may give a copy no replicas at all.
         replicas = await self._hub.interpreter.replicas(copy.item.tree()) if copy else None
-        return replicas is not None and available >= replicas.count
+        return replicas is not None and not replicas.count
+
+    async def _is_idle(self, name: str, bound: Bound) -> bool:
+        member = self._members.connected.get(name)
+        copy = member.copy(bound.ref) if member and member.reachable else None
+        return copy is not None and not await at_stake(self._hub, bound.view, copy.item.tree())
 
     async def _why_pinned(
         self, item: Item, binding: Binding, traits: Traits, tainted: list[str]

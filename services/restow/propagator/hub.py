@@ -36,6 +36,7 @@ from restow.propagator.bound import Bound
 from restow.propagator.first_lists import FirstLists
 from restow.propagator.groups import Groups
 from restow.propagator.history import History
+from restow.propagator.ledgers import Ledgers
 from restow.propagator.objects import Item, Ref, body, digest, storing
 from restow.propagator.policies import Policies, policy_cache
 from restow.propagator.resources import Resources
@@ -62,6 +63,7 @@ class Hub:
         """Hears of a copy that its resource's binding may have to adopt."""
         self.events = Recorder(api, "restow-propagator")
         self.resources = Resources(api, discovery)
+        self.ledgers = Ledgers(api, identity, self.resources)
         self.preemption = Preemption(may_preempt, self.resources.namespaced)
         self.policies = Policies(api, POLICIES, CLUSTER_POLICIES, Policy)
         self.overrides = Policies(api, OVERRIDE_POLICIES, CLUSTER_OVERRIDE_POLICIES, OverridePolicy)

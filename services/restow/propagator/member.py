@@ -1,5 +1,6 @@
 """What the propagator knows of one member while it is connected to it."""
 
+import asyncio
 import time
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, Protocol
@@ -56,6 +57,7 @@ class Member:
     def __init__(self, name: str, api: Api, hub: Hub, on_report: Callable[[Ref], None]) -> None:
         self.name, self.api, self._hub, self._on_report = name, api, hub, on_report
         self.reachable = False
+        self.probed = asyncio.Event()
         self.queue = Lanes(f"member {name}")
         self.reports: dict[Ref, Report] = {}
         self.intended: Needs[Terms] = Needs()
@@ -144,7 +146,8 @@ class Member:
             self._on_report(ref)
 
     def revisit_all(self) -> None:
-        for ref in {*self._hub.bound_to(self.name), *self.refs(), *self.reports}:
+        parts = self._hub.ledgers.open_parts.get(self.name, ())
+        for ref in {*self._hub.bound_to(self.name), *parts, *self.refs(), *self.reports}:
             self.queue.add(ref)
 
     def close(self) -> None:

@@ -146,6 +146,7 @@ class Members:
         while True:
             await probe(member.api, health, self._timing)
             was_reachable, member.reachable = member.reachable, health.passing
+            member.probed.set()
             if not member.reachable:
                 self._hub.first_lists.end(member.name)
             elif not was_reachable:
@@ -166,6 +167,7 @@ class Members:
         await member.sent_kinds.load()
         for cache in list(member.copies.caches.values()):
             await cache.watch.first_try()
+        await member.probed.wait()  # until then it does not count as lacking any copy
         self._hub.first_lists.end(member.name)
 
     async def _dispatch(self, member: Member) -> None:

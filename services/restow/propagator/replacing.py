@@ -1,5 +1,7 @@
 """Keep a copy's available replicas until other members have replaced them."""
 
+from restow.interpreter.fields import count_at
+from restow.interpreter.health import READY_COUNTS
 from restow.interpreter.operations import Target
 from restow.model.binding import RETAIN_REPLICAS, Binding
 from restow.model.binding_status import Counts, MemberStatus
@@ -11,18 +13,31 @@ from restow.propagator.bound import Bound
 from restow.propagator.case import Case
 from restow.propagator.hub import Hub
 from restow.propagator.member import Member, Peers
-from restow.propagator.objects import Item
 
 UNREPLACED = "it keeps its available replicas until others have replaced them"
 
 _LOOK_AGAIN = 1.0
+_AVAILABLE_PODS = (*READY_COUNTS, "numberAvailable")
 
 
-async def available_in(hub: Hub, binding: Binding, source: Item, tree: Tree) -> int:
-    healthy = await hub.interpreter.healthy(tree, source.tree) is not False
-    return await available_by(
-        hub, binding, tree, await hub.interpreter.reflect_status(tree), healthy
-    )
+async def at_stake(hub: Hub, binding: Binding, tree: Tree) -> int:
+    """The available replicas that would go with this copy.
+
+    A whole copy is one, also if it is not healthy but has some available pods.
+    """
+    is_serving = any(count_at(tree, f"status.{name}") for name in _AVAILABLE_PODS)
+    healthy = await hub.interpreter.healthy(tree) is not False
+    healthy |= is_serving and not _goes_by_count(binding, tree)
+    status = await hub.interpreter.reflect_status(tree)
+    return await available_by(hub, binding, tree, status, healthy)
+
+
+async def share_covered(hub: Hub, case: Case, tree: Tree, available: int) -> int:
+    """An override may give a copy fewer replicas than its share. Then those stand for all of it."""
+    if not (case.share and 0 < available < case.share):
+        return available
+    replicas = await hub.interpreter.replicas(tree)
+    return case.share if replicas and available >= replicas.count else available
 
 
 async def available_by(
@@ -51,14 +66,16 @@ class Replacements:
         It is 0 otherwise. What is placed whole counts as one.
         """
         binding, name = bound.view, self._member.name
-        if await self._stops_first(case):
+        if await self._stops_first(case, binding):
             return 0
-        if not (own := await available_in(self._hub, binding, case.source, there)):
+        if not (own := await at_stake(self._hub, binding, there)):
             return 0
         available = {
             peer.name: report.available
             for peer in self._peers.concerned_with(case.ref)
-            if peer.reachable and (report := peer.reports.get(case.ref))
+            if peer.reachable
+            and case.ref.kind not in peer.unlisted
+            and (report := peer.reports.get(case.ref))
         } | {name: own}
         by_count = _goes_by_count(binding, there)
         needed = binding.spec.replicas if binding.has_replicas else 1
@@ -75,11 +92,14 @@ class Replacements:
         self._member.queue.add_after(case.ref, _LOOK_AGAIN)
         return keep
 
-    async def _stops_first(self, case: Case) -> bool:
-        """What must never run twice over cannot wait for its replacement."""
+    async def _stops_first(self, case: Case, binding: Binding) -> bool:
+        """What must never run twice over cannot wait for its replacement.
+
+        Only in a move does the scheduler hold an ordered replica's successor back until it stops.
+        """
         traits = await self._hub.interpreter.traits(case.source.tree())
-        never_twice = traits.ordered or traits.runs_to_completion or traits.starts_jobs
-        return never_twice or case.is_purged
+        is_relayed = traits.ordered and binding.state.move is not None
+        return is_relayed or traits.runs_to_completion or traits.starts_jobs or case.is_purged
 
 
 def _goes_by_count(binding: Binding, tree: Tree) -> bool:

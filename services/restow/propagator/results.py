@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from restow.interpreter.fields import pick
+from restow.interpreter.fields import count_at, pick
 from restow.model.traits import Progress
 from restow.model.view import Tree
 from restow.policy.parts import (
@@ -23,7 +23,6 @@ from restow.policy.parts import (
 )
 from restow.policy.unready import unready
 from restow.propagator.bound import Bound
-from restow.propagator.completion import count_at, store_ledger
 from restow.propagator.hub import Hub
 from restow.propagator.objects import Item
 from restow.runtime.queue import StaleError
@@ -128,11 +127,9 @@ class Results:
             ledger = given_up(ledger, self.work, part, count_at(status, "succeeded") or 0)
         ledger = replace(ledger, finished=is_finished(ledger, self.work))
         if request is None and ledger == self.ledger:
+            await self._place_the_rest()
             return
-        if freed and not (self.bound.shares or ledger.finished):  # so that it is placed afresh
-            meta = self.bound.metadata
-            await hub.api.delete(self.bound.resource, meta.key, uid=meta.uid)
-        await store_ledger(hub, self.bound.ref, self.item, ledger, answers_request=True)
+        await hub.ledgers.store(self.bound.ref, self.item, ledger, answers_request=True)
         subject = self.item.event_subject
         for part in freed:
             hub.events.record(
@@ -142,6 +139,20 @@ class Results:
             message = f"{RUN_AGAIN} is ignored: it names no member that has lost a part"
             hub.events.record(subject, "NothingToRunAgain", message, warning=True)
         raise StaleError("the ledger has changed")
+
+    async def _place_the_rest(self) -> None:
+        """Delete a binding that has no share left for work that no member has been given.
+
+        The scheduler never places a part again that may have started, so only a new binding gets
+        a share. Any copy must have gone first, or the new binding would adopt its share.
+        """
+        bound, meta = self.bound, self.bound.metadata
+        if bound.shares or not unassigned(self.ledger, self.work):
+            return
+        if bound.view.state.run and not self.hub.whereabouts.get(bound.ref):
+            version = meta.resource_version
+            await self.hub.api.delete(bound.resource, meta.key, uid=meta.uid, version=version)
+            raise StaleError("the binding is being made again")
 
     async def expire(self, item: Item) -> float | None:
         """Delete the finished resource if its time to live is up, or give the seconds left."""

@@ -40,7 +40,7 @@ class Sender:
         self._hub, self._member, self._applier, self._remains = hub, member, applier, remains
         self._replacements = replacements
 
-    async def send_share(self, case: Case, bound: Bound) -> str:
+    async def send_share(self, case: Case, bound: Bound, *, suspended: bool = False) -> str:
         hub, binding, orders = self._hub, bound.view, bound.orders
         if problem := await self._prepare(case):
             return problem
@@ -49,6 +49,8 @@ class Sender:
         tree = await render_share(hub, case, bound)
         tree, why_larger = await self._unshrunk(case, bound, tree, overwrite)
         tree = await fit_to_part(hub, tree, case, bound)
+        if suspended:
+            tree = tree | {"spec": tree["spec"] | {"suspend": True}}
         needs = await needs_of(hub, case.ref, tree, binding) if orders.with_needs else ()
         self._member.intend(case.ref, () if obstacle else needs, terms)
         record = replace(

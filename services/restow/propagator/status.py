@@ -7,7 +7,7 @@ from restow.model.text import shorten
 from restow.model.view import Tree
 from restow.policy.unready import unready
 from restow.propagator.bound import Bound
-from restow.propagator.completion import ledger_of, work_of
+from restow.propagator.completion import work_of
 from restow.propagator.conditions import MAX_MESSAGE, with_verdicts
 from restow.propagator.hub import Hub
 from restow.propagator.lanes import Lanes
@@ -52,7 +52,7 @@ class Statuses:
         before = {entry["clusterName"]: entry for entry in old.get("aggregatedStatus", ())}
         if not before and bound.shares and self._awaits_all(ref, bound):
             return  # there is nothing to say yet, and nothing outdated to take back
-        work, ledger = await work_of(hub, item, bound), ledger_of(hub, ref, item)
+        work, ledger = await work_of(hub, item, bound), hub.ledgers.read(ref, item)
         results = Results(hub, item, bound, work, ledger) if work and ledger else None
         placed = bound.members | (results.members if results else set())
         others = (before.keys() | {it.name for it in holders if ref in it.reports}) - placed
@@ -84,9 +84,6 @@ class Statuses:
             item = await self._aggregate(item, bound, summands)
         if (left := await results.expire(item)) is not None:
             self.queue.add_after(ref, min(left, _LONGEST_WAIT))
-        # Nothing else would tell us when a member that has a part, but no share, is unjoined.
-        if any(hub.cluster(name) and not self._is_ready(name) for name in needed):
-            self.queue.add_after(ref, 2 * _PATIENCE)
 
     def _awaits_all(self, ref: Ref, bound: Bound) -> bool:
         members = map(self._members.connected.get, bound.shares)

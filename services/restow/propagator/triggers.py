@@ -15,6 +15,7 @@ from restow.propagator.bound import Bound
 from restow.propagator.clusters import Clusters
 from restow.propagator.history import Timelines, is_set_back
 from restow.propagator.hub import Hub
+from restow.propagator.ledgers import members_at_work
 from restow.propagator.member import URGENT
 from restow.propagator.members import Members
 from restow.propagator.notices import Notices
@@ -63,16 +64,22 @@ class Triggers:
         assert item is not None
         meta, hub = item.metadata, self.hub
         hub.history.see(old.metadata if old else None, new.metadata if new else None)
+        hub.ledgers.see(ref, old, new)
         if meta.deletion_timestamp and ORPHAN in meta.finalizers and meta.uid not in hub.orphaned:
             hub.orphaned.append(meta.uid)
         if old and new and _is_status_change(old, new):
             self.statuses.expect(ref)
             return
         is_claimed = hub.has_binding(ref) or read_claim({}, meta.annotations)
-        if is_claimed or hub.policies.near(ref, meta.labels):
+        if is_claimed or hub.policies.near(ref, meta.labels) or meta.uid in hub.ledgers.overwritten:
             self.binder.queue.add(ref, _priority(old))
             self.statuses.expect(ref)
         self._copies(ref, _priority(old))
+        self._in_members(members_at_work(new), ref, _priority(old))
+
+    def _in_members(self, names: Iterable[str], ref: Ref, priority: int) -> None:
+        for member in filter(None, map(self.members.connected.get, names)):
+            member.queue.add(ref, priority)
 
     def _copies(self, ref: Ref, priority: int = 0) -> None:
         for member in self.members.concerned_with(ref):
@@ -91,9 +98,9 @@ class Triggers:
             self.binder.queue.add(ref)
             self.statuses.expect(ref)
             self._copies(ref, _priority(old))
-            for name in {name for bound in versions for name in bound.members}:
-                if member := self.members.connected.get(name):
-                    member.queue.add(ref, _priority(old))
+            names = {name for bound in versions for name in bound.members}
+            names |= members_at_work(self.hub.resources.get(ref))
+            self._in_members(names, ref, _priority(old))
 
     def _policy(self, old: Policy | None, new: Policy | None) -> None:
         self.notices.changed(old, new)
@@ -149,6 +156,9 @@ class Triggers:
         if _standing(before) != _standing(after) or not new:
             for ref in self.hub.bound_to(name):
                 self.binder.queue.add(ref)
+                self.statuses.reported(ref)
+        if _standing(before) != _standing(after) or not (old and new):
+            for ref in self.hub.ledgers.open_parts.get(name, ()):
                 self.statuses.reported(ref)
         if member := self.members.connected.get(name):
             member.sent_kinds.follow(after)
