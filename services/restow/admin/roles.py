@@ -32,9 +32,9 @@ def manifests(namespace: str, *, standalone: bool) -> list[Tree]:
         *_account("descheduler", namespace, _deciding(_BINDINGS), own),
     ]
     if standalone:
-        # It claims, and writes the status of, whatever kind a policy selects.
-        anything = rule("*", "*", f"{READ} patch update")
-        rules = [anything, rule("work.karmada.io", _BINDINGS, "create delete"), _EVENTS]
+        # It claims whatever a policy selects, writes its status, and ends its time to live.
+        anything = rule("*", "*", f"{READ} patch update delete")
+        rules = [anything, rule("work.karmada.io", _BINDINGS, "create"), _EVENTS]
         lasting = [
             rule("coordination.k8s.io", "leases", "create"),
             rule("", "configmaps", "create"),
