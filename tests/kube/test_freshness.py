@@ -5,8 +5,10 @@ import json
 import time
 
 import pytest
+import uvloop
 
 from restow.kube import watch as watch_module
+from restow.kube.api import Api, connect
 from restow.kube.cache import Cache
 from restow.kube.listing import Scope
 from restow.kube.resources import CONFIG_MAPS
@@ -69,6 +71,53 @@ async def test_a_frozen_process_is_not_live_when_it_wakes(proxy, namespace, shor
         time.sleep(2.1)
         assert not cache.watch.live
         await until(lambda: cache.watch.live)
+
+
+def count_lists(cache):
+    begun, begin = [], cache.begin_list
+    cache.begin_list = lambda: (begun.append(1), begin())
+    return begun
+
+
+@pytest.mark.parametrize("run", [asyncio.run, uvloop.run], ids=["asyncio", "uvloop"])
+async def test_a_busy_event_loop_costs_no_list(apiserver, namespace, short_grace, run):
+    async def lists_around_a_stall():
+        async with connect(apiserver.kubeconfig) as api:
+            begun = count_lists(cache := quick_cache(api, namespace))
+            async with running(cache.watch.run()):
+                await until(lambda: cache.watch.live)
+                first = cache.watch.live_until
+                await until(lambda: cache.watch.live_until > first)
+                time.sleep(2.5)
+                await until(lambda: cache.watch.live)
+        return len(begun)
+
+    assert await asyncio.to_thread(run, lists_around_a_stall()) == 1
+
+
+async def test_a_watch_does_not_wait_behind_paced_writes(apiserver, namespace):
+    async with Api(apiserver.api.connection, qps=0.01, burst=2) as api:
+        cache = quick_cache(api, namespace)
+        await cache.watch.list()
+        cache.observe(await paint(api, namespace, "a", "red"))
+        first = cache.watch.live_until
+        async with running(cache.watch.run()), asyncio.timeout(20):
+            await until(lambda: cache.watch.live_until > first)
+
+
+async def test_a_proxy_that_ends_long_watches_is_sent_shorter_ones(proxy, namespace):
+    async def impatiently(proxy, request):
+        timer = asyncio.get_running_loop().call_later(3, request.transport.close)
+        try:
+            return await proxy.forward(request)
+        finally:
+            timer.cancel()
+
+    proxy.fault = lambda request: is_watch(request) and impatiently
+    watch = Cache(proxy.api, CONFIG_MAPS, Painted, Scope(namespace)).watch
+    async with running(watch.run()):
+        await until(lambda: sum(map(is_watch, proxy.requests)) >= 4)
+        assert (len(lists(proxy)), watch.live) == (3, True)
 
 
 async def test_a_watch_with_a_backlog_is_not_live_until_it_has_caught_up(

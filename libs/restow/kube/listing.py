@@ -117,21 +117,18 @@ def smaller_request_may_work(error: Exception) -> bool:
     return isinstance(error, CutShortError | InputError)
 
 
-async def latest_version(
-    api: Api, resource: Resource, wire: Wire[T], scope: Scope, timeout: float
-) -> str:
-    """The resource version that the server's storage has reached."""
+async def latest_version(api: Api, resource: Resource, wire: Wire[T], scope: Scope) -> str:
+    """The resource version that the server's storage has reached.
+
+    Like a watch it is not paced, or a queue of writes would hold up the watch that waits for it.
+    """
     # A selector could make the server scan the kind. But a role may be limited to one name.
     fields = scope.fields if scope.fields.startswith("metadata.name=") else ""
-    body = await api.request(
-        "GET",
-        resource.collection(scope.namespace),
-        query={"limit": "1", "fieldSelector": fields},
-        accept=wire.list_accept,
-        timeout=timeout,
-        retry_throttled=False,
-    )
-    return wire.page(body).version
+    path, query = resource.collection(scope.namespace), {"limit": "1", "fieldSelector": fields}
+    async with api.stream(
+        "GET", path, query, {"Accept": wire.list_accept}, timeout=10, retry_throttled=False
+    ) as response:
+        return wire.page(await response.read()).version
 
 
 async def list_objects(

@@ -45,10 +45,12 @@ CachedList: TypeAlias = Callable[[str], AsyncGenerator[Page[T], None]]
 log = structlog.get_logger()
 
 GRACE = 4.0
-"""How late a proof may come, and the longest gap between two watches of one series."""
+"""How late a proof may come, and the longest gap in a series of watches with a refusal in it."""
 
 _BACKOFF = Backoff(first=0.1, longest=5)
 _LOOK_FOR_API_EVERY = 5.0
+_LONGEST_STALL = 15.0
+"""The longest gap in a series with no refusal. A list would make a busy process busier still."""
 _LONGEST_SILENCE = 60.0
 _LONGEST_OVERRUN = 60.0
 _CLOCK_ERROR = 0.1
@@ -104,6 +106,9 @@ class Watch(Generic[T]):
         self._api, self._wire, self._sink, self._scope = api, wire, sink, scope
         self._optional, self._period, self._cached = optional, period, cached
         self._at_least = "0"
+        self._longest_watch = period
+        self._cut_after = 0.0
+        """How long the last watch that ended early had lasted, if none has lasted longer since."""
         self._current_at = -math.inf
         """The sink is proven to have every change from before this time."""
         self._followed_until = -math.inf
@@ -241,10 +246,13 @@ class Watch(Generic[T]):
                 ) as response,
             ):
                 # Checked only now, so that a server that refuses watches is not sent lists.
-                if started - self._followed_until > GRACE:
+                if started - self._followed_until > self._longest_gap:
                     raise InterruptedWatchError("too long has passed since the last watch")
                 self.failure, self._just_listed = None, False
-                no_backlog = await self._read(response)
+                try:
+                    no_backlog = await self._read(response)
+                finally:
+                    self._adapt_length(seconds, lasted=time.monotonic() - started)
         except TimeoutError:
             raise UnreachableError("the watch did not end when it should have") from None
         self._followed_until = due = started + seconds
@@ -256,9 +264,22 @@ class Watch(Generic[T]):
             # An end that is read late may have been an early one.
             self._prove(due if late < 1 else started)
 
+    @property
+    def _longest_gap(self) -> float:
+        return GRACE if self.failure else _LONGEST_STALL
+
+    def _adapt_length(self, asked: int, lasted: float) -> None:
+        """Two watches that end early after the same time show a proxy's timeout. Stay below it."""
+        if 2 < lasted < asked - _CLOCK_ERROR:
+            if abs(lasted - self._cut_after) < 1:
+                self._longest_watch = 0.8 * lasted - 0.5
+            self._cut_after = lasted
+        elif lasted > self._cut_after:
+            self._cut_after = 0
+
     def _next_length(self, now: float) -> int:
         """Seconds for the next watch, so that its proof comes before the last one runs out."""
-        usual = self._period * random.uniform(0.7, 1)
+        usual = self._longest_watch * random.uniform(0.7, 1)
         left = self._current_at + self._period - now
         if left < -GRACE and not self._just_listed:
             return max(1, round(min(usual, 5)))  # long enough to be sent a bookmark
@@ -293,10 +314,10 @@ class Watch(Generic[T]):
         """
         now, ahead = time.monotonic(), is_later(self.written_version, self.version)
         silent = now - self._heard_at > min(4 * self._period, _LONGEST_SILENCE)
-        if not (ahead or silent or 1 < now - self._followed_until <= GRACE):
+        if not (ahead or silent or 1 < now - self._followed_until <= self._longest_gap):
             return
         ours = self.written_version if ahead else self.version
-        latest = await latest_version(self._api, self.resource, self._wire, self._scope, GRACE)
+        latest = await latest_version(self._api, self.resource, self._wire, self._scope)
         if latest and is_later(ours, latest):
             raise InterruptedWatchError(
                 f"the resource version went back from {ours} to {latest}, as after an etcd restore"
