@@ -146,7 +146,6 @@ async def test_karmadas_component_sets_count_whole_sets(served):
 
 async def test_each_bad_call_gets_its_status_and_its_cause(served):
     replicas, stuck = served.karmada.MaxAvailableReplicas, served.karmada.GetUnschedulableReplicas
-    missing = {"apiVersion": "apps/v1", "kind": "Deployment", "namespace": "default", "name": "no"}
 
     def needing(**needs):
         return replicas(
@@ -158,7 +157,6 @@ async def test_each_bad_call_gets_its_status_and_its_cause(served):
         (needing(resourceRequest=cpu("lots")), "INVALID_ARGUMENT", "'lots' is not a quantity"),
         (needing(resourceRequest=cpu("-1")), "INVALID_ARGUMENT", "must not be negative"),
         (needing(resourceRequestBytes={"cpu": b"\xff"}), "INVALID_ARGUMENT", "RequestBytes"),
-        (stuck(karmada.UnschedulableReplicasRequest(resource=missing)), "NOT_FOUND", '"no"'),
         (stuck(karmada.UnschedulableReplicasRequest()), "INVALID_ARGUMENT", "resource: needs"),
         (ask(served, *[question()] * (MAX_BATCH + 1)), "RESOURCE_EXHAUSTED", "1001 are more"),
         (needing(namespace="n" * MAX_MESSAGE_BYTES), "RESOURCE_EXHAUSTED", "larger than max"),
@@ -296,6 +294,13 @@ async def test_a_role_needs_nodes_and_pods_and_other_kinds_only_for_exactness(sa
 STUCK = karmada.UnschedulableReplicasRequest(
     resource={"apiVersion": "apps/v1", "kind": "Deployment", "namespace": "default", "name": "web"}
 )
+
+
+async def test_a_workload_that_the_member_lacks_costs_karmada_only_this_answer(served):
+    await room_becomes(served, 6)
+    call = served.karmada.GetUnschedulableReplicas(STUCK)
+    assert (await call).unschedulableReplicas == -1
+    assert "not found" in (await call.trailing_metadata())["restow-no-answer"]
 
 
 async def test_a_member_that_hangs_does_not_make_karmadas_call_miss_its_deadline(served, member):

@@ -49,6 +49,25 @@ def test_what_six_replicas_report(layout, options, stuck, floor, rolling):
     assert (found.count, found.floor, found.rolling) == (stuck, floor, rolling)
 
 
+@pytest.mark.parametrize(
+    ("api_version", "kind", "updated", "rolling"),
+    [
+        ("apps.kruise.io/v1alpha1", "CloneSet", {"updatedReplicas": 4}, True),
+        ("apps.kruise.io/v1alpha1", "CloneSet", {"updatedReplicas": 6}, False),
+        ("apps/v1", "ReplicaSet", {}, False),
+    ],
+)
+def test_a_kind_that_counts_updated_replicas_rolls_until_all_are(
+    api_version, kind, updated, rolling
+):
+    tree = {"apiVersion": api_version, "kind": kind, "status": {"replicas": 6} | updated}
+    unfinished = convert(tree, Controller).unfinished_rollout
+
+    assert (
+        report(Census(6, pods("RRRRSS"), "new", unfinished_rollout=unfinished)).rolling is rolling
+    )
+
+
 def test_pending_pods_that_nobody_turned_down_make_no_report():
     assert report(Census(6, pods("RRRPP-"), "new", ordered=True, one_by_one=True)) is None
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from restow.estimator.calls import unary
 from restow.estimator.state import State
-from restow.kube.errors import UnreachableError
+from restow.kube.errors import ApiError, UnreachableError
 from restow.model.errors import InputError
 from restow.rpc.karmada import messages_pb2 as pb
 from restow.rpc.karmada import requests
@@ -50,13 +50,15 @@ class KarmadaService:
             raise InputError("resource: needs an apiVersion, a kind and a name")
         workload = Workload(named.apiVersion, named.kind, named.namespace, named.name)
         threshold = max(request.unschedulableThreshold, 0) / 1e9
-        # This call reads from the member, and a missed deadline is an error like any other.
+        # After any error, a missed deadline too, Karmada drops the answers of all members.
         left = context.time_remaining()
         try:
             async with asyncio.timeout(None if left is None else left * _PART_OF_DEADLINE):
                 count = await self._state.stuck.unschedulable(workload, threshold)
         except TimeoutError:
             raise UnreachableError("the member's API server did not answer in time") from None
+        except ApiError as error:  # such as a workload whose copy has not arrived yet
+            raise UnreachableError(str(error)) from None
         self._state.check(request.cluster)
         return pb.UnschedulableReplicasResponse(unschedulableReplicas=count)
 
