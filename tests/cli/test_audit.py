@@ -15,6 +15,7 @@ from restow.model.pod import Pod
 from restow.sandbox.fleet import start_fleet
 from restow.sandbox.plane import BARE
 from restow.sandbox.processes import until
+from tests.cli.test_plan_problems import fleet_serving, job_of
 from tests.placement.builders import (
     DYNAMIC,
     EQUAL,
@@ -129,3 +130,27 @@ async def test_plan_asks_a_live_hub_and_its_estimators(fleet, flags, capsys, tmp
     assert "Judged by their summaries alone: m2." in errors
     status, rows, _ = await restow(capsys, "plan", flags[0], "--without", "m2")
     assert (status, [one["reason"] for one in rows]) == (1, ["Unschedulable"] * 2)
+
+
+@pytest.mark.parametrize(("active", "target"), [(1, "m1"), (0, "m2")])
+async def test_audit_would_move_a_job_only_if_it_has_not_started(
+    fleet, flags, capsys, active, target
+):
+    job = job_of(name := f"job-{active}", 1)
+    job["spec"]["template"]["spec"]["restartPolicy"] = "Never"
+    await fleet.hub.api.create(Resource("batch/v1", "Job", "jobs"), job)
+    bound = as_karmada_left_it(
+        binding_tree(1, DYNAMIC | only("m1"), {"m1": 1}, name=name, kind="Job")
+    )
+    bound["spec"]["resource"]["apiVersion"] = "batch/v1"
+    bound["spec"]["placement"] = DYNAMIC | only("m2")
+    report = {"clusterName": "m1", "applied": True, "status": {"active": active}}
+    bound["status"]["aggregatedStatus"] = [report]
+    await create(fleet.hub.api, BINDINGS, bound)
+    status = {"status": fleet_serving(job)[0]["status"]}
+    await fleet.hub.api.patch(CLUSTERS, Key("", "m2"), status, subresource="status")
+
+    _, findings, _ = await restow(capsys, "audit", *flags)
+
+    planned = [one["target"] for one in findings if one["name"] == bound["metadata"]["name"]]
+    assert (planned or [{"m1": 1}]) == [{target: 1}]

@@ -7,6 +7,7 @@ import yaml
 
 from restow.cli.main import main
 from tests.capacity import builders as b
+from tests.cli.test_plan_problems import HERD, definition
 
 
 def workload(name="web", kind="Deployment", tree=None, **spec):
@@ -208,3 +209,10 @@ def test_a_sets_own_components_are_not_blamed_as_pending_pods(run):
 
     assert answer["maxReplicas"] == 2
     assert [reason["rule"] for reason in answer["reasons"]] == ["resources", "components"]
+
+
+def test_a_kind_whose_pods_cannot_be_found_cannot_be_sized(run):
+    status, printed, errors = run([HERD, definition("Herd", "herds")])
+
+    assert status != 0
+    assert "it cannot be sized: this Herd has no pod template" in printed + errors

@@ -16,8 +16,8 @@ def selecting(tree, placement=DYNAMIC):
     return policy("p", placement, resourceSelectors=[selector])
 
 
-def replacing(path, cluster="b"):
-    change = {"path": path, "operator": "replace", "value": "Never"}
+def replacing(path, cluster="b", operator="replace"):
+    change = {"path": path, "operator": operator, "value": "Never"}
     rule = {"targetCluster": {"clusterNames": [cluster]}, "overriders": {"plaintext": [change]}}
     return policy("o") | {"kind": "OverridePolicy", "spec": {"overrideRules": [rule]}}
 
@@ -74,10 +74,39 @@ def test_an_override_policy_alone_is_tried_on_what_it_selects(plan):
     assert (status, planned["problems"][0]["reason"]) == (1, "OverrideFails")
 
 
-def test_an_override_may_replace_what_the_hub_would_default(plan):
-    override = replacing("/spec/template/spec/containers/0/imagePullPolicy")
+CONTAINER = "/spec/template/spec/containers/0"
 
-    assert plan([deployment("web", 3), policy("p"), override])[:2] == (0, [row("web", a=2, b=1)])
+
+@pytest.mark.parametrize(
+    ("operator", "path", "fails"),
+    [
+        ("replace", f"{CONTAINER}/imagePullPolicy", False),
+        ("replace", f"{CONTAINER}/livenessProbe/httpGet/scheme", False),
+        ("replace", f"{CONTAINER}/ports/0/protocol", False),
+        ("add", "/metadata/annotations/note", False),
+        ("add", "/spec/template/spec/securityContext/supplementalGroupsPolicy", False),
+        ("add", f"{CONTAINER}/securityContext/procMount", True),
+        ("add", "/spec/template/metadata/annotations/note", True),
+        ("replace", "/spec/strategy/typo", True),
+    ],
+)
+def test_an_override_may_name_what_the_hub_would_default(plan, operator, path, fails):
+    web, override = deployment("web", 3), replacing(path, operator=operator)
+    probe = {"livenessProbe": {"httpGet": {"port": 80}}, "ports": [{"containerPort": 80}]}
+    web["spec"]["template"]["spec"]["containers"][0] |= probe
+
+    status, rows, _ = plan([web, policy("p"), override])
+
+    assert (status, rows == [row("web", a=2, b=1)]) == (int(fails), not fails)
+
+
+def test_an_override_of_a_kind_with_unknown_defaults_is_only_a_warning(plan):
+    inputs = [HERD, selecting(HERD), replacing("/spec/size")]
+
+    status, _, errors = plan(inputs, hub=fleet_serving(HERD))
+
+    assert status == 0
+    assert "the override of '/spec/size' fails, unless the hub gives that field a default" in errors
 
 
 @pytest.mark.parametrize("where", ["files", "snapshot"])

@@ -7,6 +7,7 @@ from restow.cli.main import main
 from restow.kube.listing import Scope, list_objects
 from restow.kube.policies import OVERRIDE_POLICIES
 from restow.kube.resources import CLUSTER_POLICIES, CONFIG_MAPS, DEPLOYMENTS, EVENTS, POLICIES
+from restow.model.meta import Key
 from tests.policy.builders import DEPLOYMENT, deployment, policy_tree
 from tests.policy.test_embedded_documents import config_map
 from tests.policy.test_override_limits import alias_bomb, routes, timeouts
@@ -88,6 +89,11 @@ async def test_what_a_policy_names_in_vain_is_a_warning_in_the_words_of_plan(
     about_early = Scope(home, fields="involvedObject.name=early")
     assert await list_objects(stage.fleet.hub.api, EVENTS, dict, about_early) == []
     await stage.delete(CLUSTER_POLICIES, wide)
+
+    await stage.create(CONFIG_MAPS, {"metadata": {"name": "none"}})
+    edited = {"metadata": {"annotations": {"look": "again"}}}  # or that would take 30 seconds
+    await stage.fleet.hub.api.patch(OVERRIDE_POLICIES, Key(home, "target"), edited)
+    assert await stage.event("Resolved", "target") == f"This no longer holds: {cases[4][3]}"
 
 
 async def test_large_and_failing_overrides_concern_only_their_own_resource(stage, capsys):

@@ -1,19 +1,24 @@
 """What is wrong in members shows in `status` and `explain`, whichever program reported it."""
 
 # ruff: noqa: F811
+import asyncio
 import json
 
 import pytest
 
+from restow.cli.main import main
 from restow.kube.discovery import discover
 from restow.kube.policies import OVERRIDE_POLICIES
 from restow.kube.resources import BINDINGS, CLUSTERS, CRDS, DEPLOYMENTS, Resource
 from restow.model.meta import Key
 from restow.model.state import STATE_ANNOTATION
+from restow.rpc.v1 import scheduler_pb2 as pb
 from restow.sandbox.processes import until
 from tests.cli.test_plan_problems import HERD, definition, replacing, selecting
-from tests.scheduler.stage import binding
-from tests.scheduler.test_explain import address, restow  # noqa: F401
+from tests.kube.proxy import proxying, refuse
+from tests.scheduler.stage import DYNAMIC, binding, only
+from tests.scheduler.test_explain import address, restow, stub  # noqa: F401
+from tests.scheduler.test_jobs import run_job
 
 HERDS = Resource("example.com/v1", "Herd", "herds", True)
 HEALTHY = {"applied": True, "health": "Healthy"}
@@ -112,6 +117,80 @@ async def test_each_kind_of_report_is_shown(stage, restow):
     printed = (await restow("status"))[1]
     assert "\nm1: Strays: Deployment old/web has no record on the hub\n" in printed
     assert "\nm2: the cluster is not ready" in printed
+
+
+async def test_a_rollout_is_unhealthy_only_once_its_conditions_say_so(stage, restow):
+    async def rollout(progressing):
+        conditions = [condition("Available", "True", "Enough", ""), progressing]
+        key, status = Key(stage.namespace, "web"), {"status": {"conditions": conditions}}
+        await stage.api.patch(DEPLOYMENTS, key, status, subresource="status")
+        return [problem[:2] for problem in (await problems(restow))["web"]]
+
+    await stage.cluster("m1", 10)
+    await stage.deploy("web", 4)
+    await stage.bind("web", 4, clusters=[{"name": "m1", "replicas": 4}])
+    counts = {"replicas": 5, "updatedReplicas": 2, "readyReplicas": 3, "availableReplicas": 3}
+    await report(stage, "web", m1=HEALTHY | {"health": "Unhealthy", "status": counts})
+
+    assert await rollout(condition("Progressing", "True", "Updated", "")) == [
+        ("RollingOut", ["m1"])
+    ]
+    stalled = condition("Progressing", "False", "ProgressDeadlineExceeded", "")
+    assert await rollout(stalled) == [("Unhealthy", ["m1"]), ("Unhealthy", [])]
+
+
+async def test_finished_work_does_not_need_its_cluster(stage, restow):
+    await stage.cluster("m1", 10)
+    await stage.summary("m1", 10, ready=False)
+    for name, finished in (("done", True), ("running", False)):
+        await run_job(stage, name, DYNAMIC)
+        await stage.edit(name, clusters=[{"name": "m1", "replicas": 4}])
+        await report(stage, name, m1=HEALTHY)
+        state = {STATE_ANNOTATION: json.dumps({"version": 1, "run": {"finished": finished}})}
+        await stage.api.patch(BINDINGS, stage.key(name), {"metadata": {"annotations": state}})
+
+    assert list(await problems(restow)) == ["running"]
+
+
+async def test_what_cannot_be_judged_or_read_is_said(stage, capsys):
+    await stage.cluster("m1", 10)
+    for name, health in (("unjudged", "Unknown"), ("unread", "Unhealthy")):
+        await stage.deploy(name, 2)
+        await stage.bind(name, 2, clusters=[{"name": "m1", "replicas": 2}])
+        await report(stage, name, m1=HEALTHY | {"health": health})
+    async with proxying(stage.plane) as proxy:
+        proxy.fault = lambda request: request.path.endswith("deployments/unread") and refuse(403)
+        flags = f"--kubeconfig={proxy.kubeconfig}", f"--namespace={stage.namespace}"
+        await asyncio.to_thread(main, ["status", "-o", "json", *flags])
+
+    troubled = json.loads(capsys.readouterr().out)["troubled"]
+    assert {one["name"]: [it["reason"] for it in one["problems"]] for one in troubled} == {
+        "unjudged": ["HealthUnknown"],
+        "unread": ["Unhealthy", "NotChecked"],
+    }
+
+
+async def test_the_plan_call_has_the_warnings(stage, stub):
+    await report(stage, "web", m1=HEALTHY | {"health": "Unhealthy", "status": {}}, m2=HEALTHY)
+
+    async def warnings():
+        [planned] = (await stub.Plan(pb.PlanRequest(without=["m2"]))).results
+        return list(planned.warnings)
+
+    assert await until(warnings) == ["now Unhealthy in m1: 0 of 4 replicas are available"]
+
+
+@pytest.mark.parametrize(("active", "moves"), [(4, False), (0, True)])
+async def test_explain_moves_a_job_only_if_it_has_not_started(stage, restow, active, moves):
+    for name in ("m1", "m2"):
+        await stage.cluster(name, 10)
+    await run_job(stage, "crunch", DYNAMIC | only("m2"))
+    await stage.edit("crunch", clusters=[{"name": "m1", "replicas": 4}])
+    await report(stage, "crunch", m1=HEALTHY | {"status": {"active": active}})
+
+    [decision] = json.loads((await restow("explain", "job/crunch", "-o", "json"))[1])["decisions"]
+
+    assert decision["target"] == {"m2" if moves else "m1": 4}
 
 
 @pytest.fixture

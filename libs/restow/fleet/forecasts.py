@@ -28,7 +28,6 @@ from restow.model.view import Tree
 from restow.placement.decision import PLACED
 from restow.placement.fleet import Fleet
 from restow.placement.target import Reason
-from restow.policy.selection import Subject
 
 
 class Forecast(NamedTuple):
@@ -101,12 +100,8 @@ async def _problems(
     outcome: Outcome, tree: Tree | None, overlay: Overlay
 ) -> tuple[list[Problem], list[Problem]]:
     """Those to come, and those of the binding that is on the hub now."""
-    case, decision, fleet, source = (
-        outcome.case,
-        outcome.decision,
-        outcome.survey.fleet,
-        overlay.source,
-    )
+    case, decision = outcome.case, outcome.decision
+    fleet, source = outcome.survey.fleet, overlay.source
     found = [*unreachable(fleet, (name for name in decision.target if name in fleet.index))]
     if decision.state.spread_unmet:
         found.append(SPREAD_UNMET)
@@ -114,8 +109,7 @@ async def _problems(
         # A failing override leaves a cluster no room, so the target alone would not show it.
         eligible = decision.eligibility.eligible if decision.eligibility else fleet.named(())
         clusters = {*decision.target, *fleet.names_of(eligible.nonzero()[0])}
-        policies = overlay.overrides.selecting(Subject.of(tree))
-        found += await failing_overrides(tree, policies, fleet, clusters)
+        found += await failing_overrides(*overlay.with_overrides(tree), fleet, clusters)
         found += await unsized(tree, source.interpreter)
     bound = overlay.bound.get(identity_of(case.binding.spec.resource))
     # A snapshot's bindings need not have been saved with their members' reports.

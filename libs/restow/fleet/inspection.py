@@ -10,7 +10,7 @@ from restow.fleet.hub import Hub
 from restow.fleet.problems import (
     Problem,
     Trouble,
-    failing_conditions,
+    by_conditions,
     failing_overrides,
     merged,
     not_checked,
@@ -25,7 +25,7 @@ from restow.model.binding import Binding, WorkloadReference
 from restow.model.errors import RestowError
 from restow.model.meta import Key, group_of
 from restow.model.view import Tree
-from restow.placement.readiness import statuses
+from restow.placement.readiness import mixed_revisions, statuses
 from restow.policy.overrides import OverrideIndex
 from restow.policy.selection import Subject
 from restow.runtime.tasks import each
@@ -95,7 +95,7 @@ class Inspector:
             one.reason is Trouble.NOT_APPLIED for one in found
         )
         return not binding.metadata.deletion_timestamp and bool(
-            _is_unhealthy(found)
+            _unhealthy(found)
             or self._may_be_unsized(binding)
             or (may_fail and overrides.near(resource.kind, *resource.key))
         )
@@ -141,8 +141,9 @@ class Inspector:
         if tree is None or isinstance(tree, RestowError):
             return [not_checked(tree)] if tree else []
         hub, policies = self._hub, overrides.selecting(Subject.of(tree))
+        rolling = mixed_revisions(binding, kind_traits(hub.interpreter, binding))
         return [
-            *(failing_conditions(tree) if _is_unhealthy(found) else ()),
+            *(by_conditions(tree, unhealthy, rolling) if (unhealthy := _unhealthy(found)) else ()),
             *await failing_overrides(
                 tree, policies, hub.fleet, {*binding.shares, *statuses(binding)}
             ),
@@ -150,5 +151,5 @@ class Inspector:
         ]
 
 
-def _is_unhealthy(problems: Iterable[Problem]) -> bool:
-    return any(one.reason is Trouble.UNHEALTHY for one in problems)
+def _unhealthy(problems: Iterable[Problem]) -> list[Problem]:
+    return [one for one in problems if one.reason is Trouble.UNHEALTHY]

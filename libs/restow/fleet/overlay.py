@@ -9,7 +9,7 @@ from itertools import product
 from msgspec import json
 from msgspec.structs import astuple, replace
 
-from restow.fleet.defaults import with_stock_defaults
+from restow.fleet.defaults import as_stored
 from restow.fleet.given import check_kind, fault_of, housed, policy_in
 from restow.fleet.source import Source
 from restow.fleet.workloads import Case, facts_of, from_binding, needs_resource, workload_of
@@ -20,6 +20,7 @@ from restow.model.meta import Key, Object, group_of
 from restow.model.override import OverridePolicy
 from restow.model.policy import Policy, ResourceSelector
 from restow.model.settings import NO_SETTINGS, read_settings
+from restow.model.text import quoted
 from restow.model.view import Tree
 from restow.policy.claims import read_claim
 from restow.policy.overrides import OverrideIndex, selecting
@@ -86,10 +87,8 @@ class Overlay:
             tree = await self._find(resource)
         elif not tree and self.overrides.near(resource.kind, *resource.key):
             tree = await self._find_overridden(resource)
-        chosen = self.overrides.selecting(Subject.of(tree)) if tree else []
-        if tree and chosen:
-            tree = with_stock_defaults(tree)
         if tree and is_needed:
+            tree, chosen = self.with_overrides(tree)
             workload = await workload_of(binding, tree, source.interpreter, source.fleet, chosen)
             if workload.traits and workload.traits.runs_to_completion:
                 from restow.fleet.progress import progressed  # it imports the API client
@@ -102,6 +101,19 @@ class Overlay:
             binding, workload, source.interpreter, settings, source.pause, source.options
         )
         return Case(binding, workload, facts), tree
+
+    def with_overrides(self, tree: Tree) -> tuple[Tree, list[OverridePolicy]]:
+        """The resource as the hub would store it, and the override policies to try on it."""
+        chosen = self.overrides.selecting(subject := Subject.of(tree))
+        if "uid" in tree["metadata"] and identity_of(subject) not in self.given:
+            return tree, chosen
+        tree, chosen, unchecked = as_stored(tree, chosen, self.source.interpreter)
+        for path in unchecked:
+            self._warn_once(
+                f"{subject.kind} {Key(subject.namespace, subject.name)}: the override of "
+                f"{quoted(path)} fails, unless the hub gives that field a default"
+            )
+        return tree, chosen
 
     async def _whole(self, binding: Binding) -> bytes | None:
         """With the statuses that its members report, of which the view keeps only counts."""

@@ -1,9 +1,10 @@
 """What is wrong with a resource in its members, as `status`, `explain` and `plan` all say it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from enum import StrEnum
 
 from restow.fleet.overriding import overridden
+from restow.fleet.workloads import overridden_alike
 from restow.interpreter.fields import find
 from restow.interpreter.interpreter import Interpreter
 from restow.model.binding import Binding
@@ -13,11 +14,11 @@ from restow.model.errors import InputError, RestowError
 from restow.model.meta import Condition, find_condition
 from restow.model.override import OverridePolicy
 from restow.model.text import shorten
-from restow.model.traits import Traits
+from restow.model.traits import Progress, Traits
 from restow.model.view import Tree, View, convert
 from restow.placement.fleet import Fleet
 from restow.placement.messages import listed
-from restow.placement.readiness import available_replicas, statuses
+from restow.placement.readiness import available_replicas, mixed_revisions, statuses
 
 _LONGEST = 1024
 _BAD_IF = {
@@ -37,9 +38,14 @@ class Trouble(StrEnum):
     SPREAD_UNMET = "SpreadUnmet"
     UNSIZED = "Unsized"
     NOT_CHECKED = "NotChecked"
+    ROLLING_OUT = "RollingOut"
 
 
 _RANKS = {trouble: rank for rank, trouble in enumerate(Trouble)}
+_EXPLAINED_BY = {
+    Trouble.NOT_APPLIED: Trouble.OVERRIDE_FAILS,
+    Trouble.UNHEALTHY: Trouble.ROLLING_OUT,
+}
 
 
 class Problem(View, omit_defaults=False):
@@ -70,9 +76,10 @@ def reported(binding: Binding, fleet: Fleet, traits: Traits) -> list[Problem]:
         return []
     members, shares, found = statuses(binding), binding.shares, list[Problem]()
     for name, share in shares.items():
-        found += unreachable(fleet, [name]) or _in_member(
-            binding, name, share, members.get(name), traits
-        )
+        if not (lost := unreachable(fleet, [name])):
+            found += _in_member(binding, name, share, members.get(name), traits)
+        elif not _has_finished(binding, name):
+            found += lost
     # Karmada's binding of a dependency has no shares, and neither has the lost part of a Job.
     others = (one for name, one in members.items() if name not in shares and one.failed_to_apply)
     found += (
@@ -85,6 +92,11 @@ def reported(binding: Binding, fleet: Fleet, traits: Traits) -> list[Problem]:
     if binding.state.spread_unmet:
         found.append(SPREAD_UNMET)
     return merged(found)
+
+
+def _has_finished(binding: Binding, cluster: str) -> bool:
+    run = binding.state.run
+    return run is not None and (run.finished or run.progress.get(cluster) is Progress.FINISHED)
 
 
 def unreachable(fleet: Fleet, names: Iterable[str]) -> list[Problem]:
@@ -118,27 +130,33 @@ def _in_member(
     is_counted = binding.has_replicas and not traits.runs_to_completion
     available = available_replicas(member, traits) if is_counted else None
     if member.health == "Unhealthy":
-        yield _problem(Trouble.UNHEALTHY, name, _why_unhealthy(member, share, available))
+        why = "its copy is not healthy"
+        if available is not None and available < share:
+            why = f"{available} of {share} replicas are available"
+        elif is_counted and name in mixed_revisions(binding, traits):
+            why = "its rollout has not finished"
+        yield _problem(Trouble.UNHEALTHY, name, why)
     elif member.health == "Unknown" and member.applied and binding.is_workload:
         yield _problem(Trouble.HEALTH_UNKNOWN, name, "its health is not known")
 
 
-def _why_unhealthy(member: MemberStatus, share: int, available: int | None) -> str:
-    if available is not None and available < share:
-        return f"{available} of {share} replicas are available"
-    counts = member.status
-    if available is not None and counts and (counts.updated_replicas or 0) < (counts.replicas or 0):
-        return "its rollout has not finished"
-    return "its copy is not healthy"
+def by_conditions(tree: Tree, unhealthy: Iterable[Problem], rolling: Set[str]) -> list[Problem]:
+    """Why a resource is unhealthy by its conditions on the hub, such as a passed deadline.
 
-
-def failing_conditions(tree: Tree) -> list[Problem]:
-    """The conditions on the hub that say why a resource is unhealthy, such as a passed deadline."""
+    If they say that it is available and making progress, the `rolling` clusters are RollingOut.
+    """
     try:
         conditions = convert(find(tree, "status.conditions") or (), tuple[Condition, ...])
     except InputError:
         return []
     failing = [one for one in conditions if _BAD_IF.get(one.type) == one.status]
+    holding = {one.type for one in conditions if one.status == "True"}
+    if not failing and holding >= {"Available", "Progressing"}:
+        return [
+            _problem(Trouble.ROLLING_OUT, name, one.message)
+            for one in unhealthy
+            for name in rolling & {*one.clusters}
+        ]
     said = (f"{one.type}={one.status} ({one.reason}) {one.message}" for one in failing)
     return [_problem(Trouble.UNHEALTHY, "", text.replace(" ()", "").strip()) for text in said]
 
@@ -147,13 +165,13 @@ async def failing_overrides(
     tree: Tree, policies: Sequence[OverridePolicy], fleet: Fleet, clusters: Iterable[str]
 ) -> list[Problem]:
     """`policies` are those that select the resource."""
-    found = []
-    for name in clusters if policies else ():
+    found, wanted = list[Problem](), set(clusters)
+    for alike in overridden_alike(fleet, policies) if policies else ():
         try:
-            if name in fleet.index:
-                await overridden(tree, policies, fleet.clusters[fleet.index[name]])
+            if names := wanted.intersection(alike):
+                await overridden(tree, policies, fleet.clusters[fleet.index[alike[0]]])
         except InputError as error:
-            found.append(_problem(Trouble.OVERRIDE_FAILS, name, str(error)))
+            found += (_problem(Trouble.OVERRIDE_FAILS, name, str(error)) for name in names)
     return merged(found)
 
 
@@ -170,14 +188,15 @@ def not_checked(error: RestowError) -> Problem:
 
 
 def merged(problems: Iterable[Problem]) -> list[Problem]:
-    """One for all clusters with the same trouble. A failed override is not also NotApplied."""
+    """One for all clusters with the same trouble, without those that another one explains."""
     clusters: dict[tuple[Trouble, str], set[str]] = {}
     for one in problems:
         clusters.setdefault((one.reason, one.message), set()).update(one.clusters)
     found = []
     for (reason, message), names in clusters.items():
-        repeated = clusters.get((Trouble.OVERRIDE_FAILS, message), set())
-        if reason is not Trouble.NOT_APPLIED or not names or (names := names - repeated):
+        cause = _EXPLAINED_BY.get(reason)
+        explained = clusters.get((cause, message), set()) if cause else set()
+        if not names or (names := names - explained):
             found.append(Problem(reason, tuple(sorted(names)), message))
     return sorted(found, key=lambda one: one.rank)
 

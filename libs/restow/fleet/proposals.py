@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import msgspec
 
-from restow.fleet.defaults import with_stock_defaults
 from restow.fleet.given import binding_in, check_binding, is_binding
 from restow.fleet.overlay import Identity, Overlay, identity_of
 from restow.fleet.planning import by_priority
@@ -120,9 +119,8 @@ class Proposer:
         if not found:
             self.warnings.append(f"{manifest}: no policy selects it, so it is not planned")
             # It may still go to members as a dependency.
-            fleet, policies = self._overlay.source.fleet, self._overlay.overrides
-            chosen, whole = policies.selecting(Subject.of(tree)), with_stock_defaults(tree)
-            failures = await failing_overrides(whole, chosen, fleet, fleet.names)
+            fleet, (stored, chosen) = self._overlay.source.fleet, self._overlay.with_overrides(tree)
+            failures = await failing_overrides(stored, chosen, fleet, fleet.names)
             self.warnings += (f"{manifest}: {problem}" for problem in failures)
         return found
 

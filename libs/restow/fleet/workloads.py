@@ -158,7 +158,7 @@ async def workload_of(
     except RestowError as error:
         return from_binding(binding, str(error))
     variants: dict[str, Variant] = {}
-    for clusters in _overridden_alike(fleet, overrides):
+    for clusters in overridden_alike(fleet, overrides):
         try:
             changed = await overridden(tree, overrides, fleet.clusters[fleet.index[clusters[0]]])
             variant = Variant(clusters, *await _interpreted(binding, changed, interpreter))
@@ -216,7 +216,7 @@ def _tree(requirements: ReplicaRequirements | None) -> Tree | None:
     return tree
 
 
-def _overridden_alike(fleet: Fleet, overrides: Sequence[OverridePolicy]) -> list[tuple[str, ...]]:
+def overridden_alike(fleet: Fleet, overrides: Sequence[OverridePolicy]) -> list[tuple[str, ...]]:
     """The members that some rule concerns, grouped by which rules do."""
     if sum(len(policy.rules) for policy in overrides) > MAX_RULES:
         return [fleet.names] if fleet.names else []  # every member is refused alike

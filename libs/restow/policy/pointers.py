@@ -14,6 +14,17 @@ def look_up(document: Any, pointer: str) -> Any:
     return _descend(document, steps_of(pointer), pointer)
 
 
+def first_missing(document: Any, pointer: str) -> str:
+    """The pointer up to its first step that leads nowhere. Empty if none does, or if it is bad."""
+    steps, done = [], 0
+    try:
+        for step in (steps := steps_of(pointer)):
+            document, done = document[_place(document, step, pointer)], done + 1
+    except InputError:
+        return "/".join(pointer.split("/")[: done + 2]) if steps else ""
+    return ""
+
+
 def edit(document: Any, operator: Operator, pointer: str, value: Any = UNSET) -> Any:
     """Change `document` in place, and give it, or its replacement for the empty pointer."""
     check_value(operator, pointer, value)
