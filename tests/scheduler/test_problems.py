@@ -12,6 +12,7 @@ from restow.kube.policies import OVERRIDE_POLICIES
 from restow.kube.resources import BINDINGS, CLUSTERS, CRDS, DEPLOYMENTS, Resource
 from restow.model.meta import Key
 from restow.model.state import STATE_ANNOTATION
+from restow.placement.fleet import KARMADA_FINALIZER
 from restow.rpc.v1 import scheduler_pb2 as pb
 from restow.sandbox.processes import until
 from tests.cli.test_plan_problems import HERD, definition, replacing, selecting
@@ -190,22 +191,32 @@ async def test_explain_moves_a_job_only_if_it_has_not_started(stage, restow, act
 
     [decision] = json.loads((await restow("explain", "job/crunch", "-o", "json"))[1])["decisions"]
 
-    assert decision["target"] == {"m2" if moves else "m1": 4}
+    targets = [one["name"] for one in decision["clusters"] if one.get("target")]
+    assert targets == ["m2" if moves else "m1"]
 
 
 @pytest.fixture
 async def karmada(stage):
-    """Only a hub that Karmada runs serves Works."""
-    works = definition("Work", "works")
-    works["metadata"]["name"], works["spec"]["group"] = "works.work.karmada.io", "work.karmada.io"
-    works["spec"]["versions"][0]["name"] = "v1alpha1"
-    await define(stage, works, Resource("work.karmada.io/v1alpha1", "Work", "works", True))
+    """A cluster m1 that Karmada runs."""
+    await stage.cluster("m1", 10)
+    await stage.api.patch(
+        CLUSTERS, Key("", "m1"), {"metadata": {"finalizers": [KARMADA_FINALIZER]}}
+    )
     yield
-    await undefine(stage, works)
+    await stage.api.patch(CLUSTERS, Key("", "m1"), {"metadata": {"finalizers": []}})
+
+
+async def test_a_copy_that_denies_being_ready_is_unhealthy_whatever_karmada_says(
+    stage, karmada, restow
+):
+    await stage.bind("web", 0, clusters=[{"name": "m1"}])
+    denied = {"conditions": [condition("Ready", "False", "Broken", "")]}
+    await report(stage, "web", m1=HEALTHY | {"status": denied})
+
+    assert await problems(restow) == {"web": [("Unhealthy", ["m1"], "its copy is not healthy")]}
 
 
 async def test_a_failing_override_is_found_though_karmada_reports_none(stage, karmada, restow):
-    await stage.cluster("m1", 10)
     await stage.deploy("web", 2)
     await stage.bind("web", 2, clusters=[{"name": "m1", "replicas": 2}])
     await report(stage, "web", m1=HEALTHY)

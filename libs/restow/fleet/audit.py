@@ -18,7 +18,7 @@ from restow.model.stuck import StuckReplicas, StuckReport
 from restow.placement import needs
 from restow.placement.fleet import Fleet
 from restow.placement.messages import shares_text
-from restow.placement.readiness import available_replicas, mixed_revisions, statuses
+from restow.placement.readiness import available_replicas, is_healthy, mixed_revisions, statuses
 from restow.placement.step import add
 from restow.placement.stuck import Verdict, judge
 from restow.placement.takeout import take_out, without_room
@@ -87,7 +87,7 @@ def _misfit(case: Case, cluster: str, member: Inventory | None) -> Misfit | None
     # Some kinds own their pods through objects that the inventory does not follow.
     pods = max(pods, available_replicas(status, case.facts.traits) or 0)
     counted_elsewhere = case.facts.traits.runs_to_completion or case.facts.retains_replicas
-    healthy = not pods and status is not None and status.health == "Healthy"
+    healthy = not pods and status is not None and is_healthy(status)
     missing = 0 if counted_elsewhere or healthy else max(share - pods, 0)
     if not (stuck or missing):
         return None

@@ -37,10 +37,6 @@ class HubResources:
     def __init__(self, api: Api, discovery: Discovery) -> None:
         self._api, self._kinds = api, discovery.kinds
 
-    @property
-    def is_karmada(self) -> bool:
-        return self.serves("work.karmada.io/v1alpha1", "Work")
-
     def serves(self, api_version: str, kind: str) -> bool:
         return (api_version, kind) in self._kinds
 

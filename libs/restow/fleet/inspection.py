@@ -88,10 +88,9 @@ class Inspector:
     def _needs_resource(
         self, binding: Binding, found: Sequence[Problem], overrides: OverrideIndex
     ) -> bool:
-        assert self._resources
         resource = binding.spec.resource
         # Restow's propagator reports a failed override in the binding. Karmada does not.
-        may_fail = self._resources.is_karmada or any(
+        may_fail = self._hub.fleet.run_by_karmada or any(
             one.reason is Trouble.NOT_APPLIED for one in found
         )
         return not binding.metadata.deletion_timestamp and bool(

@@ -18,7 +18,7 @@ from restow.model.traits import Progress, Traits
 from restow.model.view import Tree, View, convert
 from restow.placement.fleet import Fleet
 from restow.placement.messages import listed
-from restow.placement.readiness import available_replicas, mixed_revisions, statuses
+from restow.placement.readiness import available_replicas, is_healthy, mixed_revisions, statuses
 
 _LONGEST = 1024
 _BAD_IF = {
@@ -129,7 +129,9 @@ def _in_member(
         return
     is_counted = binding.has_replicas and not traits.runs_to_completion
     available = available_replicas(member, traits) if is_counted else None
-    if member.health == "Unhealthy":
+    # Work that has finished, or is suspended, may rightly say that it is not Ready.
+    is_denied = member.health == "Healthy" and not (traits.runs_to_completion or is_healthy(member))
+    if member.health == "Unhealthy" or is_denied:
         why = "its copy is not healthy"
         if available is not None and available < share:
             why = f"{available} of {share} replicas are available"
