@@ -7,7 +7,7 @@ from restow.model.meta import Key
 from restow.model.traits import Progress
 from restow.placement.fleet import KARMADA_FINALIZER
 from restow.sandbox.processes import until
-from tests.scheduler.stage import EQUAL, binding, deployment, only
+from tests.scheduler.stage import DYNAMIC, EQUAL, binding, deployment, only
 
 JOBS = Resource("batch/v1", "Job", "jobs")
 COMPLETE = {"succeeded": 4, "conditions": [{"type": "Complete", "status": "True"}]}
@@ -78,3 +78,27 @@ async def test_karmadas_unjoin_places_an_unfinished_part_again_and_never_a_finis
             for name in ("m1", "m2"):
                 await finalizers(name)
         assert list(left.shares.values()) == [2]
+
+
+async def test_suspended_jobs_that_are_resumed_together_do_not_share_one_clusters_room(stage):
+    for name in ("m1", "m2"):
+        await stage.cluster(name, 4)
+    names = ("one", "two", "three")
+    async with stage.scheduler():
+        for name in names:
+            await run_job(stage, name, DYNAMIC, completionMode="Indexed", suspend=True)
+            assert await stage.placed(name) == {"m1": 4}
+        for name in names[:2]:
+            await stage.api.patch(JOBS, Key(stage.namespace, name), {"spec": {"suspend": False}})
+        resumed = [
+            await stage.when(it, lambda one: not one.state.run.suspended) for it in names[:2]
+        ]
+        assert sorted(name for one in resumed for name in one.shares) == ["m1", "m2"]
+
+        await stage.api.patch(JOBS, Key(stage.namespace, "three"), {"spec": {"suspend": False}})
+        last = await stage.when("three", lambda one: one.scheduled.reason == "Unschedulable")
+        assert last.state.run.suspended
+        await stage.cluster("m3", 4)
+        assert (await stage.when("three", lambda one: not one.state.run.suspended)).shares == {
+            "m3": 4
+        }

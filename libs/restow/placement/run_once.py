@@ -83,10 +83,11 @@ def given_out(problem: Problem, decision: Decision) -> Decision:
 
 
 def has_open_parts(binding: Binding) -> bool:
-    """Whether its members' reports can still change its `Run`."""
+    """Whether its members' reports, or its resumption, can still change its `Run`."""
     if (run := binding.state.run) is None or run.finished:
         return False
-    return any(run.progress.get(name) is not Progress.FINISHED for name in binding.shares)
+    is_open = (run.progress.get(name) is not Progress.FINISHED for name in binding.shares)
+    return run.suspended or any(is_open)
 
 
 def continued(problem: Problem, kept: Decision, run: Run, group: int) -> Decision:
