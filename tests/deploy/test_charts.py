@@ -9,11 +9,12 @@ from restow.kube.api import connect
 from restow.kube.discovery import discover
 from restow.kube.flowcontrol import LEVELS
 from restow.kube.listing import list_objects
-from restow.kube.resources import NAMESPACES, SERVICE_ACCOUNTS
-from restow.model.meta import Object
+from restow.kube.resources import NAMESPACES, POLICIES, SERVICE_ACCOUNTS, Resource
+from restow.model.meta import Key, Object
 from restow.rpc.locate import Naming
 from restow.sandbox import story
 from restow.sandbox.fleet import LocalFleet
+from restow.sandbox.kubelet import FINISH_AFTER
 from restow.sandbox.plane import MEMBER
 from restow.sandbox.processes import until
 from tests.deploy.pods import Host
@@ -145,6 +146,24 @@ async def in_cluster(plane, pod):
     return {"KUBECONFIG": str(file)}
 
 
+async def run_a_job_that_expires(api):
+    """The propagator needs the right to delete it on the hub."""
+    jobs, key = Resource("batch/v1", "Job", "jobs"), Key("default", "brief")
+    pod = {"restartPolicy": "Never", "containers": [{"name": "work", "image": "work"}]}
+    template = {"metadata": {"annotations": {FINISH_AFTER: "0"}}, "spec": pod}
+    selectors = [{"apiVersion": "batch/v1", "kind": "Job"}]
+    await api.create(
+        POLICIES, {"metadata": key._asdict(), "spec": {"resourceSelectors": selectors}}
+    )
+    spec = {"ttlSecondsAfterFinished": 0, "template": template}
+    await api.create(jobs, {"metadata": key._asdict(), "spec": spec})
+
+    async def is_gone():
+        return await api.find(jobs, key) is None
+
+    await until(is_gone, "the finished Job to go", 60)
+
+
 async def test_the_story_passes_with_the_charts_own_commands_and_accounts(sandbox, render):
     host = Host(sandbox)
     single = [f"{name}.replicas=1" for name in ("scheduler", "descheduler", "propagator")]
@@ -188,6 +207,7 @@ async def test_the_story_passes_with_the_charts_own_commands_and_accounts(sandbo
         fleet = LocalFleet(sandbox, SimpleNamespace(api=api), members)
         await story.add_nodes(fleet)
         outcome = await story.play(fleet)
+        await run_a_job_that_expires(api)
     assert (outcome.shares, outcome.fewest_ready) == ([(6, 3), (4, 3), (4, 5)], 7)
 
     async def tenant_has_a_level():
