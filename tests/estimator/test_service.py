@@ -298,7 +298,10 @@ STUCK = karmada.UnschedulableReplicasRequest(
 
 async def test_a_workload_that_the_member_lacks_costs_karmada_only_this_answer(served):
     await room_becomes(served, 6)
-    call = served.karmada.GetUnschedulableReplicas(STUCK)
+    missing = {"apiVersion": "apps/v1", "kind": "Deployment", "namespace": "default", "name": "no"}
+    call = served.karmada.GetUnschedulableReplicas(
+        karmada.UnschedulableReplicasRequest(resource=missing)
+    )
     assert (await call).unschedulableReplicas == -1
     assert "not found" in (await call.trailing_metadata())["restow-no-answer"]
 
