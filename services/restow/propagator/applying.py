@@ -137,9 +137,11 @@ class Applier:
     async def _plan(
         self, order: Order, there: Item, previous: Record | None, *, was_replaced: bool = False
     ) -> _Update:
-        observed, shown = there.tree(managed_fields=True), there.tree()
+        observed = there.tree(managed_fields=True)
+        shown = observed | {"metadata": dict(observed["metadata"])}
+        shown["metadata"].pop("managedFields", None)
         if previous and not previous.digest:  # the zero is ours, and no count for it to retain
-            shown["spec"]["replicas"] = order.tree["spec"].get("replicas", 1)
+            shown["spec"] = shown["spec"] | {"replicas": order.tree["spec"].get("replicas", 1)}
         whole = await self._hub.interpreter.retain(order.tree, shown)
         hubs_own = await unsent(self._hub, order.case)
         written = hubs_own.taken_from(order.tree)

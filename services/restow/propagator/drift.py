@@ -66,6 +66,8 @@ def less_the_members(retained: Tree, written: Tree, observed: Tree, managers: Ma
                 kept.append((step, child))
         return rebuilt(value, kept)
 
+    if retained is written and not managers.is_shared:
+        return retained
     result: Tree = less(retained, written, observed, managers.ours, managers.anyones, "")
     return result
 

@@ -39,6 +39,11 @@ class Managers:
             self._inherited[_METADATA] = _recorded(previous)
         self.ours = union((_fields(self._applied or {}), self._inherited))
         self.anyones = union(map(_fields, self._entries))
+        self.is_shared = any(
+            entry is not self._applied and entry.get("subresource") != "status"
+            for entry in self._entries
+        )
+        """Whether anything but our applies has written more than its status."""
         self.is_exact = self._applied is not None and not self._predecessors
         """Whether `ours` is exactly what we last sent, less what others have changed since."""
 
@@ -47,6 +52,8 @@ class Managers:
 
         `whole` is `sent` with the hub's defaults and allocations.
         """
+        if not self.is_shared:
+            return None
         kept = _less_unsent(self._inherited, sent, whole, self._observed)
         ours = union((_fields(self._applied or {}), kept))
         dropped = _dropped(ours, sent)
