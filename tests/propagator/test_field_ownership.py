@@ -254,6 +254,19 @@ async def test_each_cluster_gives_a_custom_resource_its_own_defaults(stage):
     await stage.entry("m1", lambda entry: entry["applied"], "w-widget")
 
 
+async def test_an_empty_list_that_was_applied_is_sent(stage):
+    tags = {"type": "array", "items": TEXT, "x-kubernetes-list-type": "set", "default": ["all"]}
+    fields = {"colour": TEXT, "tags": tags}
+    widgets = await define_widgets(stage, hub=fields, m1=fields)
+    tree = {"metadata": stage.key(widgets, "w")._asdict(), "spec": {"colour": "red", "tags": []}}
+
+    await stage.fleet.hub.api.apply(widgets, tree, manager="user")
+    await stage.policy("w", {"apiVersion": widgets.api_version, "kind": "Widget"})
+    await stage.schedule("w-widget", m1=0)
+
+    assert (await stage.wait(widgets, "w", "m1"))["spec"] == tree["spec"]
+
+
 async def test_a_field_that_the_member_does_not_know_is_reported_until_it_does(stage):
     newer = {"colour": TEXT, "shape": TEXT}
     widgets = await define_widgets(stage, hub=newer, m1={"colour": TEXT})

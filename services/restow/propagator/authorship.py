@@ -80,7 +80,7 @@ class _Search:
             is_hubs = (
                 default is Sent.NEVER
                 or (step == "f:caBundle" and self._is_injected)
-                or not (is_stated or is_whole or step in owned)
+                or not (is_stated or is_whole or step in owned or _is_untracked(child))
                 or (not is_stated and default is not None and child == default)
             )
             if is_hubs:
@@ -96,6 +96,13 @@ class _Search:
                 elif inner:
                     found[step] = inner
         return found
+
+
+def _is_untracked(value: Any) -> bool:
+    """Server-side apply records only the items of a list, so an empty list has no manager."""
+    if isinstance(value, dict):
+        return bool(value) and all(map(_is_untracked, value.values()))
+    return isinstance(value, list) and not value
 
 
 def _schema_at(step: str, parent: Schema) -> Schema:
