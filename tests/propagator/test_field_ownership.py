@@ -469,6 +469,20 @@ async def test_an_overwritten_object_loses_its_deployers_fields_and_keeps_its_op
     assert copy["data"] == {"other": "2", "operators": "1"}
 
 
+async def test_overwrite_keeps_filled_placeholders_and_a_claims_class(stage):
+    await stage.create(NAMESPACES, named(stage.namespace), "m1")
+    await stage.create(SECRETS, named("keys", data={"key": ""}), "m1")
+    filled = {"key": BUNDLE, "ca": BUNDLE}
+    await stage.patch(SECRETS, "keys", {"data": filled}, "m1")
+    await stage.create(CLAIMS, named("data", spec=SIZE | {"storageClassName": "fast"}), "m1")
+
+    terms = {"conflictResolution": "Overwrite"}
+    secret = await send(stage, SECRETS, named("keys", data={"key": ""}), **terms)
+    claim = await send(stage, CLAIMS, named("data", spec=SIZE), **terms)
+
+    assert (secret["data"], claim["spec"]["storageClassName"]) == (filled, "fast")
+
+
 async def test_a_create_overwrites_nothing_and_an_update_brings_nothing_back(stage):
     api, tree = stage.planes["m1"].api, named(stage.namespace, data={"a": "1"})
     tree["metadata"]["namespace"] = "default"

@@ -4,10 +4,7 @@ from typing import Any
 
 from restow.model.view import Tree
 from restow.propagator.fieldsets import FieldSet, children, has_parts, rebuilt
-from restow.propagator.managers import Managers
-
-_EMPTY_BUNDLES = ("", "Cg==")  # the second is a line break, which scaffolded charts have
-_DATA = ("f:data", "f:binaryData")
+from restow.propagator.managers import Managers, is_placeholder
 
 
 def has_drifted(sent: Tree, observed: Tree, managers: Managers) -> bool:
@@ -57,7 +54,7 @@ def less_the_members(retained: Tree, written: Tree, observed: Tree, managers: Ma
         for step, child in parts:
             if step not in ours and step in found:
                 is_copied = step not in in_own and child == found[step]
-                if is_copied or (found[step] and _is_placeholder(at, step, child)):
+                if is_copied or (found[step] and is_placeholder(at, step, child)):
                     continue
             if isinstance(child, dict | list) and step in in_own:
                 below = ours.get(step, {}), anyones.get(step, {})
@@ -70,7 +67,3 @@ def less_the_members(retained: Tree, written: Tree, observed: Tree, managers: Ma
         return retained
     result: Tree = less(retained, written, observed, managers.ours, managers.anyones, "")
     return result
-
-
-def _is_placeholder(parent: str, step: str, value: object) -> bool:
-    return value in _EMPTY_BUNDLES if step == "f:caBundle" else parent in _DATA and value == ""

@@ -22,6 +22,8 @@ from restow.propagator.objects import body
 from restow.propagator.record import RECORD, Record
 
 _METADATA = "f:metadata"
+_EMPTY_BUNDLES = ("", "Cg==")  # the second is a line break, which scaffolded charts have
+_DATA = ("f:data", "f:binaryData")
 
 
 class Managers:
@@ -34,7 +36,10 @@ class Managers:
         self._entries: list[Tree] = observed["metadata"].get("managedFields", [])
         self._applied = next((it for it in self._entries if _is_ours(it, "Apply")), None)
         self._predecessors = list(self._find_predecessors(sent, was_replaced))
-        self._inherited = union(_body(_fields(it)) for it in self._predecessors)
+        self._inherited = union(
+            _body(_fields(it)) if _is_ours(it, "Update") else _deployed(it, sent)
+            for it in self._predecessors
+        )
         if self._predecessors and previous:
             self._inherited[_METADATA] = _recorded(previous)
         self.ours = union((_fields(self._applied or {}), self._inherited))
@@ -93,8 +98,29 @@ class Managers:
         for entry in self._entries:
             is_earlier = replaced is None or entry.get("time", "") <= replaced
             is_candidate = is_earlier and entry not in updates and not entry.get("subresource")
-            if is_candidate and _overlaps(_fields(entry), body(sent)):
+            if is_candidate and _overlaps(_deployed(entry, sent), body(sent)):
                 yield entry
+
+
+def is_placeholder(parent: str, step: str, value: object) -> bool:
+    """An empty value that the member is expected to fill."""
+    return value in _EMPTY_BUNDLES if step == "f:caBundle" else parent in _DATA and value == ""
+
+
+def _deployed(entry: Tree, sent: Tree) -> FieldSet:
+    """Another manager's fields, but for the hub's placeholders that it filled."""
+
+    def placeholders(fields: FieldSet, value: Any, parent: str) -> FieldSet:
+        found: FieldSet = {}
+        for step, child in children(value, fields):
+            if is_placeholder(parent, step, child):
+                found[step] = {}
+            elif inner := placeholders(fields.get(step, {}), child, step):
+                found[step] = inner
+        return found
+
+    fields = _body(_fields(entry))
+    return difference(fields, placeholders(fields, sent, ""))
 
 
 def _fields(entry: Tree) -> FieldSet:

@@ -40,12 +40,18 @@ def _keep(path: str, desired: Tree, observed: Tree) -> None:
         write(desired, path, value)
 
 
+def _retain_claim(desired: Tree, observed: Tree) -> None:
+    _keep("spec.volumeName", desired, observed)
+    if find(desired, "spec.storageClassName") is None:  # it cannot be unset
+        _keep("spec.storageClassName", desired, observed)
+
+
 def _in_phase(tree: Tree, statuses: Statuses, *order: str) -> Tree:
     return mapping(tree, "status") | {"phase": first_phase(statuses, order)}
 
 
 CLAIM = BuiltIn(
-    retain=lambda desired, observed: _keep("spec.volumeName", desired, observed),
+    retain=_retain_claim,
     aggregate=lambda claim, statuses: _in_phase(claim, statuses, "Lost", "Pending", "Bound"),
     health=lambda claim: read(claim, "status.phase", "") == "Bound",
     strip=_strip_claim,
