@@ -333,6 +333,33 @@ async def test_a_new_pod_does_not_wait_for_a_member_that_is_down(stage):
         await stage.wait(PODS, "sum", "m1")
 
 
+async def run_cron_job(stage, **spec):
+    await stage.policy("sum", {"apiVersion": "batch/v1", "kind": "CronJob"})
+    spec |= {"schedule": "@daily", "jobTemplate": {"spec": {"template": {"spec": POD}}}}
+    await stage.create(CRON_JOBS, {"metadata": {"name": "sum"}, "spec": spec})
+    await stage.schedule("sum-cronjob", m1=0)
+    await stage.wait(CRON_JOBS, "sum", "m1")
+
+
+async def test_a_cron_job_leaves_a_member_that_is_down_only_once_that_is_tainted(stage):
+    await run_cron_job(stage)
+
+    async with stage.frozen("m1"):
+        await stage.is_ready("m1", "False")
+        await stage.schedule("sum-cronjob", m2=0)
+        await verdict(stage, "FullyApplied", "False", "sum-cronjob", saying="NoExecute taint")
+        assert await stage.get(CRON_JOBS, "sum", "m2") is None
+        await stage.taint("m1", {"key": "down", "effect": "NoExecute"})
+        try:
+            await stage.entry("m2", lambda entry: entry["applied"], "sum-cronjob")
+            await verdict(stage, "FullyApplied", "False", "sum-cronjob", saying="may still run")
+        finally:
+            await stage.taint("m1")
+
+    await stage.gone(CRON_JOBS, "sum", "m1")
+    await verdict(stage, "FullyApplied", "True", "sum-cronjob")
+
+
 async def test_a_cron_job_that_leaves_starts_nothing_more_and_lets_its_job_finish(stage):
     async def set_active(*jobs):
         status = {"status": {"active": [{"name": name} for name in jobs]}}
@@ -341,11 +368,7 @@ async def test_a_cron_job_that_leaves_starts_nothing_more_and_lets_its_job_finis
     async def is_suspended(wanted):
         await stage.wait(CRON_JOBS, "sum", "m1", lambda it: it["spec"]["suspend"] is wanted)
 
-    await stage.policy("sum", {"apiVersion": "batch/v1", "kind": "CronJob"})
-    spec = {"schedule": "@daily", "jobTemplate": {"spec": {"template": {"spec": POD}}}}
-    await stage.create(CRON_JOBS, {"metadata": {"name": "sum"}, "spec": spec})
-    await stage.schedule("sum-cronjob", m1=0)
-    await is_suspended(False)
+    await run_cron_job(stage, concurrencyPolicy="Forbid")
     await set_active("sum-1")
 
     await stage.schedule("sum-cronjob", m2=0)
@@ -354,6 +377,8 @@ async def test_a_cron_job_that_leaves_starts_nothing_more_and_lets_its_job_finis
     await is_suspended(False)
     await stage.schedule("sum-cronjob", m2=0)
     await is_suspended(True)
+    await verdict(stage, "FullyApplied", "False", "sum-cronjob", saying="copy in m1 to stop")
+    assert await stage.get(CRON_JOBS, "sum", "m2") is None
     await set_active()
 
     await stage.gone(CRON_JOBS, "sum", "m1")

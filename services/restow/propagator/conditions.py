@@ -30,9 +30,16 @@ def with_condition(status: Tree, type: str, holds: bool | None, reason: str, mes
 
 
 def with_verdicts(
-    status: Tree, binding: Binding, not_ready: Collection[str], is_finished: bool
+    status: Tree,
+    binding: Binding,
+    not_ready: Collection[str],
+    left_in: Collection[str],
+    is_finished: bool,
 ) -> Tree:
-    """A binding's status, with the conditions that sum up its `aggregatedStatus`."""
+    """A binding's status, with the conditions that sum up its `aggregatedStatus`.
+
+    `left_in` are the members that are not ready, and have a copy that should have stopped.
+    """
     entries = {entry["clusterName"]: entry for entry in status["aggregatedStatus"]}
     is_scaled_to_zero = not binding.spec.replicas and is_scheduled(binding)
     is_unplaced = not (binding.shares or is_finished or is_scaled_to_zero)
@@ -41,6 +48,10 @@ def with_verdicts(
         for name, entry in entries.items()
         if (problem := _problem(name, entry, binding, name in not_ready))
     ]
+    for name in left_in:
+        problems.append(
+            (NOT_READY, f"{name}: the member is not ready, and its old copy may still run")
+        )
     if is_unplaced:
         problems.append(("NotScheduled", "no member has a share"))
     reason = problems[0][0] if problems else "FullyAppliedSuccess"

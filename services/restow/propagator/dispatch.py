@@ -12,8 +12,9 @@ from restow.propagator.adopting import awaits_adoption
 from restow.propagator.applying import Applier
 from restow.propagator.case import Case
 from restow.propagator.completion import Completion
+from restow.propagator.cron_jobs import JOBS_RUNNING, awaits_its_jobs, why_not_yet
 from restow.propagator.hub import Hub
-from restow.propagator.leaving import JOBS_RUNNING, awaits_its_jobs, follow_deletion, leave
+from restow.propagator.leaving import follow_deletion, leave
 from restow.propagator.member import PENDING, Copy, Member, Peers, Report, Terms
 from restow.propagator.objects import NAMESPACE, Item, Ref
 from restow.propagator.record import RECORD
@@ -102,8 +103,10 @@ class Dispatcher:
             return turn.problem
         # A binding that no policy claims is left as it is, and so are its copies.
         if bound and (case.share is not None or turn) and bound.metadata.labels:
-            is_current = bound.orders.source in ("", hub.content(case.source))
-            return await self._sender.send_share(case, bound) if is_current else PENDING
+            if bound.orders.source not in ("", hub.content(case.source)):
+                return PENDING
+            obstacle = await why_not_yet(hub, member, self._peers, case, bound)
+            return obstacle or await self._sender.send_share(case, bound)
         member.intend(case.ref, (), Terms())
         if bound and is_suspended(bound.view, member.name):
             return ""

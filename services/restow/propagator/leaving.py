@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from restow.interpreter.fields import find, read
+from restow.interpreter.fields import read
 from restow.model.binding import Binding
 from restow.model.view import decode
 from restow.policy.claims import Claim
@@ -17,8 +17,6 @@ from restow.propagator.record import RECORD
 from restow.propagator.removing import PINNED, free_claims, pin_needs, release, remove
 from restow.propagator.replacing import UNREPLACED, Replacements
 from restow.runtime.queue import StaleError
-
-JOBS_RUNNING = "it is suspended, and stays until the jobs that it started have finished"
 
 
 async def follow_deletion(
@@ -79,16 +77,6 @@ async def leave(
         await free_claims(member, ref, copy)
         await remove(member, ref, copy, with_its_pods=case.is_purged)
     return ""
-
-
-async def awaits_its_jobs(hub: Hub, case: Case, bound: Bound) -> bool:
-    """Whether a CronJob that has lost its share would take a running Job along if it went now."""
-    if not case.copy or case.copy.is_deleting or case.eviction or not bound.may_shrink:
-        return False
-    tree = case.copy.item.tree()
-    if not find(tree, "status.active") or find(tree, "spec.suspend") is None:
-        return False
-    return (await hub.interpreter.traits(tree)).starts_jobs
 
 
 def _deletes_claims(copy: Copy) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 
 from restow.model.binding_status import PENDING
 from restow.model.text import shorten
+from restow.model.traits import NO_TRAITS
 from restow.model.view import Tree
 from restow.policy.unready import unready
 from restow.propagator.bound import Bound
@@ -61,7 +62,10 @@ class Statuses:
         if results:
             await self._report_parts(results, entries, before)
         elif entries or "aggregatedStatus" in old or _is_unschedulable(bound):
-            await self._write_binding(bound, tree, entries, names)
+            left_in = await self._left_in(
+                item, [it for it in holders if it.name not in entries], ref
+            )
+            await self._write_binding(bound, tree, entries, names, left_in=left_in)
             if work is None:  # work that ends is summed by its parts, and it has none yet
                 await self._aggregate(item, bound, list(entries.values()))
 
@@ -74,7 +78,9 @@ class Statuses:
         }
         await results.settle(entries)
         needed = [name for name in entries if not results.is_done_with(name)]
-        await self._write_binding(bound, bound.tree(), entries, needed, results.ledger.finished)
+        await self._write_binding(
+            bound, bound.tree(), entries, needed, is_finished=results.ledger.finished
+        )
         for name in {part.member for part in results.lost}:
             if (why := entries[name]["appliedMessage"]) != before.get(name, {}).get(
                 "appliedMessage"
@@ -99,6 +105,12 @@ class Statuses:
         copy = member and member.copy(ref)
         has_left = copy.is_deleting if copy else self._members.lacks(name, ref)
         return self._is_ready(name) and not has_left
+
+    async def _left_in(self, item: Item, unplaced: list[Member], ref: Ref) -> list[str]:
+        """The members that are not ready, and have a copy of what must never run twice over."""
+        names = sorted(it.name for it in unplaced if it.copy(ref) and not self._is_ready(it.name))
+        traits = await self._hub.interpreter.traits(item.tree()) if names else NO_TRAITS
+        return names if traits.ordered or traits.starts_jobs else []
 
     async def _entry(self, name: str, item: Item, bound: Bound, before: Tree | None) -> Tree:
         member = self._members.connected.get(name)
@@ -140,6 +152,8 @@ class Statuses:
         tree: Tree,
         entries: Mapping[str, Tree],
         needed: Collection[str],
+        *,
+        left_in: Collection[str] = (),
         is_finished: bool = False,
     ) -> None:
         """`needed` are the members that must be ready for all to be well."""
@@ -148,6 +162,7 @@ class Statuses:
             old | {"aggregatedStatus": list(entries.values())},
             bound.view,
             not_ready=[name for name in needed if not self._is_ready(name)],
+            left_in=left_in,
             is_finished=is_finished,
         )
         if status != old:
