@@ -8,6 +8,7 @@ from restow.model.pause import NO_PAUSE, Pause
 from restow.model.traits import Progress, Traits
 from restow.placement.facts import Facts
 from restow.placement.room import needs_room
+from restow.placement.run_once import has_open_parts
 from tests.placement.builders import (
     AGGREGATED,
     DUPLICATED,
@@ -341,3 +342,30 @@ def test_resumed_work_that_fits_nowhere_stays_suspended_until_there_is_room():
     assert (hub.shares, hub.binding.state.run.suspended) == ({"a": 4}, True)
     hub.capacity["b"] = 4
     assert (hub.settle(), hub.binding.state.run.suspended) == ({"b": 4}, False)
+
+
+@pytest.mark.parametrize(
+    ("lost", "names", "shares", "reason"),
+    [
+        (STARTED, "abc", {"a": 2, "c": 2}, "Success"),
+        (STARTED, "ab", {"a": 2}, "Unschedulable"),
+        (FINISHED, "abc", {"a": 2}, "Success"),
+    ],
+)
+def test_karmadas_complete_is_not_believed_while_a_part_is_known_to_be_unfinished(
+    lost, names, shares, reason
+):
+    hub = halves(True, a=FINISHED, b=lost).edit(placement=EQUAL)
+    hub.settle()
+    hub.fleet = changed_fleet(names, deleting="b", karmada=True)
+    hub.report(b=None).know(progress={"a": FINISHED}, finished=True)
+    assert (hub.settle(), hub.binding.scheduled.reason) == (shares, reason)
+
+
+def test_a_part_that_is_being_evicted_is_followed_to_its_end():
+    hub = halves(True, a=FINISHED, b=STARTED)
+    hub.edit(clusters=[{"name": "a", "replicas": 2}], gracefulEvictionTasks=[{"fromCluster": "b"}])
+    hub.settle()
+    assert has_open_parts(hub.binding)
+    reporting(hub, a=FINISHED, b=FINISHED).know(progress={"a": FINISHED}, finished=True)
+    assert hub.edit(gracefulEvictionTasks=[]).settle() == {"a": 2}

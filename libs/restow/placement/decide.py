@@ -45,7 +45,7 @@ def decide(binding: Binding, fleet: Fleet, room: Room, facts: Facts, now: float)
     if request is None and (facts.progress is None or not needs.is_schedulable(binding)):
         message = run_once.FINISHED if state.run and state.run.finished else PLACED
         return Decision(None, binding.shares, binding.shares, state, name, message=message)
-    run = run_once.observed(binding, facts)
+    run = run_once.observed(binding, fleet, facts)
     as_written, binding = binding, without_unjoined(binding, fleet)
     problem, shares = problem_of(binding, fleet, room, facts, state, now), binding.shares
     try:

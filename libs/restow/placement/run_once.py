@@ -17,6 +17,7 @@ from restow.model.traits import Progress
 from restow.placement.decision import PLACED, Decision, Event
 from restow.placement.facts import Facts
 from restow.placement.filters import candidates, placement_of
+from restow.placement.fleet import Fleet
 from restow.placement.groups import as_applied, is_adopted
 from restow.placement.holds import Hold, temporary_hold
 from restow.placement.messages import bounded, failure_message, listed
@@ -40,7 +41,7 @@ class _Reassignment(NamedTuple):
     """The clusters whose part was to move, and found no place."""
 
 
-def observed(binding: Binding, facts: Facts) -> Run | None:
+def observed(binding: Binding, fleet: Fleet, facts: Facts) -> Run | None:
     """The binding's `Run`, updated from its members' reports. None before its first placement."""
     old, shares, uid = binding.state.run, binding.shares, binding.spec.resource.uid
     if old and old.uid != uid:  # the record and the reports are those of an earlier resource
@@ -69,7 +70,10 @@ def observed(binding: Binding, facts: Facts) -> Run | None:
             if report and name in parts and (report in _BEGUN or name not in progress):
                 progress[name] = report
     done = bool(parts) and all(progress.get(name) is Progress.FINISHED for name in parts)
-    finished = old.finished or facts.finished or (done and not old.divided)
+    # Karmada says Complete when the copies that are left have finished, though it removed another.
+    known = set(progress.values())
+    is_premature = fleet.run_by_karmada and old.divided and known >= set(_BEGUN)
+    finished = old.finished or (facts.finished and not is_premature) or (done and not old.divided)
     return Run(parts, progress, old.divided, finished, facts.traits.suspended, uid)
 
 
@@ -86,7 +90,7 @@ def has_open_parts(binding: Binding) -> bool:
     """Whether its members' reports, or its resumption, can still change its `Run`."""
     if (run := binding.state.run) is None or run.finished:
         return False
-    is_open = (run.progress.get(name) is not Progress.FINISHED for name in binding.shares)
+    is_open = (run.progress.get(name) is not Progress.FINISHED for name in run.parts)
     return run.suspended or any(is_open)
 
 
