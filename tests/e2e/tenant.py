@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from restow.kube.resources import BINDINGS, POLICIES
+from restow.kube.resources import POLICIES
 from restow.model.errors import RestowError
 from restow.model.meta import Key
 from restow.model.view import decode
@@ -70,13 +70,6 @@ class Tenant:
         except RestowError as error:
             error.add_note(f"Ready are {self.witness.ready(key)}")
             raise
-
-    async def sees_shares(self, binding, **shares):
-        def has_them(tree):
-            clusters = tree["spec"].get("clusters", [])
-            return {each["name"]: each.get("replicas") for each in clusters} == shares
-
-        return await self.sees(BINDINGS, binding, has_them)
 
     async def sees_complete(self, name):
         return await self.sees(JOBS, name, lambda tree: has_condition(tree, "Complete"))

@@ -16,6 +16,7 @@ from restow.kube.resources import (
     CLUSTERS,
     DEPLOYMENTS,
     NAMESPACES,
+    RESOURCE_QUOTAS,
     SERVICES,
     STATEFUL_SETS,
     Resource,
@@ -235,6 +236,27 @@ async def a_copy_in_a_member_that_was_joined_again_goes_with_its_workload(tenant
     await tenant.hub.delete(DEPLOYMENTS, tenant.key("web"))
 
     await tenant.sees_gone(DEPLOYMENTS, "web", "hub", "m1", "m3")
+
+
+@story(USING_M3)
+async def a_job_that_never_reached_a_member_runs_once_that_member_is_joined_again(tenant):
+    m3, key = tenant.fleet.members["m3"].api, tenant.key("work")
+    await m3.apply(NAMESPACES, {"metadata": {"name": tenant.namespace}})
+    no_jobs = {"hard": {"count/jobs.batch": 0}}
+    await m3.create(RESOURCE_QUOTAS, {"metadata": key._asdict(), "spec": no_jobs})
+    await tenant.sees(RESOURCE_QUOTAS, "work", lambda tree: tree["status"].get("used"), "m3")
+    await tenant.place([JOBS], ["m3"])
+    await tenant.hub.create(JOBS, job(key))
+    await tenant.sees(BINDINGS, "work-job", lambda tree: "quota" in str(conditions(tree)))
+
+    await tenant.restow("unjoin", "m3", "--force")
+    try:
+        await tenant.place([JOBS], ["m1"])
+    finally:
+        await tenant.fleet.join("m3")
+
+    await tenant.sees_complete("work")
+    assert [pod.member for pod in tenant.witness.pods(key)] == ["m1"]
 
 
 @story(USING_M3)
