@@ -164,6 +164,16 @@ async def test_the_hubs_job_is_suspended_resumed_and_fails_with_its_copies(stage
     await verdict(stage, "Healthy", "False", BINDING, saying="m1")
 
 
+async def test_a_job_whose_pods_are_refused_is_not_healthy(stage):
+    await run_job(stage, {"m1": 1})
+
+    await report(stage, "m1", ready=0, startTime=timestamp(1000))
+
+    await verdict(stage, "Healthy", "False", BINDING, saying="m1")
+    await start(stage, "m1")
+    await verdict(stage, "Healthy", "True", BINDING)
+
+
 async def test_a_started_copy_that_is_deleted_runs_again_only_when_the_user_asks(stage):
     await run_halves(stage)
     await finish(stage, "m1")

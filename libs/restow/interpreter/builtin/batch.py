@@ -13,10 +13,12 @@ from restow.interpreter.builtin.kind import (
     sums,
     with_counts,
 )
+from restow.interpreter.builtin.traits import job_progress
 from restow.interpreter.conditions import is_true
 from restow.interpreter.fields import drop, entries, find, mapping, pick, read, write
 from restow.interpreter.operations import Replicas
 from restow.interpreter.replicas import describe
+from restow.model.traits import Progress
 from restow.model.view import Tree
 
 _UID_LABELS = ("controller-uid", "batch.kubernetes.io/controller-uid")
@@ -67,6 +69,16 @@ def _condition(status: Tree | None, type: str) -> Tree | None:
 
 def _is_finished(status: Tree | None) -> bool:
     return bool(_condition(status, "Complete") or _condition(status, "Failed"))
+
+
+def _health(job: Tree) -> bool:
+    """The controller notes its start time with its first pods, unless those were refused."""
+    status = mapping(job, "status")
+    if is_true(status, "FailureTarget", "Failed"):
+        return False
+    is_paused = read(job, "spec.suspend", False) or not read(job, "spec.parallelism", 1)
+    has_had_pods = job_progress(job) is not Progress.NOT_STARTED
+    return is_paused or has_had_pods or not status.get("startTime")
 
 
 def _aggregate(job: Tree, statuses: Statuses) -> Tree:
@@ -184,7 +196,7 @@ JOB = BuiltIn(
         *("completedIndexes", "failedIndexes", "conditions", "startTime", "completionTime"),
     ),
     aggregate=_aggregate,
-    health=lambda job: not is_true(mapping(job, "status"), "FailureTarget", "Failed"),
+    health=_health,
     dependencies=template_dependencies,
     strip=_strip,
 )

@@ -28,7 +28,7 @@ def _job_traits(job: Tree) -> dict[str, bool]:
     }
 
 
-def _job_progress(job: Tree) -> Progress:
+def job_progress(job: Tree) -> Progress:
     """An active pod may have run though it is not ready, as in its init containers."""
     status = mapping(job, "status")
     if is_true(status, "Complete", "Failed"):
@@ -66,7 +66,7 @@ TRAITS: dict[Target, BuiltInTraits] = {
     Target("batch/v1", "Job"): BuiltInTraits(
         Traits(runs_to_completion=True),
         _job_traits,
-        _job_progress,
+        job_progress,
         ("spec.ttlSecondsAfterFinished",),
     ),
     Target("batch/v1", "CronJob"): BuiltInTraits(Traits(starts_jobs=True)),
