@@ -239,6 +239,20 @@ async def test_a_ledger_that_is_overwritten_by_a_manifest_is_put_back(stage, is_
     assert (await stage.get(JOBS, "sum", "m1"))["metadata"]["uid"] == second["metadata"]["uid"]
 
 
+async def test_a_part_that_only_a_restored_ledger_remembers_is_reported_as_lost(stage):
+    first, _ = await run_halves(stage)
+    await start(stage, "m1")
+    backup = (await stage.get(JOBS, "sum"))["metadata"]["annotations"][PARTS]
+    await stage.schedule(BINDING, m1=2)
+    await finish(stage, "m1")
+    await next_copy(stage, "m1", first)
+
+    async with stage.propagator.down():
+        await stage.patch(JOBS, "sum", {"metadata": {"annotations": {PARTS: backup}}})
+
+    await verdict(stage, "FullyApplied", "False", BINDING, saying=f"{RUN_AGAIN}=m1")
+
+
 async def test_a_job_is_not_credited_with_the_work_of_an_earlier_one_of_its_name(stage):
     await run_job(stage, {"m1": 1})
     await finish(stage, "m1")

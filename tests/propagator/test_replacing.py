@@ -10,6 +10,7 @@ from restow.kube.resources import (
     STATEFUL_SETS,
     Resource,
 )
+from restow.model.binding import RETAIN_REPLICAS
 from restow.model.state import STATE_ANNOTATION, Cause, Move, State, write_state
 from restow.propagator.replacing import UNREPLACED
 from restow.sandbox.processes import until
@@ -114,6 +115,29 @@ async def test_a_daemon_set_that_lacks_one_pod_still_waits_for_its_replacement(s
     await is_kept(stage, "m1", "web-daemonset")
     await report_pods("m2", 10)
     await stage.gone(daemon_sets, "web", "m1")
+
+
+async def test_an_autoscaled_copy_stays_until_the_others_have_what_the_hub_asks_for(stage):
+    async def autoscale(member, count):
+        await stage.patch(DEPLOYMENTS, "web", {"spec": {"replicas": count}}, member)
+        await stage.become_ready(member)
+        await stage.entry(member, lambda entry: entry["status"]["availableReplicas"] == count)
+
+    workload = deployment()
+    workload["metadata"]["labels"][RETAIN_REPLICAS] = "true"
+    await stage.run_web(workload, {"m1": 2, "m2": 2})
+    await autoscale("m1", 2)
+    await autoscale("m2", 5)
+
+    await stage.schedule(m1=4)
+
+    await stage.entry("m1", lambda entry: entry["health"] == "Healthy")
+    await is_kept(stage, "m2")
+    await autoscale("m1", 3)
+    await stage.settle()
+    await is_kept(stage, "m2")
+    await autoscale("m1", 4)
+    await stage.gone(DEPLOYMENTS, "web", "m2")
 
 
 async def test_a_members_own_deployment_is_taken_over_without_losing_replicas(stage):

@@ -27,14 +27,14 @@ async def at_stake(hub: Hub, binding: Binding, tree: Tree) -> int:
     """
     is_serving = any(count_at(tree, f"status.{name}") for name in _AVAILABLE_PODS)
     healthy = await hub.interpreter.healthy(tree) is not False
-    healthy |= is_serving and not _goes_by_count(binding, tree)
+    healthy |= is_serving and not binding.has_replicas
     status = await hub.interpreter.reflect_status(tree)
     return await available_by(hub, binding, tree, status, healthy)
 
 
 async def share_covered(hub: Hub, case: Case, tree: Tree, available: int) -> int:
     """An override may give a copy fewer replicas than its share. Then those stand for all of it."""
-    if not (case.share and 0 < available < case.share):
+    if not (case.share and 0 < available < case.share) or _retains_replicas(tree):
         return available
     replicas = await hub.interpreter.replicas(tree)
     return case.share if replicas and available >= replicas.count else available
@@ -44,7 +44,7 @@ async def available_by(
     hub: Hub, binding: Binding, tree: Tree, status: Tree | None, healthy: bool
 ) -> int:
     """A copy's available replicas by its status, or else by its health. A whole copy is one."""
-    if not _goes_by_count(binding, tree):
+    if not binding.has_replicas:
         return int(healthy)
     counts = convert(status, Counts) if isinstance(status, dict) else None
     traits = hub.interpreter.kind_traits(Target.of(tree))
@@ -77,13 +77,13 @@ class Replacements:
             and case.ref.kind not in peer.unlisted
             and (report := peer.reports.get(case.ref))
         } | {name: own}
-        by_count = _goes_by_count(binding, there)
+        by_count = binding.has_replicas and not _retains_replicas(there)
         needed = binding.spec.replicas if binding.has_replicas else 1
         strategy = (binding.spec.placement or Placement()).strategy
         if by_count and strategy is not Strategy.DUPLICATED:
             keep = replicas_to_keep(needed, name, bound.shares, available)
         elif case.share is None:
-            needed = needed if by_count else min(needed, 1)
+            needed = needed if by_count else min(needed, own)
             keep = 0 if is_replaced(needed, name, bound.shares, available) else own
         else:
             keep = 0
@@ -102,7 +102,7 @@ class Replacements:
         return is_relayed or traits.runs_to_completion or traits.starts_jobs or case.is_purged
 
 
-def _goes_by_count(binding: Binding, tree: Tree) -> bool:
+def _retains_replicas(tree: Tree) -> bool:
     """Where members own the count, a share says nothing of how many replicas there should be."""
     labels = tree["metadata"].get("labels") or {}
-    return binding.has_replicas and labels.get(RETAIN_REPLICAS) != "true"
+    return labels.get(RETAIN_REPLICAS) == "true"

@@ -60,7 +60,7 @@ class Results:
         name = entry["clusterName"]
         part = self.ledger.latest(name)
         status = (part and part.status) or entry.get("status") or before.get("status")
-        if part in self.lost:
+        if any(each.member == name for each in self.lost):
             lost = {"applied": False, "appliedMessage": self._remedy(name), "health": "Unknown"}
             return {"clusterName": name} | lost | ({"status": unready(status)} if status else {})
         done = {"clusterName": name, "applied": True, "health": "Healthy"}
@@ -92,7 +92,7 @@ class Results:
         summands: list[Tree] = []
         lost, carried = self.lost, 0
         for part in self.ledger.parts:
-            entry = entries.get(part.member, {}) if part is self.ledger.latest(part.member) else {}
+            entry = self._entry_of(part, entries)
             status = part.status or entry.get("status")
             if part.state is PartState.GIVEN_UP:
                 carried += part.completions or 0
@@ -112,6 +112,10 @@ class Results:
             summands.append({"clusterName": "", "applied": False})
         return summands or None
 
+    def _entry_of(self, part: Part, entries: Mapping[str, Tree]) -> Tree:
+        """A member's entry speaks of its latest part only."""
+        return entries.get(part.member, {}) if part is self.ledger.latest(part.member) else {}
+
     async def _is_finished(self, status: Tree | None) -> bool:
         progress = await self.hub.interpreter.progress(self.item.tree() | {"status": status or {}})
         return progress is Progress.FINISHED
@@ -123,7 +127,7 @@ class Results:
         names = {name.strip() for name in (request or "").split(",")}
         freed = [part for part in self.lost if part.member in names]
         for part in freed:
-            status = part.status or entries.get(part.member, {}).get("status")
+            status = part.status or self._entry_of(part, entries).get("status")
             ledger = given_up(ledger, self.work, part, count_at(status, "succeeded") or 0)
         ledger = replace(ledger, finished=is_finished(ledger, self.work))
         if request is None and ledger == self.ledger:
