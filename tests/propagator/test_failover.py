@@ -104,7 +104,10 @@ async def test_purging_directly_removes_the_old_copy_at_once(stage):
     await stage.runs("m2", 4)
 
 
-async def test_purging_directly_waits_for_the_old_pods_even_if_the_taint_is_lifted(stage):
+@pytest.mark.parametrize("loses_binding", [False, True])
+async def test_purging_directly_waits_for_the_old_pods_even_if_the_taint_is_lifted(
+    stage, loses_binding
+):
     one_cluster = {"spreadConstraints": [{"spreadByField": "cluster", "maxGroups": 1}]}
     purging = {"cluster": {"purgeMode": "Directly"}}
     await stage.run_web(shares={"m1": 4}, placement=one_cluster, failover=purging)
@@ -118,6 +121,10 @@ async def test_purging_directly_waits_for_the_old_pods_even_if_the_taint_is_lift
 
     await stage.settle()
     assert shares(await evicted(stage)) == {"m2": 4}
+    if loses_binding:
+        await stage.delete(BINDINGS, "web-deployment")
+        await stage.schedule(m2=4)
+        await stage.settle()
     assert await stage.get(DEPLOYMENTS, "web", "m2") is None
     await stage.patch(REPLICA_SETS, "web", {"metadata": {"finalizers": None}}, "m1")
     await stage.delete(REPLICA_SETS, "web", "m1")

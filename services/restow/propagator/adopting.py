@@ -40,7 +40,10 @@ def awaits_adoption(hub: Hub, member: Member, peers: Peers, case: Case) -> bool:
         return True
     else:  # the workload may have moved from here since the backup that the binding is from
         others = () if bound.is_complete else peers.concerned_with(ref)
-        is_behind = any(_unknown_copy(hub, each, ref, uid, bound) for each in others)
+        is_behind = any(
+            _unknown_copy(hub, each, ref, uid, bound) or _is_being_purged(each, bound)
+            for each in others
+        )
         bound.is_complete = not is_behind
     if is_behind:
         hub.on_unknown_copy(ref)
@@ -91,6 +94,12 @@ def _is_admitted(binding: Binding, cluster: Cluster) -> bool:
     affinities = [*groups, *(more for group in groups for more in group.overflow_affinities)]
     affinities += filter(None, [placement.cluster_affinity])
     return not affinities or any(each.matches(cluster) for each in affinities)
+
+
+def _is_being_purged(member: Member, bound: Bound) -> bool:
+    """The eviction that waited for this copy's pods may have been lost with an earlier binding."""
+    copy = member.copy(bound.ref) if bound.orders.purges_directly else None
+    return copy is not None and copy.is_deleting and member.name not in bound.members
 
 
 def _unknown_copy(hub: Hub, member: Member, ref: Ref, uid: str, bound: Bound | None) -> Copy | None:

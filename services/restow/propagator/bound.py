@@ -32,9 +32,19 @@ class Orders(NamedTuple):
     """Whether the reference to `owner` has been removed."""
     orphaned: tuple[str, ...]
     adopted: dict[str, str]
+    purges_directly: bool
+
+
+class _ClusterFailover(View):
+    purge_mode: str = ""
+
+
+class _Failover(View):
+    cluster: _ClusterFailover = _ClusterFailover()
 
 
 class _Spec(View):
+    failover: _Failover = _Failover()
     propagate_deps: bool = False
     conflict_resolution: str = ""
     preserve_resources_on_deletion: bool = False
@@ -83,6 +93,7 @@ class Bound(Stored[Binding]):
             bool(owner) and all(each.uid != owner for each in meta.owner_references),
             tuple(filter(None, meta.annotations.get(ORPHANED, "").split(","))),
             read_adopted(meta.annotations.get(ADOPTED, "")),
+            binding.spec.failover.cluster.purge_mode == "Directly",
         )
 
     def is_of(self, uid: str) -> bool:
