@@ -3,14 +3,18 @@
 import asyncio
 import signal
 from dataclasses import dataclass
+from functools import partial
 from random import Random
 
 import aiohttp
 
+from restow.kube.listing import Scope, list_objects
 from restow.kube.resources import BINDINGS, CLUSTERS, POLICIES
+from restow.model.meta import Object
 from restow.sandbox import story
 from restow.sandbox.fleet import LocalFleet
 from restow.sandbox.processes import until
+from tests.e2e.soak.users import Users
 
 LEASE = 4
 ELECTION = (
@@ -34,6 +38,7 @@ class Faults:
     fleet: LocalFleet
     services: list
     proxies: list
+    users: Users
     random: Random
 
     async def kill(self, service):
@@ -95,6 +100,39 @@ class Faults:
         cluster = {"name": name["name"], "annotations": {"restow.dev/estimator": "nowhere"}}
         await hub.apply(CLUSTERS, {"metadata": cluster, "spec": {"syncMode": "Push"}})
 
+    async def move_everything(self):
+        await self._empty_a_member()
+        await self.users.allow(self.fleet.members)
+
+    async def restore_hub(self):
+        """The backup is older than a move, some scaling, and some Jobs and claims."""
+        async with self.users.forgotten_by_the_hub():
+            await self._empty_a_member()
+
+    async def delete_bindings(self):
+        hub, scope = self.fleet.hub.api, Scope("default", labels="!malformed")
+        for binding in await list_objects(hub, BINDINGS, Object, scope):
+            if self.random.random() < 0.5:
+                await hub.delete(BINDINGS, binding.metadata.key)
+
+    async def unjoin_by_force_and_join_again(self):
+        member = self.random.choice([*self.fleet.members])
+        hub = f"--kubeconfig={self.fleet.hub.kubeconfig}"
+        async with self.users.deleting_nothing():
+            await self.fleet.sandbox.restow("unjoin", member, "--force", hub)
+            await asyncio.sleep(self.random.uniform(0, 2))
+            await self.fleet.join(member)
+
+    async def _empty_a_member(self):
+        """Take it out of the policy, and return when the first workload has left it."""
+        leaving = self.random.choice([*self.fleet.members])
+        there = [each for each in self.users.workloads if each.frame.members[leaving].ready]
+        await self.users.allow(self.fleet.members.keys() - {leaving})
+        await until(
+            lambda: not there or any(not each.frame.members[leaving].ready for each in there),
+            f"a workload to leave {leaving}",
+        )
+
     def round(self, *, kills):
         """Every fault once, in a seeded order."""
         faults = [
@@ -104,7 +142,11 @@ class Faults:
             self.refuse_requests,
             self.add_malformed,
             self.pause_leader,
-            *(lambda each=each: self.kill(each) for each in self.services),
+            self.move_everything,
+            self.restore_hub,
+            self.delete_bindings,
+            self.unjoin_by_force_and_join_again,
+            *(partial(self.kill, each) for each in self.services),
         ]
         # A process that starts afresh would hide a leak.
         chosen = faults if kills else faults[1:5]
