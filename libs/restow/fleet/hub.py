@@ -174,7 +174,7 @@ async def watching_hub(
         others: list[Cache[Any]] = [hub.bindings.cluster_scoped, hub.pauses]
         others += [*hub.policies.caches, *hub.workloads.overrides]
         watches = [cache.watch.run() for cache in needed + others]
-        async with running(*watches, hub.templates.run(), hub.keep_up()):
+        async with running(*watches, hub.templates.run(), hub.workloads.run(), hub.keep_up()):
             for cache in needed + others:
                 while failure := await cache.watch.first_try():
                     if cache.watch.forbidden and cache not in needed:

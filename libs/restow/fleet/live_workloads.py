@@ -2,9 +2,9 @@
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import structlog
 
@@ -24,6 +24,7 @@ from restow.placement.fleet import Fleet
 from restow.policy.overrides import selecting
 from restow.policy.reading import read_policy
 from restow.policy.selection import Subject
+from restow.runtime.tasks import forever
 
 log = structlog.get_logger()
 
@@ -57,10 +58,19 @@ class Workloads:
         self._late: dict[tuple[str, int, bool], asyncio.Task[Workload]] = {}
         self._slow: dict[str, asyncio.Task[Workload]] = {}
         """The last late one of each kind."""
+        self._reading: set[asyncio.Task[Workload]] = set()
         self._epoch = 0
         interpreter.on_change(lambda _: self.forget_all())
         for cache in self.overrides:
             cache.subscribe(lambda _old, _new: self.forget_all())
+
+    async def run(self) -> None:
+        """End the reads that are under way when the service stops, before its connections close."""
+        try:
+            await forever()
+        finally:
+            for task in self._reading:
+                task.cancel()
 
     def forget_all(self) -> None:
         self._epoch += 1
@@ -75,7 +85,7 @@ class Workloads:
         """
         version = binding.metadata.uid, binding.metadata.generation, progress
         read = self.get_with_progress if progress else self.get
-        task = self._late.get(version) or asyncio.create_task(read(binding, fleet))
+        task = self._late.get(version) or self._start(read(binding, fleet))
         kind = binding.spec.resource.kind
         if version not in self._late:
             # A script runs one call at a time, so behind a late one this would be late too.
@@ -88,6 +98,16 @@ class Workloads:
         later = asyncio.get_running_loop().call_later
         task.add_done_callback(lambda _: (then(), later(_KEPT, self._late.pop, version, None)))
         return None
+
+    def _start(self, read: Coroutine[Any, Any, Workload]) -> asyncio.Task[Workload]:
+        def ended(task: asyncio.Task[Workload]) -> None:
+            self._reading.discard(task)
+            if not task.cancelled():
+                task.exception()  # a binding that has changed since never asks for this result
+
+        self._reading.add(task := asyncio.create_task(read))
+        task.add_done_callback(ended)
+        return task
 
     async def get_with_progress(self, binding: Binding, fleet: Fleet) -> Workload:
         workload = await self.get(binding, fleet)
