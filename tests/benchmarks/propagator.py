@@ -16,6 +16,7 @@ from restow.kube.listing import Scope, list_objects
 from restow.kube.resources import BINDINGS, DEPLOYMENTS, NAMESPACES, POLICIES
 from restow.model.binding import Binding
 from restow.model.meta import Key, is_true
+from restow.placement.writes import UNTRACKED
 from restow.runtime.queue import WorkQueue
 from restow.runtime.tasks import running
 from restow.sandbox.fleet import start_fleet
@@ -48,7 +49,7 @@ async def load(fleet, namespace, count):
 
 async def schedule(hub, key):
     """The scheduler's two writes, which both runs make."""
-    await hub.patch(BINDINGS, key, SHARES)
+    await hub.patch(BINDINGS, key, SHARES | {"metadata": UNTRACKED})
     status = {"status": {"schedulerObservedGeneration": 2}}
     await hub.patch(BINDINGS, key, status, subresource="status")
 

@@ -6,7 +6,6 @@ from contextlib import suppress
 
 from restow.admin.install import install
 from restow.admin.objects import ensure_namespace
-from restow.fleet.bindings import UNCHECKED
 from restow.kube.errors import ConflictError
 from restow.kube.listing import list_objects
 from restow.kube.resources import BINDINGS, CLUSTERS, CRDS, DEPLOYMENTS, EVENTS
@@ -139,9 +138,9 @@ async def write_only(api, watched):
 
     async def write(pair):
         binding, decision = pair
-        raw = await api.patch(BINDINGS, binding.key, spec_patch(binding, decision), query=UNCHECKED)
+        raw = await api.patch(BINDINGS, binding.key, spec_patch(binding, decision))
         await watched.echo(written := decode(raw, Binding), patience=1)
         status = status_patch(written, decision, now)
-        await api.patch(BINDINGS, binding.key, status, subresource="status", query=UNCHECKED)
+        await api.patch(BINDINGS, binding.key, status, subresource="status")
 
     await _for_each(decided, write)

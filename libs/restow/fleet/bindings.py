@@ -13,9 +13,6 @@ from restow.model.binding import Binding
 from restow.model.meta import Key
 from restow.model.view import Json, Tree, decode
 
-UNCHECKED = {"fieldValidation": "Ignore"}
-"""Spares the hub a second pass over each patch, for warnings that nobody would read."""
-
 _ECHO_PATIENCE = 0.25
 _LONGEST_REMEMBERED = 16_384
 
@@ -71,7 +68,6 @@ class Bindings:
             patch,
             version=binding.metadata.resource_version,
             subresource=subresource,
-            query=UNCHECKED,
         )
         return self._cache(binding.key).observe(written)
 

@@ -18,6 +18,8 @@ FIELD_MANAGER = "restow"
 
 # An applied object is read as YAML, which folds or refuses these where JSON keeps them.
 _NOT_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+_UNCHECKED = {"fieldValidation": "Ignore"}
+"""Spares the API server a second pass over each write, for warnings that nobody would read."""
 _NO_SUCH_VERSION = str(2**63 - 1)
 
 PatchType = Literal["merge", "json", "strategic-merge"]
@@ -37,12 +39,14 @@ class Api(Transport):
         self, resource: Resource, tree: Tree, *, query: Mapping[str, str] | None = None
     ) -> bytes:
         path = resource.collection(_key(tree).namespace)
-        return await self.request("POST", path, query=query, body=_typed(resource, tree))
+        return await self.request(
+            "POST", path, query={**_UNCHECKED, **(query or {})}, body=_typed(resource, tree)
+        )
 
     async def replace(self, resource: Resource, tree: Tree, subresource: str = "") -> bytes:
         """Write a whole object, never a view."""
         path = resource.path(*_key(tree), subresource)
-        return await self.request("PUT", path, body=_typed(resource, tree))
+        return await self.request("PUT", path, query=_UNCHECKED, body=_typed(resource, tree))
 
     async def patch(
         self,
@@ -63,7 +67,7 @@ class Api(Transport):
         return await self.request(
             "PATCH",
             resource.path(*key, subresource),
-            query=query,
+            query={**_UNCHECKED, **(query or {})},
             body=msgspec.json.encode(patch),
             content_type=f"application/{type}-patch+json",
         )
@@ -81,7 +85,7 @@ class Api(Transport):
         return await self.request(
             "PATCH",
             resource.path(*_key(tree), subresource),
-            query={"fieldManager": manager, "force": "true"},
+            query={**_UNCHECKED, "fieldManager": manager, "force": "true"},
             body=body,
             content_type="application/apply-patch+yaml",
         )

@@ -25,6 +25,8 @@ CLUSTER_POLICY_NAME = "clusterpropagationpolicy.karmada.io/name"
 POLICY_ID = "propagationpolicy.karmada.io/permanent-id"
 CLUSTER_POLICY_ID = "clusterpropagationpolicy.karmada.io/permanent-id"
 MANAGED_BY = "binding.karmada.io/managed-by"
+SOURCE = "restow.dev/source"
+"""On a binding that Restow's propagator made: the digest of the resource's content."""
 RETAIN_REPLICAS = "resourcetemplate.karmada.io/retain-replicas"
 
 _LABELS = (POLICY_ID, CLUSTER_POLICY_ID, MANAGED_BY)
@@ -145,7 +147,9 @@ class Binding(Object):
 
     def __post_init__(self) -> None:
         meta = self.metadata
-        annotations = shared(_only(meta.annotations, _ANNOTATIONS))
+        # The digest differs for every binding, and only its presence is needed here.
+        made_by_us = {SOURCE: ""} if SOURCE in meta.annotations else {}
+        annotations = shared(_only(meta.annotations, _ANNOTATIONS) | made_by_us)
         if state := meta.annotations.get(STATE_ANNOTATION):
             annotations = {**annotations, STATE_ANNOTATION: state}
         lean = replace(

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import msgspec
 from msgspec.structs import replace
 
-from restow.model.binding import APPLIED_PLACEMENT, Binding, Component, TargetCluster
+from restow.model.binding import APPLIED_PLACEMENT, SOURCE, Binding, Component, TargetCluster
 from restow.model.binding_status import BindingStatus
 from restow.model.meta import Condition, timestamp
 from restow.model.state import STATE_ANNOTATION, write_state
@@ -16,13 +16,24 @@ from restow.placement.needs import is_schedulable
 from restow.placement.problem import is_single_set
 from restow.placement.target import Reason
 
+UNTRACKED: Tree = {"managedFields": [{}]}
+"""Stops the API server from tracking a binding's fields, which makes writes cheaper.
+
+Nobody applies the bindings of a standalone hub. Those that Karmada made are left as they are.
+"""
+
 
 def spec_patch(binding: Binding, decision: Decision) -> Tree | None:
     """None if nothing changes. The hub refuses it if the binding has changed since."""
     annotations, clusters = _annotations(binding, decision), _clusters(binding, decision)
     if not annotations and clusters is None:
         return None
-    metadata = {"resourceVersion": binding.metadata.resource_version, "annotations": annotations}
+    metadata: Tree = {
+        "resourceVersion": binding.metadata.resource_version,
+        "annotations": annotations,
+    }
+    if SOURCE in binding.metadata.annotations:
+        metadata |= UNTRACKED
     if clusters is None:
         return {"metadata": metadata}
     entries: list[Tree] = []

@@ -27,6 +27,7 @@ class Origin(View):
     generation: int
     """Of the binding."""
     share: int = 0
+    """With the replicas that the copy kept beyond it."""
 
     def __str__(self) -> str:
         return f"{self.binding}/{self.cluster}/{self.generation}"

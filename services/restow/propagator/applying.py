@@ -93,11 +93,15 @@ class Applier:
         self._next_repair.pop(ref, None)
         self._refused.discard(ref)
 
+    def is_as_accepted(self, case: Case, copy: Item) -> bool:
+        """Whether at most its status has changed since it was last written or checked."""
+        return self._accepted.get(case.ref) == _versions(self._hub, case, copy)
+
     async def is_applied(self, order: Order) -> bool:
         ref, copy = order.case.ref, order.case.copy
         if not copy or not copy.record.says_the_same(order.record):
             return False
-        if self._accepted.get(ref) != (versions := _versions(self._hub, order, copy.item)):
+        if self._accepted.get(ref) != (versions := _versions(self._hub, order.case, copy.item)):
             update = await self._plan(order, copy.item, copy.record)
             if has_drifted(update.sent, update.observed, update.managers):
                 return False
@@ -192,7 +196,7 @@ class Applier:
             self._accepted.pop(ref, None)
             fields = ", ".join(written.unknown)
             raise RestowError(f"the copy lacks {fields}, which the member's API does not know")
-        self._accepted[ref] = _versions(self._hub, order, item)
+        self._accepted[ref] = _versions(self._hub, order.case, item)
 
     async def _create(self, order: Order) -> _Written:
         try:
@@ -227,15 +231,14 @@ class Applier:
             await self._write_new(order)
 
 
-def _versions(hub: Hub, order: Order, copy: Item) -> tuple[object, ...]:
+def _versions(hub: Hub, case: Case, copy: Item) -> tuple[object, ...]:
     """Changes with all that could mean drift, and seldom with a status.
 
     The resource's version is part of it, since a user may write a value that the hub had allocated.
     A kind without a status may have a generation that it never raises.
     """
-    source, meta, served = order.case.source.metadata, copy.metadata, hub.resources.served
-    kind = served.get(order.case.ref.kind)
-    if meta.generation and kind and "status" in kind.subresources:
+    source, meta = case.source.metadata, copy.metadata
+    if meta.generation and hub.resources.has_status(case.ref.kind):
         return source.generation, meta.uid, meta.generation, meta.labels, meta.annotations
     return source.resource_version, meta.uid, meta.resource_version
 

@@ -2,7 +2,7 @@
 
 from restow.interpreter.demand import demand_of
 from restow.interpreter.operations import InterpretError
-from restow.model.binding import MANAGED_BY
+from restow.model.binding import MANAGED_BY, SOURCE
 from restow.model.errors import InputError, RestowError
 from restow.model.meta import Key
 from restow.model.policy import Policy
@@ -11,7 +11,7 @@ from restow.model.view import Tree
 from restow.policy.bindings import bind, binding_name, with_claim, with_demand
 from restow.policy.claims import DORMANT
 from restow.propagator.adopting import with_adopted
-from restow.propagator.bound import SOURCE, Bound
+from restow.propagator.bound import Bound
 from restow.propagator.claiming import claim
 from restow.propagator.failover import Failover
 from restow.propagator.hub import Hub

@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import NamedTuple
 
-from restow.model.binding import Binding
+from restow.model.binding import SOURCE, Binding
 from restow.model.meta import Key, Object
 from restow.model.state import Shares
 from restow.model.view import View
@@ -11,8 +11,6 @@ from restow.policy.adoption import ADOPTED, read_adopted
 from restow.policy.shares import may_shrink
 from restow.propagator.objects import Kind, Ref, Stored
 
-SOURCE = "restow.dev/source"
-"""On a binding: the digest of the resource's content that it was made from."""
 OWNER = "restow.dev/owner"
 """On a binding: the uid of the resource that it was given an owner reference to."""
 ORPHANED = "restow.dev/orphaned"

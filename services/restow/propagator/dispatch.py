@@ -33,6 +33,8 @@ class Dispatcher:
         self._remains, self._replacements = Remains(member), Replacements(hub, member, peers)
         self._sender = Sender(hub, member, self._applier, self._remains, self._replacements)
         self._peers, self._completion = peers, Completion(hub, member, peers.connected)
+        self._reported: dict[Ref, str] = {}
+        """The version of each copy that was last reported. Our own writes come back as changes."""
 
     async def run(self) -> None:
         async with running(self._remains.queue.run(self._remains.reconcile, _LOOKING_AT_ONCE)):
@@ -69,6 +71,13 @@ class Dispatcher:
             else:
                 self._forget(ref)
             return
+        settled = member.queue.settled
+        if alive and ref in settled and self._applier.is_as_accepted(case, alive.item):
+            if alive.item.metadata.resource_version != self._reported.get(ref):
+                await self._report(case, "")
+            return
+        settled.add(ref)  # until something changes meanwhile, or it turns out not to be sent
+        problem = PENDING
         try:
             if alive and not hub.history.has(alive.record.checkpoint):
                 case = await self._with_checkpoint(case, alive)
@@ -80,6 +89,9 @@ class Dispatcher:
                 self._complain(case.source, str(error))
             await self._report(case, str(error))
             raise
+        finally:
+            if problem:
+                settled.discard(ref)
         await self._report(case, problem)
 
     async def _with_checkpoint(self, case: Case, copy: Copy) -> Case:
@@ -98,6 +110,8 @@ class Dispatcher:
         if awaits_adoption(hub, member, self._peers, case):
             return PENDING
         turn = await self._completion.follow(case)
+        if turn or case.share is None:  # then its status can decide what happens next
+            member.queue.settled.discard(case.ref)
         if turn and not turn.is_sent:
             member.intend(case.ref, (), Terms())
             return turn.problem
@@ -142,6 +156,7 @@ class Dispatcher:
             except InterpretError as error:  # or a move would trust the last report
                 member.report(case.ref, Report(basis, problem or str(error), None, None))
                 raise
+            self._reported[case.ref] = copy.item.metadata.resource_version
             member.report(
                 case.ref, Report(basis, problem, None if problem else healthy, status, available)
             )
@@ -156,4 +171,6 @@ class Dispatcher:
 
     def _forget(self, ref: Ref) -> None:
         self._applier.forget(ref)
+        self._reported.pop(ref, None)
+        self._member.queue.settled.discard(ref)
         self._member.report(ref, None)

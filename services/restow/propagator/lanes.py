@@ -31,3 +31,23 @@ class Lanes:
         async with asyncio.TaskGroup() as group:
             while True:
                 group.create_task((await self._starting.get()).run(reconcile, _WORKERS))
+
+
+class CopyLanes(Lanes):
+    """A member's queue. Most of its work is a copy's new status, which needs no new rendering."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.settled: set[Ref] = set()
+        """The copies for which nothing on the hub has changed since they were last sent."""
+
+    def add(self, ref: Ref, priority: int = 0) -> None:
+        self.settled.discard(ref)
+        super().add(ref, priority)
+
+    def add_after(self, ref: Ref, delay: float) -> None:
+        self.settled.discard(ref)
+        super().add_after(ref, delay)
+
+    def add_changed_copy(self, ref: Ref) -> None:
+        super().add(ref)

@@ -13,7 +13,7 @@ from restow.model.meta import Key
 from restow.model.view import Tree
 from restow.propagator.hub import Hub
 from restow.propagator.kinds import Kinds
-from restow.propagator.lanes import Lanes
+from restow.propagator.lanes import CopyLanes
 from restow.propagator.metrics import MEMBER_WRITES
 from restow.propagator.needs import Need, Needs
 from restow.propagator.objects import Item, Kind, Ref
@@ -58,7 +58,7 @@ class Member:
         self.name, self.api, self._hub, self._on_report = name, api, hub, on_report
         self.reachable = False
         self.probed = asyncio.Event()
-        self.queue = Lanes(f"member {name}")
+        self.queue = CopyLanes(f"member {name}")
         self.reports: dict[Ref, Report] = {}
         self.intended: Needs[Terms] = Needs()
         """Of the workloads that are being dispatched: these are sent."""
@@ -177,7 +177,7 @@ class Member:
         needs, policy = (copy.record.needs, copy.record.policy) if copy else ((), None)
         self._revisit(self.held.put(ref, needs, policy))
         self._locate(ref)
-        self.queue.add(ref)
+        self.queue.add_changed_copy(ref)
 
 
 class Peers(Protocol):

@@ -77,6 +77,11 @@ class Resources(Kinds):
         api_version = item.resource.api_version
         return Subject(api_version, ref.kind.name, *ref.key, meta.labels, meta.annotations, aliases)
 
+    def has_status(self, kind: Kind) -> bool:
+        """Only then does the generation surely rise with every change of the spec."""
+        served = self.served.get(kind)
+        return served is not None and "status" in served.subresources
+
     def namespaced(self, api_version: str, kind: str) -> bool:
         served = self.served.get(Kind.of(api_version, kind))
         return served is not None and served.resource.namespaced

@@ -47,7 +47,8 @@ class Sender:
         terms, obstacle = Terms(orders.overwrite, orders.preserve), _obstacle(case, binding)
         overwrite = _may_overwrite(case, [terms])
         tree = await render_share(hub, case, bound)
-        tree, why_larger = await self._unshrunk(case, bound, tree, overwrite)
+        if kept := await self._to_keep(case, bound, tree, overwrite):
+            tree = await enlarge(hub, case, bound, tree, kept)
         tree = await fit_to_part(hub, tree, case, bound)
         if suspended:
             tree = tree | {"spec": tree["spec"] | {"suspend": True}}
@@ -57,11 +58,9 @@ class Sender:
             await self._new_record(case, tree),
             policy=binding.policy,
             preserve=terms.preserve,
-            origin=origin_in(bound.metadata, case.cluster.metadata, case.share or 0),
+            origin=origin_in(bound.metadata, case.cluster.metadata, kept or case.share or 0),
         )
         record = replace(record, needs=(*needs, *await self._still_needed(case, record, needs)))
-        if case.copy and case.copy.record.says_the_same(record):
-            record = replace(record, origin=case.copy.record.origin)
         order = Order(case, tree, record, overwrite)
         if not await self._applier.is_applied(order):
             if obstacle:
@@ -69,7 +68,7 @@ class Sender:
             if case.copy and not hub.bindings_for(case.ref).watch.live:
                 raise StaleError("the hub's bindings may have changed unseen")
             await self._applier.apply(order)
-        return why_larger
+        return (UNREPLACED if bound.may_shrink else _UNCONFIRMED) if kept else ""
 
     async def send_along(self, case: Case, needed_on: Collection[Terms]) -> str:
         if problem := await self._prepare(case):
@@ -90,24 +89,22 @@ class Sender:
         checkpoint = checkpoint or await self._hub.history.checkpoint(case.source.metadata.uid)
         return replace(new_record(self._hub, case, tree), checkpoint=checkpoint)
 
-    async def _unshrunk(
-        self, case: Case, bound: Bound, tree: Tree, overwrite: bool
-    ) -> tuple[Tree, str]:
-        """The copy with the replicas that cannot go yet, and why, if it has more than its share."""
-        interpreter, binding = self._hub.interpreter, bound.view
-        if not (binding.has_replicas and interpreter.tier(Target.of(tree), Operation.REVISE)):
-            return tree, ""
+    async def _to_keep(self, case: Case, bound: Bound, tree: Tree, overwrite: bool) -> int:
+        """The replicas that cannot go yet, if they are more than `tree` has. Otherwise 0."""
+        interpreter, origin = self._hub.interpreter, case.copy and case.copy.record.origin
+        if origin and origin.share <= (case.share or 0):
+            return 0
+        if not (bound.view.has_replicas and interpreter.tier(Target.of(tree), Operation.REVISE)):
+            return 0
         if (there := await self._there(case, overwrite)) is None:
-            return tree, ""
+            return 0
         wanted, running = await interpreter.replicas(tree), await interpreter.replicas(there)
         if not (wanted and running and running.count > wanted.count):
-            return tree, ""
-        keep, why = running.count, _UNCONFIRMED
+            return 0
+        keep = running.count
         if bound.may_shrink:
-            keep, why = min(await self._replacements.to_keep(case, bound, there), keep), UNREPLACED
-        if keep <= wanted.count:
-            return tree, ""
-        return await enlarge(self._hub, case, bound, tree, keep), why
+            keep = min(keep, await self._replacements.to_keep(case, bound, there))
+        return keep if keep > wanted.count else 0
 
     async def _there(self, case: Case, overwrite: bool) -> Tree | None:
         """The copy, or else the member's own object that is about to be taken over."""
@@ -131,6 +128,8 @@ class Sender:
         if case.copy is None:
             return []
         earlier = [need for need in case.copy.record.needs if need not in needs]
+        if earlier:
+            self._member.queue.settled.discard(case.ref)
         if earlier and case.copy.record.digest == new.digest:
             is_rolling = await self._hub.interpreter.healthy(case.copy.item.tree()) is False
             return earlier if is_rolling else []

@@ -1,11 +1,13 @@
 """Bring what the members report to the binding, and its sum to the resource."""
 
+import time
 from collections.abc import Collection, Mapping
 
 from restow.model.binding_status import PENDING
 from restow.model.text import shorten
 from restow.model.traits import NO_TRAITS
 from restow.model.view import Tree
+from restow.policy.shares import is_scheduled
 from restow.policy.unready import unready
 from restow.propagator.bound import Bound
 from restow.propagator.completion import work_of
@@ -21,6 +23,7 @@ from restow.propagator.results import Results
 _GATHER = 0.05
 _PATIENCE = 1.0
 _LONGEST_WAIT = 3600.0
+_WRITTEN_BY_US = {"generation", "resourceTemplateGeneration"}
 _HEALTH = {True: "Healthy", False: "Unhealthy", None: "Unknown"}
 
 
@@ -28,6 +31,7 @@ class Statuses:
     def __init__(self, hub: Hub, members: Members) -> None:
         self._hub, self._members = hub, members
         self.queue = Lanes("statuses")
+        self._first_report_at: dict[Ref, float] = {}
         self._prerequisites = Prerequisites(hub, members, self.queue)
 
     def reported(self, ref: Ref) -> None:
@@ -45,13 +49,14 @@ class Statuses:
         item, bound = hub.resources.living(ref), hub.binding(ref)
         if not (item and bound and bound.is_of(item.metadata.uid)):
             self._prerequisites.follow(ref, ())
+            self._first_report_at.pop(ref, None)
             return
         holders = self._members.concerned_with(ref)
         self._prerequisites.follow(ref, [copy for it in holders if (copy := it.copy(ref))])
         tree = bound.tree()
         old = tree.get("status", {})
         before = {entry["clusterName"]: entry for entry in old.get("aggregatedStatus", ())}
-        if not before and bound.shares and self._awaits_all(ref, bound):
+        if not before and bound.shares and self._awaits_reports(ref, bound):
             return  # there is nothing to say yet, and nothing outdated to take back
         work, ledger = await work_of(hub, item, bound), hub.ledgers.read(ref, item)
         results = Results(hub, item, bound, work, ledger) if work and ledger else None
@@ -91,9 +96,22 @@ class Statuses:
         if (left := await results.expire(item)) is not None:
             self.queue.add_after(ref, min(left, _LONGEST_WAIT))
 
-    def _awaits_all(self, ref: Ref, bound: Bound) -> bool:
-        members = map(self._members.connected.get, bound.shares)
-        return all(each and each.reachable and ref not in each.reports for each in members)
+    def _awaits_reports(self, ref: Ref, bound: Bound) -> bool:
+        """Whether to wait with a binding's first status.
+
+        One write then serves all members, and does not race with the scheduler's own status.
+        """
+        members = [self._members.connected.get(name) for name in bound.shares]
+        silent = sum(bool(each and each.reachable and ref not in each.reports) for each in members)
+        if silent == len(members):
+            return True
+        if silent or not (is_scheduled(bound.view) or bound.view.scheduled):
+            now = time.monotonic()
+            if now < self._first_report_at.setdefault(ref, now) + _PATIENCE:
+                self.expect(ref)
+                return True
+        self._first_report_at.pop(ref, None)
+        return False
 
     def _is_ready(self, name: str) -> bool:
         cluster = self._hub.cluster(name)
@@ -174,9 +192,10 @@ class Statuses:
     async def _aggregate(self, item: Item, bound: Bound, entries: list[Tree]) -> Item:
         """Gives the resource as it is afterwards."""
         hub, ref = self._hub, bound.ref
-        served = hub.resources.served.get(ref.kind)
-        if served and "status" in served.subresources:
+        if hub.resources.has_status(ref.kind):
             tree = item.tree()
+            if _has_nothing_to_show(tree, entries):
+                return item
             status = (await hub.interpreter.aggregate_status(tree, entries, bound.view)).get(
                 "status"
             )
@@ -184,6 +203,20 @@ class Statuses:
                 written = await hub.api.replace(item.resource, tree | {"status": status}, "status")
                 return hub.resources.caches[ref.kind].observe(written)
         return item
+
+
+def _has_nothing_to_show(resource: Tree, entries: list[Tree]) -> bool:
+    """Whether its copies are so new that no controller has seen one yet."""
+    return (
+        not resource.get("status")
+        and bool(entries)
+        and all(
+            entry["applied"]
+            and entry.get("status", {}).keys() <= _WRITTEN_BY_US
+            and entry["health"] == _HEALTH[False]
+            for entry in entries
+        )
+    )
 
 
 def _is_unschedulable(bound: Bound) -> bool:

@@ -67,7 +67,7 @@ class Triggers:
         hub.ledgers.see(ref, old, new)
         if meta.deletion_timestamp and ORPHAN in meta.finalizers and meta.uid not in hub.orphaned:
             hub.orphaned.append(meta.uid)
-        if old and new and _is_status_change(old, new):
+        if old and new and hub.resources.has_status(ref.kind) and _is_status_change(old, new):
             self.statuses.expect(ref)
             return
         is_claimed = hub.has_binding(ref) or read_claim({}, meta.annotations)
@@ -92,8 +92,8 @@ class Triggers:
             if old and new and _decision(old) == _decision(new):
                 if new.view.spec.graceful_eviction_tasks:
                     self.binder.queue.add(ref)
-                if _is_refused(old) != _is_refused(new):
-                    self.statuses.expect(ref)
+                if _is_refused(old) != _is_refused(new) or not new.view.status.aggregated_status:
+                    self.statuses.reported(ref)
                 continue
             self.binder.queue.add(ref)
             self.statuses.expect(ref)
