@@ -83,6 +83,14 @@ def test_without_a_cluster_its_replicas_need_room_elsewhere(plan):
     assert plan(None, "--without", "a", hub=hub)[:2] == (1, [row("web", "Unschedulable", b=1)])
 
 
+def test_without_a_cluster_a_workload_that_no_policy_selects_is_not_replaced(plan):
+    *hub, bound, workload, _ = running({"a": 2, "b": 1})
+    bound["metadata"] |= {"labels": {}, "annotations": {}}
+    status, [found], _ = plan(None, "--without", "a", hub=[*hub, bound, workload])
+    assert (status, found["reason"], found["clusters"]) == (1, "NoClusterFit", {"b": 1})
+    assert [problem["reason"] for problem in found["presentProblems"]] == ["NoPolicy"]
+
+
 def test_a_scaled_workload_keeps_the_shares_that_the_hub_has(plan):
     assert plan([deployment("web", 6)], hub=running({"b": 3}))[1] == [row("web", a=2, b=4)]
 

@@ -121,6 +121,10 @@ async def _problems(
 def _told(outcome: Outcome, note: str) -> Forecast:
     binding, decision, fleet = outcome.case.binding, outcome.decision, outcome.survey.fleet
     reason, remarks = decision.reason, [note, *(event.message for event in decision.events)]
+    if binding.has_lost_its_policy and not binding.shares.keys() <= fleet.index.keys():
+        staying = {name: n for name, n in binding.shares.items() if name in fleet.index}
+        remark = "No policy selects it, so nothing would replace its replicas."
+        return Forecast(binding.key, Reason.NO_CLUSTER_FIT, binding.shares, staying, remark)
     if binding.spec.suspension.scheduling:
         remarks.append("Its scheduling is suspended.")
         reason = reason if binding.spec.clusters else Reason.UNSCHEDULABLE

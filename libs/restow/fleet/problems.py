@@ -30,6 +30,7 @@ _BAD_IF = {
 class Trouble(StrEnum):
     """In the order in which they are shown: a cause before its effects."""
 
+    NO_POLICY = "NoPolicy"
     UNREACHABLE = "Unreachable"
     OVERRIDE_FAILS = "OverrideFails"
     NOT_APPLIED = "NotApplied"
@@ -63,6 +64,11 @@ class Problem(View, omit_defaults=False):
         return f"{self.reason}{where}: {self.message}"
 
 
+NO_POLICY = Problem(
+    Trouble.NO_POLICY,
+    (),
+    "no policy selects it, so its copies get no edits and cannot leave their clusters",
+)
 SPREAD_UNMET = Problem(
     Trouble.SPREAD_UNMET,
     (),
@@ -89,6 +95,8 @@ def reported(binding: Binding, fleet: Fleet, traits: Traits) -> list[Problem]:
     is_explained = any(one.reason in (Trouble.UNREACHABLE, Trouble.NOT_APPLIED) for one in found)
     if shares and applied and applied.status == "False" and not is_explained:
         found.append(_problem(Trouble.NOT_APPLIED, "", applied.message or applied.reason))
+    if binding.has_lost_its_policy:
+        found.append(NO_POLICY)
     if binding.state.spread_unmet:
         found.append(SPREAD_UNMET)
     return merged(found)

@@ -205,6 +205,12 @@ class Binding(Object):
         """One that asks for no resources is no workload at 0 replicas, while its shares remain."""
         return self.is_workload or any(cluster.replicas for cluster in self.spec.clusters)
 
+    @property
+    def has_lost_its_policy(self) -> bool:
+        """Then no scheduler decides it, so its shares stay as they are, also in mid-move."""
+        is_claimed = self.metadata.labels or self.policy
+        return self.spec.placement is not None and bool(self.spec.clusters) and not is_claimed
+
     def belongs_to(self, scheduler_name: str) -> bool:
         """Whether that scheduler decides it, when scheduling is not suspended."""
         named = self.spec.scheduler_name or DEFAULT_SCHEDULER

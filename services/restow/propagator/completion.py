@@ -161,7 +161,7 @@ class Completion:
         hub, cache = self._hub, self._member.copies.caches[kind]
 
         def changed(old: Item | None, new: Item | None) -> None:
-            if old and not new and cache.watch.live:  # a new list does not tell how it ended
+            if old and not new and cache.watch.failure is None:  # a new list cannot tell its end
                 ref = Ref(kind, old.metadata.key)
                 source = hub.resources.living(ref)
                 record = record_of(hub.identity, ref, old.metadata)

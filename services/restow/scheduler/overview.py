@@ -145,7 +145,7 @@ def _waiting(binding: Binding) -> BindingState | None:
 
 
 def _moving(binding: Binding) -> BindingState | None:
-    if move := binding.state.move:
+    if (move := binding.state.move) and not binding.has_lost_its_policy:
         message = binding.scheduled.message if binding.scheduled else ""
         return _state(binding, move.target, move.cause, move.started_at, message)
     return None
