@@ -2,11 +2,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from restow.policy.partitions import partition_of
+from restow.policy.partitions import partitions_of
 
 
-def partitions(shares, replicas, partition):
-    return [partition_of(member, shares, replicas, partition) for member in shares]
+def partitions(shares, replicas, partition, current=None):
+    own = partitions_of(shares, replicas, partition, current or {})
+    return [own.get(member) for member in shares]
 
 
 @pytest.mark.parametrize(
@@ -25,6 +26,21 @@ def partitions(shares, replicas, partition):
 )
 def test_a_partition_counts_across_the_members(shares, replicas, partition, expected):
     assert partitions(shares, replicas, partition) == expected
+
+
+@pytest.mark.parametrize(
+    ("shares", "partition", "expected"),
+    [
+        ({"m1": 3, "m2": 3}, 3, [2, 1]),
+        ({"m1": 2, "m2": 6}, 3, [2, 1]),
+        ({"m1": 1, "m2": 2}, 3, [1, 2]),
+        ({"m1": 3, "m2": 3}, 2, [2, 0]),
+        ({"m1": 3, "m2": 3}, 4, [3, 1]),
+    ],
+)
+def test_scaling_during_a_canary_updates_no_running_pod(shares, partition, expected):
+    current = {"m1": 2, "m2": 1}
+    assert partitions(shares, sum(shares.values()), partition, current) == expected
 
 
 @given(st.dictionaries(st.sampled_from("abcde"), st.integers(0, 9)), st.integers(2, 50))

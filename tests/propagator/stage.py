@@ -35,6 +35,9 @@ FLAGS = (
     "--cluster-status-update-frequency=200ms",
     "--cluster-failure-threshold=400ms",
     "--cluster-success-threshold=0s",
+    # Tests restore the hub under a running propagator, which takes long on a busy machine.
+    "--leader-elect-lease-duration=90s",
+    "--leader-elect-renew-deadline=80s",
 )
 DIVIDED = {"replicaScheduling": {"replicaSchedulingType": "Divided"}}
 

@@ -3,19 +3,23 @@
 from restow.model.state import Shares
 
 
-def partition_of(member: str, shares: Shares, replicas: int, partition: object) -> int | None:
-    """The member's own partition, or None if the hub's needs no dividing.
+def partitions_of(shares: Shares, replicas: int, partition: object, current: Shares) -> Shares:
+    """Each member's own partition. Empty if the hub's needs no dividing.
 
-    The members' replicas are counted as one row, in the order of the members' names, and are
-    updated from its end. A move's extra replicas add no canary, since an update is not undone.
+    Members keep their `current` partitions as far as the sum allows, so that scaling updates no
+    running pod. Beyond that they are updated in the reverse order of their names. A move's extra
+    replicas add no canary, since an update is not undone.
     """
-    held = _held_back(partition, replicas)
-    if not held:
-        return None
-    updated = min(replicas, sum(shares.values())) - held
-    after = sum(share for name, share in shares.items() if name > member)
-    share = shares.get(member, 0)
-    return share - min(max(updated - after, 0), share)
+    if not (held := _held_back(partition, replicas)):
+        return {}
+    total = sum(shares.values())
+    left = total - max(min(replicas, total) - held, 0)
+    own = dict.fromkeys(sorted(shares), 0)
+    for limits in (current, shares):
+        for name in own:
+            more = min(min(limits.get(name, 0), shares[name]) - own[name], left)
+            own[name], left = own[name] + more, left - more
+    return own
 
 
 def _held_back(partition: object, replicas: int) -> int:

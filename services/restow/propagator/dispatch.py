@@ -31,7 +31,7 @@ class Dispatcher:
     def __init__(self, hub: Hub, member: Member, peers: Peers) -> None:
         self._hub, self._member, self._applier = hub, member, Applier(hub, member)
         self._remains, self._replacements = Remains(member), Replacements(hub, member, peers)
-        self._sender = Sender(hub, member, self._applier, self._remains, self._replacements)
+        self._sender = Sender(hub, member, peers, self._applier, self._remains, self._replacements)
         self._peers, self._completion = peers, Completion(hub, member, peers.connected)
         self._reported: dict[Ref, str] = {}
         """The version of each copy that was last reported. Our own writes come back as changes."""

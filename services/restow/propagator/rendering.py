@@ -3,7 +3,7 @@
 from restow.fleet.overriding import overridden
 from restow.interpreter.builtin.apps import TEMPLATE_GENERATION
 from restow.interpreter.builtin.kinds import strip
-from restow.interpreter.fields import find, write
+from restow.interpreter.fields import count_at, find, write
 from restow.interpreter.operations import Operation, Target
 from restow.model.binding import Binding
 from restow.model.override import OverridePolicy
@@ -11,13 +11,14 @@ from restow.model.placement import Strategy
 from restow.model.view import Tree
 from restow.policy.claims import MARKS
 from restow.policy.overrides import selecting
-from restow.policy.partitions import partition_of
+from restow.policy.partitions import partitions_of
 from restow.policy.parts import PARTS, RUN_AGAIN
 from restow.policy.selection import stays_on_hub
 from restow.propagator.authorship import LAST_APPLIED
 from restow.propagator.bound import Bound
 from restow.propagator.case import Case
 from restow.propagator.hub import Hub
+from restow.propagator.member import Peers
 from restow.propagator.needs import Need
 from restow.propagator.objects import Kind, Ref, digest
 from restow.propagator.record import HUB_LABEL, MANAGED_LABEL, RECORD, VERSION, Record
@@ -46,14 +47,20 @@ async def render(hub: Hub, case: Case, revised: Tree | None = None) -> Tree:
     return tree
 
 
-async def render_share(hub: Hub, case: Case, bound: Bound) -> Tree:
+async def render_share(hub: Hub, peers: Peers, case: Case, bound: Bound) -> Tree:
     tree, interpreter, binding = strip(case.source.tree()), hub.interpreter, bound.view
     if binding.has_replicas and interpreter.tier(Target.of(tree), Operation.REVISE):
-        tree = await interpreter.revise(tree, bound.shares.get(member := case.cluster.name, 0))
+        tree = await interpreter.revise(tree, case.share or 0)
         if field := _divided_partition(hub, tree, binding):
-            own = partition_of(member, bound.shares, binding.spec.replicas, find(tree, field))
-            if own is not None:
-                write(tree, field, own)
+            current = {
+                peer.name: count_at(copy.item.tree(), field) or 0
+                for peer in peers.concerned_with(case.ref)
+                if (copy := peer.copy(case.ref))
+            }
+            if own := partitions_of(
+                bound.shares, binding.spec.replicas, find(tree, field), current
+            ):
+                write(tree, field, own.get(case.cluster.name, 0))
     return await render(hub, case, tree)
 
 

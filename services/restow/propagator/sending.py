@@ -14,7 +14,7 @@ from restow.propagator.bound import Bound
 from restow.propagator.case import Case
 from restow.propagator.completion import fit_to_part
 from restow.propagator.hub import Hub
-from restow.propagator.member import PENDING, Member, Terms
+from restow.propagator.member import PENDING, Member, Peers, Terms
 from restow.propagator.needs import Need
 from restow.propagator.record import Record
 from restow.propagator.remains import Remains
@@ -33,12 +33,13 @@ class Sender:
         self,
         hub: Hub,
         member: Member,
+        peers: Peers,
         applier: Applier,
         remains: Remains,
         replacements: Replacements,
     ) -> None:
         self._hub, self._member, self._applier, self._remains = hub, member, applier, remains
-        self._replacements = replacements
+        self._peers, self._replacements = peers, replacements
 
     async def send_share(self, case: Case, bound: Bound, *, suspended: bool = False) -> str:
         hub, binding, orders = self._hub, bound.view, bound.orders
@@ -46,7 +47,7 @@ class Sender:
             return problem
         terms, obstacle = Terms(orders.overwrite, orders.preserve), _obstacle(case, binding)
         overwrite = _may_overwrite(case, [terms])
-        tree = await render_share(hub, case, bound)
+        tree = await render_share(hub, self._peers, case, bound)
         if kept := await self._to_keep(case, bound, tree, overwrite):
             tree = await enlarge(hub, case, bound, tree, kept)
         tree = await fit_to_part(hub, tree, case, bound)
