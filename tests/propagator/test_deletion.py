@@ -13,6 +13,7 @@ from restow.kube.resources import (
     STATEFUL_SETS,
 )
 from restow.model.binding import RETAIN_REPLICAS
+from restow.propagator.record import RECORD
 from restow.sandbox.processes import until
 from tests.policy.builders import DEPLOYMENT, deployment
 
@@ -199,6 +200,17 @@ async def test_a_copy_that_only_loses_its_label_is_not_taken_for_deleted(stage):
     await stage.patch(DEPLOYMENTS, "web", {"metadata": {"labels": {HUB_LABEL: None}}}, "m2")
 
     await stage.wait(DEPLOYMENTS, "web", "m2", lambda copy: not is_released(copy))
+
+
+@pytest.mark.parametrize("labels", [{}, {HUB_LABEL: None}], ids=["record", "all marks"])
+async def test_a_copy_that_loses_its_marks_in_the_member_gets_them_back(stage, labels):
+    await stage.run_web()
+    await stage.entry("m2", lambda entry: entry["applied"])
+    marks = {"labels": labels, "annotations": {RECORD: None}}
+
+    await stage.patch(DEPLOYMENTS, "web", {"metadata": marks}, "m2")
+
+    await stage.wait(DEPLOYMENTS, "web", "m2", lambda it: it["metadata"]["annotations"][RECORD])
 
 
 async def test_an_operators_finalizer_runs_before_the_dependents_are_deleted(stage):

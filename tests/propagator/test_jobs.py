@@ -253,6 +253,24 @@ async def test_a_part_that_only_a_restored_ledger_remembers_is_reported_as_lost(
     await verdict(stage, "FullyApplied", "False", BINDING, saying=f"{RUN_AGAIN}=m1")
 
 
+async def test_a_job_that_is_made_again_while_its_member_is_away_runs_again(stage):
+    await run_job(stage, {"m2": 1}, completions=1)
+    earlier = await stage.wait(JOBS, "sum", "m2")
+    await finish(stage, "m2")
+    await hub_says(stage, "Complete")
+
+    async with stage.frozen("m2"):
+        await stage.delete(JOBS, "sum")
+        await stage.gone(BINDINGS, BINDING)
+        spec = {"template": {"spec": POD}, "completions": 1}
+        await stage.create(JOBS, {"metadata": {"name": "sum"}, "spec": spec})
+        await stage.schedule(BINDING, m2=1)
+        assert "status" not in await stage.entry("m2", lambda entry: True, BINDING)
+
+    await next_copy(stage, "m2", earlier)
+    assert "conditions" not in (await stage.get(JOBS, "sum"))["status"]
+
+
 async def test_a_job_is_not_credited_with_the_work_of_an_earlier_one_of_its_name(stage):
     await run_job(stage, {"m1": 1})
     await finish(stage, "m1")

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from restow.interpreter.builtin.apps import TEMPLATE_GENERATION
+from restow.kube.api import FIELD_MANAGER
 from restow.kube.errors import ApiError, ConflictError, NotFoundError
 from restow.model.errors import RestowError
 from restow.model.meta import Key, Object
@@ -123,7 +124,7 @@ class Applier:
     async def _update(self, order: Order, there: Item) -> None:
         ref = order.case.ref
         previous = record_of(self._hub.identity, ref, there.metadata)
-        if previous is None and not order.overwrite:
+        if previous is None and not (order.overwrite or self._has_lost_its_record(ref, there)):
             self._refused.add(ref)
             raise RestowError(_OTHER_HUBS if any_record_of(ref, there.metadata) else _MEMBERS_OWN)
         is_repair = previous is not None and previous.says_the_same(order.record)
@@ -137,6 +138,14 @@ class Applier:
         if is_repair:
             self._next_repair[ref] = time.monotonic() + _BETWEEN_REPAIRS
         self._wrote(order, written, "repair" if is_repair else "update")
+
+    def _has_lost_its_record(self, ref: Ref, there: Item) -> bool:
+        """Whether it is our copy, whose marks somebody in the member has removed."""
+        if there.metadata.uid in self._accepted.get(ref, ()):
+            return True
+        entries = there.tree(managed_fields=True)["metadata"].get("managedFields", ())
+        is_labelled = there.metadata.labels.get(HUB_LABEL) == self._hub.identity
+        return is_labelled and any(entry.get("manager") == FIELD_MANAGER for entry in entries)
 
     async def _plan(
         self, order: Order, there: Item, previous: Record | None, *, was_replaced: bool = False

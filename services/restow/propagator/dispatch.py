@@ -154,16 +154,22 @@ class Dispatcher:
                 if not problem:
                     available = await share_covered(self._hub, case, tree, available)
             except InterpretError as error:  # or a move would trust the last report
-                member.report(case.ref, Report(basis, problem or str(error), None, None))
+                self._publish(case, Report(basis, problem or str(error), None, None))
                 raise
             self._reported[case.ref] = copy.item.metadata.resource_version
-            member.report(
-                case.ref, Report(basis, problem, None if problem else healthy, status, available)
+            self._publish(
+                case, Report(basis, problem, None if problem else healthy, status, available)
             )
         elif problem or case.share is not None:
-            member.report(case.ref, Report(basis, problem or PENDING, None, None))
+            self._publish(case, Report(basis, problem or PENDING, None, None))
         else:
             self._forget(case.ref)
+
+    def _publish(self, case: Case, report: Report) -> None:
+        """The resource may have been replaced by another of its name while we worked on it."""
+        source = self._hub.resources.get(case.ref)
+        if source and source.metadata.uid == case.source.metadata.uid:
+            self._member.report(case.ref, report)
 
     def _complain(self, source: Item, cause: str) -> None:
         message = f"Cannot apply it to {self._member.name}: {cause}"

@@ -65,6 +65,9 @@ class Triggers:
         meta, hub = item.metadata, self.hub
         hub.history.see(old.metadata if old else None, new.metadata if new else None)
         hub.ledgers.see(ref, old, new)
+        if old and not (new and new.metadata.uid == old.metadata.uid):
+            for member in self.members.concerned_with(ref):
+                member.report(ref, None)  # a successor of the same name must not inherit it
         if meta.deletion_timestamp and ORPHAN in meta.finalizers and meta.uid not in hub.orphaned:
             hub.orphaned.append(meta.uid)
         if old and new and hub.resources.has_status(ref.kind) and _is_status_change(old, new):
