@@ -9,6 +9,7 @@ from restow.kube.cache import Cache, watching
 from restow.kube.listing import Scope, list_objects
 from restow.kube.resources import BINDINGS, DEPLOYMENTS, NAMESPACES, PODS, Resource
 from restow.model.meta import Key, Object
+from restow.model.traits import Progress
 from restow.sandbox.kubelet import FINISH_AFTER
 from restow.sandbox.processes import until
 from tests.e2e.karmada.trio import start_restow
@@ -47,14 +48,18 @@ def counts(seen):
     return {member: len(names) for member, names in seen.items() if names}
 
 
+async def let_succeed(fleet, *members):
+    patch = {"metadata": {"annotations": {FINISH_AFTER: "0"}}}
+    running = await pods(fleet, JOB.name, "Running")
+    for member in members:
+        for pod in running.get(member, []):
+            key = Key("default", pod["metadata"]["name"])
+            await fleet.members[member].api.patch(PODS, key, patch)
+
+
 async def finish(fleet):
     """Let the running pods succeed, and give the Job's status on the hub once it is complete."""
-    patch = {"metadata": {"annotations": {FINISH_AFTER: "0"}}}
-    for member, its in (await pods(fleet, JOB.name, "Running")).items():
-        for pod in its:
-            await fleet.members[member].api.patch(
-                PODS, Key("default", pod["metadata"]["name"]), patch
-            )
+    await let_succeed(fleet, *fleet.members)
 
     async def complete():
         status = json.loads(await fleet.hub.api.get(JOBS, JOB))["status"]
@@ -140,3 +145,27 @@ async def test_a_finished_job_stays_finished_through_a_policy_edit_and_an_unjoin
         await scheduler_has_seen(fleet, only("m2"))
         assert (await binding(fleet, "work-job")).shares == {}
     assert counts(seen) == {"m1": 2}
+
+
+async def test_a_killed_part_runs_elsewhere_although_karmada_has_called_its_job_complete(
+    fleet_of_three, karmada
+):
+    fleet = fleet_of_three
+    await start_restow(fleet, karmada)
+
+    async def one_part_has_finished():
+        return (await binding(fleet, "work-job")).state.run.progress == {
+            "m1": Progress.FINISHED,
+            "m2": Progress.STARTED,
+        }
+
+    async with recording_pods(fleet) as seen:
+        await propagate(fleet, JOBS, job(8), EQUAL | only("m1", "m2"))
+        await runs(fleet, JOB.name, m1=4, m2=4)
+        await let_succeed(fleet, "m1")
+        await until(one_part_has_finished, "the part in m1 to finish")
+        await unjoin(fleet, "m2")
+        assert (await finish(fleet))["succeeded"] == 4
+        await edit_placement(fleet, JOB.name, only("m1", "m3"))
+        await runs(fleet, JOB.name, m3=4)
+    assert counts(seen) == {"m1": 4, "m2": 4, "m3": 4}
