@@ -32,7 +32,7 @@ from restow.model.view import decode
 from restow.sandbox.fleet import LocalFleet, start_fleet
 from restow.sandbox.observer import observing
 from restow.sandbox.processes import LOOPBACK, free_port, until
-from tests.scheduler.stage import DYNAMIC, Stage, apart, only
+from tests.scheduler.stage import DYNAMIC, Stage, apart, deployment, only
 
 MEMBERS = "m1", "m2"
 QUICK = (
@@ -163,8 +163,10 @@ async def test_one_pod_a_node_is_placed_once_and_all_become_ready(story):
 
 async def test_a_burst_fills_each_member_exactly_before_any_pod_exists(story):
     await story.nodes(m1=[8], m2=[7])
-    await story.propagate(suspension={"dispatching": True})
-    await asyncio.gather(*(story.deploy(f"app{number}", 1) for number in range(15)))
+    await story.propagate()
+    apps = [deployment(story.namespace, f"app{number}", 1) for number in range(15)]
+    paused = (app | {"spec": app["spec"] | {"paused": True}} for app in apps)  # they make no pods
+    await asyncio.gather(*(story.api.create(DEPLOYMENTS, app) for app in paused))
     assert await story.totals(15) == {"m1": 8, "m2": 7}
     await story.deploy("late", 1)
     await story.refused("late", "Unschedulable")

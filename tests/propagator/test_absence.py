@@ -12,9 +12,12 @@ from restow.kube.resources import (
     CLUSTERS,
     CONFIG_MAPS,
     DEPLOYMENTS,
+    LEASES,
     NAMESPACES,
     STATEFUL_SETS,
 )
+from restow.model.cluster import SYSTEM_NAMESPACE
+from restow.model.meta import Key
 from restow.propagator.history import HISTORY
 from restow.propagator.record import HUB_LABEL, RECORD
 from tests.policy.builders import DEPLOYMENT, deployment
@@ -68,6 +71,8 @@ async def test_a_restored_hub_adopts_what_moved_and_deletes_nothing_newer(stage,
 
     async with nullcontext() if is_running else stage.propagator.down():
         await stage.fleet.restore_hub(backup)
+        if not is_running:  # or its successor would wait for the restored Lease to run out
+            await stage.fleet.hub.api.delete(LEASES, Key(SYSTEM_NAMESPACE, "restow-propagator"))
 
     await stage.wait(BINDINGS, "web-deployment", holds=lambda it: shares(it) == {"m2": 4})
     await stage.wait(CLUSTERS, "m1", holds=lambda it: f"{later.namespace}/data" in strays(it))

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -40,8 +41,9 @@ class Results:
     work: Work
     ledger: Ledger
 
-    @property
+    @cached_property
     def lost(self) -> list[Part]:
+        """Worked out once, since a Cluster may go while the status is being written."""
         members = {part.member for part in self.ledger.parts}
         return lost_parts(self.ledger, set(filter(self.hub.cluster, members)))
 

@@ -93,7 +93,7 @@ class Sender:
     async def _to_keep(self, case: Case, bound: Bound, tree: Tree, overwrite: bool) -> int:
         """The replicas that cannot go yet, if they are more than `tree` has. Otherwise 0."""
         interpreter, origin = self._hub.interpreter, case.copy and case.copy.record.origin
-        if origin and origin.share <= (case.share or 0):
+        if origin and 0 < origin.share <= (case.share or 0):
             return 0
         if not (bound.view.has_replicas and interpreter.tier(Target.of(tree), Operation.REVISE)):
             return 0

@@ -70,6 +70,8 @@ class Statuses:
             left_in = await self._left_in(
                 item, [it for it in holders if it.name not in entries], ref
             )
+            if left_in:  # a member without an entry makes no report when its copy has gone
+                self.queue.add_after(ref, 2 * _PATIENCE)
             await self._write_binding(bound, tree, entries, names, left_in=left_in)
             if work is None:  # work that ends is summed by its parts, and it has none yet
                 await self._aggregate(item, bound, list(entries.values()))
