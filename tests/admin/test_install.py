@@ -12,7 +12,7 @@ from restow.cli.main import main
 from restow.kube.errors import ApiError
 from restow.kube.listing import list_objects
 from restow.kube.resources import CLUSTER_POLICIES, CRDS, POLICIES
-from restow.model.manifests import read_manifests
+from restow.manifests.files import read_manifests
 from restow.model.meta import Object
 from restow.model.override import OverrideSpec
 from restow.model.policy import PropagationSpec

@@ -6,7 +6,7 @@ import sys
 import grpc
 import uvloop
 
-from restow.capacity.question import Estimate, Reason
+from restow.capacity.request import Estimate, Reason
 from restow.rpc.limits import HEARTBEAT
 from restow.rpc.messages import write_answer
 from restow.rpc.v1 import estimator_pb2 as pb

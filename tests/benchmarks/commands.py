@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 from restow.admin.install import install
 from restow.kube.resources import BINDINGS, CLUSTERS, DEPLOYMENTS, NAMESPACES
-from restow.model.manifests import read_manifests
+from restow.manifests.files import read_manifests
 from restow.model.meta import Key
 from restow.sandbox.processes import RESTOW
 from restow.sandbox.sandbox import open_sandbox

@@ -10,8 +10,8 @@ from random import Random
 
 from restow.capacity.estimate import estimate
 from restow.capacity.inventory import Inventory
-from restow.capacity.question import Component, Owner, Question
-from restow.capacity.records import record_of
+from restow.capacity.pods.records import record_of
+from restow.capacity.request import Component, EstimateRequest, Owner
 from restow.capacity.sets import estimate_sets
 from restow.model.pod import Pod, PodTemplate
 from restow.model.storage import Claim
@@ -72,7 +72,9 @@ class Bench:
         if not new:
             self.pod_event()()
         return lambda: estimate(
-            self.inventory, Question(decode(raw, PodTemplate), namespace, owner, claims), reasons
+            self.inventory,
+            EstimateRequest(decode(raw, PodTemplate), namespace, owner, claims),
+            reasons,
         )
 
     def pod_event(self):

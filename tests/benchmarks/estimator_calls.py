@@ -9,7 +9,7 @@ from statistics import median, quantiles
 import grpc
 from msgspec.structs import replace
 
-from restow.capacity.question import Component, Owner, Question
+from restow.capacity.request import Component, EstimateRequest, Owner
 from restow.kube.resources import PODS
 from restow.model.meta import Key
 from restow.model.pod import PodTemplate
@@ -41,7 +41,7 @@ def question(number=None, spread=False):
         zones = {"topologyKey": ZONE, "maxSkew": 1, "labelSelector": {"matchLabels": {"app": app}}}
         spec |= {"affinity": apart(app), "topologySpreadConstraints": [zones]}
     template = convert({"metadata": {"labels": {"app": app}}, "spec": spec}, PodTemplate)
-    return Question(template, f"team-{number % 30 * 10 % 50:02}", Owner("Deployment", app))
+    return EstimateRequest(template, f"team-{number % 30 * 10 % 50:02}", Owner("Deployment", app))
 
 
 def karmada_request(number=None):
@@ -169,7 +169,7 @@ async def figures_under_churn(caller, api, seconds):
     ported = {"name": "app", "image": "app", "ports": [{"containerPort": 1, "hostPort": 1}]}
     probe = {"metadata": {"name": "probe", "namespace": "default"}}
     probe["spec"] = {"nodeName": "node-00000", "containers": [ported]}
-    sensitive = pb.EstimateRequest(asks=[ask_message(Question(convert(probe, PodTemplate)))])
+    sensitive = pb.EstimateRequest(asks=[ask_message(EstimateRequest(convert(probe, PodTemplate)))])
     prepared, taken, ages = iter([restow_request() for _ in range(seconds * 600)]), [], []
 
     async def room():

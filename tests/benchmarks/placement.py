@@ -10,17 +10,17 @@ from pathlib import Path
 import msgspec
 
 from restow.cli.output import print_table
+from restow.migration.decide import decide
+from restow.migration.patches import spec_patch
 from restow.model.binding import POLICY_ID, POLICY_NAME, POLICY_NAMESPACE, Binding
 from restow.model.meta import timestamp
 from restow.model.state import STATE_ANNOTATION, Change, State, write_state
 from restow.model.view import decode
-from restow.placement.decide import decide
-from restow.placement.facts import Facts
-from restow.placement.fleet import Fleet
-from restow.placement.room import Room
-from restow.placement.summaries import Summaries
-from restow.placement.writes import spec_patch
-from tests.placement import builders as b
+from restow.scheduling.binding_info import BindingInfo
+from restow.scheduling.fleet import Fleet
+from restow.scheduling.room import Room
+from restow.scheduling.summaries import Summaries
+from tests.scheduling import builders as b
 
 CLUSTERS, ROUNDS, CACHED = 1000, 300, 100_000
 rng = random.Random(1)
@@ -82,10 +82,10 @@ CASES = {
 
 def timed(make, fleet, summaries):
     """From a decoded binding to its patch: room by summaries, the decision and the state."""
-    decisions, totals, facts = [], [], Facts()
+    decisions, totals, info = [], [], BindingInfo()
     for one in [make(number) for number in range(ROUNDS)]:
         start = time.perf_counter()
-        decision = decide(one, fleet, Room(summaries.room(fleet, one)), facts, b.NOW)
+        decision = decide(one, fleet, Room(summaries.room(fleet, one)), info, b.NOW)
         decisions.append(time.perf_counter() - start)
         spec_patch(one, decision)
         totals.append(time.perf_counter() - start)

@@ -12,7 +12,7 @@ from random import Random
 import yaml
 
 from tests.benchmarks import big_member
-from tests.placement import builders, manifests
+from tests.scheduling import builders, manifests
 
 SINCE = "2026-01-01T00:00:00Z"
 _MARK = re.compile(r"MARK([a-z]+)")

@@ -9,20 +9,20 @@ from restow.admin.objects import ensure_namespace
 from restow.kube.errors import ConflictError
 from restow.kube.listing import list_objects
 from restow.kube.resources import BINDINGS, CLUSTERS, CRDS, DEPLOYMENTS, EVENTS
+from restow.manifests.files import read_manifests
+from restow.migration.decide import decide
+from restow.migration.patches import spec_patch, status_patch
 from restow.model.binding import Binding
 from restow.model.cluster import Cluster
-from restow.model.manifests import read_manifests
 from restow.model.meta import Key
 from restow.model.view import decode
-from restow.placement.decide import decide
-from restow.placement.facts import Facts
-from restow.placement.fleet import Fleet
-from restow.placement.room import Room
-from restow.placement.summaries import Summaries
-from restow.placement.writes import spec_patch, status_patch
 from restow.sandbox.fleet import LocalFleet
 from restow.sandbox.processes import LOOPBACK, free_port, until
 from restow.scheduler.writer import WRITERS
+from restow.scheduling.binding_info import BindingInfo
+from restow.scheduling.fleet import Fleet
+from restow.scheduling.room import Room
+from restow.scheduling.summaries import Summaries
 from tests.benchmarks import big_member
 from tests.scheduler import stage
 
@@ -132,7 +132,7 @@ async def write_only(api, watched):
         time.time(),
     )
     decided = [
-        (one, decide(one, fleet, Room(summaries.room(fleet, one)), Facts(), now))
+        (one, decide(one, fleet, Room(summaries.room(fleet, one)), BindingInfo(), now))
         for one in bindings
     ]
 

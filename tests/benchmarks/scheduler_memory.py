@@ -12,14 +12,14 @@ from pathlib import Path
 
 import restow.cli.service
 import restow.scheduler.service  # noqa: F401  # so that the total has all that the service loads
-from restow.fleet.hub import Hub
+from restow.hub.informers import Hub
 from restow.interpreter.interpreter import Interpreter
 from restow.kube.wire import views
+from restow.migration.decision import PLACED
 from restow.model.binding import APPLIED_PLACEMENT, POLICY_ID, Binding
 from restow.model.meta import timestamp
 from restow.model.state import STATE_ANNOTATION, Change, State, write_state
-from restow.placement.decision import PLACED
-from restow.placement.facts import Options
+from restow.scheduling.binding_info import SchedulerOptions
 from tests.scheduler import stage
 
 
@@ -63,7 +63,11 @@ def megabytes(field):
 
 
 def main(options):
-    hub, wire, before = Hub(None, Interpreter(), Options(), ""), views(Binding), megabytes("VmRSS")
+    hub, wire, before = (
+        Hub(None, Interpreter(), SchedulerOptions(), ""),
+        views(Binding),
+        megabytes("VmRSS"),
+    )
     cache, seconds = hub.bindings.namespaced, 0
     cache.begin_list()
     for start in range(0, options.bindings, 2000):
@@ -75,7 +79,7 @@ def main(options):
     started = time.process_time()
     cache.end_list()
     seconds += time.process_time() - started
-    print(f"{len(cache)} bindings, {hub.ledger.totals.total()} replicas reserved")
+    print(f"{len(cache)} bindings, {hub.reservations.totals.total()} replicas reserved")
     print(f"they take {megabytes('VmRSS') - before:.0f} MB, and {seconds:.1f} s of CPU to read")
     print(f"the whole process took {megabytes('VmHWM'):.0f} MB at its peak")
 

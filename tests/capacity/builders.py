@@ -3,9 +3,8 @@
 from itertools import count
 
 from restow.capacity.estimate import estimate
-from restow.capacity.inventory import Inventory
-from restow.capacity.kinds import KINDS
-from restow.capacity.question import Owner, Question
+from restow.capacity.inventory import KINDS, Inventory
+from restow.capacity.request import EstimateRequest, Owner
 from restow.model.pod import PodTemplate
 from restow.model.storage import Claim
 from restow.model.view import convert
@@ -152,7 +151,7 @@ def member(*trees, **options):
 def question(tree=None, namespace="default", owner=WEB, claims=(), **options):
     templates = tuple(convert(each, Claim) for each in claims)
     pod_template = convert(tree or template(), PodTemplate)
-    return Question(pod_template, namespace, owner, templates, **options)
+    return EstimateRequest(pod_template, namespace, owner, templates, **options)
 
 
 def answer(objects, tree=None, **options):

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from random import Random
 
-from restow.capacity.question import Owner
+from restow.capacity.request import Owner
 from tests.capacity import builders as b
 from tests.capacity.builders import HOST, ZONE
 

@@ -4,9 +4,9 @@ from functools import cache
 
 import numpy as np
 
-from restow.capacity.admission import admit
-from restow.capacity.counting import first_choices
+from restow.capacity.admission.chain import admit
 from restow.capacity.filtering import run_rules
+from restow.capacity.topology.counting import first_choices
 
 
 class TooManyOrdersError(Exception):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from restow.capacity.admission import admit
+from restow.capacity.admission.chain import admit
 from tests.capacity import builders as b
 from tests.capacity.builders import container, fits, limit_range, node, pod, quota, template
 

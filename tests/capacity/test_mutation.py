@@ -2,7 +2,7 @@
 
 import pytest
 
-from restow.capacity.records import record_of
+from restow.capacity.pods.records import record_of
 from tests.capacity import builders as b
 from tests.capacity.builders import REQUIRED, ZONE, container, fits, node, pod, template
 from tests.capacity.test_admission import webhook

@@ -2,7 +2,7 @@
 
 import pytest
 
-from restow.capacity.pools import NodePool
+from restow.capacity.node_pools import NodePool
 from restow.model.errors import InputError
 from restow.model.meta import Key
 from restow.model.node import Node

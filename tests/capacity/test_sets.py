@@ -2,7 +2,7 @@
 
 import pytest
 
-from restow.capacity.question import Component
+from restow.capacity.request import Component
 from restow.capacity.sets import estimate_sets
 from tests.capacity import builders as b
 from tests.capacity.builders import member, node, question, template

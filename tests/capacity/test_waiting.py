@@ -5,7 +5,7 @@ from random import Random
 import numpy as np
 import pytest
 
-from restow.capacity.question import Component
+from restow.capacity.request import Component
 from restow.capacity.sets import estimate_sets
 from restow.model.admission import LimitRange, ResourceQuota
 from restow.model.errors import InputError

@@ -16,7 +16,7 @@ from restow.sandbox.fleet import start_fleet
 from restow.sandbox.plane import BARE
 from restow.sandbox.processes import until
 from tests.cli.test_plan_problems import fleet_serving, job_of
-from tests.placement.builders import (
+from tests.scheduling.builders import (
     DYNAMIC,
     EQUAL,
     as_karmada_left_it,
@@ -24,7 +24,7 @@ from tests.placement.builders import (
     cluster_tree,
     only,
 )
-from tests.placement.manifests import deployment, policy
+from tests.scheduling.manifests import deployment, policy
 
 RBAC = "rbac.authorization.k8s.io/v1"
 ROLES = Resource(RBAC, "ClusterRole", "clusterroles", namespaced=False)

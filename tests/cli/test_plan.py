@@ -7,8 +7,8 @@ import yaml
 
 from restow.model.binding import POLICY_NAME
 from tests.capacity import builders as member
-from tests.placement.builders import DYNAMIC, as_karmada_left_it, binding_tree, cluster_tree, only
-from tests.placement.manifests import deployment, policy
+from tests.scheduling.builders import DYNAMIC, as_karmada_left_it, binding_tree, cluster_tree, only
+from tests.scheduling.manifests import deployment, policy
 
 CLUSTERS = [cluster_tree("a", cpu=6), cluster_tree("b", cpu=3)]
 

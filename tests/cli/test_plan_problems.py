@@ -5,8 +5,8 @@ import re
 import pytest
 
 from tests.cli.test_plan import CLUSTERS, row, running
-from tests.placement.builders import DYNAMIC, as_karmada_left_it, binding_tree, cluster_tree, only
-from tests.placement.manifests import deployment, policy
+from tests.scheduling.builders import DYNAMIC, as_karmada_left_it, binding_tree, cluster_tree, only
+from tests.scheduling.manifests import deployment, policy
 
 SETTINGS = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "web"}, "data": {}}
 

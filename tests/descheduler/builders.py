@@ -8,8 +8,8 @@ from restow.model.cluster import Cluster
 from restow.model.state import STATE_ANNOTATION, write_state
 from restow.model.stuck import StuckReplicas, StuckReport
 from restow.model.view import convert
-from restow.placement.fleet import Fleet
-from restow.placement.room import Room
+from restow.scheduling.fleet import Fleet
+from restow.scheduling.room import Room
 
 _DIVIDED = {"replicaSchedulingType": "Divided", "replicaDivisionPreference": "Weighted"}
 DYNAMIC = {

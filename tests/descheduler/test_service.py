@@ -12,11 +12,11 @@ from dataclasses import dataclass
 import pytest
 
 from restow.admin.install import install
-from restow.descheduler.listing import Wanted, ask_descheduler, ask_estimators
-from restow.descheduler.options import Options
+from restow.descheduler.cycle import Options
+from restow.descheduler.grpc_service import Wanted, ask_descheduler, ask_estimators
 from restow.descheduler.service import Descheduler
-from restow.fleet.hub import watching_hub
-from restow.fleet.rooms import Rooms
+from restow.estimates.client import EstimatorClient
+from restow.hub.informers import watching_hub
 from restow.interpreter.interpreter import Interpreter
 from restow.kube.listing import Scope, list_objects
 from restow.kube.resources import (
@@ -324,7 +324,7 @@ async def test_what_is_stuck_can_be_listed_without_a_descheduler(rig):
         rig.m1.report(key, TWO_STUCK)
     async with watching_hub(rig.hub.api, patient=False, all_workloads=False) as hub:
         pool = Pool(hub.api, PoolSettings(timeout=30), on_stuck=lambda _: None)
-        async with running(Rooms(hub, pool).run()):
+        async with running(EstimatorClient(hub, pool).run()):
             listed = await ask_estimators(hub, pool, Wanted(rig.namespace))
 
     assert [(one.name, one.verdict) for one in listed.entries] == [
@@ -347,7 +347,7 @@ async def test_a_workload_that_is_slow_to_interpret_holds_up_no_other(rig, monke
     rig.m2.grow(9)
     async with watching_hub(rig.hub.api, all_workloads=False) as hub:
         descheduler = Descheduler(hub, PoolSettings(timeout=30), Options(threshold=1))
-        async with running(descheduler.rooms.run(), descheduler.agenda.run()):
+        async with running(descheduler.estimator_client.run(), descheduler.agenda.run()):
             descheduler.agenda.lead()
             rig.m1.report(slow, TWO_STUCK)
             await asyncio.wait_for(entered.wait(), 60)

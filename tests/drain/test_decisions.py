@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from restow.drain.budgets import deadlock, never_allows
-from restow.drain.checks import Verdict, grace_left, judge
+from restow.drain.checks import CheckResult, grace_left, judge
 from restow.drain.disks import Disk, attachment_name, held_by
 from restow.drain.options import Options
 from restow.drain.plan import Entry, in_order
@@ -59,7 +59,7 @@ def test_the_safety_checks(judged, options, action):
 def test_the_pod_of_a_deleted_daemon_set_needs_force():
     orphan = pod(owner="apps/v1 DaemonSet")
 
-    assert judge(orphan, Options(ignore_daemonsets=True), NOW, orphaned=True) == Verdict(
+    assert judge(orphan, Options(ignore_daemonsets=True), NOW, orphaned=True) == CheckResult(
         "refuse", "its DaemonSet is gone (pass --force)"
     )
     assert judge(orphan, Options(force=True), NOW, orphaned=True).action == "evict"
@@ -122,7 +122,9 @@ def test_a_disk_is_held_while_the_node_has_it_attached_or_in_use():
 @given(st.lists(st.tuples(st.integers(0, 2), st.sampled_from(["", "x", "y", "z"])), max_size=12))
 def test_the_queue_is_by_priority_and_keeps_equals_that_share_a_disk_together(pods):
     entries = [
-        Entry(pod(f"p{n}", priority=priority), Verdict("evict"), (Disk(disk, disk),) * bool(disk))
+        Entry(
+            pod(f"p{n}", priority=priority), CheckResult("evict"), (Disk(disk, disk),) * bool(disk)
+        )
         for n, (priority, disk) in enumerate(pods)
     ]
 

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from restow.kube.resources import CRDS
-from restow.model.manifests import read_manifests
+from restow.manifests.files import read_manifests
 from restow.sandbox import story
 from restow.sandbox.fleet import start_fleet
 from restow.sandbox.sandbox import open_sandbox

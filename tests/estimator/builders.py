@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 import grpc
 import pytest
 
-from restow.capacity.question import Owner, Question
+from restow.capacity.request import EstimateRequest, Owner
 from restow.estimator.service import run
 from restow.kube.resources import PODS
 from restow.model.pod import PodTemplate
@@ -25,7 +25,7 @@ def spec(cpu="1", **more):
 
 def question(cpu="1", owner=None, namespace="default", labels=None, **more):
     template = convert({"metadata": {"labels": labels}, "spec": spec(cpu, **more)}, PodTemplate)
-    return Question(template, namespace, owner and Owner("StatefulSet", owner))
+    return EstimateRequest(template, namespace, owner and Owner("StatefulSet", owner))
 
 
 def pod(name, node="", cpu="1", owner=None, namespace="default", **more):

@@ -8,7 +8,7 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 
-from restow.capacity.question import Component
+from restow.capacity.request import Component
 from restow.kube.resources import DEPLOYMENTS, NODES, PODS, REPLICA_SETS, Resource
 from restow.model.meta import Key, Object
 from restow.model.view import decode

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from restow.estimator.stuck import Stuck
+from restow.estimator.stuck.tracker import Stuck
 from restow.kube.cache import Cache, watching
 from restow.kube.errors import NotFoundError
 from restow.kube.listing import Scope, list_objects

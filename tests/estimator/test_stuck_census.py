@@ -2,10 +2,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from restow.estimator.stuck_census import Census, LivePod, Refused, Stall, carry_over, report
-from restow.estimator.stuck_ordinals import slot_of
-from restow.estimator.stuck_signs import Unschedulable
-from restow.estimator.stuck_views import Controller, OwnedPod
+from restow.estimator.stuck.census import Census, LivePod, Refused, Stall, carry_over, report
+from restow.estimator.stuck.inspection import slot_of
+from restow.estimator.stuck.signs import Unschedulable
+from restow.estimator.stuck.views import Controller, OwnedPod
 from restow.model.meta import Key, timestamp
 from restow.model.pod import Pod
 from restow.model.stuck import StuckCause, StuckReplicas

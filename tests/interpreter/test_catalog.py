@@ -11,7 +11,7 @@ from restow.interpreter.authoring.export import exported
 from restow.interpreter.authoring.verdicts import judge
 from restow.interpreter.customizations import Customization
 from restow.interpreter.operations import Tier
-from restow.model.manifests import read_manifests
+from restow.manifests.files import read_manifests
 from restow.model.view import convert
 from tests.interpreter.builders import members
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from restow.capacity.estimate import estimate
 from restow.capacity.inventory import Inventory
-from restow.capacity.records import record_of
+from restow.capacity.pods.records import record_of
 from restow.kube.resources import NODES, PODS
 from restow.member.live import Member
 from restow.member.pod_wire import SeenPod

@@ -5,7 +5,7 @@ import re
 import msgspec.inspect
 import pytest
 
-from restow.capacity.records import record_of
+from restow.capacity.pods.records import record_of
 from restow.kube.errors import ApiError
 from restow.kube.listing import Scope, list_objects
 from restow.kube.resources import PODS

@@ -18,7 +18,7 @@ from restow.model.state import (
     write_state,
 )
 from restow.model.view import convert, decode
-from tests.placement.builders import binding, binding_tree
+from tests.scheduling.builders import binding, binding_tree
 
 
 def test_bindings_share_what_they_have_in_common():

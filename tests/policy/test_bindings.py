@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from restow.model.errors import InputError
 from restow.model.policy import Policy
 from restow.policy.bindings import Demand, bind, binding_name
-from restow.policy.preemption import Preemption
+from restow.policy.ownership import Preemption
 from restow.policy.reading import read_policy
 from restow.policy.selection import Subject
 from restow.policy.support import unsupported

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from restow.model.errors import InputError
-from restow.policy.pointers import edit
+from restow.policy.overrides.pointers import edit
 from tests.policy.test_overrides import overridden, overriding, plain
 
 

@@ -77,7 +77,7 @@ RECENT, OLD = {"creationTimestamp": timestamp(900)}, {"creationTimestamp": times
 
 
 @pytest.mark.parametrize(
-    ("bound", "facts", "expected"),
+    ("bound", "info", "expected"),
     [
         (binding({"m2": 1}, task={}), {}, "undo"),
         (binding({"m2": 4}, task={}), {"healthy": ["m2"]}, "end"),
@@ -93,8 +93,8 @@ RECENT, OLD = {"creationTimestamp": timestamp(900)}, {"creationTimestamp": times
         (binding({"m2": 0}, task=DIRECTLY, replicas=0), {"is_passive": True}, "undo"),
     ],
 )
-def test_what_becomes_of_an_eviction_whose_taint_has_gone(bound, facts, expected):
-    eviction = decide_eviction(bound, Situation({"m1": cluster(), "m2": cluster()}, 1000, **facts))
+def test_what_becomes_of_an_eviction_whose_taint_has_gone(bound, info, expected):
+    eviction = decide_eviction(bound, Situation({"m1": cluster(), "m2": cluster()}, 1000, **info))
 
     assert ("undo" if eviction.undo else "end" if eviction.end else "wait") == expected
 

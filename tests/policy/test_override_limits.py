@@ -6,14 +6,14 @@ import time
 
 import pytest
 
-from restow.fleet import overriding as service
+from restow.hub import overrides as service
 from restow.model.cluster import Cluster
 from restow.model.errors import InputError
 from restow.model.override import OverridePolicy
 from restow.model.policy import Policy
 from restow.model.view import convert
-from restow.policy.budget import Budget
-from restow.policy.overrides import apply_rules, rules_for, selecting
+from restow.policy.overrides.apply import apply_rules, rules_for, selecting
+from restow.policy.overrides.budget import Budget
 from restow.policy.reading import read_policy
 from restow.policy.selection import Subject
 from restow.runtime.queue import StaleError

@@ -8,7 +8,7 @@ from restow.model.cluster import Cluster
 from restow.model.errors import InputError
 from restow.model.override import OverridePolicy
 from restow.model.view import convert
-from restow.policy.overrides import override, selecting
+from restow.policy.overrides.apply import override, selecting
 from restow.policy.selection import Subject
 from tests.policy.builders import BY_LABELS, BY_NAME, DEPLOYMENT, deployment
 

@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from restow.policy.claims import Claim
-from restow.policy.ownership import decide_owner
-from restow.policy.preemption import Preemption
+from restow.policy.ownership import Preemption, decide_owner
 from restow.policy.selection import Subject
 from tests.policy.builders import BY_LABELS, BY_NAME, DEPLOYMENT, policy, web
 

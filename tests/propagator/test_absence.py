@@ -18,8 +18,8 @@ from restow.kube.resources import (
 )
 from restow.model.cluster import SYSTEM_NAMESPACE
 from restow.model.meta import Key
-from restow.propagator.history import HISTORY
-from restow.propagator.record import HUB_LABEL, RECORD
+from restow.propagator.informers.history import HISTORY
+from restow.propagator.informers.record import HUB_LABEL, RECORD
 from tests.policy.builders import DEPLOYMENT, deployment
 from tests.propagator.stage import DIVIDED, Stage
 

@@ -10,7 +10,7 @@ from restow.interpreter.operations import Target
 from restow.kube.discovery import discover
 from restow.kube.resources import SECRETS, SERVICES
 from restow.model.view import decode
-from restow.propagator.authorship import LAST_APPLIED, unwritten, without
+from restow.propagator.execution.authorship import LAST_APPLIED, unwritten, without
 from restow.propagator.objects import body
 
 PROBE = {"httpGet": {"port": 80}}

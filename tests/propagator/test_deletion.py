@@ -13,7 +13,7 @@ from restow.kube.resources import (
     STATEFUL_SETS,
 )
 from restow.model.binding import RETAIN_REPLICAS
-from restow.propagator.record import RECORD
+from restow.propagator.informers.record import RECORD
 from restow.sandbox.processes import until
 from tests.policy.builders import DEPLOYMENT, deployment
 

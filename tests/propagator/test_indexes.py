@@ -10,11 +10,11 @@ from restow.kube.resources import DEPLOYMENTS
 from restow.model.meta import Key, Object
 from restow.model.override import OverridePolicy
 from restow.model.view import convert
-from restow.policy.overrides import selecting
+from restow.policy.overrides.apply import selecting
 from restow.policy.selection import Subject
-from restow.propagator.kinds import Kinds
+from restow.propagator.informers.kinds import Kinds
+from restow.propagator.informers.policies import Policies, reached
 from restow.propagator.objects import Kind, Ref, Stored
-from restow.propagator.policies import Policies, reached
 from tests.policy.builders import DEPLOYMENT
 
 KIND = Kind("apps", "Deployment")

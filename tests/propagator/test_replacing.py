@@ -12,7 +12,7 @@ from restow.kube.resources import (
 )
 from restow.model.binding import RETAIN_REPLICAS
 from restow.model.state import STATE_ANNOTATION, Cause, Move, State, write_state
-from restow.propagator.replacing import UNREPLACED
+from restow.propagator.cleanup.availability import UNREPLACED
 from restow.sandbox.processes import until
 from tests.policy.builders import DEPLOYMENT, deployment
 from tests.propagator.stage import DIVIDED

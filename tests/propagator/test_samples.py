@@ -7,7 +7,7 @@ import pytest
 
 from restow.kube.discovery import discover
 from restow.kube.resources import CRDS, Resource
-from restow.model.manifests import read_manifests
+from restow.manifests.files import read_manifests
 from restow.sandbox.processes import until
 from tests.propagator.stage import running_fleet
 

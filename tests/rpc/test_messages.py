@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from restow.capacity.estimate import estimate
 from restow.capacity.inventory import Inventory
-from restow.capacity.question import MOST_COMPONENTS, Component, Doubt, Estimate, Reason
+from restow.capacity.request import MOST_COMPONENTS, Component, Estimate, Inexactness, Reason
 from restow.model.errors import InputError
 from restow.model.node import Node
 from restow.model.storage import Claim, ClaimSpec
@@ -48,7 +48,7 @@ def test_an_ask_survives_its_message():
 
 def test_an_answer_survives_its_message():
     reasons = Reason("quota", "cpu", 0, 0, True, "full"), Reason("taints", "gpu", 3)
-    answer = Estimate(4, False, reasons, (Doubt("order", "it depends"),), 7)
+    answer = Estimate(4, False, reasons, (Inexactness("order", "it depends"),), 7)
 
     messages.write_answer(answer, message := pb.Answer())
 

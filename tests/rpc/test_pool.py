@@ -8,7 +8,7 @@ from functools import partial
 
 import pytest
 
-from restow.capacity.question import Component
+from restow.capacity.request import Component
 from restow.estimator.karmada_service import KarmadaService
 from restow.estimator.state import State
 from restow.kube.resources import PODS, SERVICES
@@ -169,14 +169,14 @@ async def test_room_that_appears_is_signalled(plane):
     woken = []
     await plane.api.create(PODS, pod("big", "a", cpu="9"))
     async with estimator(plane.api) as at, pool_of(plane, at, on_room=woken.append) as pool:
-        rooms = [await room(pool)]
+        estimator_client = [await room(pool)]
         woken.clear()
         await delete_pods(plane.api)
-        while rooms[-1] != 10:
+        while estimator_client[-1] != 10:
             assert (await until(lambda: woken and woken.pop())) == "m1"
-            rooms.append(await room(pool))
+            estimator_client.append(await room(pool))
 
-    assert rooms[0] == 1
+    assert estimator_client[0] == 1
 
 
 async def test_karmadas_estimator_gets_karmadas_calls_with_the_unready_replicas(plane):

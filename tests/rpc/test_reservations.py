@@ -1,4 +1,4 @@
-from restow.capacity.question import Component
+from restow.capacity.request import Component
 from restow.model.state import LAPSE
 from restow.rpc.karmada.requests import assumed_messages
 from restow.rpc.reservations import Outbox, Reservation

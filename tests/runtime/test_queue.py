@@ -5,9 +5,8 @@ import pytest
 from prometheus_client import REGISTRY
 
 from restow.model.meta import Key
-from restow.runtime.backoff import Backoff
+from restow.runtime.backoff import Backoff, TokenBucket
 from restow.runtime.queue import WorkQueue
-from restow.runtime.rate import TokenBucket
 from restow.runtime.tasks import cancel, forever, running
 
 

@@ -10,8 +10,8 @@ from restow.model.binding import APPLIED_PLACEMENT, CLUSTER_POLICY_ID, POLICY_NA
 from restow.model.meta import Key
 from restow.model.pause import PAUSE_KEY
 from restow.model.view import decode
-from restow.placement.facts import Options
 from restow.sandbox.processes import until
+from restow.scheduling.binding_info import SchedulerOptions
 from tests.scheduler.stage import AGGREGATED, DUPLICATED, DYNAMIC, EQUAL, binding, only
 
 
@@ -94,7 +94,7 @@ async def test_replicas_on_their_way_hold_their_room_across_a_restart(stage):
 
 async def test_a_reservation_lapses_if_its_pods_never_appear(stage):
     await stage.cluster("m1", 4)
-    async with stage.scheduler(options=Options(reservation_lapse=0.5)):
+    async with stage.scheduler(options=SchedulerOptions(reservation_lapse=0.5)):
         await stage.bind("first", 3)
         await stage.bind("second", 3)
         assert [await stage.placed("first"), await stage.placed("second")] == [{"m1": 3}] * 2
@@ -149,7 +149,7 @@ async def test_a_move_removes_replicas_only_as_new_ones_are_ready_and_survives_a
 async def test_a_move_whose_pods_never_get_ready_is_taken_back_with_the_reason(stage):
     await stage.cluster("m1", 8)
     await stage.cluster("m2", 8)
-    async with stage.scheduler(options=Options(move_timeout=1)):
+    async with stage.scheduler(options=SchedulerOptions(move_timeout=1)):
         await stage.bind("web", 4, DYNAMIC | only("m1"))
         await stage.placed("web")
         await stage.report("web", m1=4)

@@ -1,11 +1,11 @@
 from msgspec.structs import replace
 
+from restow.migration.decide import refused
 from restow.model.binding import Binding
 from restow.model.view import convert
-from restow.placement.decide import refused
-from restow.placement.fleet import Fleet
-from restow.placement.target import Reason
-from restow.scheduler.history import History, Record
+from restow.scheduler.history import DecisionRecord, History
+from restow.scheduling.fleet import Fleet
+from restow.scheduling.target import Reason
 from tests.scheduler.stage import binding
 
 
@@ -13,7 +13,7 @@ def record(name, generation, at=0):
     view = convert(binding("default", name, 1), Binding)
     view = replace(view, metadata=replace(view.metadata, generation=generation))
     decision = refused(view, Reason.UNSCHEDULABLE, "")
-    return Record(at, view, decision, Fleet(()), None, None, {}, {}, "")
+    return DecisionRecord(at, view, decision, Fleet(()), None, None, {}, {}, "")
 
 
 def test_it_keeps_the_last_five_decisions_and_only_the_newest_of_repeats():

@@ -5,8 +5,8 @@ from prometheus_client import REGISTRY
 from restow.kube.resources import BINDINGS, CLUSTERS, Resource
 from restow.model.meta import Key
 from restow.model.traits import Progress
-from restow.placement.fleet import KARMADA_FINALIZER
 from restow.sandbox.processes import until
+from restow.scheduling.fleet import KARMADA_FINALIZER
 from tests.scheduler.stage import DYNAMIC, EQUAL, binding, deployment, only
 
 JOBS = Resource("batch/v1", "Job", "jobs")

@@ -12,9 +12,9 @@ from restow.kube.policies import OVERRIDE_POLICIES
 from restow.kube.resources import BINDINGS, CLUSTERS, CRDS, DEPLOYMENTS, Resource
 from restow.model.meta import Key
 from restow.model.state import STATE_ANNOTATION
-from restow.placement.fleet import KARMADA_FINALIZER
 from restow.rpc.v1 import scheduler_pb2 as pb
 from restow.sandbox.processes import until
+from restow.scheduling.fleet import KARMADA_FINALIZER
 from tests.cli.test_plan_problems import HERD, definition, replacing, selecting
 from tests.kube.proxy import proxying, refuse
 from tests.scheduler.stage import DYNAMIC, binding, only

@@ -11,8 +11,8 @@ from restow.cli.main import main
 from restow.kube.lease import Election
 from restow.kube.listing import Scope, list_objects
 from restow.kube.resources import BINDINGS, CRDS, EVENTS, LEASES, Resource
+from restow.manifests.files import read_manifests
 from restow.model.binding import APPLIED_PLACEMENT, Binding
-from restow.model.manifests import read_manifests
 from restow.model.meta import Key
 from restow.rpc.pool import PoolSettings
 from restow.sandbox.processes import until

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 from prometheus_client import REGISTRY
 
-from restow.fleet.bindings import Bindings
+from restow.hub.bindings import Bindings
 from restow.kube.cache import Cache, watching
 from restow.kube.listing import Scope
 from restow.kube.resources import BINDINGS, Resource

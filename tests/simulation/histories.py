@@ -10,9 +10,9 @@ from random import Random
 
 from msgspec.structs import replace
 
+from restow.descheduling.stuck import half_done
 from restow.model.pause import NO_PAUSE, Pause
 from restow.model.settings import Settings
-from restow.placement.stuck import half_done
 from tests.descheduler.builders import AGGREGATED, DYNAMIC, binding_of, groups, overflow
 from tests.simulation.member import Member
 from tests.simulation.workloads import Revision

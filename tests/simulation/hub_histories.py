@@ -13,24 +13,24 @@ from copy import deepcopy
 from itertools import count
 from random import Random
 
+from restow.migration.decide import decide
+from restow.migration.patches import spec_patch, status_patch
 from restow.model.binding import Binding
 from restow.model.cluster import Cluster
 from restow.model.meta import timestamp
 from restow.model.placement import Strategy
 from restow.model.traits import Progress, Traits
 from restow.model.view import convert
-from restow.placement.decide import decide
-from restow.placement.facts import Facts, Options
-from restow.placement.fleet import Fleet
-from restow.placement.writes import spec_patch, status_patch
 from restow.policy.parts import Ledger
-from tests.placement import builders
-from tests.placement.builders import binding_tree, cluster_tree, merged, only, room_of, spread
+from restow.scheduling.binding_info import BindingInfo, SchedulerOptions
+from restow.scheduling.fleet import Fleet
+from tests.scheduling import builders
+from tests.scheduling.builders import binding_tree, cluster_tree, merged, only, room_of, spread
 from tests.simulation import histories, propagator
 from tests.simulation.world import BrokenPromiseError
 
 NAMES = "abcd"
-OPTIONS = Options(move_timeout=90, status_lag=12, reservation_lapse=60)
+OPTIONS = SchedulerOptions(move_timeout=90, status_lag=12, reservation_lapse=60)
 STRATEGIES = [builders.DYNAMIC, builders.AGGREGATED, builders.EQUAL, builders.DUPLICATED]
 KINDS = {
     "server": Traits(counts_available=True, counts_updated=True),
@@ -182,11 +182,11 @@ class World:
         progress = (
             None if self.serves else {e["clusterName"]: e["status"]["progress"] for e in entries}
         )
-        facts = Facts(
+        info = BindingInfo(
             options=OPTIONS, traits=self.traits, progress=progress, finished=self.ledger.finished
         )
         room = room_of(self.fleet, {name: 8 - self.binding.shares.get(name, 0) for name in NAMES})
-        decision = decide(self.binding, self.fleet, room, facts, self.now)
+        decision = decide(self.binding, self.fleet, room, info, self.now)
         if patch := spec_patch(self.binding, decision):
             self.write(f"the scheduler ({decision.cause})", merged(self.tree, patch))
         if patch := status_patch(self.binding, decision, self.now):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from restow.placement import moves
-from restow.placement.stuck import half_done
+from restow.descheduling.stuck import half_done
+from restow.migration import migrating
 from tests.simulation import world
 from tests.simulation.histories import play
 
@@ -20,8 +20,8 @@ def test_a_history_that_once_failed_ends_well(seed):
 
 def _ignoring(**fields):
     judge = world.judge
-    return lambda binding, facts, cluster, report, *rest: judge(
-        binding, facts, cluster, world.replace(report, **fields), *rest
+    return lambda binding, info, cluster, report, *rest: judge(
+        binding, info, cluster, world.replace(report, **fields), *rest
     )
 
 
@@ -30,7 +30,7 @@ def _ignoring(**fields):
     [
         (world, "judge", _ignoring(rolling=False, floor=0), "the descheduler"),
         (world, "take_out", lambda *_: None, "stay stuck"),
-        (moves.step, "surge", lambda way: way.target, "took ready replicas"),
+        (migrating.strategies, "surge", lambda way: way.target, "took ready replicas"),
     ],
     ids=["blind to rollouts and ordinals", "idle descheduler", "hasty scheduler"],
 )

@@ -2,8 +2,8 @@
 
 import pytest
 
-from restow.placement import readiness
 from restow.policy import parts
+from restow.scheduling import readiness
 from tests.simulation import propagator
 from tests.simulation.hub_histories import KINDS, play
 from tests.simulation.world import BrokenPromiseError

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
-from restow.estimator.stuck_census import Census, LivePod, Refused, Stall, carry_over
+from restow.estimator.stuck.census import Census, LivePod, Refused, Stall, carry_over
 from restow.model.stuck import StuckCause
 
 

@@ -7,25 +7,25 @@ from random import Random
 
 from msgspec.structs import replace
 
-from restow.estimator.stuck_census import report
+from restow.descheduling.failback import decide_failback, wants_failback
+from restow.descheduling.patch import take_out
+from restow.descheduling.stuck import StuckState, judge
+from restow.estimator.stuck.census import report
+from restow.migration.decide import decide
+from restow.migration.patches import applied
 from restow.model.binding import Binding
 from restow.model.binding_status import Counts, MemberStatus
 from restow.model.pause import NO_PAUSE
 from restow.model.settings import Settings
-from restow.placement.decide import decide
-from restow.placement.facts import Facts, Options
-from restow.placement.going_home import go_home, wants_home
-from restow.placement.room import Room
-from restow.placement.stuck import Verdict, judge
-from restow.placement.takeout import take_out
-from restow.placement.writes import applied
+from restow.scheduling.binding_info import BindingInfo, SchedulerOptions
+from restow.scheduling.room import Room
 from tests.descheduler.builders import fleet_of, written
-from tests.placement.builders import with_traits
+from tests.scheduling.builders import with_traits
 from tests.simulation.member import Member
 from tests.simulation.workloads import Deployment, Revision, StatefulSet
 
 THRESHOLD = 12
-OPTIONS = Options(move_timeout=90, status_lag=12, reservation_lapse=60)
+OPTIONS = SchedulerOptions(move_timeout=90, status_lag=12, reservation_lapse=60)
 LONGEST_DISPATCH, LONGEST_STATUS = 2, 6
 
 
@@ -143,9 +143,9 @@ class World:
                 room[name] = member.room(workload.revision.cpu, reserved)
         return Room(self.fleet.column(room))
 
-    def facts(self, workload):
+    def info(self, workload):
         return with_traits(
-            Facts(workload.settings, pause=self.pause, options=OPTIONS), workload.binding
+            BindingInfo(workload.settings, pause=self.pause, options=OPTIONS), workload.binding
         )
 
     def _dispatch(self, workload):
@@ -198,14 +198,14 @@ class World:
 
     def _schedule(self):
         for workload in self.workloads:
-            binding, facts = workload.binding, self.facts(workload)
-            if not self._wakes(workload, (binding, facts, workload.revision)):
+            binding, info = workload.binding, self.info(workload)
+            if not self._wakes(workload, (binding, info, workload.revision)):
                 continue
             room = self.room(workload)
-            decision = decide(binding, self.fleet, room, facts, self.now)
+            decision = decide(binding, self.fleet, room, info, self.now)
             why = " ".join([str(decision.cause), *(event.reason for event in decision.events)])
             self._write(workload, applied(binding, decision, self.now), f"scheduler ({why})")
-            workload.decided = (binding, facts, workload.revision), decision, room
+            workload.decided = (binding, info, workload.revision), decision, room
             replicas = binding.spec.replicas
             placed = min(sum(decision.shares.values()), sum(decision.target.values()))
             if placed >= replicas > workload.wanted[-1][1]:
@@ -232,17 +232,17 @@ class World:
                 promised += [(c, cpu) for c, n in takeout.destinations.items() for _ in range(n)]
 
     def _take_out(self, workload, promised):
-        binding, facts = workload.binding, self.facts(workload)
+        binding, info = workload.binding, self.info(workload)
         findings = [
-            judge(binding, facts, name, found, THRESHOLD, self.now)
+            judge(binding, info, name, found, THRESHOLD, self.now)
             for name, line in workload.reports.items()
             if (found := line.receive(self.now))
             and self.now >= self.members[name].estimator_down_until
         ]
-        if not any(found.verdict is Verdict.DUE for found in findings):
+        if not any(found.verdict is StuckState.DUE for found in findings):
             return None
         room = self.room(workload, promised)
-        takeout = take_out(binding, self.fleet, room, facts, findings, THRESHOLD, self.now)
+        takeout = take_out(binding, self.fleet, room, info, findings, THRESHOLD, self.now)
         if takeout:
             self._check_takeout(workload, takeout)
         return takeout
@@ -264,10 +264,10 @@ class World:
 
     def _go_home(self, workload, promised):
         binding, since, workload.home_since = workload.binding, workload.home_since, None
-        if not wants_home(binding, self.fleet, workload.settings.failback_after):
+        if not wants_failback(binding, self.fleet, workload.settings.failback_after):
             return None
-        room, facts = self.room(workload, promised), self.facts(workload)
-        found = go_home(binding, self.fleet, room, facts, since, self.now)
+        room, info = self.room(workload, promised), self.info(workload)
+        found = decide_failback(binding, self.fleet, room, info, since, self.now)
         workload.home_since = None if found.request else found.since
         return found.request
 

@@ -4,9 +4,8 @@ from collections.abc import Collection
 
 import numpy as np
 
-from restow.capacity.demand import Demand
+from restow.capacity.pods.demand import Demand
 from restow.capacity.rules import (
-    anti_affinity,
     attach_limits,
     claim_templates,
     daemon_sets,
@@ -17,6 +16,7 @@ from restow.capacity.rules import (
     unmodelled,
     volumes,
 )
+from restow.capacity.rules import pod_affinity as anti_affinity
 from restow.capacity.store.contents import Contents
 from restow.capacity.tally import Rivals, Tally
 
@@ -40,10 +40,10 @@ def run_rules(
         volumes.apply(tally)
         kept = claim_templates.apply(tally)
     if demand.attracts:
-        pod_affinity.apply(tally)
+        pod_affinity.apply_affinity(tally)
     others = contents.pods.index.repelling.near(demand.namespace, demand.labels)
     if others or demand.repels:
-        anti_affinity.apply(tally, others)
+        anti_affinity.apply_anti_affinity(tally, others)
     if demand.spreads:
         spread.apply(tally)
     if demand.shape.ports:

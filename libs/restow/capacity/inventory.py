@@ -1,22 +1,27 @@
-"""One member as the engine sees it: its objects, and the pods that are about to take room."""
+"""One member as the engine sees it: its objects, and the pods that are about to take room.
+
+The kinds of object that decide how many pods fit.
+"""
 
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from restow.capacity.admission import admit
-from restow.capacity.counting import count
-from restow.capacity.creatable import Creatable
-from restow.capacity.demand import Demand, demand_of
+from restow.capacity.admission import quota, validation
+from restow.capacity.admission.chain import admit
+from restow.capacity.admission.creatable import Creatable
 from restow.capacity.filtering import run_rules
-from restow.capacity.layers import Supply
-from restow.capacity.pools import NodePool, Pools
-from restow.capacity.question import Component, Question, Reason
-from restow.capacity.records import PodRecord
-from restow.capacity.rules import quota, validity
+from restow.capacity.node_pools import NodePool, Pools
+from restow.capacity.pending.pods import Group, Waiting
+from restow.capacity.pods.demand import Demand, demand_of
+from restow.capacity.pods.records import PodRecord
+from restow.capacity.request import Component, EstimateRequest, Reason
 from restow.capacity.store.contents import Contents
-from restow.capacity.waiting import Group, Waiting
+from restow.capacity.topology.counting import count
+from restow.capacity.topology.layers import Supply
+from restow.model import admission, node, pod, storage
 from restow.model.admission import ResourceQuota
 from restow.model.errors import InputError
 from restow.model.meta import Object
@@ -26,6 +31,50 @@ from restow.model.view import decode
 SETTLED_AT_ONCE = 16
 
 _REMEMBERED = 512
+
+
+class Kind(NamedTuple):
+    view: type[Object]
+    api_version: str
+    kind: str
+    plural: str
+    spared: bool = False
+    """It only ever adds a doubt, so a role that may not read it goes without."""
+
+
+_ADMISSION = "admissionregistration.k8s.io/v1"
+_STORAGE = "storage.k8s.io/v1"
+
+KINDS = (
+    Kind(node.Node, "v1", "Node", "nodes"),
+    Kind(pod.Pod, "v1", "Pod", "pods"),
+    Kind(admission.Namespace, "v1", "Namespace", "namespaces"),
+    Kind(admission.ResourceQuota, "v1", "ResourceQuota", "resourcequotas"),
+    Kind(admission.LimitRange, "v1", "LimitRange", "limitranges"),
+    Kind(admission.RuntimeClass, "node.k8s.io/v1", "RuntimeClass", "runtimeclasses"),
+    Kind(admission.PriorityClass, "scheduling.k8s.io/v1", "PriorityClass", "priorityclasses"),
+    Kind(
+        admission.MutatingWebhookConfiguration,
+        _ADMISSION,
+        "MutatingWebhookConfiguration",
+        "mutatingwebhookconfigurations",
+    ),
+    *(
+        Kind(view, _ADMISSION, view.__name__, plural, spared=True)
+        for view, plural in (
+            (admission.ValidatingWebhookConfiguration, "validatingwebhookconfigurations"),
+            (admission.ValidatingAdmissionPolicy, "validatingadmissionpolicies"),
+            (admission.ValidatingAdmissionPolicyBinding, "validatingadmissionpolicybindings"),
+        )
+    ),
+    Kind(storage.Claim, "v1", "PersistentVolumeClaim", "persistentvolumeclaims"),
+    Kind(storage.PersistentVolume, "v1", "PersistentVolume", "persistentvolumes"),
+    Kind(storage.StorageClass, _STORAGE, "StorageClass", "storageclasses"),
+    Kind(storage.CsiNode, _STORAGE, "CSINode", "csinodes"),
+    Kind(storage.CsiDriver, _STORAGE, "CSIDriver", "csidrivers"),
+    Kind(storage.VolumeAttachment, _STORAGE, "VolumeAttachment", "volumeattachments"),
+    Kind(node.ResourceSlice, "resource.k8s.io/v1", "ResourceSlice", "resourceslices"),
+)
 
 
 class _Round:
@@ -57,7 +106,7 @@ class Inventory(Contents):
         self._stuck, self._all = _Round(), _Round()
         self._admitted: dict[Hashable, tuple[Hashable, Demand]] = {}
 
-    def admit(self, question: Question) -> list[Demand]:
+    def admit(self, question: EstimateRequest) -> list[Demand]:
         """A scheduler reserves for what it has just asked about, which then needs no admission."""
         demands = admit(self, question)
         if question.owner:
@@ -66,7 +115,7 @@ class Inventory(Contents):
             self._admitted[question.namespace, question.owner] = self._basis(question), demands[0]
         return demands
 
-    def reserve(self, key: Hashable, question: Question, count: int) -> None:
+    def reserve(self, key: Hashable, question: EstimateRequest, count: int) -> None:
         """Hold room for pods that are still to be created, as far as they can be. 0 lets go."""
         self._set(("reserved", key), self._reservation(question, count) if count > 0 else None)
         self.version += 1
@@ -159,14 +208,14 @@ class Inventory(Contents):
         if isinstance(changed := old or new, ResourceQuota):
             self._creatable.stale.add(changed.metadata.namespace)
 
-    def _reservation(self, question: Question, count: int) -> Group:
+    def _reservation(self, question: EstimateRequest, count: int) -> Group:
         basis = self._basis(question)
         then, demand = self._admitted.pop((question.namespace, question.owner), (None, None))
         if not (demand and then == basis and demand.question == question):
             demand = admit(self, question)[0]
         return self.to_come(demand, count, basis)
 
-    def _basis(self, question: Question) -> Hashable:
+    def _basis(self, question: EstimateRequest) -> Hashable:
         kin = self.records_of(question.namespace, question.owner) if question.owner else ()
         return self.objects.version, self.knows_webhooks, sum(map(hash, kin))
 
@@ -208,6 +257,8 @@ class Inventory(Contents):
 
 def _pending_demand(record: PodRecord) -> Demand:
     spec, labels = decode(record.pending_spec, PodSpec), record.labels
-    question = Question(PodTemplate(TemplateMeta(labels), spec), record.namespace, record.owner)
-    validity.check(question, record.shape)
+    question = EstimateRequest(
+        PodTemplate(TemplateMeta(labels), spec), record.namespace, record.owner
+    )
+    validation.check(question, record.shape)
     return demand_of(question, spec, labels, record.shape)

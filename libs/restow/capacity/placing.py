@@ -5,14 +5,14 @@ from collections.abc import Hashable, Iterable
 import numpy as np
 from msgspec.structs import replace
 
-from restow.capacity.counting import first_choices
-from restow.capacity.demand import Demand, demand_of
 from restow.capacity.estimate import lowest
 from restow.capacity.filtering import run_rules
 from restow.capacity.inventory import Inventory
-from restow.capacity.question import Estimate, Question
-from restow.capacity.records import PodRecord, owner_of
-from restow.capacity.store.domains import domains_of
+from restow.capacity.pods.demand import Demand, demand_of
+from restow.capacity.pods.records import PodRecord, owner_of
+from restow.capacity.request import Estimate, EstimateRequest
+from restow.capacity.store.nodes import domains_of
+from restow.capacity.topology.counting import first_choices
 from restow.model.meta import Key
 from restow.model.pod import Pod
 
@@ -55,7 +55,9 @@ def _size(record: PodRecord) -> tuple[int, ...]:
 
 def _replacement(pod: Pod, record: PodRecord) -> Demand:
     spec = replace(pod.spec, node_name="")
-    question = Question(replace(pod.template, spec=spec), record.namespace, owner_of(pod.metadata))
+    question = EstimateRequest(
+        replace(pod.template, spec=spec), record.namespace, owner_of(pod.metadata)
+    )
     return demand_of(question, spec, record.labels, record.shape)
 
 

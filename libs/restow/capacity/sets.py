@@ -7,12 +7,12 @@ from itertools import cycle
 import numpy as np
 from msgspec.structs import replace
 
-from restow.capacity.admission import admit
+from restow.capacity.admission.chain import admit
 from restow.capacity.estimate import MOST_REPLICAS, lowest, with_pools
 from restow.capacity.filtering import run_rules
-from restow.capacity.footprint import Amounts, add
 from restow.capacity.inventory import Inventory
-from restow.capacity.question import MOST_COMPONENTS, Component, Doubt, Estimate, Reason
+from restow.capacity.pods.resources import Amounts, add
+from restow.capacity.request import MOST_COMPONENTS, Component, Estimate, Inexactness, Reason
 from restow.capacity.store.arrays import Counts
 from restow.model.errors import InputError
 
@@ -20,7 +20,9 @@ _CLOSE_ENOUGH = 128
 """The search stops within one part in this many: each step costs an estimate."""
 
 _WAITING_PODS = "waiting-pods"
-_ORDER = Doubt("order", "more sets may fit, depending on the order in which their pods arrive")
+_ORDER = Inexactness(
+    "order", "more sets may fit, depending on the order in which their pods arrive"
+)
 
 
 def estimate_sets(inventory: Inventory, components: Sequence[Component]) -> Estimate:

@@ -6,13 +6,13 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from msgspec import Struct
 
-from restow.capacity.demand import Demand
-from restow.capacity.layers import Layer
-from restow.capacity.question import Doubt, Reason
+from restow.capacity.pods.demand import Demand
+from restow.capacity.request import Inexactness, Reason
 from restow.capacity.rules.node_filter import verdict
 from restow.capacity.store.arrays import Counts, Ids, Mask
 from restow.capacity.store.contents import Contents
-from restow.capacity.store.domains import Domains
+from restow.capacity.store.nodes import Domains
+from restow.capacity.topology.layers import Layer
 
 VOLUMES = "attachable volumes"
 """The resource that a pod's claims take of its node."""
@@ -81,7 +81,7 @@ class Tally:
         self.strangers = 0
         """Waiting pods of other templates that use up the budgets of the layers."""
         self.limits: list[Reason] = []
-        self.doubts: tuple[Doubt, ...] = ()
+        self.doubts: tuple[Inexactness, ...] = ()
 
     @property
     def present(self) -> Mask:
@@ -120,4 +120,4 @@ class Tally:
         self.threats.append(Threat(domains, reach, pods, topology_key))
 
     def doubt(self, cause: str, message: str) -> None:
-        self.doubts += (Doubt(cause, message),)
+        self.doubts += (Inexactness(cause, message),)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from restow.capacity.footprint import pairs, parts_of, requests_of
+from restow.capacity.pods.resources import pairs, parts_of, requests_of
 from restow.interpreter.fields import entries, find, mapping, read
 from restow.interpreter.operations import Dependency
 from restow.model.pod import PodSpec

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from restow.interpreter.customizations import Customization
 from restow.interpreter.operations import Target
-from restow.model.manifests import read_manifests
+from restow.manifests.files import read_manifests
 from restow.model.meta import group_of
 
 CATALOG = Path(__file__).parent / "catalog"

@@ -11,8 +11,8 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from restow.manifests.files import read_documents
 from restow.model.errors import InputError, blaming
-from restow.model.manifests import read_documents
 from restow.model.text import quoted, shorten
 from restow.model.view import decode
 

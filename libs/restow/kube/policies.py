@@ -6,7 +6,7 @@ from restow.kube.resources import CONFIG_MAPS, POLICIES, Resource
 from restow.model.cluster import SYSTEM_NAMESPACE
 from restow.model.meta import Key
 from restow.model.view import decode
-from restow.policy.preemption import GATE
+from restow.policy.ownership import GATE
 
 _VERSION = POLICIES.api_version
 

@@ -19,7 +19,7 @@ from restow.kube.kubeconfig import Connection, User
 from restow.kube.proxies import proxy_for
 from restow.model.errors import InputError
 from restow.runtime.address import is_loopback
-from restow.runtime.rate import TokenBucket
+from restow.runtime.backoff import TokenBucket
 
 JSON = "application/json"
 

@@ -1,24 +1,34 @@
-"""A running member as an inventory: listed once, or watched for as long as a service runs."""
+"""A running member as an inventory: listed once, or watched for as long as a service runs.
+
+Which answers are in doubt when a role may not read some of a member's kinds.
+"""
 
 import time
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from restow.capacity.inventory import Inventory
-from restow.capacity.kinds import KINDS
-from restow.capacity.question import Estimate, Question
+from msgspec.structs import replace
+
+from restow.capacity.inventory import KINDS, Inventory
+from restow.capacity.request import Estimate, EstimateRequest, Inexactness
 from restow.kube.api import Api
 from restow.kube.errors import ApiError
 from restow.kube.listing import Scope
 from restow.kube.resources import Resource
 from restow.kube.watch import Watch
 from restow.kube.wire import views
-from restow.member.blind import with_blind_spots
 from restow.member.pod_wire import PodWire, cached_pods
 from restow.member.sinks import ObjectSink, PodSink
-from restow.model.admission import MutatingWebhookConfiguration, ResourceQuota
+from restow.model import storage
+from restow.model.admission import (
+    MutatingWebhookConfiguration,
+    PriorityClass,
+    ResourceQuota,
+    RuntimeClass,
+)
 from restow.model.meta import Object
-from restow.model.node import Node
+from restow.model.node import Node, ResourceSlice
 from restow.model.pod import Pod
 from restow.runtime.tasks import each, forever, running
 
@@ -28,6 +38,40 @@ _SPARED = {kind.view for kind in KINDS if kind.spared}
 # Each watch proves itself current this often, at the price of one request.
 _PERIODS: dict[type[Object], float] = {Node: 5, Pod: 5, ResourceQuota: 5}
 _USUAL_PERIOD = 15
+
+
+def with_blind_spots(
+    estimate: Estimate,
+    questions: Sequence[EstimateRequest],
+    forbidden: Mapping[type[Object], Resource],
+    inventory: Inventory,
+) -> Estimate:
+    missed = [
+        str(resource)
+        for view, resource in forbidden.items()
+        if any(_needs(question, view, inventory) for question in questions)
+    ]
+    if not missed:
+        return estimate
+    doubt = Inexactness(
+        "forbidden", f"the role in the member may not list and watch {', '.join(missed)}"
+    )
+    return replace(estimate, exact=False, doubts=(*estimate.doubts, doubt))
+
+
+def _needs(question: EstimateRequest, view: type[Object], inventory: Inventory) -> bool:
+    spec = question.template.spec
+    if view is RuntimeClass:
+        return bool(spec.runtime_class_name)
+    if view is ResourceSlice:
+        return bool(spec.resource_claims)
+    if view is PriorityClass:
+        quotas = inventory.objects.named(ResourceQuota, question.namespace)
+        return bool(quotas) and not spec.priority_class_name
+    if view.__module__ == storage.__name__:
+        mounts = any(each.persistent_volume_claim or each.ephemeral for each in spec.volumes)
+        return mounts or bool(question.claim_templates)
+    return True
 
 
 class Member:
@@ -89,7 +133,7 @@ class Member:
         self.inventory.knows_webhooks = MutatingWebhookConfiguration not in self._forbidden
         return ""
 
-    def qualified(self, estimate: Estimate, *questions: Question) -> Estimate:
+    def qualified(self, estimate: Estimate, *questions: EstimateRequest) -> Estimate:
         """The estimate, marked inexact if it needs a kind that the last check found forbidden."""
         if not self._forbidden:
             return estimate

@@ -8,14 +8,14 @@ from msgspec.structs import replace
 
 from restow.capacity.estimate import estimate
 from restow.capacity.inventory import Inventory
-from restow.capacity.question import Component, Estimate, Question
+from restow.capacity.request import Component, Estimate, EstimateRequest
 from restow.capacity.sets import estimate_sets
 from restow.interpreter.authoring.files import take_in
 from restow.interpreter.interpreter import Interpreter
+from restow.manifests.files import Manifest
 from restow.member.snapshot import kind_of
 from restow.member.workloads import ask_of
 from restow.model.errors import InputError, Report, RestowError, blaming, reporting
-from restow.model.manifests import Manifest
 from restow.model.node import Node
 from restow.model.pod import Pod
 from restow.runtime.address import Address
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 class Asked(NamedTuple):
     manifest: Manifest
     namespace: str
-    ask: Question | list[Component] | RestowError
+    ask: EstimateRequest | list[Component] | RestowError
     """An error if the workload cannot be read, which does not stop the others."""
 
 
@@ -47,7 +47,7 @@ async def read_workloads(
         for manifest in manifests:
             with reporting(bad):
                 tree = interpreter.with_defaults(manifest.tree())
-                ask: Question | list[Component] | RestowError | None
+                ask: EstimateRequest | list[Component] | RestowError | None
                 try:
                     ask = await ask_of(interpreter, tree, namespace)
                     if why := ask is None and await interpreter.why_unsized(tree):
@@ -80,21 +80,27 @@ def answer_all(
 ) -> list[Answered]:
     """Each workload on its own: one does not use up the room of the next."""
 
-    def qualified_answer(ask: Question | list[Component] | RestowError) -> Estimate | RestowError:
+    def qualified_answer(
+        ask: EstimateRequest | list[Component] | RestowError,
+    ) -> Estimate | RestowError:
         if isinstance(ask, RestowError):
             return ask
         if isinstance(found := answer(inventory, ask), InputError):
             return found
-        questions = [ask] if isinstance(ask, Question) else [part.question for part in ask]
+        questions = [ask] if isinstance(ask, EstimateRequest) else [part.question for part in ask]
         return qualified(found, *questions)
 
     return [(each, qualified_answer(each.ask)) for each in workloads]
 
 
-def answer(inventory: Inventory, ask: Question | Sequence[Component]) -> Estimate | InputError:
+def answer(
+    inventory: Inventory, ask: EstimateRequest | Sequence[Component]
+) -> Estimate | InputError:
     try:
         return (
-            estimate(inventory, ask) if isinstance(ask, Question) else estimate_sets(inventory, ask)
+            estimate(inventory, ask)
+            if isinstance(ask, EstimateRequest)
+            else estimate_sets(inventory, ask)
         )
     except InputError as error:
         return error

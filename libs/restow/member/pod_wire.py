@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 from google.protobuf.message import Message
 from msgspec.structs import replace
 
-from restow.capacity.records import PodRecord, record_of
+from restow.capacity.pods.records import PodRecord, record_of
 from restow.kube.api import Api
 from restow.kube.listing import Scope
 from restow.kube.protobuf import PROTOBUF, ListCutter, events, parsed, unwrapped

@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from restow.capacity.pools import MOST_NODES, NodePool
+from restow.capacity.node_pools import MOST_NODES, NodePool
+from restow.manifests.files import read_documents
 from restow.model.errors import InputError, blaming
-from restow.model.manifests import read_documents
 from restow.model.text import quoted
 from restow.model.view import View, decode
 from restow.policy.reading import unknown_fields

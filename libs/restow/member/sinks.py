@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from restow.capacity.inventory import Inventory
-from restow.capacity.question import Owner
+from restow.capacity.request import Owner
 from restow.kube.listing import report_malformed
 from restow.kube.resources import Resource
 from restow.kube.wire import Malformed

@@ -3,13 +3,12 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from restow.capacity.inventory import Inventory
-from restow.capacity.kinds import KINDS, Kind
-from restow.capacity.pools import NodePool
+from restow.capacity.inventory import KINDS, Inventory, Kind
+from restow.capacity.node_pools import NodePool
+from restow.manifests.documents import source_of
+from restow.manifests.files import Manifest, each_manifest
 from restow.model.admission import MutatingWebhookConfiguration
-from restow.model.documents import source_of
 from restow.model.errors import InputError, blaming
-from restow.model.manifests import Manifest, each_manifest
 from restow.model.meta import group_of
 from restow.model.view import decode
 

@@ -1,13 +1,13 @@
 """The question that a workload puts to the engine."""
 
-from restow.capacity.question import Component, Owner, Question
+from restow.capacity.request import Component, EstimateRequest, Owner
 from restow.interpreter.fields import find
 from restow.interpreter.interpreter import Interpreter
 from restow.interpreter.operations import Operation, Target, Tier
 from restow.interpreter.replicas import claim_templates
+from restow.manifests.unknown_fields import refuse_misspelt
 from restow.model.affinity import Affinity, NodeAffinity, NodeSelector
 from restow.model.errors import InputError, blaming
-from restow.model.misspelt import refuse_misspelt
 from restow.model.pod import Container, PodSpec, PodTemplate, Resources
 from restow.model.quantity import ResourceList
 from restow.model.storage import Claim
@@ -31,13 +31,13 @@ class _Requirements(View):
 
 async def ask_of(
     interpreter: Interpreter, tree: Tree, namespace: str = "default"
-) -> Question | list[Component] | None:
+) -> EstimateRequest | list[Component] | None:
     """None for an object that makes no pods. `namespace` is for one that names none."""
 
-    def asked(template: Tree | None, requirements: Tree | None) -> Question:
+    def asked(template: Tree | None, requirements: Tree | None) -> EstimateRequest:
         with blaming("the pod template"):
             refuse_misspelt(template, PodTemplate)
-        return question_of(tree, template, requirements, namespace)
+        return request_of(tree, template, requirements, namespace)
 
     if components := await interpreter.components(tree):
         return [
@@ -58,13 +58,13 @@ async def ask_of(
     return None
 
 
-def question_of(
+def request_of(
     tree: Tree, template: Tree | None, requirements: Tree | None, namespace: str
-) -> Question:
+) -> EstimateRequest:
     """The whole template if the interpreter knows it, or else a binding's requirements."""
     namespace = str(find(tree, "metadata.namespace") or namespace)
     if not template:
-        return Question(_standing_for(requirements or {}), namespace, requests_only=True)
+        return EstimateRequest(_standing_for(requirements or {}), namespace, requests_only=True)
     with blaming("the pod template"):
         view = convert(template, PodTemplate)
         if not view.spec.containers:
@@ -72,7 +72,7 @@ def question_of(
     with blaming("spec.volumeClaimTemplates"):
         claims = convert(claim_templates(tree), tuple[Claim, ...])
     owner = Owner(str(tree.get("kind")), str(find(tree, "metadata.name") or ""))
-    return Question(view, namespace, owner, claims)
+    return EstimateRequest(view, namespace, owner, claims)
 
 
 def _standing_for(requirements: Tree) -> PodTemplate:

@@ -10,7 +10,7 @@ from restow.model.policy import Policy
 from restow.model.policy_limits import affinities_in
 from restow.model.settings import is_setting, read_settings
 from restow.model.text import quoted, shorten
-from restow.policy.preemption import GATE, Preemption
+from restow.policy.ownership import GATE, Preemption
 from restow.policy.selection import stays_on_hub
 
 _MOST_NAMED = 10

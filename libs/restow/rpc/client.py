@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 import grpc
 
-from restow.capacity.question import Component, Doubt, Estimate, Question
+from restow.capacity.request import Component, Estimate, EstimateRequest, Inexactness
 from restow.model.errors import InputError
 from restow.rpc.channel import Dialer, describe
 from restow.rpc.errors import CallError
@@ -27,7 +27,7 @@ from restow.rpc.v1 import estimator_pb2_grpc
 from restow.runtime.address import Address
 
 _KARMADA_CALLS_AT_ONCE = 8
-_REQUESTS_ONLY = Doubt(
+_REQUESTS_ONLY = Inexactness(
     "KarmadaEstimator", "Karmada's estimator sees only requests, node selectors and tolerations"
 )
 _BAD_ASK = (
@@ -101,7 +101,7 @@ class Client:
     async def _ask_karmada(self, ask: Ask, assumed: Sequence[karmada.AssumedWorkload]) -> Answer:
         try:
             async with self._turns:
-                if isinstance(ask, Question):
+                if isinstance(ask, EstimateRequest):
                     one = karmada.MaxAvailableReplicasRequest(
                         cluster=self._cluster, assumedWorkloads=assumed
                     )

@@ -10,7 +10,7 @@ from typing import Any
 import grpc
 import structlog
 
-from restow.capacity.question import Component
+from restow.capacity.request import Component
 from restow.model.errors import RestowError
 from restow.rpc.channel import Dialer, describe
 from restow.rpc.client import Client, Dialect
@@ -21,8 +21,7 @@ from restow.rpc.reservations import Outbox
 from restow.rpc.v1 import estimator_pb2 as pb
 from restow.rpc.v1.stuck_pb2 import StuckWorkload
 from restow.runtime.address import Address
-from restow.runtime.backoff import Backoff
-from restow.runtime.rate import TokenBucket
+from restow.runtime.backoff import Backoff, TokenBucket
 
 log = structlog.get_logger()
 

@@ -5,13 +5,13 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 import msgspec
 
-from restow.capacity.question import (
+from restow.capacity.request import (
     MOST_COMPONENTS,
     Component,
-    Doubt,
     Estimate,
+    EstimateRequest,
+    Inexactness,
     Owner,
-    Question,
     Reason,
 )
 from restow.model.errors import InputError
@@ -30,13 +30,13 @@ from restow.rpc.v1.workload_pb2 import WorkloadReference
 T = TypeVar("T")
 M = TypeVar("M", pb.Ask, pb.Reservation)
 
-Ask: TypeAlias = Question | Sequence[Component]
+Ask: TypeAlias = EstimateRequest | Sequence[Component]
 """How many pods of a template fit, or how many whole sets of components."""
 
 Answer: TypeAlias = Estimate | InputError
 
 _REMEMBERED = 256
-_encoded: dict[int, tuple[Question, pb.Question]] = {}
+_encoded: dict[int, tuple[EstimateRequest, pb.Question]] = {}
 """By the question's id, which stays its own while it is held here."""
 
 
@@ -58,7 +58,7 @@ class Workload(NamedTuple):
 
 
 def ask_message(ask: Ask) -> pb.Ask:
-    if isinstance(ask, Question):
+    if isinstance(ask, EstimateRequest):
         return pb.Ask(question=_question_message(ask))
     return pb.Ask(set=pb.ComponentSet(components=component_messages(ask)))
 
@@ -90,9 +90,9 @@ def check_components(replicas: Sequence[int], most: int = MOST_COMPONENTS) -> No
         raise InputError(f"components: replicas must not be negative, but is {min(replicas)}")
 
 
-def read_question(message: pb.Question) -> Question:
+def read_question(message: pb.Question) -> EstimateRequest:
     claims = message.claim_templates
-    return Question(
+    return EstimateRequest(
         _read_json("template", message.template, PodTemplate),
         message.namespace or "default",
         Owner(message.owner_kind, name) if (name := message.owner_name) else None,
@@ -144,7 +144,7 @@ def batches(messages: Iterable[M]) -> Iterator[list[M]]:
     yield batch
 
 
-def _question_message(question: Question) -> pb.Question:
+def _question_message(question: EstimateRequest) -> pb.Question:
     """A question goes to every estimator, and then again as a reservation."""
     if (known := _encoded.get(id(question))) is None:
         if len(_encoded) >= _REMEMBERED:
@@ -153,7 +153,7 @@ def _question_message(question: Question) -> pb.Question:
     return known[1]
 
 
-def _encode(question: Question) -> pb.Question:
+def _encode(question: EstimateRequest) -> pb.Question:
     kind, name = question.owner or ("", "")
     return pb.Question(
         template=msgspec.json.encode(question.template).decode(),
@@ -181,5 +181,5 @@ def _read_reason(reason: pb.Reason) -> Reason:
     return Reason(reason.rule, reason.subject, reason.nodes, limit, reason.binds, reason.message)
 
 
-def _read_doubt(doubt: pb.Doubt) -> Doubt:
-    return Doubt(doubt.cause, doubt.message)
+def _read_doubt(doubt: pb.Doubt) -> Inexactness:
+    return Inexactness(doubt.cause, doubt.message)

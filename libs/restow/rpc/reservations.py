@@ -5,7 +5,7 @@ import time
 from collections.abc import AsyncIterator, Iterator
 from typing import NamedTuple
 
-from restow.capacity.question import Component
+from restow.capacity.request import Component
 from restow.model.state import LAPSE
 from restow.rpc.messages import batches, component_messages
 from restow.rpc.v1 import estimator_pb2 as pb

@@ -9,7 +9,8 @@ from typing import Literal
 
 from restow.admin.objects import ensure_namespace, require_hub
 from restow.admin.roles import RBAC_GROUP, READ_PAUSES, ROLE_BINDINGS, ROLES, rule
-from restow.fleet.bindings import Bindings
+from restow.descheduling.stuck import half_done
+from restow.hub.bindings import Bindings
 from restow.kube.api import Api
 from restow.kube.cache import watching
 from restow.kube.errors import ApiError, ConflictError
@@ -20,7 +21,6 @@ from restow.model.meta import Key, timestamp
 from restow.model.pause import PAUSE_KEY, PauseNote, PauseRecord, PauseScope, write_note
 from restow.model.text import quoted, shorten
 from restow.model.view import decode
-from restow.placement.stuck import half_done
 from restow.runtime.tasks import each
 
 MAX_REASON = 200

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from restow.admin.objects import require_hub
 from restow.admin.pause import pauses, scopes_of
-from restow.fleet.bindings import resource_of
+from restow.hub.bindings import resource_of
 from restow.kube.api import Api
 from restow.kube.discovery import discover
 from restow.kube.errors import ApiError, blaming_selector

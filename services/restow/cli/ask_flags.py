@@ -12,9 +12,9 @@ from restow.cli.grpc_flags import EstimatorFlags
 from restow.runtime.address import parse_address
 
 if TYPE_CHECKING:
-    from restow.descheduler.listing import StuckList, Wanted
-    from restow.fleet.hub import Hub
-    from restow.fleet.rooms import Rooms
+    from restow.descheduler.grpc_service import StuckList, Wanted
+    from restow.estimates.client import EstimatorClient
+    from restow.hub.informers import Hub
     from restow.scheduler.client import SchedulerAt
 
 
@@ -41,13 +41,13 @@ class AskFlags(KubeFlags, EstimatorFlags):
     @asynccontextmanager
     async def consulting(
         self, namespace: str = "", *, deciding: bool = False
-    ) -> "AsyncIterator[tuple[Hub, Rooms]]":
+    ) -> "AsyncIterator[tuple[Hub, EstimatorClient]]":
         """With a namespace, it knows nothing of the bindings in the others.
 
         The two services spare it the estimators, unless it is `deciding` something itself.
         """
-        from restow.fleet.hub import watching_hub
-        from restow.fleet.rooms import Rooms
+        from restow.estimates.client import EstimatorClient
+        from restow.hub.informers import watching_hub
         from restow.rpc.pool import Pool
         from restow.runtime.tasks import running
 
@@ -58,12 +58,16 @@ class AskFlags(KubeFlags, EstimatorFlags):
         ):
             pool = Pool(api, settings, on_stuck=None if self.descheduler else lambda _: None)
             needed = deciding or not (self.scheduler and self.descheduler)
-            rooms = Rooms(hub, pool if needed and self.enable_scheduler_estimator else None)
-            async with running(rooms.run()):
-                yield hub, rooms
+            estimator_client = EstimatorClient(
+                hub, pool if needed and self.enable_scheduler_estimator else None
+            )
+            async with running(estimator_client.run()):
+                yield hub, estimator_client
 
-    async def stuck(self, hub: "Hub", rooms: "Rooms", wanted: "Wanted") -> "StuckList":
-        from restow.descheduler.listing import StuckList, ask_descheduler, ask_estimators
+    async def stuck(
+        self, hub: "Hub", estimator_client: "EstimatorClient", wanted: "Wanted"
+    ) -> "StuckList":
+        from restow.descheduler.grpc_service import StuckList, ask_descheduler, ask_estimators
         from restow.model.errors import blaming
 
         if self.descheduler is not None:
@@ -71,6 +75,6 @@ class AskFlags(KubeFlags, EstimatorFlags):
                 address = parse_address(self.descheduler)
             timeout = self.scheduler_estimator_timeout
             return await ask_descheduler(address, self.dialer(), timeout, wanted)
-        if rooms.pool:
-            return await ask_estimators(hub, rooms.pool, wanted)
+        if estimator_client.pool:
+            return await ask_estimators(hub, estimator_client.pool, wanted)
         return StuckList([], 0, list(hub.fleet.names))

@@ -40,10 +40,10 @@ async def audit(
         Look at the bindings of this scheduler.
     """
     from restow.cli.audit_output import show
-    from restow.fleet import audit as auditing
-    from restow.fleet.consulting import read_members
-    from restow.fleet.hub import watching_hub
-    from restow.fleet.planning import by_priority
+    from restow.hub.informers import watching_hub
+    from restow.planner import audit as auditing
+    from restow.planner.live_hub import read_members
+    from restow.planner.what_if import by_priority
 
     async with hub.connect() as api, watching_hub(api, patient=False) as live:
         fleet = live.fleet

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from restow.cli.output import Output, print_json, print_table, say
-from restow.fleet.audit import Finding
+from restow.planner.audit import Finding
 
 
 def show(findings: Sequence[Finding], total: int, output: Output) -> None:

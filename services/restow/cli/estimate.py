@@ -42,10 +42,10 @@ async def estimate(
     """
     from restow.cli.estimate_output import show
     from restow.kube.kubeconfig import load_connection
+    from restow.manifests.files import read_manifests
     from restow.member import offline
     from restow.member.pools import read_pools
     from restow.member.snapshot import read_snapshot
-    from restow.model.manifests import read_manifests
     from restow.runtime.address import parse_address
 
     if sum(map(bool, (snapshot, estimator, member != _MEMBER))) > 1:

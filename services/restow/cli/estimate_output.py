@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from restow.capacity.question import Estimate, Question, Reason
+from restow.capacity.request import Estimate, EstimateRequest, Reason
 from restow.cli.bad_input import BadInput
 from restow.cli.output import Output, print_json, print_table, say
 from restow.member.offline import Answered, Asked
@@ -32,7 +32,7 @@ def _tree(workload: Asked, answer: Estimate) -> dict[str, object]:
 
 
 def _show(workload: Asked, answer: Estimate) -> None:
-    unit = "replica" if isinstance(workload.ask, Question) else "set"
+    unit = "replica" if isinstance(workload.ask, EstimateRequest) else "set"
     fit = f"{unit} fits" if answer.max_replicas == 1 else f"{unit}s fit"
     how = "exact" if answer.exact else "inexact"
     name = f"{workload.manifest.kind} {workload.namespace}/{workload.manifest.name}"

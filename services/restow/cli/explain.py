@@ -25,9 +25,9 @@ async def explain(
         By default the kubeconfig's.
     """
     from restow.cli.explain_output import show
-    from restow.descheduler.listing import StuckList, Wanted
+    from restow.descheduler.grpc_service import StuckList, Wanted
     from restow.runtime.logs import configure_logs
-    from restow.scheduler.inquiry import decided_now, find
+    from restow.scheduler.explain import decided_now, find
 
     configure_logs(verbosity=-2)  # the output itself says which estimators do not answer
     scheduler = ask.scheduler_at()
@@ -35,17 +35,19 @@ async def explain(
         namespace = namespace or api.connection.namespace
     # Only a decision that is worked out here needs the reservations of all the other bindings.
     for scope in (namespace, "") if scheduler else ("",):
-        async with ask.consulting(scope, deciding=not scope) as (hub, rooms):
+        async with ask.consulting(scope, deciding=not scope) as (hub, estimator_client):
             found = await find(hub, workload, namespace)
             if (binding := found.binding) is None or binding.spec.placement is None:
                 show(found, [], StuckList([]), output, asked=False, recorded=False)
                 return
             made = await scheduler.decisions(binding.spec.resource) if scheduler else []
             if made or not scope:
-                decisions = made or [await decided_now(hub, rooms, binding)]
+                decisions = made or [await decided_now(hub, estimator_client, binding)]
                 wanted = Wanted(found.key.namespace, found.resource.kind, found.key.name)
                 stuck = (
-                    await ask.stuck(hub, rooms, wanted) if binding.is_workload else StuckList([])
+                    await ask.stuck(hub, estimator_client, wanted)
+                    if binding.is_workload
+                    else StuckList([])
                 )
                 break
     assert binding

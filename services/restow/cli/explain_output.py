@@ -6,13 +6,13 @@ from google.protobuf.json_format import MessageToDict
 
 from restow.cli.output import Output, print_json, say, table
 from restow.cli.stuck_output import age, stuck_lines
-from restow.descheduler.listing import StuckList
+from restow.descheduler.grpc_service import StuckList
 from restow.model.binding import Binding
 from restow.model.duration import format_duration
 from restow.model.view import Tree
-from restow.placement.messages import shares_text
 from restow.rpc.v1 import scheduler_pb2 as pb
-from restow.scheduler.inquiry import Found
+from restow.scheduler.explain import Found
+from restow.scheduling.messages import shares_text
 
 _RULED_OUT_SHOWN = 20
 

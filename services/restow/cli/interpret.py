@@ -122,7 +122,7 @@ async def run(
     from restow.interpreter.authoring import files as reading
     from restow.interpreter.authoring.calls import Call, perform
     from restow.interpreter.operations import operation_named
-    from restow.model.manifests import read_manifests
+    from restow.manifests.files import read_manifests
 
     if not (manifests := read_manifests(files, bad := BadInput())) and not bad:
         raise InputError(f"{', '.join(files)}: holds no object")

@@ -50,12 +50,12 @@ async def plan(
         Ask a live hub's estimators, unless member snapshots are given.
     """
     from restow.cli.plan_output import show
-    from restow.fleet.estimators import Snapshots
-    from restow.fleet.forecasts import forecast
-    from restow.fleet.saved import saved_hub
+    from restow.estimates.sources import Snapshots
     from restow.interpreter.authoring.files import take_in
     from restow.interpreter.interpreter import Interpreter
-    from restow.model.manifests import read_manifests
+    from restow.manifests.files import read_manifests
+    from restow.planner.plan import forecast
+    from restow.planner.source import saved_hub
 
     if not (files or without):
         raise InputError("give the bindings, workloads or policies to plan with -f FILE")
@@ -72,8 +72,8 @@ async def plan(
             source = saved_hub(snapshot, await enter(Interpreter()), now, bad)
         else:
             # A plan from files starts faster without these.
-            from restow.fleet.consulting import estimators_of, source_of
-            from restow.fleet.hub import watching_hub
+            from restow.hub.informers import watching_hub
+            from restow.planner.live_hub import estimators_of, source_of
             from restow.runtime.logs import configure_logs
 
             configure_logs(verbosity=-2)  # the output itself says which estimators do not answer

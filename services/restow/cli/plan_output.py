@@ -2,9 +2,9 @@
 
 from restow.cli.bad_input import BadInput
 from restow.cli.output import Output, print_json, print_table, print_warning, say, warn
-from restow.fleet.forecasts import Forecast, Plan
 from restow.model.state import Shares
-from restow.placement.messages import listed
+from restow.planner.plan import Forecast, Plan
+from restow.scheduling.messages import listed
 
 
 def show(plan: Plan, output: Output, bad: BadInput, exact: bool) -> None:

@@ -29,8 +29,8 @@ def propagator(
         How long probes pass before it is ready again.
     """
     from restow.cli.service import run_service
-    from restow.policy.preemption import GATE
-    from restow.propagator.health import Timing
+    from restow.policy.ownership import GATE
+    from restow.propagator.cluster.health import Timing
     from restow.propagator.service import Options, run
 
     if cluster_status_update_frequency <= 0:

@@ -11,8 +11,8 @@ from restow.cli.service_flags import IgnoredValue, LeaderFlags, ServiceFlags
 from restow.model.binding import DEFAULT_SCHEDULER
 from restow.model.errors import InputError
 from restow.model.text import quoted
-from restow.placement.facts import Options
 from restow.runtime.backoff import Backoff
+from restow.scheduling.binding_info import SchedulerOptions
 
 if TYPE_CHECKING:
     from restow.kube.lease import Election
@@ -21,7 +21,7 @@ _HEALTH_PORT = 10351
 _LEASE = "karmada-scheduler"
 _SERVICE, _LEADER = ServiceFlags(), LeaderFlags()
 _ESTIMATORS, _LISTEN = EstimatorFlags(), ListenFlags()
-_OPTIONS, _BACKOFF = Options(), Backoff()
+_OPTIONS, _BACKOFF = SchedulerOptions(), Backoff()
 
 
 def scheduler(
@@ -77,7 +77,7 @@ def scheduler(
         raise InputError("--move-timeout and the --rate-limiter delays must be more than 0")
     config = Config(
         scheduler_name,
-        Options(enable_empty_workload_propagation, _disabled(plugins), move_timeout),
+        SchedulerOptions(enable_empty_workload_propagation, _disabled(plugins), move_timeout),
         estimators.settings() if enable_scheduler_estimator else None,
         not disable_scheduler_estimator_in_pull_mode,
         _election(leader, scheduler_name),
@@ -111,7 +111,7 @@ def _election(leader: LeaderFlags, scheduler_name: str) -> "Election | None":
 
 
 def _disabled(values: tuple[str, ...]) -> frozenset[str]:
-    from restow.placement.filters import PLUGINS
+    from restow.scheduling.filters import PLUGINS
 
     names = [name.strip() for value in values for name in value.split(",") if name.strip()]
     for name in names:

@@ -32,21 +32,21 @@ async def status(
     import asyncio
 
     from restow.cli.status_output import show
-    from restow.descheduler.listing import StuckList, Wanted
-    from restow.fleet.inspection import Inspector
+    from restow.descheduler.grpc_service import StuckList, Wanted
+    from restow.planner.problems import Inspector
+    from restow.planner.status import Overview, overview, sources
     from restow.rpc.errors import CallError
     from restow.runtime.logs import configure_logs
-    from restow.scheduler.overview import Overview, overview, sources
 
     configure_logs(verbosity=-2)  # the output itself says which estimators do not answer
     scheduler = ask.scheduler_at()
 
     async def look() -> tuple[Overview, StuckList] | str:
-        if rooms.pool and not scheduler:
-            await rooms.pool.tried()
+        if estimator_client.pool and not scheduler:
+            await estimator_client.pool.tried()
         try:
-            known = await scheduler.sources() if scheduler else sources(hub, rooms)
-            stuck = await ask.stuck(hub, rooms, Wanted(namespace or ""))
+            known = await scheduler.sources() if scheduler else sources(hub, estimator_client)
+            stuck = await ask.stuck(hub, estimator_client, Wanted(namespace or ""))
         except CallError as error:
             if not watch:
                 raise
@@ -55,7 +55,7 @@ async def status(
             return f"Lost touch with the hub at {hub.api.address}. Trying again."
         return await overview(hub, inspector, known, namespace or ""), stuck
 
-    async with ask.consulting() as (hub, rooms):
+    async with ask.consulting() as (hub, estimator_client):
         inspector = Inspector(hub)
         show(last := await look(), output, watch)
         while watch:

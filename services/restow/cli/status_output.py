@@ -7,11 +7,11 @@ import msgspec
 
 from restow.cli.output import Output, print_json, say, table
 from restow.cli.stuck_output import age, stuck_lines, workload_name
-from restow.descheduler.listing import StuckList
+from restow.descheduler.grpc_service import StuckList
 from restow.model.quantity import format_amount
 from restow.model.text import shorten
-from restow.placement.messages import listed, shares_text
-from restow.scheduler.overview import ClusterState, Overview
+from restow.planner.status import ClusterState, Overview
+from restow.scheduling.messages import listed, shares_text
 
 _SHOWN = 50
 _CLEAR = "\x1b[H\x1b[2J"

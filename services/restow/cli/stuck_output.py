@@ -3,9 +3,9 @@
 import time
 
 from restow.cli.output import table
-from restow.descheduler.listing import StuckList
+from restow.descheduler.grpc_service import StuckList
 from restow.model.duration import format_duration
-from restow.placement.messages import listed
+from restow.scheduling.messages import listed
 
 
 def age(since: float | None) -> str:

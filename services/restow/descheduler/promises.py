@@ -3,12 +3,12 @@
 import math
 from dataclasses import dataclass
 
-from restow.fleet.survey import Survey
-from restow.fleet.workloads import Case
+from restow.descheduling.stuck import open_gap
+from restow.estimates.snapshot import CapacitySnapshot
+from restow.hub.workloads import SchedulingInput
 from restow.model.binding import Binding
 from restow.model.meta import Key
 from restow.model.state import Shares
-from restow.placement.stuck import open_gap
 
 _UNTIL_RESERVED = 0.1
 _UNTIL_PODS_EXIST = 5.0
@@ -18,7 +18,7 @@ _LONGEST_REQUEST = 60.0
 
 @dataclass(slots=True)
 class _Promise:
-    case: Case
+    case: SchedulingInput
     destinations: Shares
     made_at: float
     ends_at: float = math.inf
@@ -33,7 +33,7 @@ class Promises:
     def __contains__(self, key: Key) -> bool:
         return key in self._promises
 
-    def make(self, case: Case, destinations: Shares, now: float) -> None:
+    def make(self, case: SchedulingInput, destinations: Shares, now: float) -> None:
         self._promises[case.binding.key] = _Promise(case, destinations, now)
 
     def written(self, binding: Binding, now: float) -> None:
@@ -58,10 +58,10 @@ class Promises:
             left = _LONGEST_REQUEST if state and state.request else _UNTIL_RESERVED
         promise.ends_at = min(promise.ends_at, now + left)
 
-    def deduct(self, survey: Survey, now: float) -> bool:
+    def deduct(self, snapshot: CapacitySnapshot, now: float) -> bool:
         """Gives whether some are so recent that the scheduler may be reserving the same room."""
         self._promises = {key: one for key, one in self._promises.items() if now < one.ends_at}
         for promise in self._promises.values():
-            survey.take(promise.case, promise.destinations)
+            snapshot.take(promise.case, promise.destinations)
         recent = now - _USUALLY_KEPT_WITHIN
         return any(one.version and one.made_at > recent for one in self._promises.values())

@@ -1,16 +1,33 @@
-"""The fleet's current reports of stuck replicas, by workload."""
+"""Reports from Karmada's estimators, which stream nothing and give only a count.
 
-from collections.abc import Callable, Iterator
+The fleet's current reports of stuck replicas, by workload.
+"""
 
-from restow.fleet.bindings import Bindings
+import asyncio
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+import structlog
+
+from restow.hub.bindings import Bindings
 from restow.model.binding import Binding
+from restow.model.binding_status import Counts
 from restow.model.meta import Key, group_of
-from restow.model.stuck import StuckReport
+from restow.model.stuck import StuckReplicas, StuckReport
+from restow.rpc.client import Dialect
+from restow.rpc.errors import CallError
+from restow.rpc.link import Link
 from restow.rpc.messages import Workload
+from restow.rpc.pool import Pool
 from restow.rpc.stuck import read_report
 from restow.rpc.v1.stuck_pb2 import StuckWorkload
+from restow.runtime.clock import Clock
+from restow.scheduling.readiness import statuses
 
 _Name = tuple[str, str, str, str]
+log = structlog.get_logger()
+
+_FRESH_FOR = 1.0
 
 
 class Reports:
@@ -59,3 +76,97 @@ def workload_of(binding: Binding) -> Workload:
 def _name(workload: Workload) -> _Name:
     """A pod may name its owner by another version of the API than the binding does."""
     return group_of(workload.api_version), workload.kind, workload.namespace, workload.name
+
+
+class _Answer(NamedTuple):
+    stuck: StuckReplicas
+    at: float
+
+
+class Polls:
+    def __init__(self, pool: Pool, clock: Clock) -> None:
+        self._pool, self._clock = pool, clock
+        self._answers: dict[Key, dict[str, _Answer]] = {}
+        self._wanted: set[Key] = set()
+
+    def needed(self, clusters: Iterable[str]) -> bool:
+        return any(
+            link and link.dialect is Dialect.KARMADA for link in map(self._pool.get, clusters)
+        )
+
+    def want(self, binding: Binding) -> bool:
+        """Have the next `refresh` ask about it, if its status shows a reason to."""
+        if wanted := bool(self._short(binding)):
+            self._wanted.add(binding.key)
+        return wanted
+
+    def forget(self, key: Key) -> None:
+        self._answers.pop(key, None)
+        self._wanted.discard(key)
+
+    async def refresh(self, binding: Binding, threshold: float) -> None:
+        """Ask where it is wanted, and wherever an answer is too old to act on."""
+        key = binding.key
+        if key not in self._wanted and key not in self._answers:
+            return
+        known, links = self._answers.get(key, {}), self._short(binding)
+        asks = (self._ask(link, binding, threshold, known.get(link.cluster)) for link in links)
+        answers = zip(links, await asyncio.gather(*asks), strict=True)
+        self.forget(key)
+        if found := {link.cluster: answer for link, answer in answers if answer}:
+            self._answers[key] = found
+
+    def of(self, binding: Binding) -> dict[str, StuckReport]:
+        if not (answers := self._answers.get(binding.key)):
+            return {}
+        members = statuses(binding)
+        return {
+            name: polled_report(binding.shares[name], counts, answers[name].stuck)
+            for name in (link.cluster for link in self._short(binding))
+            if name in answers and (counts := members[name].status)
+        }
+
+    def _short(self, binding: Binding) -> list[Link]:
+        """Karmada's estimators of the members with fewer ready replicas than their share."""
+        if workload_of(binding)[:2] != ("apps/v1", "Deployment"):  # they know no other kind
+            return []
+        shares = binding.shares
+        links = (
+            self._pool.get(member.cluster_name)
+            for member in binding.status.aggregated_status
+            if member.status and _wanting(member.status, shares.get(member.cluster_name, 0))
+        )
+        return [link for link in links if link and link.dialect is Dialect.KARMADA]
+
+    async def _ask(
+        self, link: Link, binding: Binding, threshold: float, known: _Answer | None
+    ) -> _Answer | None:
+        now = self._clock()
+        if known and now - known.at < _FRESH_FOR and binding.key not in self._wanted:
+            return known
+        try:
+            # It counts from a time that is cut to whole seconds.
+            count = await link.unschedulable(workload_of(binding), threshold + 1)
+        except CallError as error:
+            log.warning("cannot poll", cluster=link.cluster, binding=binding.key, error=error)
+            return None
+        since = min(now - threshold - 1, known.stuck.since if known else now)
+        return _Answer(StuckReplicas(count, since), now) if count > 0 else None
+
+
+def polled_report(share: int, counts: Counts, stuck: StuckReplicas) -> StuckReport:
+    """The member's status on the hub stands in for what the estimator does not say."""
+    pods, updated = counts.replicas or 0, counts.updated_replicas or 0
+    rolling = updated < pods
+    return StuckReport(
+        asked=share if rolling else max(share, pods),
+        floor=counts.ready_replicas or 0,
+        stuck=(stuck,),
+        rolling=rolling,
+        changing=updated < stuck.count,  # the status is from before these pods
+    )
+
+
+def _wanting(counts: Counts, share: int) -> bool:
+    stalled = (counts.updated_replicas or 0) < (counts.replicas or 0)
+    return share > 0 and ((counts.ready_replicas or 0) < share or stalled)

@@ -4,18 +4,14 @@ from contextlib import AsyncExitStack
 
 from prometheus_client import REGISTRY
 
-from restow.descheduler.agenda import Agenda
-from restow.descheduler.allotter import Allotter
-from restow.descheduler.board import Board
-from restow.descheduler.brake import Brake
-from restow.descheduler.cycle import Cycle
-from restow.descheduler.metrics import StuckReplicas
-from restow.descheduler.options import Options
-from restow.descheduler.polls import Polls
-from restow.descheduler.reports import Reports
-from restow.descheduler.server import served
-from restow.fleet.hub import Hub, watching_hub
-from restow.fleet.rooms import Rooms
+from restow.descheduler.cycle import Allotter, Cycle, Options
+from restow.descheduler.grpc_service import served
+from restow.descheduler.queue import DeschedulingQueue
+from restow.descheduler.rate_limit import RateLimiter
+from restow.descheduler.recorder import StuckRecorder, StuckReplicas
+from restow.descheduler.reports import Polls, Reports
+from restow.estimates.client import EstimatorClient
+from restow.hub.informers import Hub, watching_hub
 from restow.kube.api import Api
 from restow.kube.events import Recorder
 from restow.kube.lease import Election, leading
@@ -35,15 +31,15 @@ class Descheduler:
     def __init__(self, hub: Hub, estimators: PoolSettings, options: Options) -> None:
         queue = WorkQueue[Key]("descheduler")
         self.recorder = Recorder(hub.api, "restow-descheduler")
-        self.board = Board(self.recorder)
+        self.board = StuckRecorder(self.recorder)
         self.pool = Pool(hub.api, estimators, on_room=self._room, on_stuck=self._stuck)
-        self.rooms = Rooms(hub, self.pool)
+        self.estimator_client = EstimatorClient(hub, self.pool)
         self._reports = Reports(hub.bindings, queue.add)
         polls = Polls(self.pool, wall_clock)
-        allotter = Allotter(options, self.board, Brake(options.moves_per_minute))
+        allotter = Allotter(options, self.board, RateLimiter(options.moves_per_minute))
         cycle = Cycle(
             hub,
-            self.rooms,
+            self.estimator_client,
             self._reports,
             polls,
             self.board,
@@ -52,7 +48,7 @@ class Descheduler:
             wall_clock,
             queue.add,
         )
-        self.agenda = Agenda(cycle, queue)
+        self.agenda = DeschedulingQueue(cycle, queue)
 
     def _room(self, _cluster: str) -> None:
         self.agenda.room_changed()
@@ -75,7 +71,9 @@ async def run(
     async with AsyncExitStack() as stack:
         hub = await stack.enter_async_context(watching_hub(api, all_workloads=False))
         descheduler = Descheduler(hub, estimators, options)
-        await stack.enter_async_context(running(descheduler.rooms.run(), descheduler.agenda.run()))
+        await stack.enter_async_context(
+            running(descheduler.estimator_client.run(), descheduler.agenda.run())
+        )
         stuck = StuckReplicas(
             lambda: hub.fleet.names, lambda: (found for _, found in descheduler.board.findings())
         )

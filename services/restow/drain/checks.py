@@ -9,26 +9,26 @@ from restow.model.meta import Key, group_of
 _MIRROR = "kubernetes.io/config.mirror"
 
 
-class Verdict(NamedTuple):
+class CheckResult(NamedTuple):
     action: Literal["evict", "ignore", "refuse"]
     reason: str = ""
 
 
-def judge(pod: Pod, options: Options, now: float, orphaned: bool = False) -> Verdict:
+def judge(pod: Pod, options: Options, now: float, orphaned: bool = False) -> CheckResult:
     """`orphaned` says that the pod's DaemonSet no longer exists."""
     if (at := given_up_at(pod, options)) is not None and now >= at:
-        return Verdict("ignore", "terminating for longer than --skip-wait-for-delete-timeout")
+        return CheckResult("ignore", "terminating for longer than --skip-wait-for-delete-timeout")
     risks: list[tuple[bool, str, str]] = []
     if daemon_set_of(pod) and not pod.finished:
         if not orphaned and options.ignore_daemonsets:
-            return Verdict("ignore", "a DaemonSet's pod")
+            return CheckResult("ignore", "a DaemonSet's pod")
         if not orphaned:
-            return Verdict("refuse", "a DaemonSet's pod (pass --ignore-daemonsets)")
+            return CheckResult("refuse", "a DaemonSet's pod (pass --ignore-daemonsets)")
         risks.append((options.force, "its DaemonSet is gone", "--force"))
     if _MIRROR in pod.metadata.annotations:
-        return Verdict("ignore", "a mirror pod")
+        return CheckResult("ignore", "a mirror pod")
     if pod.finished:
-        return Verdict("evict")
+        return CheckResult("evict")
     if any("emptyDir" in volume for volume in pod.spec.volumes):
         risks.append(
             (options.delete_emptydir_data, "loses its emptyDir data", "--delete-emptydir-data")
@@ -36,8 +36,8 @@ def judge(pod: Pod, options: Options, now: float, orphaned: bool = False) -> Ver
     if pod.metadata.controller is None:
         risks.append((options.force, "no controller will replace it", "--force"))
     if refused := [f"{risk} (pass {flag})" for allowed, risk, flag in risks if not allowed]:
-        return Verdict("refuse", "; ".join(refused))
-    return Verdict("evict", "; ".join(risk for _, risk, _ in risks))
+        return CheckResult("refuse", "; ".join(refused))
+    return CheckResult("evict", "; ".join(risk for _, risk, _ in risks))
 
 
 def daemon_set_of(pod: Pod) -> Key | None:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from restow.drain.budgets import never_allows
-from restow.drain.checks import Verdict, judge
+from restow.drain.checks import CheckResult, judge
 from restow.drain.cluster import Cluster
 from restow.drain.disks import Disk, held_by
 from restow.drain.options import Options
@@ -20,7 +20,7 @@ _STATES: dict[str, PodState] = {"evict": "waiting", "ignore": "ignored", "refuse
 @dataclass(frozen=True, slots=True)
 class Entry:
     pod: Pod
-    verdict: Verdict
+    verdict: CheckResult
     disks: tuple[Disk, ...] = ()
     """Those of its volumes that are attached to the node."""
     hopeless: str = ""

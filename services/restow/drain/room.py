@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from restow.capacity.inventory import Inventory
 from restow.capacity.placing import stranded
-from restow.capacity.question import Estimate, Question
+from restow.capacity.request import Estimate, EstimateRequest
 from restow.drain.checks import daemon_set_of
 from restow.drain.cluster import pods_on
 from restow.drain.options import Options
@@ -67,7 +67,7 @@ async def _homeless(api: Api, moving: Collection[Key], nodes: Collection[str]) -
     for pod in chain(*listed):
         inventory.put(pod)
     pods = [pod for pod in chain(*listed) if pod.metadata.key in moving]
-    questions = (Question(pod.template, pod.metadata.namespace) for pod in pods)
+    questions = (EstimateRequest(pod.template, pod.metadata.namespace) for pod in pods)
     if doubts := member.qualified(Estimate(0), *questions).doubts:
         raise KubeError("; ".join(doubt.message for doubt in doubts))
     return {key: _why(estimate) for key, estimate in stranded(inventory, pods, nodes).items()}

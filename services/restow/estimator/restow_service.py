@@ -8,8 +8,8 @@ from contextlib import suppress
 import grpc
 import structlog
 
-from restow.capacity.question import Component
-from restow.estimator import metrics
+from restow.capacity.request import Component
+from restow.estimator import calls
 from restow.estimator.calls import unary
 from restow.estimator.state import State
 from restow.model.errors import InputError, RestowError, blaming
@@ -120,9 +120,9 @@ class RestowService:
         try:
             answer = self._state.answer(read_ask(message), reasons)
         except InputError as error:
-            metrics.INVALID.inc()
+            calls.INVALID.inc()
             return error
-        (metrics.EXACT if answer.exact else metrics.INEXACT).inc()
+        (calls.EXACT if answer.exact else calls.INEXACT).inc()
         return answer
 
     async def _wait_for(self, mark: pb.Mark) -> None:

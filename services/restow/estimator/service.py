@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from functools import partial
 
-from restow.capacity.pools import NodePool
-from restow.estimator import metrics
+from restow.capacity.node_pools import NodePool
+from restow.estimator import calls
 from restow.estimator.karmada_service import KarmadaService
 from restow.estimator.restow_service import RestowService
 from restow.estimator.state import State
@@ -19,11 +19,11 @@ async def run(
     api: Api, readiness: Readiness, cluster: str, listener: Listener, pools: Iterable[NodePool] = ()
 ) -> None:
     state = State(api, cluster, pools)
-    metrics.IN_STEP.set_function(state.in_step)
-    metrics.PODS.set_function(lambda: len(state.inventory.pod_identities()))
-    metrics.RESERVATIONS.set_function(lambda: len(state.ledger))
-    metrics.RESERVED_REPLICAS.set_function(lambda: state.ledger.reserved_replicas)
-    metrics.STUCK_WORKLOADS.set_function(lambda: len(state.stuck.reports()))
+    calls.IN_STEP.set_function(state.in_step)
+    calls.PODS.set_function(lambda: len(state.inventory.pod_identities()))
+    calls.RESERVATIONS.set_function(lambda: len(state.ledger))
+    calls.RESERVED_REPLICAS.set_function(lambda: state.ledger.reserved_replicas)
+    calls.STUCK_WORKLOADS.set_function(lambda: len(state.stuck.reports()))
     karmada = Served(
         service_pb2.DESCRIPTOR.services_by_name["Estimator"].full_name,
         partial(service_pb2_grpc.add_EstimatorServicer_to_server, KarmadaService(state)),  # type: ignore[arg-type]

@@ -9,11 +9,11 @@ import structlog
 
 from restow.capacity.estimate import estimate
 from restow.capacity.inventory import Inventory
-from restow.capacity.pools import NodePool
-from restow.capacity.question import Estimate, Question
+from restow.capacity.node_pools import NodePool
+from restow.capacity.request import Estimate, EstimateRequest
 from restow.capacity.sets import estimate_sets
-from restow.estimator.ledger import Ledger
-from restow.estimator.stuck import Stuck
+from restow.estimator.reservations import ReservationStore
+from restow.estimator.stuck.tracker import Stuck
 from restow.kube.api import Api
 from restow.member.live import Member
 from restow.model.text import quoted
@@ -32,7 +32,7 @@ class State:
         self.cluster = cluster
         self.inventory = Inventory(auto_settle=False, pools=pools)
         self.member = Member(api, self.inventory)
-        self.ledger = Ledger(self.inventory)
+        self.ledger = ReservationStore(self.inventory)
         self.stuck = Stuck(api)
         self.room_version = 0
         """The inventory's version, as of the last time that its waiting pods were settled."""
@@ -75,7 +75,7 @@ class State:
 
     def answer(self, ask: Ask, reasons: bool = False) -> Estimate:
         self.ledger.refresh()
-        if isinstance(ask, Question):
+        if isinstance(ask, EstimateRequest):
             return self.member.qualified(estimate(self.inventory, ask, reasons), ask)
         questions = [component.question for component in ask]
         return self.member.qualified(estimate_sets(self.inventory, ask), *questions)

@@ -1,6 +1,10 @@
-"""Objects of any kind, kept as the bytes that the API server sent."""
+"""Objects of any kind, kept as the bytes that the API server sent.
+
+Sets by key that take no room once they are empty.
+"""
 
 import hashlib
+from collections.abc import Hashable
 from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
@@ -13,10 +17,22 @@ from restow.model.meta import Key, Object, group_of
 from restow.model.view import Json, Tree, decode
 from restow.propagator.fieldsets import FieldSet
 
+K = TypeVar("K", bound=Hashable)
+M = TypeVar("M", bound=Hashable)
 T = TypeVar("T")
 V = TypeVar("V", bound=Object, covariant=True)
 
 _ENVELOPE = ("apiVersion", "kind", "metadata", "status")
+
+
+class Groups(dict[K, set[M]]):
+    def put(self, key: K, value: M, is_in: bool = True) -> None:
+        if is_in:
+            self.setdefault(key, set()).add(value)
+        elif key in self:
+            self[key].discard(value)
+            if not self[key]:
+                del self[key]
 
 
 class Kind(NamedTuple):

@@ -15,14 +15,14 @@ from restow.kube.resources import BINDINGS, CLUSTERS, CONFIG_MAPS, NAMESPACES, P
 from restow.model.errors import RestowError
 from restow.model.meta import Key, Object
 from restow.model.view import decode
-from restow.policy.preemption import GATE
-from restow.propagator.binder import Binder
-from restow.propagator.clusters import Clusters
-from restow.propagator.health import Timing
-from restow.propagator.hub import Hub
-from restow.propagator.members import Members
-from restow.propagator.notices import Notices
-from restow.propagator.status import Statuses
+from restow.policy.ownership import GATE
+from restow.propagator.binding.binder import Binder
+from restow.propagator.binding.policy_warnings import Notices
+from restow.propagator.cluster.connections import Members
+from restow.propagator.cluster.controller import Clusters
+from restow.propagator.cluster.health import Timing
+from restow.propagator.informers.hub import Hub
+from restow.propagator.status.controller import Statuses
 from restow.propagator.triggers import Triggers
 from restow.runtime.probes import Readiness
 from restow.runtime.tasks import forever, running

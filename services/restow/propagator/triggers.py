@@ -10,19 +10,19 @@ from restow.model.cluster import Cluster
 from restow.model.override import OverridePolicy
 from restow.model.policy import Policy
 from restow.policy.claims import read_claim
-from restow.propagator.binder import Binder
-from restow.propagator.bound import Bound
-from restow.propagator.clusters import Clusters
-from restow.propagator.history import Timelines, is_set_back
-from restow.propagator.hub import Hub
-from restow.propagator.ledgers import members_at_work
-from restow.propagator.member import URGENT
-from restow.propagator.members import Members
-from restow.propagator.notices import Notices
+from restow.propagator.binding.binder import Binder
+from restow.propagator.binding.policy_warnings import Notices
+from restow.propagator.cleanup.garbage_collection import ORPHAN
+from restow.propagator.cluster.connections import Members
+from restow.propagator.cluster.controller import Clusters
+from restow.propagator.informers.bindings import CachedBinding
+from restow.propagator.informers.history import Timelines, is_set_back
+from restow.propagator.informers.hub import Hub
+from restow.propagator.informers.job_ledgers import members_at_work
+from restow.propagator.informers.member import URGENT
+from restow.propagator.informers.policies import reached
 from restow.propagator.objects import NAMESPACE, Item, Kind, Ref, Stored
-from restow.propagator.policies import reached
-from restow.propagator.remains import ORPHAN
-from restow.propagator.status import Statuses
+from restow.propagator.status.controller import Statuses
 
 _PREEMPTION = URGENT + 1
 
@@ -88,7 +88,7 @@ class Triggers:
         for member in self.members.concerned_with(ref):
             member.queue.add(ref, priority)
 
-    def _binding(self, old: Bound | None, new: Bound | None) -> None:
+    def _binding(self, old: CachedBinding | None, new: CachedBinding | None) -> None:
         versions = [bound for bound in (old, new) if bound]
         for ref in {bound.ref for bound in versions}:
             self.hub.resources.want(ref.kind)
@@ -183,14 +183,14 @@ def _is_status_change(old: Item, new: Item) -> bool:
     return same and new.metadata.generation > 0
 
 
-def _decision(bound: Bound) -> tuple[object, ...]:
+def _decision(bound: CachedBinding) -> tuple[object, ...]:
     """All of a binding that its copies depend on."""
     meta = bound.metadata
     marks = meta.labels, meta.annotations, bound.orders
     return meta.uid, meta.generation, marks, bound.may_shrink
 
 
-def _is_refused(bound: Bound) -> bool:
+def _is_refused(bound: CachedBinding) -> bool:
     scheduled = bound.view.scheduled
     return scheduled is not None and scheduled.status == "False"
 

@@ -5,15 +5,15 @@ from collections import OrderedDict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from restow.fleet.ledger import Ledger
-from restow.fleet.planning import Outcome
-from restow.fleet.survey import Answers
+from restow.estimates.snapshot import Answers
+from restow.hub.reservations import Reservations
+from restow.migration.decision import Decision
 from restow.model.binding import Binding
 from restow.model.meta import Key
 from restow.model.traits import NO_TRAITS, Traits
-from restow.placement.decision import Decision
-from restow.placement.fleet import Fleet
-from restow.placement.room import Room
+from restow.planner.what_if import Outcome
+from restow.scheduling.fleet import Fleet
+from restow.scheduling.room import Room
 
 PER_BINDING = 5
 
@@ -24,7 +24,7 @@ _BYTES_PER_ESTIMATE = 800
 
 
 @dataclass(frozen=True, slots=True)
-class Record:
+class DecisionRecord:
     at: float
     binding: Binding
     """As it was before the decision."""
@@ -43,7 +43,7 @@ class Record:
         clusters = len(self.fleet) * _BYTES_PER_CLUSTER
         return _BYTES_PER_RECORD + clusters + estimates * _BYTES_PER_ESTIMATE
 
-    def repeats(self, other: "Record") -> bool:
+    def repeats(self, other: "DecisionRecord") -> bool:
         """Whether the two came to the same end from the same start, whatever the room was."""
         return self._gist() == other._gist()
 
@@ -53,19 +53,19 @@ class Record:
         return start, decision.reason, decision.shares, decision.hold, decision.events
 
 
-def record_of(outcome: Outcome, ledger: Ledger) -> Record:
-    case, decision, room, survey = outcome
-    return Record(
+def record_of(outcome: Outcome, reservations: Reservations) -> DecisionRecord:
+    case, decision, room, snapshot = outcome
+    return DecisionRecord(
         time.time(),
         case.binding,
         decision,
-        survey.fleet,
+        snapshot.fleet,
         room,
-        survey.answers(case),
-        survey.absent,
-        dict(ledger.totals),
+        snapshot.answers(case),
+        snapshot.absent,
+        dict(reservations.totals),
         case.workload.problem,
-        case.facts.traits,
+        case.info.traits,
     )
 
 
@@ -73,14 +73,14 @@ class History:
     """Forgets first the bindings that were decided longest ago."""
 
     def __init__(self, budget: int = _BUDGET) -> None:
-        self._records: OrderedDict[Key, list[Record]] = OrderedDict()
+        self._records: OrderedDict[Key, list[DecisionRecord]] = OrderedDict()
         self._free = budget
 
-    def of(self, key: Key) -> list[Record]:
+    def of(self, key: Key) -> list[DecisionRecord]:
         """The newest first."""
         return self._records.get(key, [])
 
-    def add(self, record: Record) -> bool:
+    def add(self, record: DecisionRecord) -> bool:
         """False if it only repeats the last one, which it then replaces."""
         old = self._records.pop(record.binding.key, [])
         repeats = bool(old) and record.repeats(old[0])
@@ -91,5 +91,5 @@ class History:
         return not repeats
 
 
-def _size(records: list[Record]) -> int:
+def _size(records: list[DecisionRecord]) -> int:
     return sum(record.size for record in records)

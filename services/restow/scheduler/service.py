@@ -4,13 +4,12 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from functools import partial
 
-from restow.fleet.hub import watching_hub
-from restow.fleet.rooms import Rooms
+from restow.estimates.client import EstimatorClient
+from restow.hub.informers import watching_hub
 from restow.kube.api import Api
 from restow.kube.events import Recorder
 from restow.kube.lease import Election, leading
 from restow.model.binding import DEFAULT_SCHEDULER
-from restow.placement.facts import Options
 from restow.rpc.pool import Pool, PoolSettings
 from restow.rpc.server import Listener, Served, serving
 from restow.rpc.v1 import scheduler_pb2 as pb
@@ -19,12 +18,13 @@ from restow.runtime.backoff import Backoff
 from restow.runtime.probes import Readiness
 from restow.runtime.tasks import running
 from restow.scheduler import metrics
-from restow.scheduler.agenda import Agenda
-from restow.scheduler.calls import Calls
 from restow.scheduler.cycle import Cycle
+from restow.scheduler.grpc_service import Calls
 from restow.scheduler.history import History
-from restow.scheduler.reports import Reports
+from restow.scheduler.queue import SchedulingQueue
+from restow.scheduler.recorder import DecisionRecorder
 from restow.scheduler.writer import Writer
+from restow.scheduling.binding_info import SchedulerOptions
 
 _SERVICE = pb.DESCRIPTOR.services_by_name["Scheduler"].full_name
 
@@ -32,7 +32,7 @@ _SERVICE = pb.DESCRIPTOR.services_by_name["Scheduler"].full_name
 @dataclass(frozen=True, slots=True)
 class Config:
     name: str = DEFAULT_SCHEDULER
-    options: Options = field(default_factory=Options)
+    options: SchedulerOptions = field(default_factory=SchedulerOptions)
     estimators: PoolSettings | None = field(default_factory=PoolSettings)
     """None to go by the clusters' summaries alone."""
     estimators_in_pull_mode: bool = True
@@ -45,18 +45,18 @@ class Config:
 async def run(api: Api, readiness: Readiness, config: Config) -> None:
     async with AsyncExitStack() as stack:
         hub = await stack.enter_async_context(watching_hub(api, config.options))
-        agenda, history = Agenda(hub, config.name, config.backoff), History()
+        agenda, history = SchedulingQueue(hub, config.name, config.backoff), History()
         source = "" if config.dry_run else config.name
         pool = None
         if settings := config.estimators:
             pool = Pool(api, settings, source=source, on_room=lambda _: agenda.room_appeared())
-        rooms = Rooms(hub, pool, pull_mode=config.estimators_in_pull_mode)
-        await stack.enter_async_context(running(rooms.run()))
-        metrics.RESERVED.set_function(hub.ledger.totals.total)
+        estimator_client = EstimatorClient(hub, pool, pull_mode=config.estimators_in_pull_mode)
+        await stack.enter_async_context(running(estimator_client.run()))
+        metrics.RESERVED.set_function(hub.reservations.totals.total)
         metrics.SUMMARY_ONLY.set_function(
-            lambda: sum(bool(rooms.estimators.absence(name)) for name in hub.fleet.names)
+            lambda: sum(bool(estimator_client.estimators.absence(name)) for name in hub.fleet.names)
         )
-        calls = Calls(hub, rooms, history)
+        calls = Calls(hub, estimator_client, history)
         if config.listener:
             served = Served(_SERVICE, partial(add_SchedulerServicer_to_server, calls))
             await stack.enter_async_context(
@@ -67,6 +67,6 @@ async def run(api: Api, readiness: Readiness, config: Config) -> None:
         await stack.enter_async_context(leading(api, None if config.dry_run else config.election))
         calls.deciding = True
         recorder = Recorder(api, config.name)
-        writer = Writer(hub, agenda, Reports(recorder, history), dry_run=config.dry_run)
+        writer = Writer(hub, agenda, DecisionRecorder(recorder, history), dry_run=config.dry_run)
         async with running(agenda.run(), writer.run(), recorder.run()):
-            await Cycle(hub, rooms, agenda, writer).run()
+            await Cycle(hub, estimator_client, agenda, writer).run()

@@ -6,21 +6,21 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 
-from restow.fleet.hub import Hub
-from restow.fleet.planning import Outcome
+from restow.hub.informers import Hub
 from restow.kube.errors import ApiError, ConflictError, NotFoundError
+from restow.migration.decide import refused
+from restow.migration.decision import Decision
+from restow.migration.patches import applied, spec_patch, status_patch
 from restow.model.binding import Binding
 from restow.model.errors import RestowError
 from restow.model.meta import Key
 from restow.model.view import Tree
-from restow.placement.decide import refused
-from restow.placement.decision import Decision
-from restow.placement.target import Reason
-from restow.placement.writes import applied, spec_patch, status_patch
+from restow.planner.what_if import Outcome
 from restow.runtime.queue import StaleError
-from restow.scheduler.agenda import Agenda
-from restow.scheduler.history import Record, record_of
-from restow.scheduler.reports import Reports
+from restow.scheduler.history import DecisionRecord, record_of
+from restow.scheduler.queue import SchedulingQueue
+from restow.scheduler.recorder import DecisionRecorder
+from restow.scheduling.target import Reason
 
 WRITERS = 96
 
@@ -32,7 +32,9 @@ _Job = tuple[Key, Callable[[], Awaitable[Binding]]]
 
 
 class Writer:
-    def __init__(self, hub: Hub, agenda: Agenda, reports: Reports, *, dry_run: bool) -> None:
+    def __init__(
+        self, hub: Hub, agenda: SchedulingQueue, reports: DecisionRecorder, *, dry_run: bool
+    ) -> None:
         self._hub, self._agenda, self._reports, self._dry_run = hub, agenda, reports, dry_run
         self._jobs = asyncio.Queue[_Job]()
         self._vacant = asyncio.Event()
@@ -53,12 +55,12 @@ class Writer:
     def submit(self, outcome: Outcome, started: float) -> None:
         binding, decision, now = outcome.case.binding, outcome.decision, time.time()
         self._agenda.decided(binding.key, decision)
-        record = record_of(outcome, self._hub.ledger)
+        record = record_of(outcome, self._hub.reservations)
         if self._dry_run:
             self._reports.would_write(record)
             self._agenda.done(binding.key, binding)
         elif (patch := spec_patch(binding, decision)) or self._status_is_due(binding, decision):
-            self._hub.ledger.assume(applied(binding, decision, now), now)
+            self._hub.reservations.assume(applied(binding, decision, now), now)
             self._jobs.put_nowait((binding.key, partial(self._write, record, patch, started)))
         else:
             self._reports.unchanged(record, started)
@@ -84,7 +86,7 @@ class Writer:
             except Exception as error:
                 self._agenda.failed(key, error)
 
-    async def _write(self, record: Record, patch: Tree | None, started: float) -> Binding:
+    async def _write(self, record: DecisionRecord, patch: Tree | None, started: float) -> Binding:
         binding, decision, bindings = record.binding, record.decision, self._hub.bindings
         try:
             if patch:
@@ -99,7 +101,7 @@ class Writer:
             await self._write_status(binding, decision)
             raise RestowError(decision.message) from None
         finally:
-            self._hub.ledger.settle(binding.key, bindings.get(binding.key), time.time())
+            self._hub.reservations.settle(binding.key, bindings.get(binding.key), time.time())
         self._reports.written(record, started)
         await bindings.echo(binding)
         await self._write_status(binding, decision)

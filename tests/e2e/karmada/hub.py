@@ -13,7 +13,7 @@ from restow.kube.discovery import discover
 from restow.kube.errors import KubeError
 from restow.kube.listing import list_objects
 from restow.kube.resources import CLUSTERS, CRDS, NAMESPACES, SERVICES, Resource
-from restow.model.manifests import read_manifests
+from restow.manifests.files import read_manifests
 from restow.model.meta import Key
 from restow.sandbox.fleet import start_fleet
 from restow.sandbox.pki import Authority

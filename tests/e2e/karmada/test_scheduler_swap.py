@@ -3,8 +3,8 @@ import itertools
 from restow.admin.install import install
 from restow.kube.listing import list_objects
 from restow.kube.resources import BINDINGS, CLUSTERS, CRDS
+from restow.manifests.files import read_manifests
 from restow.model.binding import Binding
-from restow.model.manifests import read_manifests
 from restow.model.meta import Key
 from restow.sandbox.processes import until
 from tests.e2e.karmada.hub import NO_PROBES

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from restow.capacity.footprint import LARGEST
+from restow.capacity.pods.resources import LARGEST
 from restow.capacity.store.arrays import Counts
 from restow.capacity.store.contents import Contents
 from restow.capacity.store.index import By

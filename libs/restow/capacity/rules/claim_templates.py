@@ -7,16 +7,17 @@ from typing import TypeAlias
 
 import numpy as np
 
-from restow.capacity.counting import first_choices
-from restow.capacity.footprint import pairs
-from restow.capacity.question import Owner
-from restow.capacity.rules import limit_range, provisioning
+from restow.capacity.admission import limit_range
+from restow.capacity.pods.resources import pairs
+from restow.capacity.request import Owner
+from restow.capacity.rules import provisioning
 from restow.capacity.rules.volume_topology import reachable_from
 from restow.capacity.store.arrays import bits_of
 from restow.capacity.store.contents import Contents
 from restow.capacity.store.free_volumes import place_of
 from restow.capacity.store.links import linked
 from restow.capacity.tally import Tally
+from restow.capacity.topology.counting import first_choices
 from restow.model.admission import LimitItem, LimitRange
 from restow.model.meta import Key
 from restow.model.storage import Claim, PersistentVolume

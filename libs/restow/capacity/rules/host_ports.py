@@ -1,6 +1,6 @@
 """A host port serves one pod on each node and address."""
 
-from restow.capacity.records import ANY_ADDRESS, HostPort
+from restow.capacity.pods.records import ANY_ADDRESS, HostPort
 from restow.capacity.store.index import By
 from restow.capacity.tally import Tally
 from restow.model.text import shorten

@@ -1,25 +1,44 @@
-"""The rules that look at a node alone. Their verdict is kept until a node changes."""
+"""The rules that look at a node alone. Their verdict is kept until a node changes.
 
-from collections.abc import Iterable
+Taints and cordons.
+"""
+
+from collections.abc import Collection, Iterable
 from heapq import nsmallest
+from operator import attrgetter
 
 import numpy as np
 from msgspec import Struct
 
-from restow.capacity.demand import NodeFilter
-from restow.capacity.footprint import LARGEST
-from restow.capacity.question import Reason
-from restow.capacity.rules import node_affinity, taints
+from restow.capacity.pods.demand import NodeFilter
+from restow.capacity.pods.resources import LARGEST
+from restow.capacity.request import Reason
+from restow.capacity.rules import node_affinity
 from restow.capacity.store.arrays import Counts, Mask
 from restow.capacity.store.links import remembered
-from restow.capacity.store.nodes import NodeTable
-from restow.model.taints import Toleration
+from restow.capacity.store.nodes import CORDON, Domains, NodeTable, domains_of
+from restow.model.taints import Toleration, untolerated
 
+_CORDONED, _TAINTS = attrgetter("cordoned"), attrgetter("taints")
 _MOST_TAINTS_NAMED = 8
 _REMEMBERED = 256
 
 
-class Verdict(Struct, frozen=True, gc=False):
+def cordoned(nodes: NodeTable, tolerations: Collection[Toleration]) -> Mask:
+    if not untolerated([CORDON], list(tolerations)):
+        return np.zeros(nodes.size, bool)
+    return nodes.grouped(_CORDONED).where(bool)
+
+
+def first_untolerated(nodes: NodeTable, tolerations: Collection[Toleration]) -> Domains:
+    """The nodes by the taint that keeps the pod away."""
+    sets = nodes.grouped(_TAINTS)
+    listed = list(tolerations)
+    first = domains_of([None, *(untolerated(taints, listed) for taints in sets.values)])
+    return Domains(first.ids[sets.ids], first.values)
+
+
+class NodeFilterResult(Struct, frozen=True, gc=False):
     passed: Mask
     ceiling: Counts
     """The same as a cap on each node, which NumPy applies twice as fast as a mask."""
@@ -30,7 +49,7 @@ class Verdict(Struct, frozen=True, gc=False):
     reasons: tuple[Reason, ...]
 
 
-def verdict(nodes: NodeTable, wanted: NodeFilter, planned: bool = False) -> Verdict:
+def verdict(nodes: NodeTable, wanted: NodeFilter, planned: bool = False) -> NodeFilterResult:
     return nodes.verdicts.get((wanted, planned)) or remembered(
         nodes.verdicts, (wanted, planned), lambda: _judge(nodes, wanted, planned), _REMEMBERED
     )
@@ -47,7 +66,7 @@ class _Sieve:
             self.count -= lost
 
 
-def _judge(nodes: NodeTable, wanted: NodeFilter, planned: bool) -> Verdict:
+def _judge(nodes: NodeTable, wanted: NodeFilter, planned: bool) -> NodeFilterResult:
     # Far more templates share their tolerations than their selectors.
     key = wanted.tolerations, wanted.node_name, planned
     start, tolerated = nodes.derived(key, lambda: _open_to(nodes, *key))
@@ -58,7 +77,9 @@ def _judge(nodes: NodeTable, wanted: NodeFilter, planned: bool) -> Verdict:
     affine = node_affinity.selected(nodes, wanted.affinity)
     sieve.keep(affine, "node-affinity", "", "the node affinity does not match")
     passed, reasons = sieve.passed, tuple(sieve.reasons)
-    return Verdict(passed, passed * LARGEST, sieve.count, labelled & affine, tolerated, reasons)
+    return NodeFilterResult(
+        passed, passed * LARGEST, sieve.count, labelled & affine, tolerated, reasons
+    )
 
 
 def _open_to(
@@ -68,8 +89,8 @@ def _open_to(
     sieve = _Sieve(nodes.present(planned))
     if name:
         sieve.keep(nodes.named([name]), "node-name", name, f"the pod names the node {name}")
-    sieve.keep(~taints.cordoned(nodes, tolerations), "cordon", "", "cordoned")
-    tainted = taints.first_untolerated(nodes, tolerations)
+    sieve.keep(~cordoned(nodes, tolerations), "cordon", "", "cordoned")
+    tainted = first_untolerated(nodes, tolerations)
     counts = np.bincount(tainted.ids[sieve.passed], minlength=tainted.size).tolist()
     for taint, number in nsmallest(
         _MOST_TAINTS_NAMED, tainted.values.items(), key=lambda each: -counts[each[1]]

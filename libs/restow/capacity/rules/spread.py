@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from restow.capacity.demand import Spread
-from restow.capacity.layers import Layer
+from restow.capacity.pods.constraints import selects
+from restow.capacity.pods.demand import Spread
 from restow.capacity.store.arrays import Mask
 from restow.capacity.store.index import By
 from restow.capacity.tally import Tally
-from restow.capacity.terms import selects
+from restow.capacity.topology.layers import Layer
 
 
 def apply(tally: Tally) -> None:

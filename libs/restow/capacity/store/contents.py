@@ -2,8 +2,8 @@
 
 from collections.abc import Hashable, KeysView
 
-from restow.capacity.question import Owner
-from restow.capacity.records import PodRecord, record_of
+from restow.capacity.pods.records import PodRecord, record_of
+from restow.capacity.request import Owner
 from restow.capacity.store.attachments import Attachments
 from restow.capacity.store.free_volumes import FreeVolumes
 from restow.capacity.store.index import By
@@ -53,8 +53,8 @@ class Contents:
         """The objects held of a kind other than Pod, for a relist to find those that are gone."""
         if view is not Node:
             return self.objects.keys(view)
-        nodes = zip(self.nodes.names, self.nodes.facts, strict=True)
-        return [Key("", name) for name, facts in nodes if facts and not facts.planned]
+        nodes = zip(self.nodes.names, self.nodes.info, strict=True)
+        return [Key("", name) for name, info in nodes if info and not info.planned]
 
     def put_pod(self, identity: Hashable, node: str, record: PodRecord | None) -> None:
         """`node` is the one that the pod is bound or nominated to. No record removes the pod."""

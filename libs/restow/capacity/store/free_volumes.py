@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from restow.capacity.footprint import pairs
+from restow.capacity.pods.resources import pairs
 from restow.capacity.store.links import Links, bump, link, unlink
 from restow.model.affinity import NodeSelector
 from restow.model.meta import Key

@@ -1,15 +1,18 @@
-"""Nodes as columns: what is free of each resource, and each label as a column of ids."""
+"""Nodes as columns: what is free of each resource, and each label as a column of ids.
+
+Nodes grouped by something that they share, such as the value of a label.
+"""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import count, repeat
 from sys import intern
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from restow.capacity.footprint import LARGEST, Pairs, pairs
-from restow.capacity.store.arrays import Counts, Mask, grown
-from restow.capacity.store.domains import Domains, domains_of
+from restow.capacity.pods.resources import LARGEST, Pairs, pairs
+from restow.capacity.store.arrays import Counts, Ids, Mask, grown
 from restow.capacity.store.links import remembered
 from restow.model.node import Node
 from restow.model.quantity import rounded
@@ -24,6 +27,46 @@ CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
 
 _REMEMBERED = 1024
 _GROUPINGS = 256
+
+
+class Domains(NamedTuple):
+    ids: Ids
+    """Id 0 is for the nodes that lack it."""
+    values: dict[Any, int]
+
+    @property
+    def size(self) -> int:
+        return len(self.values) + 1
+
+    def where(self, accepts: Callable[[Any], bool]) -> Mask:
+        return np.array([accepts(None), *map(accepts, self.values)], bool)[self.ids]
+
+    def around(self, nodes: Mask) -> Mask:
+        """The nodes in the domains of these nodes."""
+        reached = np.zeros(self.size, bool)
+        reached[self.ids[nodes]] = True
+        reached[0] = False
+        return reached[self.ids]
+
+    def rows(self) -> dict[Any, list[int]]:
+        lists: list[list[int]] = [[] for _ in range(self.size)]
+        for row, number in enumerate(self.ids.tolist()):
+            lists[number].append(row)
+        return dict(zip(self.values, lists[1:], strict=True))
+
+    def move(self, row: int, value: Hashable) -> bool:
+        """False if that starts or ends a domain, so that the ids must be given anew."""
+        old, new = self.ids[row], self.values.get(value, 0)
+        self.ids[row] = new
+        return bool((new or value is None) and (old in (0, new) or old in self.ids))
+
+
+def domains_of(values: Sequence[Hashable]) -> Domains:
+    """Ids follow the order of the values, so that the order of rows cannot show in an answer."""
+    distinct = dict.fromkeys(values)
+    distinct.pop(None, None)
+    known = dict(zip(sorted(distinct, key=str), count(1)))
+    return Domains(np.fromiter(map(known.get, values, repeat(0)), np.intp, len(values)), known)
 
 
 class NodeFacts(NamedTuple):
@@ -41,7 +84,7 @@ class NodeTable:
     def __init__(self) -> None:
         self.rows = {"": NOWHERE}
         self.names = [""]
-        self.facts: list[NodeFacts | None] = [None]
+        self.info: list[NodeFacts | None] = [None]
         self.version = 0
         self.zeros: Counts = np.zeros(1, np.int64)
         self.cells: dict[str, memoryview] = {}
@@ -62,14 +105,14 @@ class NodeTable:
     def put(self, node: Node, planned: bool = False) -> bool:
         """Whether anything that we read has changed."""
         offered = pairs(node.status.allocatable or node.status.capacity)
-        facts = NodeFacts(
+        info = NodeFacts(
             {intern(key): intern(value) for key, value in node.metadata.labels.items()},
             tuple([Taint(each.key, each.value, each.effect) for each in node.spec.taints]),
             node.spec.unschedulable,
             tuple([(name, min(rounded(name, value), LARGEST)) for name, value in offered]),
             planned,
         )
-        return self._set(self.row(node.metadata.name), facts)
+        return self._set(self.row(node.metadata.name), info)
 
     def remove(self, name: str) -> bool:
         row = self.rows.get(name, NOWHERE)
@@ -81,14 +124,14 @@ class NodeTable:
     def cordoned(self, names: Iterable[str]) -> Iterator[None]:
         """For the length of the block, with the taint that a cordon brings."""
         rows = {self.rows.get(name, NOWHERE) for name in names}
-        before = {row: facts for row in rows if (facts := self.facts[row])}
-        for row, facts in before.items():
-            self._set(row, facts._replace(cordoned=True, taints=(*facts.taints, CORDON)))
+        before = {row: info for row in rows if (info := self.info[row])}
+        for row, info in before.items():
+            self._set(row, info._replace(cordoned=True, taints=(*info.taints, CORDON)))
         try:
             yield
         finally:
-            for row, facts in before.items():
-                self._set(row, facts)
+            for row, info in before.items():
+                self._set(row, info)
 
     def row(self, name: str) -> int:
         if (row := self.rows.get(name)) is None:
@@ -99,7 +142,7 @@ class NodeTable:
         return row
 
     def release(self, row: int) -> None:
-        if row != NOWHERE and self.facts[row] is None and not self.cells["pods"][row]:
+        if row != NOWHERE and self.info[row] is None and not self.cells["pods"][row]:
             del self.rows[self.names[row]]
             self.names[row] = ""
             self._spare.append(row)
@@ -119,7 +162,7 @@ class NodeTable:
 
     def grouped(self, by: str | Callable[[NodeFacts], Hashable]) -> Domains:
         """By a label, or by what a function says of each node. Kept current as nodes change."""
-        return remembered(self._grouped, by, lambda: domains_of(_read(by, self.facts)), _GROUPINGS)
+        return remembered(self._grouped, by, lambda: domains_of(_read(by, self.info)), _GROUPINGS)
 
     def present(self, planned: bool = False) -> Mask:
         by = _is_any if planned else _is_real
@@ -134,17 +177,17 @@ class NodeTable:
         mask[[self.rows[name] for name in names if name and name in self.rows]] = True
         return mask
 
-    def _set(self, row: int, facts: NodeFacts | None) -> bool:
-        if row == NOWHERE or facts == self.facts[row]:
+    def _set(self, row: int, info: NodeFacts | None) -> bool:
+        if row == NOWHERE or info == self.info[row]:
             return False
-        for each, sign in ((self.facts[row], -1), (facts, 1)):
+        for each, sign in ((self.info[row], -1), (info, 1)):
             if each:
                 self.add_columns(each.allocatable)
                 for name, value in each.allocatable:
                     self.cells[name][row] += sign * value
-        self.facts[row] = facts
+        self.info[row] = info
         for by, domains in list(self._grouped.items()):
-            if not domains.move(row, *_read(by, [facts])):
+            if not domains.move(row, *_read(by, [info])):
                 del self._grouped[by]
         self._changed()
         return True
@@ -154,7 +197,7 @@ class NodeTable:
         more = 8 + self.size // 32
         self._spare = list(range(self.size + more - 1, self.size - 1, -1))
         self.names += [""] * more
-        self.facts += [None] * more
+        self.info += [None] * more
         self.zeros = np.zeros(self.size, np.int64)
         for name, column in self.columns.items():
             self.columns[name] = grown(column, self.size)
@@ -180,5 +223,5 @@ def _is_any(_: NodeFacts) -> bool:
     return True
 
 
-def _is_real(facts: NodeFacts) -> bool | None:
-    return None if facts.planned else True
+def _is_real(info: NodeFacts) -> bool | None:
+    return None if info.planned else True

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from restow.capacity.footprint import pairs
+from restow.capacity.pods.resources import pairs
 from restow.capacity.store.links import remembered
 from restow.model.admission import LimitRange, Namespace, ResourceQuota, RuntimeClass
 from restow.model.meta import Key, Meta, Object

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, KeysView
 
 import numpy as np
 
-from restow.capacity.records import PodRecord
+from restow.capacity.pods.records import PodRecord
 from restow.capacity.store.arrays import Counts, grown
 from restow.capacity.store.index import RecordIndex
 from restow.capacity.store.links import bump

@@ -11,8 +11,8 @@ from restow.interpreter.authoring.calls import OUTPUT, Call
 from restow.interpreter.authoring.files import files_under, only_object
 from restow.interpreter.fields import read
 from restow.interpreter.operations import Operation, operation_named
+from restow.manifests.files import read_trees
 from restow.model.errors import InputError, Report, blaming, refuse, reporting
-from restow.model.manifests import read_trees
 from restow.model.view import Tree, View, convert
 
 

@@ -4,8 +4,8 @@ from restow.interpreter import predefined
 from restow.interpreter.declarations import SCRIPTS
 from restow.interpreter.lua.modules import self_contained
 from restow.interpreter.operations import Target
+from restow.manifests.files import read_manifests
 from restow.model.errors import InputError
-from restow.model.manifests import read_manifests
 from restow.model.meta import group_of
 from restow.model.text import quoted
 from restow.model.view import Tree

@@ -11,10 +11,10 @@ from restow.interpreter.definitions import Definition
 from restow.interpreter.fields import copied, entries
 from restow.interpreter.predefined import FILE
 from restow.interpreter.tiers import Tiers
+from restow.manifests.files import SUFFIXES, Manifest, read_manifests, read_trees
+from restow.manifests.yaml_scalars import plain
 from restow.model.errors import InputError, Report, blaming, refuse, reporting
-from restow.model.manifests import SUFFIXES, Manifest, read_manifests, read_trees
 from restow.model.view import Tree
-from restow.model.yaml_scalars import plain
 
 TESTS = "customizations_test.yaml"
 

@@ -6,8 +6,8 @@ from typing import TypeAlias, TypeVar
 
 from google.protobuf.message import DecodeError, Message
 
-from restow.capacity.footprint import pairs, parts_of, requests_of
-from restow.capacity.question import Component, Question
+from restow.capacity.pods.resources import pairs, parts_of, requests_of
+from restow.capacity.request import Component, EstimateRequest
 from restow.model.affinity import ANYWHERE, Affinity, NodeAffinity, NodeSelector, NodeSelectorTerm
 from restow.model.errors import InputError
 from restow.model.pod import Container, PodSpec, PodTemplate, Resources
@@ -29,7 +29,7 @@ NO_ANSWER_CAUSE = "restow-no-answer"
 Requirements: TypeAlias = pb.ReplicaRequirements | pb.ComponentReplicaRequirements
 
 
-def read_question(needs: Requirements, namespace: str) -> Question:
+def read_question(needs: Requirements, namespace: str) -> EstimateRequest:
     requests: ResourceList
     if encoded := needs.resourceRequestBytes:
         field = "resourceRequestBytes"
@@ -47,7 +47,7 @@ def read_question(needs: Requirements, namespace: str) -> Question:
         )
     else:
         spec = PodSpec(containers, priority_class_name=priority)
-    return Question(PodTemplate(spec=spec), namespace or "default", requests_only=True)
+    return EstimateRequest(PodTemplate(spec=spec), namespace or "default", requests_only=True)
 
 
 def read_components(messages: Sequence[pb.Component], namespace: str) -> list[Component]:
@@ -64,7 +64,7 @@ def read_assumed(workloads: Sequence[pb.AssumedWorkload]) -> list[Component]:
     return [part for each in workloads for part in read_components(each.components, each.namespace)]
 
 
-def write_question(question: Question, into: Requirements) -> None:
+def write_question(question: EstimateRequest, into: Requirements) -> None:
     spec = question.template.spec
     into.priorityClassName = spec.priority_class_name
     for name, value in requests_of(parts_of(spec), pairs(spec.overhead)):

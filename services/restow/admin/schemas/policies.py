@@ -18,7 +18,7 @@ from restow.admin.schemas.parts import (
 )
 from restow.admin.schemas.placement import CLUSTER_AFFINITY, HANDED_ON, PLACEMENT, SUSPENSION
 from restow.model.view import Tree
-from restow.policy.preemption import NAMESPACED_KINDS
+from restow.policy.ownership import NAMESPACED_KINDS
 
 _MAX_SELECTORS = 10_000
 

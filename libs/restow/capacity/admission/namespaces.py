@@ -1,0 +1,62 @@
+"""What a namespace does to its new pods: it may refuse them, or keep them to some nodes."""
+
+from msgspec.structs import replace
+
+from restow.capacity.admission import pod_security
+from restow.capacity.request import EstimateRequest, Inexactness, Reason
+from restow.capacity.store.objects import NODE_SELECTORS
+from restow.model.meta import Meta
+from restow.model.pod import PodSpec
+from restow.model.text import shorten
+
+_ENFORCED = "pod-security.kubernetes.io/enforce"
+
+_COPY_THE_TEMPLATE = (
+    *("CronJob", "DaemonSet", "Deployment", "Job", "Pod", "PodTemplate", "ReplicaSet"),
+    *("ReplicationController", "StatefulSet"),
+)
+
+
+def refusal(
+    home: Meta, question: EstimateRequest, mutable: bool, doubts: list[Inexactness]
+) -> Reason | None:
+    """`mutable` says that a webhook may change the pod before Pod Security sees it."""
+    if home.deletion_timestamp:
+        return _refused("namespace", home, f"the namespace {home.name} is being deleted")
+    level = home.labels.get(_ENFORCED, "privileged")
+    if level == "privileged" or question.requests_only:
+        return None
+    template, restricted = question.template, level != "baseline"
+    pinned = home.labels.get(f"{_ENFORCED}-version", "").removeprefix("v1.")
+    minor = min(int(pinned[:9]) if pinned.isdecimal() else 99, pod_security.LATEST)
+    who = f"the Pod Security level {level} of {home.name}"
+    for what in pod_security.barred(template, restricted, minor):
+        return _refused("pod-security", home, f"{who} bars {shorten(what, 100)}")
+    for what in pod_security.lacking(template, minor) if restricted else ():
+        if not mutable and (not question.owner or question.owner.kind in _COPY_THE_TEMPLATE):
+            return _refused("pod-security", home, f"{who} needs {what}")
+        doubts.append(
+            Inexactness("pod-security", f"{who} needs {what}; the template does not set it")
+        )
+        break
+    return None
+
+
+def narrowed(home: Meta, spec: PodSpec, doubts: list[Inexactness]) -> tuple[PodSpec, Reason | None]:
+    """The plugins that read these annotations are off by default, and we cannot see if they run."""
+    listed = ",".join(home.annotations.get(key, "") for key in NODE_SELECTORS)
+    split = [each.partition("=") for each in listed.split(",") if each.strip()]
+    selector = {key.strip(): value.strip() for key, _, value in split}
+    if selector.items() <= spec.node_selector.items():
+        return spec, None
+    message = f"the node selector of the namespace {home.name} was taken to be enforced"
+    doubts.append(Inexactness("namespace-selector", message))
+    for key, value in selector.items():
+        if spec.node_selector.get(key, value) != value:
+            message = f"the namespace {home.name} and the pod select different values of {key}"
+            return spec, _refused("namespace", home, message)
+    return replace(spec, node_selector=spec.node_selector | selector), None
+
+
+def _refused(rule: str, home: Meta, message: str) -> Reason:
+    return Reason(rule, home.name, 0, 0, True, message)

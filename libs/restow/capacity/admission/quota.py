@@ -1,0 +1,235 @@
+"""What pods that are still to be created will add to the quotas of their namespaces.
+
+A ResourceQuota caps what a namespace's pods and claims use, if its scopes cover them.
+
+It adds up exactly, so all usage is in thousandths, of a count too.
+"""
+
+from collections.abc import Collection, Hashable, Iterator, Mapping
+from typing import NamedTuple
+
+from restow.capacity.pods.demand import Demand
+from restow.capacity.pods.records import Shape, Traits
+from restow.capacity.pods.resources import Amounts, add, pairs, raise_to, total
+from restow.capacity.request import Reason
+from restow.capacity.store.contents import Contents
+from restow.capacity.store.index import By
+from restow.model.admission import ResourceQuota, Scope
+from restow.model.quantity import MAX_AMOUNT, format_thousandths, rounded, thousandths
+from restow.model.selectors import Requirement
+from restow.model.storage import Claim
+
+_ONE = 1000
+_STANDARD = ("cpu", "memory", "ephemeral-storage")
+_OF_CLASS = ":"
+"""A claim's usage stands a second time behind this, after its volume attributes class."""
+_MUST_BE_SET = {
+    f"{prefix}{name}": (side, name)
+    for prefix, side in (("", "requests"), ("requests.", "requests"), ("limits.", "limits"))
+    for name in ("cpu", "memory")
+}
+
+
+class Scoped(NamedTuple):
+    """All that scopes can ask about a pod."""
+
+    traits: Traits
+    best_effort: bool
+
+
+def limits(
+    contents: Contents, demand: Demand, reserved: Mapping[Scoped, Amounts]
+) -> Iterator[Reason]:
+    """`reserved` is the usage of the namespace's pods that are still to be created."""
+    scoped, all_usage = usage_of(contents, demand)
+    for quota in contents.objects.ordered(ResourceQuota, demand.namespace):
+        if not (usage := _charged(quota, scoped, all_usage)):
+            continue
+        name, spec, status = quota.metadata.name, quota.spec.hard, quota.status
+        names = sorted([n for n in spec.keys() | status.hard if usage.get(n) or n in _MUST_BE_SET])
+        unused = _unused(contents, quota, names)
+        coming = [_charged(quota, *each) for each in reserved.items()]
+        for resource in names:
+            subject = f"{name}/{resource}"
+            if container := _unset_in(demand, resource):
+                message = f"quota {name} needs container {container} to set {resource}"
+                yield Reason("quota", subject, limit=0, message=message)
+            elif usage.get(resource):
+                left = max(0, unused[resource] - sum([each.get(resource, 0) for each in coming]))
+                message = (
+                    f"quota {name} has {format_thousandths(resource, left)} of {resource} left"
+                )
+                most = min(left // usage[resource], MAX_AMOUNT)
+                yield Reason("quota", subject, limit=most, message=message)
+
+
+class Headroom:
+    """What the quotas of a namespace have left, to be handed out to pods that are still to come."""
+
+    def __init__(self, contents: Contents, namespace: str) -> None:
+        self._left = [
+            (quota, _unused(contents, quota, quota.spec.hard.keys() | quota.status.hard))
+            for quota in contents.objects.named(ResourceQuota, namespace).values()
+        ]
+
+    def take(self, demand: Demand, scoped: Scoped, all_usage: Amounts, count: int) -> int:
+        """Charge as many of `count` pods as every quota allows, and give that number."""
+        charges = []
+        for quota, left in self._left:
+            if usage := _charged(quota, scoped, all_usage):
+                for resource, amount in left.items():
+                    if each := usage.get(resource):
+                        count = min(count, max(amount, 0) // each)
+                        charges.append((left, resource, each))
+                    if not count or _unset_in(demand, resource):
+                        return 0
+        for left, resource, each in charges:
+            left[resource] -= each * count
+        return count
+
+
+def _unused(contents: Contents, quota: ResourceQuota, names: Collection[str]) -> Amounts:
+    spec, status, left = quota.spec.hard, quota.status, {}
+    counted = _counted(contents, quota) if status.used.keys() & names != {*names} else {}
+    for name in names:
+        # The lower of the two, because the status takes a moment to follow the spec.
+        hard = min([thousandths(name, each[name]) for each in (spec, status.hard) if name in each])
+        used = status.used.get(name)
+        left[name] = hard - (counted.get(name, 0) if used is None else thousandths(name, used))
+    return left
+
+
+def usage_of(contents: Contents, demand: Demand) -> tuple[Scoped, Amounts]:
+    """What one more replica adds, under each name that a quota may use."""
+    usage = _pod_usage(demand.shape, demand.question.requests_only)
+    for claim in demand.own_claims:
+        add(usage, _claim_usage(contents, claim).items())
+    return _scoped(demand.shape), usage
+
+
+def _pod_usage(shape: Shape, requests_only: bool = False) -> Amounts:
+    usage, requests = {"count/pods": _ONE, "pods": _ONE}, total(shape.parts, "requests")
+    add(requests, shape.overhead)
+    for name, value in requests.items():
+        usage[f"requests.{name}"] = value
+        if name in _STANDARD or name.startswith("hugepages-"):
+            usage[name] = value
+    limited = total(shape.parts, "limits")
+    add(limited, [(name, value) for name, value in shape.overhead if limited.get(name)])
+    if requests_only:
+        raise_to(limited, requests.items())
+    return usage | {f"limits.{name}": limited[name] for name in _STANDARD if name in limited}
+
+
+def _claim_usage(contents: Contents, claim: Claim) -> Amounts:
+    size = dict(pairs(claim.spec.resources.requests)).get("storage", 0)
+    # Unlike a pod's memory, a claim's size is charged in whole bytes.
+    usage = {"persistentvolumeclaims": _ONE, "requests.storage": rounded("storage", size) * _ONE}
+    prefix = f"{contents.attachments.class_name(claim)}.storageclass.storage.k8s.io/"
+    usage |= {prefix + name: usage[name] for name in usage}
+    usage["count/persistentvolumeclaims"] = _ONE
+    attributes = claim.spec.volume_attributes_class_name
+    return usage | {f"{attributes}{_OF_CLASS}{name}": usage[name] for name in usage}
+
+
+def _counted(contents: Contents, quota: ResourceQuota) -> Amounts:
+    """What the quota controller will report of a quota that it has not seen yet."""
+    used: Amounts = {}
+    pods, namespace = contents.pods, quota.metadata.namespace
+    for number in pods.index.find(By.NAMESPACE, namespace):
+        shape = pods.index.records[number].shape
+        add(used, _charged(quota, _scoped(shape), _pod_usage(shape)).items(), pods.count(number))
+    for claim in contents.objects.named(Claim, namespace).values():
+        add(used, _charged(quota, None, _claim_usage(contents, claim)).items())
+    return used
+
+
+def _unset_in(demand: Demand, resource: str) -> str:
+    """A quota on CPU or memory refuses a container that is silent about it."""
+    parts = demand.shape.parts
+    if resource not in _MUST_BE_SET or demand.question.requests_only:
+        return ""
+    if any(part.role == "pod" for part in parts):
+        return ""
+    side, name = _MUST_BE_SET[resource]
+    for part in parts:
+        if name not in dict(getattr(part, side)):
+            return part.name or "?"
+    return ""
+
+
+def _scoped(shape: Shape) -> Scoped:
+    whole = [part for part in shape.parts if part.role == "pod"]
+    asked = [pair for part in whole or shape.parts for pair in part.requests + part.limits]
+    return Scoped(
+        shape.traits, not any(value and name in ("cpu", "memory") for name, value in asked)
+    )
+
+
+def _charged(quota: ResourceQuota, pod: Scoped | None, usage: Amounts) -> Amounts:
+    """What the quota's scopes cover of the usage of a pod and its claims."""
+    scopes = [*map(Scope, quota.spec.scopes), *quota.spec.scope_selector.match_expressions]
+    if not scopes:
+        return usage
+    if any(scope.scope_name != "VolumeAttributesClass" for scope in scopes):
+        return usage if pod and all(_in_scope(scope, pod) for scope in scopes) else {}
+    charged: Amounts = {}
+    for key, value in usage.items():
+        attributes, of_claim, name = key.partition(_OF_CLASS)
+        if of_claim and all(_accepts(scope, attributes) for scope in scopes):
+            add(charged, [(name, value)])
+    return charged
+
+
+def _accepts(scope: Scope, name: str) -> bool:
+    if scope.operator not in ("In", "NotIn", "Exists", "DoesNotExist"):
+        return True
+    return Requirement("", scope.operator, scope.values).accepts(name or None)
+
+
+def _in_scope(scope: Scope, pod: Scoped) -> bool:
+    if scope.scope_name == "PriorityClass":
+        return _accepts(scope, pod.traits.priority_class)
+    return {
+        "Terminating": pod.traits.deadline,
+        "NotTerminating": not pod.traits.deadline,
+        "BestEffort": pod.best_effort,
+        "NotBestEffort": not pod.best_effort,
+        "CrossNamespacePodAffinity": pod.traits.cross_namespace,
+    }.get(scope.scope_name, False)
+
+
+class Charges:
+    """A namespace's pods are added up only when it is asked about, and so only under a quota."""
+
+    def __init__(self, contents: Contents) -> None:
+        self._contents = contents
+        self._due: dict[str, dict[Hashable, tuple[Demand, int]]] = {}
+        self._charged: dict[Hashable, tuple[Scoped, Amounts, int]] = {}
+        self._totals: dict[str, dict[Scoped, Amounts]] = {}
+
+    def add(self, key: Hashable, demand: Demand, count: int) -> None:
+        self._due.setdefault(demand.namespace, {})[key] = demand, count
+
+    def remove(self, key: Hashable, namespace: str) -> None:
+        if charged := self._charged.pop(key, None):
+            scoped, usage, count = charged
+            self._charge(namespace, scoped, usage, -count)
+            return
+        del self._due[namespace][key]
+        if not self._due[namespace]:
+            del self._due[namespace]
+
+    def of(self, namespace: str) -> Mapping[Scoped, Amounts]:
+        for key, (demand, count) in self._due.pop(namespace, {}).items():
+            self._charged[key] = *usage_of(self._contents, demand), count
+            self._charge(namespace, *self._charged[key])
+        return self._totals.get(namespace, {})
+
+    def _charge(self, namespace: str, scoped: Scoped, usage: Amounts, count: int) -> None:
+        by_scope = self._totals.setdefault(namespace, {})
+        add(used := by_scope.setdefault(scoped, {}), usage.items(), count)
+        if not used["pods"]:
+            del by_scope[scoped]
+        if not by_scope:
+            del self._totals[namespace]

@@ -1,0 +1,83 @@
+"""Templates that make no sense, and resources that the API server's validation refuses."""
+
+from collections.abc import KeysView, Sequence
+
+from restow.capacity.pods.records import Shape
+from restow.capacity.pods.resources import Part, total
+from restow.capacity.request import EstimateRequest, Reason
+from restow.model.errors import InputError
+from restow.model.quantity import format_thousandths
+
+MOST_RULES = 1024
+"""Each costs a pass over the nodes. Real pods have a few dozen."""
+
+_COMMON = ("cpu", "memory")
+
+
+def check(question: EstimateRequest, shape: Shape) -> None:
+    spec = question.template.spec
+    for each in spec.topology_spread_constraints:
+        for field, value in (("maxSkew", each.max_skew), ("minDomains", each.min_domains)):
+            if not 0 < value < 2**31:
+                index = spec.topology_spread_constraints.index(each)
+                raise InputError(
+                    f"topologySpreadConstraints[{index}].{field}: must be from 1 to {2**31 - 1}"
+                )
+    affinity = spec.affinity
+    rules = len(affinity.pod_affinity.required) + len(affinity.pod_anti_affinity.required)
+    rules += len(spec.topology_spread_constraints) + len(question.claim_templates)
+    rules += len(spec.volumes) + len(spec.node_selector) + len(shape.requests)
+    if required := affinity.node_affinity.required:
+        for term in required.node_selector_terms:
+            rules += 1 + len(term.match_expressions) + len(term.match_fields)
+    if rules > MOST_RULES:
+        raise InputError(
+            f"more than {MOST_RULES} resources, selectors, affinity terms, spread constraints "
+            "and volumes in all"
+        )
+
+
+def refusal(parts: Sequence[Part]) -> Reason | None:
+    for part in parts:
+        limits = dict(part.limits)
+        for name, request in part.requests:
+            if request > limits.get(name, request):
+                return _too_much(name, f"{described(part)} requests", request, limits[name])
+            if name not in _COMMON and request != limits.get(name) and _is_whole(name):
+                message = f"{described(part)} needs a limit of {name} equal to its request"
+                return Reason("invalid", name, 0, 0, True, message)
+        if limits and part.role != "pod" and _only_huge_pages(dict(part.requests).keys()):
+            message = (
+                f"{described(part)} asks for huge pages but no CPU or memory, so it is invalid"
+            )
+            return Reason("invalid", "hugepages", 0, 0, True, message)
+        if part.role == "pod":
+            containers = [each for each in parts if each is not part]
+            summed = total(containers, "requests")
+            for name, request in part.requests:
+                if summed.get(name, 0) > request:
+                    return _too_much(name, "the containers request", summed[name], request)
+            for name, limit in part.limits:
+                for each in containers:
+                    if each.role == "app" and (own := dict(each.limits).get(name, 0)) > limit:
+                        return _too_much(name, f"{described(each)} is limited to", own, limit)
+    return None
+
+
+def described(part: Part) -> str:
+    return "the pod" if part.role == "pod" else f"container {part.name}"
+
+
+def _is_whole(name: str) -> bool:
+    """Whether it is a resource that cannot be overcommitted."""
+    return name.startswith("hugepages-") or ("/" in name and "kubernetes.io/" not in name)
+
+
+def _only_huge_pages(names: KeysView[str]) -> bool:
+    return names.isdisjoint(_COMMON) and any(n.startswith("hugepages-") for n in names)
+
+
+def _too_much(name: str, who: str, value: int, most: int) -> Reason:
+    shown, allowed = format_thousandths(name, value), format_thousandths(name, most)
+    message = f"{who} {shown} of {name}, above the {allowed} allowed, so the pod is invalid"
+    return Reason("invalid", name, 0, 0, True, message)

@@ -1,0 +1,112 @@
+"""Webhooks and admission policies can change or refuse a pod in any way, so they leave a doubt.
+
+Their match conditions are taken to hold.
+"""
+
+from collections.abc import Mapping
+
+from restow.capacity.request import Inexactness
+from restow.capacity.store.objects import ObjectTable
+from restow.model.admission import (
+    MatchResources,
+    MutatingWebhookConfiguration,
+    ValidatingAdmissionPolicy,
+    ValidatingAdmissionPolicyBinding,
+    ValidatingWebhookConfiguration,
+    Webhook,
+    WebhookRule,
+)
+from restow.model.text import shorten
+
+KINDS = {
+    (MutatingWebhookConfiguration, ""),
+    (ValidatingWebhookConfiguration, ""),
+    (ValidatingAdmissionPolicyBinding, ""),
+}
+
+_Configuration = type[MutatingWebhookConfiguration] | type[ValidatingWebhookConfiguration]
+
+
+def mutators(objects: ObjectTable, namespace: str, labels: Mapping[str, str]) -> list[str]:
+    return _webhooks(objects, MutatingWebhookConfiguration, namespace, labels)
+
+
+def doubts(
+    objects: ObjectTable, namespace: str, labels: Mapping[str, str], changing: list[str]
+) -> list[Inexactness]:
+    """For a pod that has none of its kind in the member to show what these do to it."""
+    found = []
+    if changing:
+        message = f"the pod may be changed by the mutating webhook {_listed(changing)}"
+        found.append(Inexactness("webhook", message))
+    judging = _webhooks(objects, ValidatingWebhookConfiguration, namespace, labels)
+    if judging := judging + _policies(objects, namespace, labels):
+        found.append(Inexactness("policy", f"the pod may be refused by {_listed(judging)}"))
+    return found
+
+
+def _webhooks(
+    objects: ObjectTable, view: _Configuration, namespace: str, labels: Mapping[str, str]
+) -> list[str]:
+    def for_pods() -> list[Webhook]:
+        return [
+            webhook
+            for configuration in objects.ordered(view)
+            for webhook in configuration.webhooks
+            if any(map(_sees_new_pods, webhook.rules))
+        ]
+
+    hooks = objects.derived(view, "pods", for_pods)
+    around = objects.namespace_labels(namespace) if hooks else {}
+    return [each.name for each in hooks if _selects(each, around, labels)]
+
+
+def _policies(objects: ObjectTable, namespace: str, labels: Mapping[str, str]) -> list[str]:
+    def policies() -> dict[str, MatchResources]:
+        named = objects.named(ValidatingAdmissionPolicy).items()
+        return {n: e.spec.match_constraints for n, e in named if _covers(e.spec.match_constraints)}
+
+    def bindings() -> list[tuple[str, MatchResources]]:
+        specs = [each.spec for each in objects.ordered(ValidatingAdmissionPolicyBinding)]
+        return [
+            (each.policy_name, each.match_resources)
+            for each in specs
+            if "Deny" in each.validation_actions and _covers(each.match_resources)
+        ]
+
+    if not (known := objects.derived(ValidatingAdmissionPolicy, "pods", policies)):
+        return []
+    around = objects.namespace_labels(namespace)
+    return [
+        name
+        for name, match in objects.derived(ValidatingAdmissionPolicyBinding, "pods", bindings)
+        if name in known
+        and _selects(match, around, labels)
+        and _selects(known[name], around, labels)
+    ]
+
+
+def _covers(match: MatchResources) -> bool:
+    """Only a binding may have no rules, and then it covers all that its policy does."""
+    return (not match.resource_rules or any(map(_sees_new_pods, match.resource_rules))) and not any(
+        _sees_new_pods(rule) and not rule.resource_names for rule in match.exclude_resource_rules
+    )
+
+
+def _selects(
+    match: Webhook | MatchResources, around: Mapping[str, str], labels: Mapping[str, str]
+) -> bool:
+    return match.namespace_selector.matches(around) and match.object_selector.matches(labels)
+
+
+def _listed(names: list[str]) -> str:
+    return shorten(", ".join(dict.fromkeys(names)), 200)
+
+
+def _sees_new_pods(rule: WebhookRule) -> bool:
+    return (
+        rule.scope != "Cluster"
+        and not {"CREATE", "*"}.isdisjoint(rule.operations)
+        and not {"", "*"}.isdisjoint(rule.api_groups)
+        and not {"pods", "pods/*", "*", "*/*"}.isdisjoint(rule.resources)
+    )

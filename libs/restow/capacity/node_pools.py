@@ -1,0 +1,79 @@
+"""Node pools: the nodes that an autoscaler could add, as rows that real estimates pass over."""
+
+from collections.abc import Iterable
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta as Check
+from msgspec.structs import replace
+
+from restow.capacity.pods.resources import pairs
+from restow.capacity.rules.node_affinity import with_labels
+from restow.capacity.store.nodes import NodeTable
+from restow.model.errors import InputError
+from restow.model.meta import Meta
+from restow.model.node import HOSTNAME, Node, NodeStatus
+from restow.model.text import quoted
+from restow.model.view import View
+
+MOST_NODES = 50_000
+"""In all pools together: ten times what Kubernetes supports."""
+
+_KUBELET_MAX_PODS = 110
+_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
+
+
+class NodePool(View, forbid_unknown_fields=True):
+    name: Annotated[str, Check(min_length=1)]
+    max_nodes: Annotated[int, Check(ge=0, le=MOST_NODES)]
+    template: Node
+    selector: dict[str, str] | None = None
+    """The labels of the nodes that the pool has now. By default, those of the template."""
+
+    def __post_init__(self) -> None:
+        if not pairs(self.template.status.allocatable):
+            raise InputError("template.status.allocatable: missing")
+        for index, taint in enumerate(self.template.spec.taints):
+            if taint.effect not in _EFFECTS:
+                cause = f"{quoted(taint.effect)} is not one of {', '.join(_EFFECTS)}"
+                raise InputError(f"template.spec.taints[{index}].effect: {cause}")
+        if not self.labels:
+            raise InputError("needs a selector or template labels, to tell its nodes from others")
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return self.selector or self.template.metadata.labels
+
+
+class Pools:
+    def __init__(self, nodes: NodeTable, pools: Iterable[NodePool]) -> None:
+        self._nodes, self._pools = nodes, list(pools)
+        self._planned = [0] * len(self._pools)
+        self._version = -1
+
+    def plan(self) -> bool:
+        """Match the planned nodes to what each pool lacks. Says whether any can grow."""
+        nodes = self._nodes
+        if self._version != nodes.version:
+            lacking = [max(0, pool.max_nodes - self._size(pool)) for pool in self._pools]
+            for index, pool in enumerate(self._pools):
+                for number in range(lacking[index], self._planned[index]):
+                    nodes.remove(_name(index, number))
+                for number in range(self._planned[index], lacking[index]):
+                    nodes.put(_node(pool, _name(index, number)), planned=True)
+            self._planned, self._version = lacking, nodes.version
+        return any(self._planned)
+
+    def _size(self, pool: NodePool) -> int:
+        labelled = with_labels(self._nodes, tuple(pool.labels.items()))
+        return int(np.count_nonzero(labelled & self._nodes.present()))
+
+
+def _name(pool: int, number: int) -> str:
+    return f"pool/{pool}/{number}"  # No real node has a slash in its name.
+
+
+def _node(pool: NodePool, name: str) -> Node:
+    labels = pool.template.metadata.labels | pool.labels | {HOSTNAME: name}
+    offered = {"pods": _KUBELET_MAX_PODS, **pool.template.status.allocatable}
+    return replace(pool.template, metadata=Meta(name, labels=labels), status=NodeStatus(offered))

@@ -1,0 +1,149 @@
+"""The most room that waiting pods can take from a template, wherever they land.
+
+A pod that lands on a node takes whole replicas from it: none if it fits in what the replicas
+leave over, and perhaps one more than its size suggests. Each bound here holds for every way of
+landing, so the lowest is used.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from restow.capacity.pending.pods import Competition, Load
+from restow.capacity.pods.resources import Amounts, Pairs
+from restow.capacity.store.arrays import Counts, Ids, Mask
+from restow.capacity.store.nodes import NodeTable
+from restow.capacity.tally import VOLUMES, Need, Tally
+from restow.capacity.topology.layers import Supply
+
+_MANY_NODES = 256
+
+
+def allow_for(tally: Tally, rivals: Competition) -> tuple[Supply, int]:
+    """The room with what the pods may take of it, and how much they are certain to take."""
+    fit, nodes, load = tally.fit, tally.contents.nodes, rivals.load
+    by_domain = bool(tally.layers or tally.confinements)
+    # A closer look costs several estimates. Where much of the room is left, it gains little.
+    room = 0 if by_domain or np.count_nonzero(fit) <= _MANY_NODES else int(np.add.reduce(fit))
+    requests = dict(tally.demand.shape.requests)
+    for need in tally.attached:
+        requests[VOLUMES] = min(need.request, requests.get(VOLUMES, need.request))
+    if room and 4 * (loss := _pod_by_pod(requests, rivals)) < room:
+        return Supply(fit, nodes.zeros, loss), 0
+    reach = _within_reach(nodes, load, rivals.reach)
+    if not len(rows := np.logical_and(reach, fit).nonzero()[0]):
+        return Supply(fit, fit, 0), 0
+    needs = [need for need in tally.needs if need.resource in load.totals]
+    exposed = fit.take(rows)
+    there = [Need(each.resource, each.free.take(rows), each.request) for each in needs]
+    shares = _shares(exposed, there)
+    # On each node they take one replica, and then as many as their requests add up to.
+    in_bulk = len(rows) + sum((load.totals[name] - 1) // share for name, share in shares.items())
+    loss = min(_pod_by_pod(shares, rivals), in_bulk)
+    if room and 3 * (loss - _evenly(exposed, there, load)) <= max(room - loss, 0):
+        return Supply(fit, nodes.zeros, loss), 0
+    supply = _node_by_node(fit, rows, there, load, loss)
+    known = supply.loss and rivals.certain and load.sizes and not by_domain
+    return supply, _least(fit, needs, load.sizes or {}, reach) if known else 0
+
+
+def _within_reach(nodes: NodeTable, load: Load, reach: Mask) -> Mask:
+    """Without the nodes that are too full for any of the pods."""
+    if load.sizes:
+        sizes = [dict(size) for size in load.sizes]
+        for name in load.totals.keys() - {VOLUMES}:
+            if least := min([size.get(name, 0) for size in sizes]):
+                reach = reach & (nodes.free(name) >= least)
+    return reach
+
+
+def _shares(room: Counts, needs: Sequence[Need]) -> Amounts:
+    """What is plentiful can be shared out among the replicas, as if they asked for more of it."""
+    shares: Amounts = {}
+    for need in needs:
+        share = int(np.minimum.reduce(need.free / room))
+        shares[need.resource] = min(share, shares.get(need.resource, share))
+    return shares
+
+
+def _evenly(room: Counts, needs: Sequence[Need], load: Load) -> float:
+    """What each resource costs if spread over all nodes. A closer look finds little less."""
+    replicas = int(np.add.reduce(room))
+    parts = [load.totals[each.resource] / np.add.reduce(each.free, dtype=float) for each in needs]
+    return float(replicas * min(sum(parts), 1))
+
+
+def _node_by_node(fit: Counts, rows: Ids, needs: Sequence[Need], load: Load, loss: int) -> Supply:
+    """`needs` has only the rows that the pods may land on."""
+    room = fit.take(rows)
+    worst, by_resource = np.zeros(len(room), np.int64), 0
+    for need in needs:
+        name, request = need.resource, need.request
+        total, slack = min(load.totals[name], 2**62), need.free - room * request
+        if total > np.minimum.reduce(slack):
+            hit = np.minimum((total + request - 1 - np.minimum(slack, total)) // request, room)
+            np.maximum(worst, hit, out=worst)
+            if by_resource < loss:
+                sizes = [dict(size).get(name, 0) for size in load.sizes or ()]
+                grain = math.gcd(request, *sizes) if sizes else 1
+                by_resource += _cheapest_first(slack, hit, request, total, grain)
+    sure = fit.copy()
+    sure[rows] = room - worst
+    return Supply(fit, sure, min(loss, by_resource, largest(worst, load.pods)))
+
+
+def _least(fit: Counts, needs: Sequence[Need], sizes: dict[Pairs, int], reach: Mask) -> int:
+    """What they take at least: known if one resource sets the count on every node they reach."""
+    least = 0
+    for need in needs:
+        name, request = need.resource, need.request
+        taken = sum(count * (dict(size).get(name, 0) // request) for size, count in sizes.items())
+        if taken > least and not ((need.free // request > fit) & reach).any():
+            least = taken
+    return least
+
+
+def largest(values: Counts, count: int) -> int:
+    """The sum of the `count` largest."""
+    return int((values if count >= len(values) else np.partition(values, -count)[-count:]).sum())
+
+
+def _pod_by_pod(requests: Amounts, rivals: Competition) -> int:
+    load = rivals.load
+    if (sizes := load.sizes) is not None:
+        return sum(
+            count * max([-(-value // requests[name]) for name, value in size if name in requests])
+            for size, count in sizes.items()
+        )
+    loss = load.pods
+    for name, request in requests.items():
+        if name != "pods" and name in load.totals:
+            # The histogram has the pods that land elsewhere too, so the total may say more.
+            beyond = rivals.waiting.histograms[name].beyond(request)
+            loss += min(beyond, load.totals[name] // request)
+    return loss
+
+
+def _cheapest_first(slack: Counts, hit: Counts, request: int, total: int, grain: int) -> int:
+    """The replicas lost if `total` of one resource is spent where it does the most harm."""
+    first = (slack // grain + 1) * grain if grain > 1 else slack + 1
+    cheap = (first <= request).nonzero()[0]
+    prices = first.take(cheap)
+    if (left := total - int(np.add.reduce(prices, dtype=float))) <= 0:
+        return int(np.searchsorted(np.sort(prices).cumsum(dtype=float), total, "right"))
+    plain = int(np.add.reduce(hit.take(cheap))) - len(cheap)
+    if left <= plain * request:
+        return len(cheap) + left // request
+    # On a node with much to spare, the first replica's price is spread over all that follow.
+    dear = np.logical_and(first > request, hit).nonzero()[0]
+    counts = hit.take(dear).astype(float)
+    costs = first.take(dear) + (counts - 1) * request
+    if (left := left - plain * request) >= np.add.reduce(costs):
+        return int(np.add.reduce(hit))
+    each = costs / counts
+    order = np.argsort(each)
+    spent = costs.take(order).cumsum()
+    whole = min(int(spent.searchsorted(left, "right")), len(order) - 1)
+    part = (left - (spent[whole - 1] if whole else 0)) / each[order[whole]]
+    return len(cheap) + plain + int(counts.take(order[:whole]).sum() + part + 1e-6)

@@ -1,0 +1,121 @@
+"""What a pod says of where it may run, in a form to compare a pod with its template.
+
+Selectors of pods in a form that can be hashed, with matchLabelKeys worked in.
+"""
+
+from collections.abc import Hashable, Iterable, Mapping
+from functools import lru_cache
+from typing import NamedTuple, TypeAlias
+
+from msgspec import Struct
+
+from restow.capacity.request import Owner
+from restow.model.affinity import ANYWHERE, NodeSelector, PodAffinityTerm
+from restow.model.pod import PodSpec
+from restow.model.selectors import LabelSelector, Requirement
+from restow.model.taints import Toleration
+
+Selector: TypeAlias = tuple[Requirement, ...]
+TOLERATED_BY_DEFAULT = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+_DEFAULTS = {Toleration(key, "Exists", "", "NoExecute") for key in TOLERATED_BY_DEFAULT}
+
+
+class Term(NamedTuple):
+    """Some pods, and the node label that says which nodes are near them."""
+
+    topology_key: str
+    selector: Selector | None
+    """None selects no pod."""
+    namespaces: tuple[str, ...]
+    namespace_selector: Selector | None = None
+
+
+def selects(selector: Selector | None, labels: Mapping[str, str]) -> bool:
+    return selector is not None and all(each.matches(labels) for each in selector)
+
+
+def selector_of(
+    selector: LabelSelector | None,
+    labels: Mapping[str, str],
+    same: Iterable[str] = (),
+    different: Iterable[str] = (),
+) -> Selector | None:
+    """The selector, narrowed to pods that share or do not share some of these labels."""
+    if selector is None:
+        return None
+    found = {*selector.requirements}
+    for keys, operator in ((same, "In"), (different, "NotIn")):
+        found.update(Requirement(key, operator, (labels[key],)) for key in keys if key in labels)
+    return tuple(sorted(found, key=lambda each: (each.key, each.operator, each.values)))
+
+
+def terms_of(
+    terms: Iterable[PodAffinityTerm], namespace: str, labels: Mapping[str, str]
+) -> tuple[Term, ...]:
+    """Give no labels for a pod that exists: the API server has merged them into its terms."""
+    return tuple(
+        [
+            Term(
+                term.topology_key,
+                selector_of(
+                    term.label_selector, labels, term.match_label_keys, term.mismatch_label_keys
+                ),
+                term.namespaces or (() if term.namespace_selector else (namespace,)),
+                selector_of(term.namespace_selector, {}),
+            )
+            for term in terms
+        ]
+    )
+
+
+class Siting(Struct, frozen=True, gc=False, cache_hash=True):
+    selector: frozenset[tuple[str, str]]
+    affinity: NodeSelector | None
+    tolerations: frozenset[Toleration]
+    """Without those that the API server adds."""
+    outline: tuple[Hashable, ...]
+    """The scheduler, and the rules about other pods. Their selectors differ from pod to pod."""
+
+    def includes(self, other: "Siting") -> bool:
+        """Whether adding to the other's selector, node affinity and tolerations can give these."""
+        if not (self.selector >= other.selector and self.tolerations >= other.tolerations):
+            return False
+        if other.affinity is None or self.affinity is None:
+            return other.affinity is None
+        ours = _requirements(self.affinity)
+        return all(any(term <= each for each in ours) for term in _requirements(other.affinity))
+
+
+def siting_of(spec: PodSpec, owner: Owner | None) -> Siting:
+    affinity, required = spec.affinity, spec.affinity.node_affinity.required
+    outline: list[Hashable] = []
+    if spec.scheduler_name not in ("", "default-scheduler"):
+        outline.append(spec.scheduler_name)
+    if affinity is not ANYWHERE:
+        outline += [("near", each.topology_key) for each in affinity.pod_affinity.required]
+        outline += [("away", each.topology_key) for each in affinity.pod_anti_affinity.required]
+    for each in spec.topology_spread_constraints:
+        if each.when_unsatisfiable == "DoNotSchedule":
+            outline.append((each.topology_key, each.max_skew, each.min_domains))
+    if required and owner and owner.kind == "DaemonSet":
+        # Its controller puts the name of one node in place of the template's terms.
+        terms, required = required.node_selector_terms, None
+        outline += [term.match_expressions for term in terms if term.match_fields]
+    selector = tuple(spec.node_selector.items())
+    return _siting(selector, required, spec.tolerations, tuple(filter(None, outline)))
+
+
+@lru_cache(maxsize=4096)
+def _siting(
+    selector: tuple[tuple[str, str], ...],
+    affinity: NodeSelector | None,
+    tolerations: tuple[Toleration, ...],
+    outline: tuple[Hashable, ...],
+) -> Siting:
+    """Cached so that records share it."""
+    found = {Toleration(t.key, t.operator or "Equal", t.value, t.effect) for t in tolerations}
+    return Siting(frozenset(selector), affinity, frozenset(found - _DEFAULTS), outline)
+
+
+def _requirements(affinity: NodeSelector) -> list[set[Hashable]]:
+    return [{*each.match_expressions, *each.match_fields} for each in affinity.node_selector_terms]

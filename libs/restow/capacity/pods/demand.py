@@ -1,0 +1,183 @@
+"""A pod as it stands after admission, in the terms that the rules of scheduling use."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import msgspec
+
+from restow.capacity.pods.constraints import (
+    TOLERATED_BY_DEFAULT,
+    Selector,
+    Term,
+    selector_of,
+    selects,
+    terms_of,
+)
+from restow.capacity.pods.records import PodRecord, Shape, claims_of
+from restow.capacity.request import EstimateRequest, Inexactness, Reason
+from restow.capacity.store.objects import ObjectTable
+from restow.model.affinity import NodeSelector
+from restow.model.errors import InputError
+from restow.model.pod import PodSpec
+from restow.model.storage import Claim
+from restow.model.taints import Toleration
+from restow.model.text import quoted
+
+JOB_NAME_LABELS = ("batch.kubernetes.io/job-name", "job-name")
+_OF_A_JOB = ("batch.kubernetes.io/controller-uid", "controller-uid")
+REVISION_LABELS = {
+    "Deployment": ("pod-template-hash",),
+    "StatefulSet": (
+        "controller-revision-hash",
+        "statefulset.kubernetes.io/pod-name",
+        "apps.kubernetes.io/pod-index",
+    ),
+    "DaemonSet": ("controller-revision-hash",),
+    "Job": _OF_A_JOB,
+    "CronJob": (*_OF_A_JOB, *JOB_NAME_LABELS),
+}
+"""Labels that a controller gives its pods, with a value that the template does not tell."""
+
+_ANY_REVISION = {key for keys in REVISION_LABELS.values() for key in keys}
+
+
+class NodeFilter(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
+    """What a pod asks of a node itself, whatever runs there."""
+
+    selector: tuple[tuple[str, str], ...]
+    affinity: NodeSelector | None
+    tolerations: frozenset[Toleration]
+    node_name: str
+
+
+class Spread(NamedTuple):
+    topology_key: str
+    selector: Selector | None
+    max_skew: int
+    min_domains: int
+    honors_affinity: bool
+    honors_taints: bool
+
+
+class Demand(msgspec.Struct, frozen=True):
+    question: EstimateRequest
+    namespace: str
+    spec: PodSpec
+    labels: Mapping[str, str]
+    shape: Shape
+    node_filter: NodeFilter
+    attracts: tuple[Term, ...]
+    repels: tuple[Term, ...]
+    spreads: tuple[Spread, ...]
+    claims: tuple[str, ...]
+    doubts: tuple[Inexactness, ...]
+    refusal: Reason | None
+    """Why the API server would not create the pod at all."""
+
+    @property
+    def own_claims(self) -> list[Claim]:
+        """The claims that each replica gets for itself."""
+        sources = [volume.ephemeral for volume in self.spec.volumes if volume.ephemeral]
+        return [*self.question.claim_templates, *(each.volume_claim_template for each in sources)]
+
+    def is_matched(self, term: Term, objects: ObjectTable) -> bool:
+        return selects(term.selector, self.labels) and (
+            self.namespace in term.namespaces
+            or selects(term.namespace_selector, objects.namespace_labels(self.namespace))
+        )
+
+    def record(self) -> PodRecord:
+        """What the pod will be to others once it has a node."""
+        keys = tuple(sorted(self.labels))
+        values = tuple([self.labels[key] for key in keys])
+        shape = self.shape
+        if templates := self.question.claim_templates:
+            classes = [each.spec.storage_class_name for each in templates]
+            shape = msgspec.structs.replace(
+                shape, ephemeral_classes=(*classes, *shape.ephemeral_classes)
+            )
+        owner = self.question.owner
+        return PodRecord(self.namespace, keys, values, owner, shape, self.repels, self.claims)
+
+    def signature(self) -> Hashable:
+        """Equal for pods that kube-scheduler cannot tell apart."""
+        mounts = self.shape.ephemeral_classes or self.question.claim_templates
+        return (
+            self.namespace,
+            frozenset([pair for pair in self.labels.items() if pair[0] not in _ANY_REVISION]),
+            self.shape.requests,
+            self.shape.ports,
+            self.shape.uses_devices,
+            self.node_filter,
+            self.attracts,
+            self.repels,
+            self.spreads,
+            self.claims,
+            tuple([msgspec.json.encode(each.spec) for each in self.own_claims]) if mounts else (),
+        )
+
+
+def demand_of(
+    question: EstimateRequest,
+    spec: PodSpec,
+    labels: Mapping[str, str],
+    shape: Shape,
+    doubts: Iterable[Inexactness] = (),
+    refusal: Reason | None = None,
+) -> Demand:
+    affinity, namespace = spec.affinity, question.namespace
+    attracts, repels = affinity.pod_affinity.required, affinity.pod_anti_affinity.required
+    return Demand(
+        question,
+        namespace,
+        spec,
+        labels,
+        shape,
+        _node_filter(
+            tuple(sorted(spec.node_selector.items())) if spec.node_selector else (),
+            affinity.node_affinity.required,
+            spec.tolerations,
+            spec.node_name,
+        ),
+        terms_of(attracts, namespace, labels) if attracts else (),
+        terms_of(repels, namespace, labels) if repels else (),
+        _spreads(spec, labels) if spec.topology_spread_constraints else (),
+        claims_of(spec.volumes) if spec.volumes else (),
+        tuple(doubts),
+        refusal,
+    )
+
+
+def _spreads(spec: PodSpec, labels: Mapping[str, str]) -> tuple[Spread, ...]:
+    return tuple(
+        Spread(
+            each.topology_key,
+            selector_of(each.label_selector, labels, each.match_label_keys),
+            each.max_skew,
+            each.min_domains,
+            each.node_affinity_policy == "Honor",
+            each.node_taints_policy == "Honor",
+        )
+        for each in spec.topology_spread_constraints
+        if each.when_unsatisfiable == "DoNotSchedule"
+    )
+
+
+@lru_cache(maxsize=1024)
+def _node_filter(
+    selector: tuple[tuple[str, str], ...],
+    affinity: NodeSelector | None,
+    tolerations: Sequence[Toleration],
+    node_name: str,
+) -> NodeFilter:
+    """The API server adds two tolerations, unless the pod says something of those taints."""
+    for index, each in enumerate(tolerations):
+        if each.operator not in ("", "Equal", "Exists", "Gt", "Lt"):
+            cause = f"{quoted(each.operator)} is not Equal or Exists"
+            raise InputError(f"tolerations[{index}].operator: {cause}")
+    found = {Toleration(t.key, t.operator or "Equal", t.value, t.effect) for t in tolerations}
+    for key in TOLERATED_BY_DEFAULT:
+        if not any(t.key in (key, "") and t.effect in ("NoExecute", "") for t in tolerations):
+            found.add(Toleration(key, "Exists", "", "NoExecute"))
+    return NodeFilter(selector, affinity, frozenset(found), node_name)

@@ -1,0 +1,174 @@
+"""All that the engine keeps of a pod. Pods of one template share one record."""
+
+from collections.abc import Sequence
+from sys import intern
+from typing import NamedTuple
+
+import msgspec
+
+from restow.capacity.pods.constraints import Siting, Term, siting_of, terms_of
+from restow.capacity.pods.resources import Pairs, Part, pairs, parts_of, requests_of, resized
+from restow.capacity.request import Owner
+from restow.model.affinity import ANYWHERE, Affinity
+from restow.model.meta import Meta
+from restow.model.pod import Pod, PodSpec, Volume
+from restow.model.sharing import common
+
+ANY_ADDRESS = "0.0.0.0"
+
+
+class HostPort(NamedTuple):
+    protocol: str
+    number: int
+    address: str
+
+
+class Traits(msgspec.Struct, frozen=True, gc=False):
+    """What the scopes of a quota ask about a pod, apart from its resources."""
+
+    deadline: bool
+    priority_class: str
+    cross_namespace: bool
+
+
+class Shape(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
+    """The part of a record that comes from the pod's spec. Many workloads have the same one."""
+
+    parts: tuple[Part, ...]
+    overhead: Pairs
+    requests: Pairs
+    ports: tuple[HostPort, ...]
+    traits: Traits
+    ephemeral_classes: tuple[str | None, ...]
+    uses_devices: bool
+
+
+class PodRecord(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
+    namespace: str
+    label_keys: tuple[str, ...]
+    label_values: tuple[str, ...]
+    owner: Owner | None
+    shape: Shape
+    repels: tuple[Term, ...]
+    claims: tuple[str, ...]
+    terminating: bool = False
+    nominated: bool = False
+    """Held for a node that it has not got yet."""
+    pending_spec: bytes = b""
+    """The spec, as JSON, of a pod that is looking for a node."""
+    siting: Siting | None = None
+    """Kept for a pod with an owner, to show what admission does to that workload's template."""
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return dict(zip(self.label_keys, self.label_values, strict=True))
+
+    def label(self, key: str) -> str | None:
+        return self.label_values[self.label_keys.index(key)] if key in self.label_keys else None
+
+
+def record_of(pod: Pod) -> PodRecord | None:
+    """None for a pod that has finished, and so takes no room."""
+    if pod.finished:
+        return None
+    meta, spec, status = pod.metadata, pod.spec, pod.status
+    parts = parts_of(spec)
+    if status.container_statuses or status.init_container_statuses:
+        parts = resized(parts, status)
+    namespace = intern(meta.namespace or "default")
+    terminating = meta.deletion_timestamp is not None
+    placed = spec.node_name or status.nominated_node_name
+    looking = not (placed or terminating or spec.scheduling_gates)
+    keys = common(tuple(sorted(meta.labels)))
+    repels, owner = spec.affinity.pod_anti_affinity.required, owner_of(meta)
+    return PodRecord(
+        namespace,
+        keys,
+        tuple([intern(meta.labels[key]) for key in keys]),
+        owner,
+        common(shape_of(spec, [common(part) for part in parts])),
+        common(terms_of(repels, namespace, {})) if repels else (),
+        claims_of(spec.volumes) if spec.volumes else (),
+        terminating,
+        bool(placed and not spec.node_name),
+        _encoded(spec) if looking else b"",
+        siting_of(spec, owner) if owner else None,
+    )
+
+
+def shape_of(spec: PodSpec, parts: Sequence[Part]) -> Shape:
+    overhead = pairs(spec.overhead) if spec.overhead else ()
+    deadline, affinity = spec.active_deadline_seconds is not None, spec.affinity
+    crosses = affinity is not ANYWHERE and _crosses_namespaces(affinity)
+    return Shape(
+        tuple(parts),
+        overhead,
+        requests_of(parts, overhead),
+        _host_ports(spec),
+        Traits(deadline, spec.priority_class_name, crosses),
+        _ephemeral_classes(spec.volumes) if spec.volumes else (),
+        bool(spec.resource_claims),
+    )
+
+
+def claims_of(volumes: Sequence[Volume]) -> tuple[str, ...]:
+    sources = [volume.persistent_volume_claim for volume in volumes]
+    return tuple(sorted({source.claim_name for source in sources if source}))
+
+
+def owner_of(meta: Meta) -> Owner | None:
+    """A ReplicaSet that is named after its pods' template hash stands for its Deployment."""
+    if not (controller := meta.controller):
+        return None
+    stem, _, suffix = controller.name.rpartition("-")
+    if controller.kind == "ReplicaSet" and suffix == meta.labels.get("pod-template-hash"):
+        return Owner("Deployment", intern(stem))
+    return Owner(intern(controller.kind), intern(controller.name))
+
+
+def _host_ports(spec: PodSpec) -> tuple[HostPort, ...]:
+    """The ports of an init container count only if it is a sidecar."""
+    found = []
+    for container in spec.containers + spec.init_containers:
+        for port in container.ports:
+            number = port.host_port or (port.container_port if spec.host_network else 0)
+            if number > 0 and (
+                container.restart_policy == "Always" or container in spec.containers
+            ):
+                found.append(HostPort(port.protocol or "TCP", number, port.host_ip or ANY_ADDRESS))
+    return tuple(sorted(found)) if found else ()
+
+
+def _ephemeral_classes(volumes: Sequence[Volume]) -> tuple[str | None, ...]:
+    sources = [volume.ephemeral for volume in volumes if volume.ephemeral]
+    return tuple([each.volume_claim_template.spec.storage_class_name for each in sources])
+
+
+def _crosses_namespaces(affinity: Affinity) -> bool:
+    for side in (affinity.pod_affinity, affinity.pod_anti_affinity):
+        if side.required or side.preferred:
+            terms = [*side.required, *(each.pod_affinity_term for each in side.preferred)]
+            if any(term and (term.namespaces or term.namespace_selector) for term in terms):
+                return True
+    return False
+
+
+def _encoded(spec: PodSpec) -> bytes:
+    """Only what kube-scheduler reads, less the containers, which the shape stands for.
+
+    Each pod's token volume has a name of its own, which must not split a template's record.
+    """
+    volumes = [
+        Volume("", each.persistent_volume_claim, each.ephemeral)
+        for each in spec.volumes
+        if each.persistent_volume_claim or each.ephemeral
+    ]
+    kept = PodSpec(
+        node_selector=spec.node_selector,
+        affinity=spec.affinity,
+        tolerations=spec.tolerations,
+        topology_spread_constraints=spec.topology_spread_constraints,
+        volumes=tuple(volumes),
+        resource_claims=spec.resource_claims,
+    )
+    return msgspec.json.encode(kept, order="deterministic")

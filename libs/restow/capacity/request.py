@@ -1,0 +1,66 @@
+"""What an estimate is asked, and what it answers."""
+
+from typing import NamedTuple
+
+from restow.model.pod import PodTemplate
+from restow.model.storage import Claim
+from restow.model.view import View
+
+MOST_COMPONENTS = 64
+
+
+class Owner(NamedTuple):
+    """The workload that a pod belongs to, within the pod's namespace."""
+
+    kind: str
+    name: str
+
+
+class EstimateRequest(View):
+    """How many more pods of this template fit? The template is as its author wrote it."""
+
+    template: PodTemplate
+    namespace: str = "default"
+    owner: Owner | None = None
+    """Lets the workload's running pods show what admission adds to the template."""
+    claim_templates: tuple[Claim, ...] = ()
+    """A StatefulSet's volumeClaimTemplates."""
+    requests_only: bool = False
+    """The template stands for a pod whose labels, limits, ports and volumes are unknown."""
+
+
+class Component(View):
+    question: EstimateRequest
+    replicas: int
+
+
+class Reason(View, omit_defaults=False):
+    """One thing that keeps the count from being higher."""
+
+    rule: str
+    subject: str = ""
+    """The resource, topology key, taint or object that the rule tripped on."""
+    nodes: int = 0
+    """The nodes that this rule was the first to rule out."""
+    limit: int | None = None
+    """The replicas that this rule allows, if it sets a number."""
+    binds: bool = False
+    """Whether this is what stops the next replica."""
+    message: str = ""
+
+
+class Inexactness(View, omit_defaults=False):
+    """Why an answer is not exact."""
+
+    cause: str
+    message: str
+
+
+class Estimate(View, omit_defaults=False):
+    max_replicas: int
+    """Further pods, or whole sets, that fit whichever nodes kube-scheduler picks."""
+    exact: bool = True
+    reasons: tuple[Reason, ...] = ()
+    doubts: tuple[Inexactness, ...] = ()
+    pool_replicas: int = 0
+    """What would fit on top of that if every node pool grew to its maximum."""

@@ -1,0 +1,1 @@
+"""Ask the estimators for room."""

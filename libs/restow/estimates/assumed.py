@@ -1,0 +1,144 @@
+"""The most room that some workloads' replicas can take from another's, without asking again."""
+
+from array import array
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from restow.capacity.pods.resources import pairs, parts_of, requests_of
+from restow.capacity.request import EstimateRequest
+from restow.hub.workloads import Workload, requests_in
+from restow.model.errors import InputError
+from restow.model.selectors import LabelSelector
+from restow.model.state import Shares
+from restow.scheduling.fleet import Column, Fleet, Mask
+
+_ALL = 2**31
+"""One replica may leave no room at all."""
+_LARGEST = 2**62
+
+
+class _Footprint(NamedTuple):
+    """What one replica takes."""
+
+    workload: Workload
+    requests: dict[str, int]
+    """Empty for a set, whose pods fall on different nodes, each of which may then lack a little."""
+    shuns: tuple[LabelSelector, ...]
+    """The pods that it keeps away from, or spreads over."""
+    likeness: int
+    """Equal for pods that take the same room."""
+
+    @property
+    def unusual(self) -> bool:
+        """Whether more than its requests decides what it displaces."""
+        return bool(self.shuns or self.workload.variants or not self.requests)
+
+
+class AssumedReplicas:
+    """Replicas that were placed, one workload after another, as columns."""
+
+    def __init__(self, fleet: Fleet) -> None:
+        self._fleet = fleet
+        self._known: dict[int, _Footprint] = {}
+        self._specs: dict[bytes, int] = {}
+        self._placed: list[tuple[_Footprint, Shares]] = []
+        self._last_unusual = -1
+        self._requests: dict[str, array[int]] = {}
+        self._likeness = array("q")
+        # An entry for each cluster of each taking, and where each taking's entries start.
+        self._rows, self._counts, self._owners, self._starts = (array("q") for _ in range(4))
+
+    def __len__(self) -> int:
+        return len(self._placed)
+
+    def add(self, workload: Workload, counts: Shares) -> None:
+        placed, index = self._footprint(workload), self._fleet.index
+        for name in placed.requests.keys() - self._requests.keys():
+            self._requests[name] = array("q", bytes(8 * len(self)))
+        for name, amounts in self._requests.items():
+            amounts.append(placed.requests.get(name, 0))
+        self._likeness.append(placed.likeness)
+        self._starts.append(len(self._rows))
+        for name in counts.keys() & index.keys():
+            self._rows.append(index[name])
+            self._counts.append(counts[name])
+            self._owners.append(len(self))
+        if placed.unusual:
+            self._last_unusual = len(self)
+        self._placed.append((placed, counts))
+
+    def loss(self, workload: Workload, since: int) -> tuple[Column, Mask]:
+        """The room that the takings from `since` on cost it, and where that is only a bound."""
+        fleet, own = self._fleet, self._footprint(workload)
+        if since == len(self):
+            return np.zeros(len(fleet), np.int64), np.zeros(len(fleet), bool)
+        # On its node a pod displaces as many as would fit in its worst resource, rounded up.
+        each = np.ones(len(self) - since, np.int64)
+        for name in own.requests.keys() & self._requests.keys():
+            displaced = -(_column(self._requests[name], since) // -own.requests[name])
+            each = np.maximum(each, displaced)
+        alike, varied = _column(self._likeness, since) == own.likeness, set[str]()
+        end = len(self) if own.unusual else self._last_unusual + 1
+        for at, (placed, counts) in enumerate(self._placed[since:end]):
+            if not (placed.requests and own.requests) or _clash(placed, own):
+                each[at], alike[at] = _ALL, False
+            if placed.workload.variants or workload.variants:
+                varied |= (placed.workload.variants.keys() | workload.variants) & counts.keys()
+
+        start = self._starts[since]
+        rows, owners = _column(self._rows, start), _column(self._owners, start) - since
+        lost = _column(self._counts, start) * np.minimum(each, _ALL)[owners]
+        loss = np.minimum(np.bincount(rows, lost, len(fleet)), 2 * _ALL).astype(np.int64)
+        rough = fleet.named(varied)
+        loss[rough] = 2 * _ALL
+        rough[rows[~alike[owners]]] = True
+        return loss, rough
+
+    def _footprint(self, workload: Workload) -> _Footprint:
+        if (known := self._known.get(id(workload))) is None:
+            ask, spec = workload.usual, b""
+            if isinstance(ask, EstimateRequest):
+                spec = msgspec.json.encode((ask.namespace, ask.template.spec))
+            likeness = self._specs.setdefault(spec, len(self._specs))
+            known = _Footprint(workload, _requests(workload), _shuns(workload), likeness)
+            self._known[id(workload)] = known
+        return known
+
+
+def _column(values: "array[int]", start: int) -> Column:
+    return np.frombuffer(values[start:], np.int64)
+
+
+def _requests(workload: Workload) -> dict[str, int]:
+    if not isinstance(workload.usual, EstimateRequest):
+        return {}
+    spec = workload.usual.template.spec
+    try:
+        requests = requests_of(parts_of(spec), pairs(spec.overhead))
+    except InputError:
+        return {"pods": 1}  # no pod can be made from it
+    return {name: min(value, _LARGEST) for name, value in requests}
+
+
+def _shuns(workload: Workload) -> tuple[LabelSelector, ...]:
+    shuns: list[LabelSelector | None] = []
+    for question in requests_in(workload.usual):
+        spec = question.template.spec
+        shuns += [term.label_selector for term in spec.affinity.pod_anti_affinity.required]
+        shuns += [
+            spread.label_selector
+            for spread in spec.topology_spread_constraints
+            if spread.when_unsatisfiable == "DoNotSchedule"
+        ]
+    return tuple(one for one in shuns if one is not None)
+
+
+def _clash(first: _Footprint, second: _Footprint) -> bool:
+    return bool(first.shuns or second.shuns) and any(
+        selector.matches(question.template.metadata.labels)
+        for one, other in ((first, second), (second, first))
+        for selector in one.shuns
+        for question in requests_in(other.workload.usual)
+    )

@@ -1,0 +1,1 @@
+"""The bindings, clusters and workloads of a live hub."""

@@ -1,0 +1,117 @@
+"""Events about a binding, put where users look: on the workload and on the binding.
+
+A hub's bindings of both kinds, as one collection. A cluster-scoped one has no namespace.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+from itertools import chain
+
+from restow.kube.api import Api
+from restow.kube.cache import Cache
+from restow.kube.events import Recorder, Subject
+from restow.kube.listing import Scope
+from restow.kube.resources import BINDINGS, CLUSTER_BINDINGS, Resource
+from restow.kube.wire import JsonWire
+from restow.model.binding import Binding
+from restow.model.meta import Key
+from restow.model.view import Json, Tree, decode
+
+_ECHO_PATIENCE = 0.25
+_LONGEST_REMEMBERED = 16_384
+
+
+def binding_name(kind: str, name: str) -> str:
+    return f"{name}-{kind}".replace(":", ".").lower()
+
+
+def resource_of(key: Key) -> Resource:
+    return BINDINGS if key.namespace else CLUSTER_BINDINGS
+
+
+class Bindings:
+    def __init__(self, api: Api, namespace: str = "") -> None:
+        self._api = api
+        self.namespaced = Cache(api, BINDINGS, JsonWire(_read), Scope(namespace))
+        self.cluster_scoped = Cache(api, CLUSTER_BINDINGS, JsonWire(_read), optional=True)
+        # Nearly every binding is found by its name, so only the others cost an index entry.
+        self._oddly_named = self.namespaced.index(_odd_name), self.cluster_scoped.index(_odd_name)
+
+    def __len__(self) -> int:
+        return len(self.namespaced) + len(self.cluster_scoped)
+
+    def __iter__(self) -> Iterator[Binding]:
+        return chain(self.namespaced, self.cluster_scoped)
+
+    def get(self, key: Key) -> Binding | None:
+        return self._cache(key).get(key)
+
+    def problem(self, key: Key) -> str | None:
+        """Why the binding's newest version cannot be read, if it cannot."""
+        return self._cache(key).malformed.get(key)
+
+    def of_workload(self, kind: str, namespace: str, name: str) -> list[Binding]:
+        """More than one only if kinds of several groups have that name."""
+        usual = Key(namespace, binding_name(kind, name))
+        keys = {usual, *self._oddly_named[not namespace].get((kind, namespace, name), ())}
+        return [
+            binding
+            for binding in map(self.get, sorted(keys))
+            if binding and (binding.spec.resource.kind, binding.spec.resource.name) == (kind, name)
+        ]
+
+    def subscribe(self, handler: Callable[[Binding | None, Binding | None], object]) -> None:
+        self.namespaced.subscribe(handler)
+        self.cluster_scoped.subscribe(handler)
+
+    async def patch(self, binding: Binding, patch: Tree, subresource: str = "") -> Binding:
+        """Raises ConflictError unless the binding is still as given."""
+        written = await self._api.patch(
+            resource_of(binding.key),
+            binding.key,
+            patch,
+            version=binding.metadata.resource_version,
+            subresource=subresource,
+        )
+        return self._cache(binding.key).observe(written)
+
+    async def echo(self, written: Binding) -> None:
+        """Wait a moment for the hub's watch cache to hold a write, ahead of a second one.
+
+        The hub tries a patch on its cached copy first. If that is behind, it reads etcd and
+        does the work again.
+        """
+        await self._cache(written.key).echo(written, _ECHO_PATIENCE)
+
+    async def reread(self, key: Key) -> Binding:
+        return self._cache(key).observe(await self._api.get(resource_of(key), key))
+
+    def _cache(self, key: Key) -> Cache[Binding]:
+        return self.namespaced if key.namespace else self.cluster_scoped
+
+
+def _read(raw: Json) -> Binding:
+    """Each write of ours comes back twice: as its answer, and down the watch."""
+    return decode(raw, Binding) if len(raw) > _LONGEST_REMEMBERED else _recent(bytes(raw).rstrip())
+
+
+@lru_cache(maxsize=256)
+def _recent(text: bytes) -> Binding:
+    return decode(text, Binding)
+
+
+def _odd_name(binding: Binding) -> Iterable[tuple[str, str, str]]:
+    workload = binding.spec.resource
+    if binding.metadata.name != binding_name(workload.kind, workload.name):
+        yield workload.kind, workload.namespace, workload.name
+
+
+def record(
+    recorder: Recorder, binding: Binding, reason: str, message: str, *, warning: bool = False
+) -> None:
+    workload, resource = binding.spec.resource, resource_of(binding.key)
+    for subject in (
+        Subject(workload.api_version, workload.kind, *workload.key, workload.uid),
+        Subject(resource.api_version, resource.kind, *binding.key, binding.metadata.uid),
+    ):
+        recorder.record(subject, reason, message, warning=warning)

@@ -1,0 +1,242 @@
+"""A live hub, watched: all that a decision reads, but for the estimators' answers.
+
+Restow's settings, from the annotations of the policies that bindings name.
+"""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import structlog
+
+from restow.hub.anchors import Anchors
+from restow.hub.bindings import Bindings
+from restow.hub.reservations import Reservations
+from restow.hub.templates import Templates
+from restow.hub.workload_cache import Workloads
+from restow.hub.workloads import SchedulingInput, Workload, binding_info_of, kind_traits
+from restow.interpreter.hub import following
+from restow.interpreter.interpreter import Interpreter
+from restow.interpreter.operations import Target
+from restow.kube.api import Api
+from restow.kube.cache import Cache
+from restow.kube.errors import NotFoundError
+from restow.kube.listing import Scope, field_equals
+from restow.kube.resources import CLUSTER_POLICIES, CLUSTERS, CONFIG_MAPS, POLICIES
+from restow.kube.wire import metadata_only
+from restow.model.binding import Binding, follows_workloads
+from restow.model.cluster import Cluster
+from restow.model.errors import RestowError
+from restow.model.meta import Key, Object
+from restow.model.pause import NO_PAUSE, PAUSE_KEY, PauseRecord
+from restow.model.settings import Settings, read_settings
+from restow.runtime.tasks import running
+from restow.scheduling.binding_info import BindingInfo, SchedulerOptions
+from restow.scheduling.fleet import Fleet
+from restow.scheduling.triggers import cause
+
+log = structlog.get_logger()
+
+_USUAL = Settings()
+_GATHER_CHANGES = 0.02
+_OPTIONS = SchedulerOptions()
+_UNKNOWN = Workload()
+
+
+class Policies:
+    def __init__(self, api: Api, changed: Callable[[Key], object]) -> None:
+        """`changed` hears of each policy whose settings change."""
+        self.caches = [
+            Cache(api, resource, metadata_only(Object), optional=True)
+            for resource in (POLICIES, CLUSTER_POLICIES)
+        ]
+        self._changed = changed
+        self._settings: dict[Key, Settings] = {}
+        for cache in self.caches:
+            cache.subscribe(self._policy_changed)
+
+    def settings(self, binding: Binding) -> Settings:
+        policy = binding.policy if self._settings else None
+        return self._settings.get(policy, _USUAL) if policy else _USUAL
+
+    def _policy_changed(self, old: Object | None, new: Object | None) -> None:
+        key = next(policy for policy in (new, old) if policy).metadata.key
+        before = self._settings.pop(key, _USUAL)
+        settings = read_settings(new.metadata.annotations) if new else _USUAL
+        if settings != _USUAL:
+            self._settings[key] = settings
+        if settings != before:
+            for problem in settings.problems:
+                log.warning("cannot read a policy's setting", policy=key, error=problem)
+            self._changed(key)
+
+
+class Hub:
+    """Open one with `watching_hub`."""
+
+    def __init__(
+        self, api: Api, interpreter: Interpreter, options: SchedulerOptions, namespace: str
+    ) -> None:
+        self.api, self.interpreter, self.options = api, interpreter, options
+        self._handlers: list[Callable[[Collection[Key]], object]] = []
+        self._changed_policies: set[Key] = set()
+        self._all_changed = False
+        self._news = asyncio.Event()
+        self._fleet, self._fleet_is_current = Fleet(()), True
+
+        self.clusters = Cache(api, CLUSTERS, Cluster)
+        self.bindings = Bindings(api, namespace)
+        self.policies = Policies(api, self._policy_changed)
+        self.templates = Templates(api, self._workload_changed)
+        self.workloads = Workloads(api, self.templates, interpreter, self._everything_changed)
+        self.reservations = Reservations(
+            options.reservation_lapse, partial(kind_traits, interpreter)
+        )
+        self.pause = NO_PAUSE
+        one = Scope(PAUSE_KEY.namespace, fields=field_equals("metadata.name", PAUSE_KEY.name))
+        self.pauses = Cache(api, CONFIG_MAPS, PauseRecord, one)
+        self.pauses.subscribe(self._pause_changed)
+        self.clusters.subscribe(self._cluster_changed)
+        self.bindings.subscribe(self._binding_changed)
+
+    @property
+    def fleet(self) -> Fleet:
+        if not self._fleet_is_current:
+            self._fleet, self._fleet_is_current = Fleet(self.clusters, self._fleet), True
+        return self._fleet
+
+    @property
+    def live(self) -> bool:
+        return self.clusters.watch.live and self.bindings.namespaced.watch.live
+
+    def on_change(self, handler: Callable[[Collection[Key]], object]) -> None:
+        """Call `handler` with the bindings whose settings, workload or pause may have changed."""
+        self._handlers.append(handler)
+
+    def info(self, binding: Binding, workload: Workload = _UNKNOWN) -> BindingInfo:
+        """Without the workload they still tell whether the binding needs a decision."""
+        settings = self.policies.settings(binding)
+        info = binding_info_of(
+            binding, workload, self.interpreter, settings, self.pause, self.options
+        )
+        info = self.reservations.with_peers(binding, info)
+        if (
+            binding.spec.clusters
+            and follows_workloads(binding, info.traits)
+            and cause(binding, self.fleet, info)
+        ):
+            return replace(info, anchors=self._anchors.of(binding))
+        return info
+
+    @cached_property
+    def _anchors(self) -> Anchors:
+        """They take memory for each binding, so they are counted only from the first need on."""
+        anchors = Anchors(lambda: self.reservations.on_room())
+        self.bindings.subscribe(anchors.changed)
+        return anchors
+
+    async def case(self, binding: Binding, *, progress: bool = False) -> SchedulingInput:
+        """With `progress` it also reads how far work that runs to completion has come."""
+        read = self.workloads.get_with_progress if progress else self.workloads.get
+        workload = await read(binding, self.fleet)
+        return SchedulingInput(binding, workload, self.info(binding, workload))
+
+    async def keep_up(self) -> None:
+        """Lapse reservations, and pass on the changes that take a look at every binding."""
+        while True:
+            self.reservations.lapse(time.time())
+            try:
+                await asyncio.wait_for(self._news.wait(), 1)
+            except TimeoutError:
+                continue
+            await asyncio.sleep(_GATHER_CHANGES)
+            self._news.clear()
+            policies, everything = self._changed_policies, self._all_changed
+            self._changed_policies, self._all_changed = set(), False
+            self._tell([one.key for one in self.bindings if everything or one.policy in policies])
+
+    def _tell(self, keys: Collection[Key]) -> None:
+        for handler in self._handlers if keys else ():
+            handler(keys)
+
+    def _cluster_changed(self, old: Cluster | None, new: Cluster | None) -> None:
+        self._fleet_is_current = False
+        if any(map(len, self.workloads.overrides)) and reshaped(old, new):
+            self.workloads.forget_all()
+
+    def _binding_changed(self, old: Binding | None, new: Binding | None) -> None:
+        if binding := new or old:
+            self.reservations.observe(binding.key, new, time.time())
+
+    def _pause_changed(self, _old: PauseRecord | None, new: PauseRecord | None) -> None:
+        self.pause = new.pause if new else NO_PAUSE
+        self._everything_changed()
+
+    def _policy_changed(self, key: Key) -> None:
+        self._changed_policies.add(key)
+        self._news.set()
+
+    def _everything_changed(self) -> None:
+        self._all_changed = True
+        self._news.set()
+
+    def _workload_changed(self, target: Target, key: Key) -> None:
+        self._tell([binding.key for binding in self.bindings.of_workload(target.kind, *key)])
+
+
+def reshaped(old: Cluster | None, new: Cluster | None) -> bool:
+    """Whether a cluster has changed in more than its room."""
+    return not (old and new and Fleet([old]).same_shape(Fleet([new])))
+
+
+@asynccontextmanager
+async def watching_hub(
+    api: Api,
+    options: SchedulerOptions = _OPTIONS,
+    *,
+    patient: bool = True,
+    all_workloads: bool = True,
+    namespace: str = "",
+) -> AsyncIterator[Hub]:
+    """Enters once the hub has been read. It does without any kind that the role may not read,
+    but for clusters and ResourceBindings.
+
+    A command is not `patient`: it fails where a service waits for the hub. One that looks at few
+    workloads turns `all_workloads` off, and reads each on demand. With a `namespace` it lacks the
+    bindings of the others, and so their reservations.
+    """
+    async with following(api) if patient else _following_at_once(api) as interpreter:
+        hub = Hub(api, interpreter, options, namespace)
+        needed: list[Cache[Any]] = [hub.clusters, hub.bindings.namespaced]
+        others: list[Cache[Any]] = [hub.bindings.cluster_scoped, hub.pauses]
+        others += [*hub.policies.caches, *hub.workloads.overrides]
+        watches = [cache.watch.run() for cache in needed + others]
+        async with running(*watches, hub.templates.run(), hub.workloads.run(), hub.keep_up()):
+            for cache in needed + others:
+                while failure := await cache.watch.first_try():
+                    if cache.watch.forbidden and cache not in needed:
+                        break
+                    if not patient:
+                        raise RestowError(f"cannot list {cache.watch.resource}: {failure}")
+                    await asyncio.sleep(0.05)
+            if all_workloads:
+                hub.bindings.subscribe(lambda _old, new: hub.templates.follow(new) if new else None)
+                await hub.templates.filled()
+            yield hub
+
+
+@asynccontextmanager
+async def _following_at_once(api: Api) -> AsyncIterator[Interpreter]:
+    try:
+        await api.request("GET", CLUSTERS.collection(), query={"limit": "1"})
+    except NotFoundError:
+        raise RestowError(
+            f"{api.address} is not a hub: it serves no {CLUSTERS}. "
+            "Give the hub's --kubeconfig, or run `restow install`."
+        ) from None
+    async with following(api) as interpreter:
+        yield interpreter

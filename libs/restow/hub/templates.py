@@ -1,0 +1,183 @@
+"""The hub's workloads, for their pod templates. A kind is watched once a binding names it."""
+
+import asyncio
+import time
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from http import HTTPStatus
+
+import msgspec
+import structlog
+
+from restow.hub.workloads import target_of
+from restow.interpreter.operations import Target
+from restow.kube.api import Api
+from restow.kube.cache import Cache
+from restow.kube.discovery import Discovery, discover
+from restow.kube.errors import ApiError, KubeError
+from restow.kube.resources import Resource
+from restow.kube.wire import JsonWire
+from restow.model.binding import Binding
+from restow.model.errors import InputError, RestowError
+from restow.model.meta import Key
+from restow.model.view import Json, Tree, View, decode
+
+log = structlog.get_logger()
+
+_DISCOVER_EVERY = 5.0
+_PATIENCE = 3.0
+_LONGEST_FIRST_LIST = 60.0
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+class UnreadableError(RestowError):
+    """The workload may exist, but the hub does not show it."""
+
+
+class _Identity(View):
+    name: str = ""
+    namespace: str = ""
+    resource_version: str = ""
+
+    @property
+    def key(self) -> Key:
+        return Key(self.namespace, self.name)
+
+
+class _Meta(_Identity):
+    uid: str = ""
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+
+
+class _Packed(View):
+    """Few workloads are being decided at a time, so they rest as compressed JSON."""
+
+    metadata: _Identity
+    content: bytes
+
+
+def unpack(content: bytes) -> Tree:
+    return decode(zlib.decompress(content), dict)
+
+
+def _pack(resource: Resource, raw: Json) -> _Packed:
+    fields = decode(raw, dict[str, msgspec.Raw])
+    meta = decode(fields["metadata"], _Meta)
+    meta.annotations.pop(_LAST_APPLIED, None)
+    fields.pop("status", None)
+    lasting = msgspec.structs.replace(meta, resource_version="")
+    tree = fields | {"apiVersion": resource.api_version, "kind": resource.kind, "metadata": lasting}
+    content = zlib.compress(msgspec.json.encode(tree, order="sorted"), 1)
+    return _Packed(_Identity(meta.name, meta.namespace, meta.resource_version), content)
+
+
+class Templates:
+    def __init__(self, api: Api, changed: Callable[[Target, Key], object]) -> None:
+        """`changed` hears of each workload that changes in more than its status."""
+        self._api, self._changed = api, changed
+        self._caches: dict[Target, Cache[_Packed]] = {}
+        self._wanted: set[Target] = set()
+        self._more_wanted = asyncio.Event()
+        self._discovery, self._discovered_at = Discovery({}, frozenset()), -_DISCOVER_EVERY
+        self._discovering = asyncio.Lock()
+        self._missing: dict[Target, str] = {}
+
+    def follow(self, binding: Binding) -> None:
+        """Watch the binding's kind from now on. Without that, each workload is read on demand."""
+        target = target_of(binding)
+        if binding.is_workload and target not in self._wanted:
+            self._wanted.add(target)
+            self._more_wanted.set()
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            while await self._more_wanted.wait():
+                self._more_wanted.clear()
+                for target in self._wanted - self._caches.keys():
+                    if resource := await self._resource(target):
+                        wire = JsonWire(partial(_pack, resource))
+                        cache = self._caches[target] = Cache(self._api, resource, wire)
+                        cache.subscribe(partial(self._workload_changed, target))
+                        group.create_task(cache.watch.run())
+                    else:
+                        loop = asyncio.get_running_loop()
+                        loop.call_later(_DISCOVER_EVERY, self._more_wanted.set)
+
+    async def filled(self) -> None:
+        """Wait for the first list of each kind that is followed, as far as it can be had."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LONGEST_FIRST_LIST):
+                for target in list(self._wanted):
+                    if await self._resource(target):
+                        while target not in self._caches:
+                            await asyncio.sleep(0.01)
+                        await self._caches[target].watch.first_try()
+
+    async def packed(self, binding: Binding) -> bytes | None:
+        """The binding's workload, no older than the binding, to `unpack`. None if there is none."""
+        target, reference = target_of(binding), binding.spec.resource
+        if (cache := self._caches.get(target)) is not None:
+            found = cache.get(reference.key)
+            # Bindings and workloads come down separate watches, so either may be ahead.
+            needed = reference.resource_version or ("" if found else _unwritten_version(binding))
+            if cache.watch.live and _number(needed) <= _number(cache.watch.version):
+                return found.content if found else None
+            if cache.watch.forbidden:
+                if found:
+                    return found.content
+                raise UnreadableError(str(cache.watch.failure))
+        resource = await self._resource(target)
+        if resource is None:
+            if doubt := self._missing[target]:
+                raise UnreadableError(doubt)
+            return None
+        try:
+            raw = await asyncio.wait_for(self._api.find(resource, reference.key), _PATIENCE)
+            return _pack(resource, raw).content if raw else None
+        except (KubeError, InputError, TimeoutError) as error:
+            raise UnreadableError(str(error) or "the hub did not answer") from None
+
+    async def whole(self, binding: Binding) -> Tree | None:
+        """The workload as it is now, with its status. None if the hub does not show it to us."""
+        if (resource := await self._resource(target_of(binding))) is None:
+            return None
+        try:
+            finding = self._api.find(resource, binding.spec.resource.key)
+            raw = await asyncio.wait_for(finding, _PATIENCE)
+        except ApiError as error:
+            if error.code != HTTPStatus.FORBIDDEN:
+                raise
+            return None
+        return decode(raw, dict) if raw else None
+
+    async def _resource(self, target: Target) -> Resource | None:
+        """None if the kind was not found. `_missing` then says whether that is in doubt."""
+        async with self._discovering:
+            due = time.monotonic() - self._discovered_at >= _DISCOVER_EVERY
+            if target not in self._discovery.kinds and (due or target not in self._missing):
+                try:
+                    self._discovery = await discover(self._api)
+                    stale = target.api_version in self._discovery.stale
+                    doubt = f"the server of {target.api_version} does not answer" if stale else ""
+                except KubeError as error:
+                    log.warning("cannot discover the hub's kinds", error=error)
+                    doubt = str(error)
+                self._discovered_at, self._missing[target] = time.monotonic(), doubt
+        served = self._discovery.kinds.get(target)
+        return served.resource if served else None
+
+    def _workload_changed(self, target: Target, old: _Packed | None, new: _Packed | None) -> None:
+        if new and not (old and old.content == new.content):
+            self._changed(target, new.metadata.key)
+
+
+def _unwritten_version(binding: Binding) -> str:
+    """A new binding's own version is later than its workload's."""
+    return "" if binding.scheduled else binding.metadata.resource_version
+
+
+def _number(version: str) -> int:
+    return int(version) if version.isdecimal() and len(version) < 21 else 0

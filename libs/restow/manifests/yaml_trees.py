@@ -1,0 +1,158 @@
+"""Parse YAML into the trees that kubectl would send, within limits.
+
+PyYAML's own loader recurses without bound, expands aliases without bound, holds a whole List at
+once, and types scalars differently from kubectl, so the trees are built from its parser's events.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from itertools import islice
+from types import SimpleNamespace
+from typing import Any
+
+import yaml
+from yaml import MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
+
+from restow.manifests.yaml_blocks import chunks
+from restow.manifests.yaml_scalars import key_of, plain, tagged
+from restow.model.errors import InputError
+from restow.model.text import quoted
+from restow.model.view import MAX_DEPTH, TOO_DEEP, Tree
+
+MAX_ALIASED = 5_000_000
+"""Characters that aliases may repeat in one file, beyond ten times its own size."""
+
+_LINE = re.compile(rb".*+\n?")
+_HINTS = {
+    rb"(?m)^ *\t": "; indent with spaces, not tabs",
+    rb"(?m)^```": "; remove the Markdown fence",
+    rb"(?m)(?:^ *|:)\xc2\xa0": "; replace the non-breaking space on this line or the one before",
+}
+
+
+class YamlReader:
+    """Reads the parts of one file of `size` bytes, which share a limit on aliases.
+
+    To `unpack` is to give a List's objects first, one by one. The `unread` keys may come as null.
+    """
+
+    def __init__(self, size: int, unpack: bool = False, unread: tuple[str, ...] = ()) -> None:
+        self._unpack, self._unread = unpack, unread
+        self._most_aliased, self._aliased = MAX_ALIASED + 10 * size, 0
+        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._first_line = 1
+        self._next: Callable[[], Any]
+
+    def read(self, data: memoryview, first_line: int = 1) -> Iterator[tuple[int, Any]]:
+        """Each document and its line."""
+        text = chunks(data, self._unread)
+        stream: Any = SimpleNamespace(read=lambda _: next(text, b""))
+        self._next, self._first_line = yaml.CSafeLoader(stream).get_event, first_line
+        try:
+            for event in iter(self._next, None):
+                if type(event) is yaml.DocumentStartEvent:
+                    self._anchors, root = {}, self._next()
+                    if self._unpack and type(root) is MappingStartEvent:
+                        yield from self._unpacked(root)
+                    else:
+                        yield self._line(root), self._value(root, 0)
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line if error.problem_mark else 0
+            cause = f"{error.problem}{_hint(data, line)}"
+            raise InputError(f"line {first_line + line}: {cause}") from None
+        except yaml.reader.ReaderError as error:
+            line = first_line + b"".join(chunks(data, self._unread)).count(b"\n", 0, error.position)
+            raise InputError(f"line {line}: {error.reason}") from None
+
+    def _unpacked(self, root: Any) -> Iterator[tuple[int, Any]]:
+        """An item that needs its list's kind stays in it, as do those after it."""
+        tree: Tree = {}
+        if self._fill(tree, 1, stop_at="items") is None:
+            items = tree["items"] = []
+            while type(event := self._next()) is not SequenceEndEvent:
+                item = self._value(event, 2)
+                whole = isinstance(item, dict) and item.get("kind") and item.get("apiVersion")
+                if whole and not (items and items[-1]):
+                    yield self._line(event), item
+                    item = None
+                items.append(item)
+            self._fill(tree, 1)
+        yield self._line(root), tree
+
+    def _value(self, event: Any, depth: int) -> Any:
+        kind, aliased, end = type(event), self._aliased, event
+        value: Any
+        if kind is ScalarEvent:
+            value = event.value
+            if event.tag:
+                value = tagged(event.tag, value)
+            elif not event.style:
+                value = plain(value)
+        elif kind is yaml.AliasEvent:
+            return self._alias(event)
+        elif depth >= MAX_DEPTH:
+            raise self._error(event, TOO_DEEP)
+        elif kind is MappingStartEvent:
+            end = self._fill(value := {}, depth + 1)
+        else:
+            value = []
+            while type(end := self._next()) is not SequenceEndEvent:
+                value.append(self._value(end, depth + 1))
+        if event.anchor:
+            size = end.end_mark.index - event.start_mark.index
+            self._anchors[event.anchor] = value, size + self._aliased - aliased
+        return value
+
+    def _fill(self, tree: Tree, depth: int, stop_at: str | None = None) -> Any:
+        """Read a map's entries, and give its last event, or None within the list at `stop_at`."""
+        read, merged = self._next, None
+        while type(event := read()) is not MappingEndEvent:
+            if type(event) is ScalarEvent and not event.anchor:
+                key = event.value if event.style or event.tag else key_of(event.value)
+            elif not isinstance(key := self._value(event, depth), str):
+                raise self._error(event, "a key must be text; is this an unrendered template?")
+            start = read()
+            if key == stop_at and type(start) is yaml.SequenceStartEvent and key not in tree:
+                return None
+            value = self._value(start, depth)
+            if key == "<<" and not getattr(event, "style", None):
+                # As in kubectl, what is merged replaces the keys above it.
+                tree |= (bases := self._bases(event, value))
+                merged = {*bases, *(merged or ())}
+            elif key not in tree or (merged and key in merged):
+                tree[key] = value
+            elif tree[key] != value:  # Helm charts often repeat a label, which loses nothing.
+                hint = "; is a --- missing?" if depth == 1 else " with different values"
+                raise self._error(event, f"the key {quoted(key)} appears twice{hint}")
+        return event
+
+    def _bases(self, event: Any, value: Any) -> Tree:
+        bases = value if isinstance(value, list) else [value]
+        if not all(isinstance(base, dict) for base in bases):
+            raise self._error(event, "<< merges maps only")
+        return {key: item for base in reversed(bases) for key, item in base.items()}
+
+    def _alias(self, event: Any) -> Any:
+        if event.anchor not in self._anchors:
+            cause = f"no anchor named {quoted(event.anchor)} ends earlier in this document"
+            raise self._error(event, cause)
+        value, size = self._anchors[event.anchor]
+        self._aliased += size
+        if self._aliased > self._most_aliased:
+            raise self._error(event, f"aliases repeat more than {self._most_aliased:,} characters")
+        return value
+
+    def _line(self, event: Any) -> int:
+        return self._first_line + int(event.start_mark.line)
+
+    def _error(self, event: Any, cause: str) -> InputError:
+        return InputError(f"line {self._line(event)}: {cause}")
+
+
+def _hint(data: memoryview, line: int) -> str:
+    """For what pasting leaves behind. The parser's own words do not name it."""
+    lines = [found[0] for found in islice(_LINE.finditer(data), max(line - 1, 0), line + 1)]
+    for pattern, hint in _HINTS.items():
+        if re.search(pattern, b"".join(lines)):
+            return hint
+    return ""

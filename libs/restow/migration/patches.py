@@ -1,0 +1,137 @@
+"""A decision as the two merge patches that record it, and as the binding that results."""
+
+from datetime import UTC, datetime
+
+import msgspec
+from msgspec.structs import replace
+
+from restow.migration.decision import Decision
+from restow.model.binding import APPLIED_PLACEMENT, SOURCE, Binding, Component, TargetCluster
+from restow.model.binding_status import BindingStatus
+from restow.model.meta import Condition, timestamp
+from restow.model.state import STATE_ANNOTATION, write_state
+from restow.model.view import Tree
+from restow.scheduling.affinity_groups import placement_changed
+from restow.scheduling.context import is_single_set
+from restow.scheduling.target import Reason
+from restow.scheduling.triggers import is_schedulable
+
+UNTRACKED: Tree = {"managedFields": [{}]}
+"""Stops the API server from tracking a binding's fields, which makes writes cheaper.
+
+Nobody applies the bindings of a standalone hub. Those that Karmada made are left as they are.
+"""
+
+
+def spec_patch(binding: Binding, decision: Decision) -> Tree | None:
+    """None if nothing changes. The hub refuses it if the binding has changed since."""
+    annotations, clusters = _annotations(binding, decision), _clusters(binding, decision)
+    if not annotations and clusters is None:
+        return None
+    metadata: Tree = {
+        "resourceVersion": binding.metadata.resource_version,
+        "annotations": annotations,
+    }
+    if SOURCE in binding.metadata.annotations:
+        metadata |= UNTRACKED
+    if clusters is None:
+        return {"metadata": metadata}
+    entries: list[Tree] = []
+    for cluster in clusters:
+        entry: Tree = {"name": cluster.name}
+        if cluster.replicas:
+            entry["replicas"] = cluster.replicas
+        if cluster.components:
+            entry["components"] = [
+                {"name": one.name, "replicas": one.replicas} for one in cluster.components
+            ]
+        entries.append(entry)
+    return {"metadata": metadata, "spec": {"clusters": entries or None}}
+
+
+def status_patch(binding: Binding, decision: Decision, now: float) -> Tree | None:
+    """Give the binding as the hub returned it from the first patch, if there was one.
+
+    A merge patch replaces all conditions, so this one too holds for that version only.
+    """
+    new, old = _status(binding, decision, now), binding.status
+    if new == old:
+        return None
+    status: Tree = {}
+    if new.conditions != old.conditions:
+        status["conditions"] = [_condition(one, now) for one in new.conditions]
+    if new.affinity_name != old.affinity_name:
+        status["schedulerObservingAffinityName"] = new.affinity_name or None
+    if new.scheduler_observed_generation != old.scheduler_observed_generation:
+        status["schedulerObservedGeneration"] = new.scheduler_observed_generation
+    if new.last_scheduled_time != old.last_scheduled_time:
+        status["lastScheduledTime"] = timestamp(now)
+    return {"metadata": {"resourceVersion": binding.metadata.resource_version}, "status": status}
+
+
+def applied(binding: Binding, decision: Decision, now: float) -> Binding:
+    """The binding as the hub would hold it after both patches, but for its resourceVersion."""
+    meta, clusters = binding.metadata, _clusters(binding, decision)
+    meta = replace(meta, annotations=meta.annotations | _annotations(binding, decision))
+    if clusters is None:
+        written = replace(binding, metadata=meta)
+    else:
+        meta = replace(meta, generation=meta.generation + 1)
+        written = replace(binding, metadata=meta, spec=replace(binding.spec, clusters=clusters))
+    return replace(written, status=_status(written, decision, now))
+
+
+def _annotations(binding: Binding, decision: Decision) -> dict[str, str]:
+    annotations = {}
+    if decision.state != binding.state:
+        annotations[STATE_ANNOTATION] = write_state(decision.state)
+    if decision.applied and (placement_changed(binding) or decision.shares != binding.shares):
+        annotations[APPLIED_PLACEMENT] = msgspec.json.encode(binding.spec.placement).decode()
+    return annotations
+
+
+def _clusters(binding: Binding, decision: Decision) -> tuple[TargetCluster, ...] | None:
+    spec = binding.spec
+    parts: tuple[Component, ...] = ()
+    if len(spec.components) > 1 and is_single_set(binding):
+        parts = tuple(Component(part.name, part.replicas) for part in spec.components)
+    # An older CRD drops the components, so their absence alone is no reason to write.
+    outdated = parts and any(one.components not in ((), parts) for one in spec.clusters)
+    if decision.shares == binding.shares and not (outdated and is_schedulable(binding)):
+        return None
+    return tuple(TargetCluster(name, n, parts) for name, n in sorted(decision.shares.items()))
+
+
+def _status(binding: Binding, decision: Decision, now: float) -> BindingStatus:
+    status, old = binding.status, binding.scheduled
+    if not is_schedulable(binding):
+        return status
+    success, moment = decision.reason is Reason.SUCCESS, datetime.fromtimestamp(int(now), UTC)
+    truth = str(success)
+    since = old.last_transition_time if old and old.status == truth else moment
+    new = Condition("Scheduled", truth, decision.reason.value, decision.message, since)
+    if old and decision.cause is None and old.status == truth and binding.state.rebalanced is None:
+        new = old
+    conditions = tuple(new if one is old else one for one in status.conditions)
+    status = replace(status, conditions=conditions if old else (*conditions, new))
+    if success or decision.applied or decision.events:
+        status = replace(status, affinity_name=decision.group)
+    if not success:
+        return status
+    status = replace(status, scheduler_observed_generation=binding.metadata.generation)
+    last, triggered = status.last_scheduled_time, binding.spec.reschedule_triggered_at
+    overtaken = last is None or (triggered is not None and last < triggered <= moment)
+    if overtaken or (decision.applied and status != binding.status):
+        status = replace(status, last_scheduled_time=moment)
+    return status
+
+
+def _condition(condition: Condition, now: float) -> Tree:
+    since = condition.last_transition_time
+    return {
+        "type": condition.type,
+        "status": condition.status,
+        "reason": condition.reason,
+        "message": condition.message,
+        "lastTransitionTime": timestamp(since.timestamp() if since else now),
+    }

@@ -1,0 +1,307 @@
+"""The shares of work that runs to completion, once it has been given out.
+
+Each cluster with a share has a part of the work, and a part cannot be resized. So a part that may
+have started stays where it is, and one that has not moves only whole.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace as with_fields
+
+from restow.migration.blockers import Hold, temporary_hold
+from restow.migration.decision import PLACED, Decision, Event
+from restow.migration.strategies import take
+from restow.model.binding import Binding
+from restow.model.placement import Strategy
+from restow.model.state import Cause, Run, Shares
+from restow.model.traits import Progress
+from restow.scheduling.affinity_groups import as_applied, is_adopted
+from restow.scheduling.binding_info import BindingInfo
+from restow.scheduling.context import SchedulingContext
+from restow.scheduling.filters import candidates, placement_of
+from restow.scheduling.fleet import Fleet
+from restow.scheduling.messages import bounded, failure_message, listed
+from restow.scheduling.readiness import counted, statuses
+from restow.scheduling.room import needs_room
+from restow.scheduling.target import Reason, Target, target
+from restow.scheduling.triggers import is_resumed
+from restow.scheduling.webster import webster
+
+FINISHED = "It has finished, and is not placed again."
+
+_BEGUN = (Progress.STARTED, Progress.FINISHED)
+
+
+class _Reassignment(NamedTuple):
+    parts: Shares
+    found: Target
+    unplaced: list[str]
+    """The clusters whose part was to move, and found no place."""
+
+
+def observed(binding: Binding, fleet: Fleet, info: BindingInfo) -> Run | None:
+    """The binding's `Run`, updated from its members' reports. None before its first placement."""
+    old, shares, uid = binding.state.run, binding.shares, binding.spec.resource.uid
+    if old and old.uid != uid:  # the record and the reports are those of an earlier resource
+        old, info = None, replace(info, progress=None)
+    if old is None:
+        if not info.traits.runs_to_completion:
+            return None
+        # Another scheduler placed it, and Karmada may have evicted a part since.
+        short = not shares or sum(shares.values()) < binding.spec.replicas
+        tasks = binding.spec.graceful_eviction_tasks if short else ()
+        evicted = {task.from_cluster: task.replicas for task in tasks}
+        if not (shares or evicted or info.finished):
+            return None
+        old = Run(evicted, divided=_divides(as_applied(binding) or binding))
+    parts = shares if is_adopted(binding) else shares | old.parts
+    progress = old.progress
+    if info.progress is not None:
+        if not old.suspended:  # otherwise a part that had not started has had no chance to
+            progress = {name: known for name, known in progress.items() if known in _BEGUN}
+        for name, member in statuses(binding).items():
+            report = info.progress.get(name)
+            # Karmada drops the status of a running copy whose update fails. So a failure means
+            # "not started" only for a part that was watched from its beginning.
+            if report is None and member.failed_to_apply and binding.state.run:
+                report = Progress.NOT_STARTED
+            if report and name in parts and (report in _BEGUN or name not in progress):
+                progress[name] = report
+    done = bool(parts) and all(progress.get(name) is Progress.FINISHED for name in parts)
+    # Karmada says Complete when the copies that are left have finished, though it removed another.
+    known = set(progress.values())
+    is_premature = fleet.run_by_karmada and old.divided and known >= set(_BEGUN)
+    finished = old.finished or (info.finished and not is_premature) or (done and not old.divided)
+    return Run(parts, progress, old.divided, finished, info.traits.suspended, uid)
+
+
+def given_out(context: SchedulingContext, decision: Decision) -> Decision:
+    """Record the first placement as the parts of a new `Run`."""
+    if not decision.shares:
+        return decision
+    shares = _with_work(decision.shares)
+    state = with_fields(decision.state, run=_new_run(context, shares))
+    return replace(decision, shares=shares, target=shares, state=state)
+
+
+def has_open_parts(binding: Binding) -> bool:
+    """Whether its members' reports, or its resumption, can still change its `Run`."""
+    if (run := binding.state.run) is None or run.finished:
+        return False
+    is_open = (run.progress.get(name) is not Progress.FINISHED for name in run.parts)
+    return run.suspended or any(is_open)
+
+
+def continued(context: SchedulingContext, kept: Decision, run: Run, group: int) -> Decision:
+    """`kept` is the decision that changes nothing, and `group` the present affinity group."""
+    binding, fleet = context.binding, context.fleet
+    allowed = set(fleet.names_of(np.flatnonzero(candidates(binding, fleet, context.info))))
+    present = {
+        name
+        for name in context.shares
+        if not (name in context.deleting and (run.finished or run.progress.get(name) in _BEGUN))
+    }
+    present |= _rejoined(context, run)
+    misplaced = sorted(present - allowed)
+    hold = temporary_hold(binding, context.info, misplaced) if misplaced else None
+    moving = [
+        name
+        for name in sorted(run.parts.keys() - (present & allowed))
+        if _may_move(context, run, name) and not (hold and name in context.lasting(context.shares))
+    ]
+    if is_cramped := not misplaced and _is_resumed_without_room(context, run):
+        moving = sorted(run.parts)
+    decision, result = replace(kept, applied=True), None
+    if not run.finished and (moving or not run.divided):
+        result = _reassigned(context, run, moving, (present & allowed).difference(moving), group)
+        unmoved = run.parts.keys() - set(moving).difference(result.unplaced)
+        placed = result.parts.keys() - unmoved
+        present = (present & unmoved) | placed
+        if placed and not unmoved:
+            run = _new_run(context, result.parts)
+        else:
+            progress = {name: known for name, known in run.progress.items() if name in unmoved}
+            run = with_fields(run, parts=result.parts, progress=progress | _fresh(context, placed))
+        if placed and result.found.reason is Reason.SUCCESS:
+            decision = replace(decision, group=result.found.group)
+    unplaced = result.unplaced if result else []
+    if is_cramped and (fleet.run_by_karmada or context.info.settings.partial):
+        unplaced = []  # it starts where it is
+    elif is_cramped and unplaced:
+        run = with_fields(run, suspended=True)  # so that the propagator goes on holding it back
+    shares = _scaled(context, run, present)
+    state = with_fields(decision.state, run=run, move=None, request=None, gaps={}, aim={})
+    decision = replace(decision, shares=shares, target=shares, state=state)
+    if not (result and unplaced):
+        return _explained(decision, run, [name for name in misplaced if name in present], hold)
+    if is_cramped:
+        return _waiting(context, decision, result.found, "It resumes once there is room for it.")
+    text = f"Its part from {listed(unplaced)} waits for a cluster that has no part of it yet."
+    return _waiting(context, decision, result.found, text)
+
+
+def _new_run(context: SchedulingContext, parts: Shares) -> Run:
+    binding, suspended = context.binding, context.info.traits.suspended
+    progress, uid = _fresh(context, set(parts)), binding.spec.resource.uid
+    return Run(parts, progress, _divides(binding), suspended=suspended, uid=uid)
+
+
+def _fresh(context: SchedulingContext, names: set[str]) -> dict[str, Progress]:
+    """The progress of parts that are placed now. Each may start at once, unless it is suspended."""
+    suspended = context.info.traits.suspended
+    return dict.fromkeys(sorted(names), Progress.NOT_STARTED) if suspended else {}
+
+
+def _divides(binding: Binding) -> bool:
+    return placement_of(binding).strategy is not Strategy.DUPLICATED
+
+
+def _with_work(shares: Shares) -> Shares:
+    """Without the clusters that `--enable-empty-workload-propagation` adds."""
+    return {name: share for name, share in shares.items() if share} or shares
+
+
+def _rejoined(context: SchedulingContext, run: Run) -> set[str]:
+    """The clusters that are back with an unfinished part, whose copy the propagator has kept."""
+    fleet = context.fleet
+    away = context.lasting(run.parts).keys() - context.shares.keys()
+    if run.finished or not away or fleet.run_by_karmada:
+        return set()
+    return {name for name in away if run.progress.get(name) is not Progress.FINISHED}
+
+
+def _may_move(context: SchedulingContext, run: Run, name: str) -> bool:
+    fleet, progress = context.fleet, run.progress.get(name)
+    if run.finished or progress is Progress.FINISHED:
+        return False
+    row = fleet.index.get(name)
+    if progress is Progress.NOT_STARTED and row is not None and fleet.ready[row]:
+        return True
+    member = statuses(context.binding).get(name)
+    if progress is None and member and member.status is None:
+        if row is None and not member.applied:
+            return True  # its cluster has gone before the copy arrived
+        if row is not None and fleet.deleting[row] and fleet.ready[row]:
+            return True  # no operator has taken the copy up, so the unjoin would never end
+    # Karmada deletes the copy in a cluster that has left the binding, once no eviction holds it.
+    evicting = any(
+        task.from_cluster == name for task in context.binding.spec.graceful_eviction_tasks
+    )
+    return name not in context.shares and not evicting and fleet.run_by_karmada
+
+
+def _is_resumed_without_room(context: SchedulingContext, run: Run) -> bool:
+    """Whether it is about to start for the first time, in a cluster that has no room for it.
+
+    Suspended work reserves no room, and a suspended gang counts no pods.
+    """
+    binding, fleet, info = context.binding, context.fleet, context.info
+    if not (is_resumed(binding.state, info) and needs_room(binding, info.traits)):
+        return False
+    # Karmada resumes a copy without waiting for us. Only a gang is sure not to start in part.
+    if fleet.run_by_karmada and not binding.spec.components:
+        return False
+    if temporary_hold(binding, info, run.parts):
+        return False
+    short = fleet.column(counted(binding, context.shares)) > context.room.total
+    return bool(short.any()) and all(_may_move(context, run, name) for name in run.parts)
+
+
+def _reassigned(
+    context: SchedulingContext, run: Run, moving: list[str], staying: set[str], group: int
+) -> _Reassignment:
+    """The parts after as many of the `moving` ones as possible have found a cluster."""
+    rest = {name: part for name, part in run.parts.items() if name not in moving}
+    if run.divided and rest and context.binding.has_replicas and not context.whole:
+        return _each_whole(context, run, moving, staying, group)
+    found = target(replace(context, shares={n: context.shares.get(n, 0) for n in staying}), group)
+    new = [(name, n) for name, n in _with_work(found.shares).items() if name not in rest]
+    if rest:
+        # A copy that stays outside the policy takes the place of one that would be new.
+        duplicated = not (run.divided or _divides(context.binding))
+        wanted = len(found.shares) if duplicated else min(len(found.shares), len(run.parts))
+        new = new[: max(wanted - len(rest), 0)]
+    if found.reason is Reason.SUCCESS and (rest or new):
+        return _Reassignment(rest | dict(new), found, [])
+    return _Reassignment(run.parts, found, moving)
+
+
+def _each_whole(
+    context: SchedulingContext, run: Run, moving: list[str], staying: set[str], group: int
+) -> _Reassignment:
+    """Hand each part, undivided, to one cluster that has no other part."""
+    parts, sizes = dict(run.parts), _proportional(context.replicas, run.parts)
+    info = replace(context.info, traits=with_fields(context.info.traits, indivisible=True))
+    results, unplaced = [], []
+    for name in moving:
+        closed = dict.fromkeys(parts.keys() - {name}, 0)
+        one = replace(context, info=info, replicas=max(sizes[name], 1), shares={}, limits=closed)
+        found = target(one, group)
+        if heir := next((each for each in found.shares if each not in closed), None):
+            parts[heir] = parts.pop(name)
+        elif staying and not context.fleet.run_by_karmada:
+            # Restow's propagator runs it there after that cluster's own part. Karmada would not.
+            parts[min(staying)] += parts.pop(name)
+        else:
+            unplaced.append(name)
+        results.append(found)
+    failure = next((one for one in results if one.reason is not Reason.SUCCESS), results[0])
+    return _Reassignment(parts, failure, unplaced)
+
+
+def _proportional(replicas: int, parts: Shares) -> Shares:
+    names = sorted(parts)
+    weights = np.array([parts[name] for name in names], np.int64)
+    column = webster(replicas, weights if weights.any() else weights + 1, np.arange(len(names)))
+    return dict(zip(names, column.tolist(), strict=True))
+
+
+def _scaled(context: SchedulingContext, run: Run, present: set[str]) -> Shares:
+    """A scale keeps the parts' proportions, by which Karmada divides the completions."""
+    replicas = context.replicas if context.binding.has_replicas else 0
+    if run.finished:
+        return {name: context.shares[name] for name in sorted(present)}
+    if not run.divided:
+        return dict.fromkeys(sorted(present), replicas)
+    shares = _proportional(replicas, run.parts)
+    working = {name for name in present if run.progress.get(name) is not Progress.FINISHED}
+    # A part with a share of 0 would never end. It takes one from a part that can spare it.
+    waiting = sorted(name for name in working if not shares[name])
+    spare = {name: share for name, share in shares.items() if name not in working}
+    if replicas != sum(run.parts.values()):
+        spare |= {name: share - 1 for name, share in shares.items() if name in working}
+    given = take(spare, len(waiting))
+    shares = {name: share - given.get(name, 0) for name, share in shares.items()}
+    shares |= dict.fromkeys(waiting[: sum(given.values())], 1)
+    return {name: shares[name] for name in sorted(present)}
+
+
+def _waiting(context: SchedulingContext, decision: Decision, found: Target, text: str) -> Decision:
+    if found.reason is not Reason.SUCCESS:
+        text += f" {failure_message(context.binding, context.fleet, context.room, found)}"
+    reason = Reason.UNSCHEDULABLE if found.reason is Reason.SUCCESS else found.reason
+    return replace(
+        decision,
+        reason=reason,
+        message=bounded(text),
+        eligibility=found.eligibility,
+        waits_for_room=True,
+    )
+
+
+def _explained(decision: Decision, run: Run, misplaced: list[str], hold: Hold | None) -> Decision:
+    if run.finished:
+        return replace(decision, message=FINISHED)
+    texts = []
+    if misplaced or decision.cause in (Cause.REBALANCE, Cause.FAILBACK):
+        hold = hold or Hold.JOB
+        where = listed(misplaced or decision.shares)
+        texts.append(f"It stays in {where}, because {hold.message}.")
+        if not misplaced:
+            decision = decision.telling(Event("MoveRefused", bounded(texts[0]), warning=True))
+    gone = sorted(run.parts.keys() - decision.shares.keys())
+    if left := [name for name in gone if run.progress.get(name) is not Progress.FINISHED]:
+        texts.append(f"Its part in {listed(left)} may have started, and is not placed again.")
+    return replace(decision, message=bounded(" ".join(texts)) or PLACED, hold=hold)

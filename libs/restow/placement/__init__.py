@@ -1,1 +1,0 @@
-"""Where replicas go and how they get there, as pure functions."""

@@ -1,0 +1,120 @@
+"""Make a resource what a member should get, by the override policies that select it."""
+
+from collections.abc import Iterable, Sequence
+from itertools import product
+from typing import NamedTuple
+
+import msgspec
+
+from restow.model.cluster import Cluster
+from restow.model.errors import InputError, blaming
+from restow.model.meta import Key, Meta
+from restow.model.override import OverridePolicy, Overriders
+from restow.model.text import shorten
+from restow.model.view import TOO_DEEP, Tree, decode
+from restow.policy.overrides.budget import Budget
+from restow.policy.overrides.overriders import OpenDocument, apply_overriders
+from restow.policy.overrides.splicing import MAX_CHARACTERS
+from restow.policy.selection import Closeness, Subject, closeness
+
+MAX_RULES = 10_000
+
+
+class Rule(NamedTuple):
+    policy: OverridePolicy
+    overriders: Overriders
+
+
+def selecting(subject: Subject, policies: Iterable[OverridePolicy]) -> list[OverridePolicy]:
+    """In the order to apply them: cluster-wide first, then the looser selector, then by name."""
+    found = []
+    for policy in policies:
+        home, selectors = policy.metadata.namespace, policy.spec.resource_selectors
+        everything = Closeness.KIND if home in ("", subject.namespace) else Closeness.NONE
+        if close := closeness(selectors, home, subject) if selectors else everything:
+            found.append(((bool(home), close, policy.metadata.name), policy))
+    return [policy for _, policy in sorted(found, key=lambda entry: entry[0])]
+
+
+class OverrideIndex:
+    """Some override policies, by the kinds and names that they select."""
+
+    def __init__(self, policies: Iterable[OverridePolicy]) -> None:
+        self._by: dict[tuple[str, str, str], dict[Key, OverridePolicy]] = {}
+        for policy in policies:
+            home, selectors = policy.metadata.namespace, policy.spec.resource_selectors
+            terms = [(each.kind, home or each.namespace, each.name) for each in selectors]
+            for term in terms or [("", home, "")]:
+                self._by.setdefault(term, {})[policy.key] = policy
+
+    def near(self, kind: str, namespace: str, name: str) -> dict[Key, OverridePolicy]:
+        """Those that may select the resource, depending on its labels and version."""
+        found: dict[Key, OverridePolicy] = {}
+        for term in product((kind, ""), (namespace, ""), (name, "")) if self._by else ():
+            found |= self._by.get(term, {})
+        return found
+
+    def selecting(self, subject: Subject) -> list[OverridePolicy]:
+        return selecting(subject, self.near(subject.kind, subject.namespace, subject.name).values())
+
+
+def rules_for(policies: Sequence[OverridePolicy], cluster: Cluster) -> list[Rule]:
+    """Of the policies that `selecting` gave, the rules that concern this member."""
+    if sum(len(policy.rules) for policy in policies) > MAX_RULES:
+        raise InputError(f"the override policies that select it have more than {MAX_RULES:,} rules")
+    rules = []
+    for policy in policies:
+        if policy.fault:
+            raise InputError(f"{policy}: {policy.fault}")
+        rules += [
+            Rule(policy, r.overriders) for r in policy.rules if r.target_cluster.matches(cluster)
+        ]
+    return rules
+
+
+def override(tree: Tree, policies: Sequence[OverridePolicy], cluster: Cluster) -> Tree:
+    """Apply what `selecting` gave. If no rule concerns this member, the result is `tree` itself.
+
+    It can take seconds, so a service calls `fleet.overriding.overridden`.
+    """
+    rules = rules_for(policies, cluster)
+    return decode(apply_rules(msgspec.json.encode(tree), rules, Budget()), dict) if rules else tree
+
+
+def apply_rules(resource: bytes, rules: Sequence[Rule], budget: Budget) -> bytes:
+    """From JSON to JSON."""
+    budget.spend(len(rules), len(resource))
+    tree = decode(resource, dict)
+    identity = _identity(tree)
+    for policy, overriders in rules:
+        with blaming(policy):
+            apply_overriders(tree, overriders, budget)
+            _check_identity(identity, tree)
+            if any(patch.path.startswith("/metadata") for patch in overriders.plaintext):
+                _check_metadata(tree, budget)
+    with blaming(shorten(", ".join(dict.fromkeys(str(rule.policy) for rule in rules)), 200)):
+        try:
+            result = msgspec.json.encode(tree, enc_hook=OpenDocument.text)
+        except RecursionError:
+            raise InputError(TOO_DEEP) from None
+        if len(result) > max(MAX_CHARACTERS, len(resource)):
+            raise InputError(f"the overrides make it larger than {MAX_CHARACTERS >> 20} MiB")
+    return result
+
+
+def _check_identity(before: tuple[object, ...], after: Tree) -> None:
+    """Otherwise a namespaced policy could write anything anywhere in a member."""
+    if not isinstance(after.get("metadata"), dict) or before != _identity(after):
+        raise InputError("an override may not change the apiVersion, kind, namespace or name")
+
+
+def _check_metadata(tree: Tree, budget: Budget) -> None:
+    encoded = msgspec.json.encode(tree["metadata"], enc_hook=lambda _document: "")
+    budget.spend(len(encoded) // 100)
+    with blaming("metadata"):
+        decode(encoded, Meta)
+
+
+def _identity(tree: Tree) -> tuple[object, ...]:
+    metadata = tree["metadata"]
+    return tree.get("apiVersion"), tree.get("kind"), metadata.get("namespace"), metadata.get("name")

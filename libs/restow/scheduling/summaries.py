@@ -1,0 +1,198 @@
+"""Room by the Clusters' resource summaries, less the replicas that are on their way.
+
+Room by Karmada's resource models, which count a cluster's nodes by how much each has free.
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from restow.model.binding import Binding, ReplicaRequirements
+from restow.model.cluster import Cluster
+from restow.model.errors import InputError
+from restow.model.meta import Key
+from restow.model.quantity import MAX_AMOUNT, amount, amounts
+from restow.model.state import Shares
+from restow.scheduling.fleet import Column, Fleet
+from restow.scheduling.room import MAX_ROOM
+
+_PODS_PER_NODE = 110
+_MAX_GRADES = 64
+
+
+class Grades:
+    """A row for each cluster and a column for each grade. False while no cluster has a model."""
+
+    def __init__(self, clusters: Sequence[Cluster]) -> None:
+        self._modelled = np.zeros(len(clusters), bool)
+        self._nodes = np.zeros((len(clusters), 0), np.int64)
+        self._least: dict[str, Column] = {}
+        for row, cluster in enumerate(clusters):
+            self.put(row, cluster)
+
+    def __bool__(self) -> bool:
+        return bool(self._modelled.any())
+
+    def put(self, row: int, cluster: Cluster) -> None:
+        grades = _grades(cluster)
+        if (wider := len(grades) - self._nodes.shape[1]) > 0:
+            padding = ((0, 0), (0, wider))
+            self._nodes = np.pad(self._nodes, padding)
+            self._least = {name: np.pad(least, padding) for name, least in self._least.items()}
+        self._modelled[row], self._nodes[row] = bool(grades), 0
+        for least in self._least.values():
+            least[row] = MAX_AMOUNT
+        for grade, (nodes, free) in enumerate(grades):
+            self._nodes[row, grade] = nodes
+            for resource, value in free.items():
+                if resource not in self._least:
+                    self._least[resource] = np.full_like(self._nodes, MAX_AMOUNT)
+                self._least[resource][row, grade] = value
+
+    def pods(self, requests: Mapping[str, int]) -> Column:
+        """A resource that a model leaves out sets no limit here: the summary counts it."""
+        each = np.full_like(self._nodes, _PODS_PER_NODE)
+        for resource, request in requests.items():
+            if resource in self._least:
+                np.minimum(each, self._least[resource] // request, out=each)
+        return np.where(self._modelled, (each * self._nodes).sum(axis=1), MAX_ROOM)
+
+
+def _grades(cluster: Cluster) -> list[tuple[int, dict[str, int]]]:
+    """Nothing for a model that is absent, unreadable or too fine, which leaves the summary."""
+    summary, models = cluster.status.resource_summary, cluster.spec.resource_models
+    if not (summary and summary.allocatable_modelings) or len(models) > _MAX_GRADES:
+        return []
+    nodes = {one.grade: min(max(one.count, 0), MAX_ROOM) for one in summary.allocatable_modelings}
+    try:
+        return [
+            (nodes.get(model.grade, 0), {r.name: amount(r.name, r.min) for r in model.ranges})
+            for model in models
+        ]
+    except InputError:
+        return []
+
+
+class Summaries:
+    """Holds the reservations as sums, so that their number does not slow an answer."""
+
+    def __init__(self) -> None:
+        self._claims: dict[Key, tuple[Mapping[str, int], Shares]] = {}
+        self._reserved: dict[str, Counter[str]] = {}
+        self._fleet = Fleet(())
+        self._free: dict[str, list[int]] = {}
+        self._left: dict[str, Column] = {}
+        self._grades = Grades(())
+
+    def put(self, binding: Binding, counts: Shares) -> None:
+        """Reserve exactly these replicas, or sets. Negative counts free room."""
+        self.release(binding.key)
+        if counts:
+            # A request that cannot be read is reported when its own binding is decided.
+            with suppress(InputError):
+                self._claims[binding.key] = (demand(binding), counts)
+                self._count(*self._claims[binding.key], 1)
+
+    def release(self, key: Key) -> None:
+        if claim := self._claims.pop(key, None):
+            self._count(*claim, -1)
+
+    def room(self, fleet: Fleet, binding: Binding) -> Column:
+        """Raises InputError if the binding's requests cannot be read."""
+        self._follow(fleet)
+        needed = demand(binding)
+        room = np.full(len(fleet), MAX_ROOM, np.int64)
+        for resource, each in needed.items():
+            np.minimum(room, self._column(resource) // each, out=room)
+        for requirements, count in _parts(binding) if self._grades else ():
+            room = np.minimum(room, self._grades.pods(_requests(requirements)) // count)
+        return room
+
+    def _follow(self, fleet: Fleet) -> None:
+        old, self._fleet = self._fleet, fleet
+        if fleet is old:
+            return
+        if fleet.names != old.names:
+            self._free, self._left, self._grades = {}, {}, Grades(fleet.clusters)
+            return
+        for row, (was, cluster) in enumerate(zip(old.clusters, fleet.clusters, strict=True)):
+            if cluster is not was:
+                self._grades.put(row, cluster)
+                for resource, column in self._free.items():
+                    column[row] = free(cluster, resource)
+                    self._refresh(resource, row)
+
+    def _column(self, resource: str) -> Column:
+        if resource not in self._left:
+            if len(self._left) > 256:
+                self._free, self._left = {}, {}
+            self._free[resource] = [free(cluster, resource) for cluster in self._fleet.clusters]
+            self._left[resource] = np.zeros(len(self._fleet), np.int64)
+            for row in range(len(self._fleet)):
+                self._refresh(resource, row)
+        return self._left[resource]
+
+    def _count(self, needed: Mapping[str, int], counts: Shares, sign: int) -> None:
+        for resource, each in needed.items():
+            reserved = self._reserved.setdefault(resource, Counter())
+            for name, count in counts.items():
+                reserved[name] += sign * each * count
+                if not reserved[name]:
+                    del reserved[name]
+                if resource in self._left and (row := self._fleet.index.get(name)) is not None:
+                    self._refresh(resource, row)
+            if not reserved:
+                del self._reserved[resource]
+
+    def _refresh(self, resource: str, row: int) -> None:
+        reserved = self._reserved.get(resource)
+        left = self._free[resource][row] - (reserved[self._fleet.names[row]] if reserved else 0)
+        self._left[resource][row] = min(max(left, 0), MAX_AMOUNT)
+
+
+def demand(binding: Binding) -> dict[str, int]:
+    """What one replica takes, or one set of components."""
+    needed: dict[str, int] = {}
+    for requirements, count in _parts(binding):
+        for resource, each in (_requests(requirements) | {"pods": 1}).items():
+            needed[resource] = min(needed.get(resource, 0) + each * count, MAX_AMOUNT)
+    return needed
+
+
+def scarcest(cluster: Cluster, binding: Binding) -> str:
+    """The resource that runs out first by the summary, leaving reservations aside."""
+    needed = demand(binding)
+    return min(needed, key=lambda name: free(cluster, name) // needed[name], default="")
+
+
+def _parts(binding: Binding) -> list[tuple[ReplicaRequirements | None, int]]:
+    spec = binding.spec
+    if binding.has_replicas:
+        lone = spec.components[0].replica_requirements if spec.components else None
+        return [(spec.replica_requirements or lone, 1)]
+    return [(part.replica_requirements, part.replicas) for part in spec.components if part.replicas]
+
+
+def _requests(requirements: ReplicaRequirements | None) -> dict[str, int]:
+    try:
+        requests = amounts(requirements.resource_request) if requirements else {}
+    except InputError as error:
+        raise InputError(f"replicaRequirements.resourceRequest.{error}") from None
+    return {resource: each for resource, each in requests.items() if each}
+
+
+def free(cluster: Cluster, resource: str) -> int:
+    """A summary that is missing or cannot be read offers nothing."""
+    summary = cluster.status.resource_summary
+    if summary is None:
+        return 0
+    try:
+        total, used, asked = (
+            amount(resource, part.get(resource, 0))
+            for part in (summary.allocatable, summary.allocated, summary.allocating)
+        )
+    except InputError:
+        return 0
+    return total - used - asked

@@ -1,0 +1,162 @@
+"""Serve ListStuck.
+
+List what is stuck, from a descheduler or straight from the estimators.
+"""
+
+import time
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+import grpc
+from msgspec.structs import asdict
+
+from restow.descheduler.recorder import StuckRecorder
+from restow.descheduler.reports import Reports, workload_of
+from restow.descheduling.stuck import Finding, StuckState, judge
+from restow.hub.informers import Hub
+from restow.model.binding import Binding
+from restow.model.view import View
+from restow.rpc.channel import Dialer, describe
+from restow.rpc.client import Dialect
+from restow.rpc.errors import CallError
+from restow.rpc.messages import Workload
+from restow.rpc.pool import Pool
+from restow.rpc.server import Served
+from restow.rpc.v1 import descheduler_pb2 as pb
+from restow.rpc.v1 import descheduler_pb2_grpc as stubs
+from restow.runtime.address import Address
+
+MAX_ENTRIES = 5000
+
+_MOVABLE = "they move once they are past the threshold and another cluster has room"
+
+
+class Wanted(NamedTuple):
+    """An empty field matches everything."""
+
+    namespace: str = ""
+    kind: str = ""
+    name: str = ""
+    cluster: str = ""
+
+    def matches(self, workload: Workload, cluster: str) -> bool:
+        found = workload.namespace, workload.kind, workload.name, cluster
+        return all(wanted in ("", value) for wanted, value in zip(self, found, strict=True))
+
+
+class StuckEntry(View, omit_defaults=False):
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+    cluster: str
+    replicas: int
+    since: float
+    """Seconds since the epoch."""
+    cause: str
+    message: str
+    """What kube-scheduler or the quota said."""
+    verdict: str
+    explanation: str
+
+
+class StuckList(View, omit_defaults=False):
+    entries: list[StuckEntry]
+    omitted: int = 0
+    unknown_clusters: list[str] = []
+
+
+async def ask_descheduler(
+    address: Address, dialer: Dialer, timeout: float, wanted: Wanted
+) -> StuckList:
+    async with dialer.open(address) as channel:
+        request = pb.ListStuckRequest(**wanted._asdict())
+        try:
+            response = await stubs.DeschedulerStub(channel).ListStuck(request, timeout=timeout)
+        except grpc.aio.AioRpcError as error:
+            raise CallError(f"the descheduler at {address} failed: {describe(error)}") from None
+    own = StuckEntry.__struct_fields__[len(Workload._fields) :]
+    entries = [
+        StuckEntry(*Workload.read(entry.workload), *(getattr(entry, name) for name in own))
+        for entry in response.entries
+    ]
+    return StuckList(entries, response.omitted, list(response.unknown_clusters))
+
+
+async def ask_estimators(hub: Hub, pool: Pool, wanted: Wanted) -> StuckList:
+    """It knows neither the descheduler's threshold nor the room, and cannot ask Karmada's.
+
+    The pool must run, with an `on_stuck`.
+    """
+    await pool.tried()
+    reports, unknown = Reports(hub.bindings, lambda _: None), []
+    for link in filter(None, map(pool.get, hub.fleet.names)):
+        reports.hear(link.cluster, link.stuck)
+        if link.dialect is not Dialect.RESTOW:
+            unknown.append(link.cluster)
+    found = []
+    for binding in list(reports.bindings()):
+        if wanted._replace(cluster="").matches(workload_of(binding), ""):
+            info = (await hub.case(binding)).info
+            threshold = info.settings.unschedulable_threshold or 0
+            for name, report in reports.of(binding).items():
+                judged = judge(binding, info, name, report, threshold, time.time())
+                if judged.verdict is StuckState.DUE:
+                    judged = replace(judged, verdict=StuckState.MOVABLE, why=_MOVABLE)
+                found.append((binding, judged))
+    return list_of(found, wanted, unknown)
+
+
+def list_of(
+    findings: Iterable[tuple[Binding, Finding]], wanted: Wanted, unknown: list[str]
+) -> StuckList:
+    entries = [
+        _entry(workload, found)
+        for binding, found in findings
+        if wanted.matches(workload := workload_of(binding), found.cluster)
+    ]
+    entries.sort(key=lambda entry: (entry.since, entry.namespace, entry.name, entry.cluster))
+    unknown = [name for name in unknown if wanted.cluster in ("", name)]
+    return StuckList(entries[:MAX_ENTRIES], max(len(entries) - MAX_ENTRIES, 0), unknown)
+
+
+def _entry(workload: Workload, found: Finding) -> StuckEntry:
+    report, oldest = found.report, found.report.stuck[0]
+    return StuckEntry(
+        *workload,
+        found.cluster,
+        report.count,
+        oldest.since,
+        oldest.cause.value,
+        report.message,
+        found.verdict.value,
+        found.why,
+    )
+
+
+def served(board: StuckRecorder, pool: Pool, hub: Hub) -> Served:
+    servicer = _Servicer(board, pool, hub)
+    name = pb.DESCRIPTOR.services_by_name["Descheduler"].full_name
+    return Served(name, lambda server: stubs.add_DeschedulerServicer_to_server(servicer, server))
+
+
+class _Servicer(stubs.DeschedulerServicer):
+    def __init__(self, board: StuckRecorder, pool: Pool, hub: Hub) -> None:
+        self._board, self._pool, self._hub = board, pool, hub
+
+    async def ListStuck(
+        self, request: pb.ListStuckRequest, context: object
+    ) -> pb.ListStuckResponse:
+        links = {name: self._pool.get(name) for name in self._hub.fleet.names}
+        unknown = [name for name, link in links.items() if not (link and link.dialect)]
+        wanted = Wanted(request.namespace, request.kind, request.name, request.cluster)
+        listed = list_of(self._board.findings(), wanted, unknown)
+        response = pb.ListStuckResponse(
+            omitted=listed.omitted, unknown_clusters=listed.unknown_clusters
+        )
+        for entry in listed.entries:
+            fields = asdict(entry)
+            workload = Workload(*(fields.pop(name) for name in Workload._fields))
+            response.entries.add(workload=workload.message(), **fields)
+        return response

@@ -1,0 +1,183 @@
+"""Take one look at a workload in a member: its count, its pods and their owners.
+
+Where a pod stands in a StatefulSet, Kubernetes' or OpenKruise's.
+"""
+
+import re
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from contextlib import aclosing, suppress
+from dataclasses import dataclass
+
+from restow.estimator.stuck.census import Census, LivePod, Refused, Stall, carry_over
+from restow.estimator.stuck.owners import Owners, Reference, controller_of
+from restow.estimator.stuck.views import (
+    Controller,
+    FailedCreate,
+    OwnedPod,
+    blames_quota,
+    count,
+    latest_possible,
+    seconds,
+)
+from restow.kube.api import Api
+from restow.kube.errors import NotFoundError
+from restow.kube.listing import Scope, pages
+from restow.kube.resources import PODS
+from restow.kube.wire import Malformed, Page, views
+from restow.model.errors import InputError
+from restow.model.stuck import StuckCause
+from restow.runtime.clock import Clock
+
+_BEYOND = 2**31 - 2
+_LABEL_TEXT = re.compile(r"[A-Za-z0-9][-A-Za-z0-9_./]*")
+_PODS = views(OwnedPod)
+_KEEP_A_CONDITION = ("ReplicaSet", "ReplicationController")
+
+
+def slot_of(pod_name: str, owner: Controller) -> int:
+    """A count of n keeps slots 0 to n - 1. A pod that cannot be placed among them keeps all."""
+    suffix = pod_name.rpartition("-")[2]
+    if not suffix.isdecimal():
+        return _BEYOND
+    ordinal, ordinals = int(suffix), owner.spec.ordinals
+    start = (count(ordinals.get("start")) if isinstance(ordinals, dict) else 0) or 0
+    reserved = owner.spec.reserve_ordinals
+    skipped, end = 0, start
+    for first, last in sorted(map(_span, reserved if isinstance(reserved, list) else ())):
+        first, last = max(first, end), min(last + 1, ordinal)
+        if first < last:
+            skipped, end = skipped + last - first, last
+    return min(max(ordinal - start - skipped, 0), _BEYOND)
+
+
+def _span(entry: object) -> tuple[int, int]:
+    """A reserved ordinal such as 3, or a range such as "3-5"."""
+    first, _, last = str(entry)[:24].partition("-")
+    if first.isdecimal() and (last or first).isdecimal():
+        return int(first), int(last or first)
+    return 0, -1
+
+
+@dataclass(frozen=True, slots=True)
+class Look:
+    census: Census
+    behind: bool
+    """The workload's controller has yet to act on its spec."""
+
+
+@dataclass(slots=True)
+class Looker:
+    api: Api
+    owners: Owners
+    stall_of: Callable[[OwnedPod], Stall | None]
+    clock: Clock
+    pods_version: str = ""
+    """The newest version of a pod that was heard of. No list may be older."""
+
+    async def look(
+        self,
+        workload: Reference,
+        refusals: Mapping[Reference, FailedCreate],
+        known: Sequence[Refused] = (),
+    ) -> Look:
+        """`refusals` are the last ones of its pods' controllers, `known` the last look's."""
+        root = await self.owners.counted(workload)
+        owned = await self._pods(root)
+        controllers = await self._controllers(root, {*owned, *refusals})
+        last = max(controllers, key=lambda each: controllers[each].age_rank, default=workload)
+        newest = controllers.get(last, root)
+        pods: list[LivePod] = []
+        refused: list[Refused] = []
+        for reference, controller in controllers.items():
+            own = owned.get(reference, [])
+            pods += (self._live_pod(pod, controller) for pod in own)
+            if seen := self._refused(controller, own, refusals.get(reference)):
+                refused += carry_over(known, seen, self.clock())
+        ordered = newest.ordered
+        volumes = (volume for own in owned.values() for pod in own for volume in pod.spec.volumes)
+        counted = len(pods) + sum(each.replicas for each in refused)
+        census = Census(
+            asked=counted if root.replicas is None else root.replicas,
+            pods=pods,
+            revision=_newest_revision(newest, owned.get(last, [])),
+            refused=refused,
+            unfinished_rollout=root.unfinished_rollout,
+            ordered=ordered,
+            one_by_one=ordered and newest.spec.pod_management_policy != "Parallel",
+            claims=bool(newest.spec.volume_claim_templates)
+            or any(volume.persistent_volume_claim for volume in volumes),
+        )
+        return Look(census, root.behind)
+
+    async def _pods(self, root: Controller) -> dict[Reference, list[OwnedPod]]:
+        """Live pods by their controller. The labels only shorten the list; owners decide."""
+        found: dict[Reference, list[OwnedPod]] = {}
+        async with aclosing(self._pages(root)) as listed:
+            async for page in listed:
+                for pod in page.items:
+                    if isinstance(pod, Malformed):
+                        raise InputError(f"pod {pod.key}: {pod.error}")
+                    owner = controller_of(pod.metadata) if pod.live else None
+                    if owner and await self.owners.belongs_to(owner, root.metadata.uid):
+                        found.setdefault(owner, []).append(pod)
+        return found
+
+    def _pages(self, root: Controller) -> AsyncGenerator[Page[OwnedPod], None]:
+        namespace, pairs = root.metadata.namespace, root.selector.match_labels.items()
+        labels = ",".join("=".join(pair) for pair in pairs if all(map(_LABEL_TEXT.fullmatch, pair)))
+        # From etcd, a list by labels would decode every pod in the namespace.
+        recent = bool(labels and self.pods_version)
+        scope = Scope(namespace, labels, page_size=500, recent=recent, at_least=self.pods_version)
+        return pages(self.api, PODS, _PODS, scope)
+
+    async def _controllers(
+        self, root: Controller, references: set[Reference]
+    ) -> dict[Reference, Controller]:
+        found = {}
+        for reference in sorted(references):
+            is_root = reference.uid == root.metadata.uid
+            with suppress(NotFoundError):
+                found[reference] = root if is_root else await self.owners.counted(reference)
+        return found
+
+    def _live_pod(self, pod: OwnedPod, controller: Controller) -> LivePod:
+        slot = slot_of(pod.metadata.name, controller) if controller.ordered else 0
+        return LivePod(_revision(pod), pod.placed, self.stall_of(pod), slot)
+
+    def _refused(
+        self, controller: Controller, pods: list[OwnedPod], event: FailedCreate | None
+    ) -> Refused | None:
+        missing, now = (controller.replicas or 0) - len(pods), self.clock()
+        if missing <= 0:
+            return None
+        if controller.kind in _KEEP_A_CONDITION:
+            if not (failure := controller.replica_failure):
+                return None
+            since, message = latest_possible(failure.last_transition_time, now), failure.message
+        else:
+            made = (seconds(pod.metadata.creation_timestamp) for pod in pods)
+            if event is None or event.at < max(made, default=0):
+                return None
+            # An event may be left from an earlier refusal, so it dates nothing.
+            since, message = now, event.message
+        revision = _newest_revision(controller, pods)
+        stall = Stall(since, StuckCause.QUOTA, message)
+        return Refused(revision, missing, stall) if blames_quota(message) else None
+
+
+def _revision(pod: OwnedPod) -> str:
+    owner = pod.metadata.controller
+    return _named(owner.uid if owner else "", pod.metadata.labels.get("controller-revision-hash"))
+
+
+def _newest_revision(controller: Controller, pods: list[OwnedPod]) -> str:
+    uid, stated = controller.metadata.uid, controller.status.update_revision
+    if stated and isinstance(stated, str):
+        return _named(uid, stated)
+    last = max(pods, key=lambda pod: seconds(pod.metadata.creation_timestamp), default=None)
+    return _revision(last) if last else _named(uid, None)
+
+
+def _named(controller_uid: str, revision: str | None) -> str:
+    # A label may hold the whole name of a ControllerRevision, or only its hash.
+    return f"{controller_uid}/{(revision or '').rpartition('-')[2]}"

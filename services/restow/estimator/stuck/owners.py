@@ -1,0 +1,113 @@
+"""Follow a chain of owners in a member, reading each link only when it is needed."""
+
+import asyncio
+import time
+from collections import OrderedDict
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from restow.estimator.stuck.views import Controller
+from restow.kube.api import Api
+from restow.kube.discovery import Discovery, discover
+from restow.kube.errors import ApiError, NotFoundError, Status
+from restow.kube.resources import DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS, Resource
+from restow.model.errors import InputError
+from restow.model.meta import Key, Meta
+from restow.model.text import quoted
+from restow.model.view import decode
+
+_USUAL = {
+    (each.api_version, each.kind): each for each in (DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS)
+}
+_REDISCOVER_AFTER = 2.0
+_TRUST_LINK_FOR = 60.0
+_MAX_LINKS = 20_000
+_MAX_DEPTH = 8
+
+
+class Reference(NamedTuple):
+    """An object in a member. Without a uid, whichever has that name."""
+
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+    uid: str = ""
+
+
+def controller_of(metadata: Meta) -> Reference | None:
+    owner = metadata.controller
+    if owner is None:
+        return None
+    return Reference(owner.api_version, owner.kind, metadata.namespace, owner.name, owner.uid)
+
+
+class Owners:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._discovery = Discovery({}, frozenset())
+        self._discovered_at = float("-inf")
+        self._discovering = asyncio.Lock()
+        self._links: OrderedDict[str, tuple[Reference | None, float]] = OrderedDict()
+
+    async def read(self, reference: Reference) -> Controller:
+        """Raises NotFoundError, also if another object has taken its name."""
+        resource = await self._resource(reference)
+        raw = await self._api.get(resource, Key(reference.namespace, reference.name))
+        found = decode(raw, Controller)
+        uid = found.metadata.uid
+        if reference.uid not in ("", uid):
+            raise NotFoundError(Status(404, message=f"{found.kind} {reference.name} was replaced"))
+        self._links.pop(uid, None)
+        self._links[uid] = controller_of(found.metadata), time.monotonic()
+        if len(self._links) > _MAX_LINKS:
+            self._links.popitem(last=False)
+        return found
+
+    async def counted(self, reference: Reference) -> Controller:
+        """The object, with its scale subresource's replicas if its spec has them elsewhere."""
+        found = await self.read(reference)
+        served = self._discovery.kinds.get(reference[:2])
+        if found.replicas is None and served and "scale" in served.subresources:
+            scale = await self._api.get(served.resource, found.metadata.key, "scale")
+            replicas = decode(scale, Controller).replicas or 0
+            return replace(found, spec=replace(found.spec, replicas=replicas))
+        return found
+
+    async def chain(self, first: Reference) -> list[Reference]:
+        """`first` and its owners, up to the workload. Empty if a link is gone."""
+        chain = [first]
+        while len(chain) <= _MAX_DEPTH:
+            parent, read_at = self._links.get(chain[-1].uid, (None, float("-inf")))
+            if time.monotonic() - read_at > _TRUST_LINK_FOR:
+                try:
+                    parent = controller_of((await self.read(chain[-1])).metadata)
+                except (NotFoundError, InputError):
+                    return []
+            if parent is None:
+                return chain
+            chain.append(parent)
+        return []
+
+    async def belongs_to(self, controller: Reference, workload_uid: str) -> bool:
+        if controller.uid == workload_uid:
+            return True
+        try:
+            return any(link.uid == workload_uid for link in await self.chain(controller))
+        except ApiError as error:
+            if error.code == 403:  # a stranger's kind: the workload's own were readable
+                return False
+            raise
+
+    async def _resource(self, reference: Reference) -> Resource:
+        kind = reference.api_version, reference.kind
+        if kind in _USUAL:
+            return _USUAL[kind]
+        async with self._discovering:
+            known = kind in self._discovery.kinds
+            if not known and time.monotonic() - self._discovered_at > _REDISCOVER_AFTER:
+                self._discovery, self._discovered_at = await discover(self._api), time.monotonic()
+        if kind not in self._discovery.kinds:
+            raise InputError(f"this cluster serves no kind {quoted(kind[1])} in {quoted(kind[0])}")
+        return self._discovery.kinds[kind].resource

@@ -1,0 +1,111 @@
+"""The two signs of a stuck replica: an unschedulable pod, and an event of a quota's refusal."""
+
+from collections.abc import Callable, Iterable
+from datetime import datetime
+from typing import NamedTuple
+
+from restow.estimator.stuck.census import Stall
+from restow.estimator.stuck.owners import Reference, controller_of
+from restow.estimator.stuck.views import FailedCreate, OwnedPod, blames_quota, latest_possible
+from restow.kube.api import Api
+from restow.kube.cache import Cache
+from restow.kube.listing import Scope
+from restow.kube.resources import EVENTS
+from restow.kube.watch import Watch
+from restow.kube.wire import views
+from restow.model.meta import Condition, Key, find_condition
+from restow.model.pod import Pod
+from restow.model.stuck import StuckCause
+from restow.model.text import shorten
+from restow.runtime.clock import Clock
+
+MAX_MESSAGE = 600
+
+
+class _Waiting(NamedTuple):
+    uid: str
+    transition: datetime | None
+    since: float
+    controller: Reference | None
+    """None while something other than a lack of nodes holds the pod, such as a gate."""
+
+
+class Unschedulable:
+    """When each pod was first turned down, more exactly than its condition says."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._waiting: dict[Key, _Waiting] = {}
+
+    def update(self, key: Key, pod: Pod | None) -> tuple[Reference | None, Reference | None]:
+        """The pod's controller if the pod was unschedulable, and if it is now."""
+        old = self._waiting.pop(key, None)
+        condition = _not_scheduled(pod) if pod else None
+        controller = None
+        if pod and condition:
+            controller = controller_of(pod.metadata) if _turned_down(pod, condition) else None
+            since = self._since(old, pod.metadata.uid, condition)
+            transition = condition.last_transition_time
+            self._waiting[key] = _Waiting(pod.metadata.uid, transition, since, controller)
+        return old.controller if old else None, controller
+
+    def any_in(self, namespace: str) -> bool:
+        return any(key.namespace == namespace for key in self._waiting)
+
+    def stall_of(self, pod: OwnedPod) -> Stall | None:
+        condition = _not_scheduled(pod)
+        if not (condition and _turned_down(pod, condition)):
+            return None
+        since = self._since(self._waiting.get(pod.metadata.key), pod.metadata.uid, condition)
+        return Stall(since, StuckCause.UNSCHEDULABLE, shorten(condition.message, MAX_MESSAGE))
+
+    def _since(self, old: _Waiting | None, uid: str, condition: Condition) -> float:
+        if old and (old.uid, old.transition) == (uid, condition.last_transition_time):
+            # Lifting a gate changes the condition's reason, but not its time.
+            return old.since if old.controller else self._clock()
+        return latest_possible(condition.last_transition_time, self._clock())
+
+
+def _not_scheduled(pod: Pod | OwnedPod) -> Condition | None:
+    condition = find_condition(pod.status.conditions, "PodScheduled")
+    return condition if condition and condition.status == "False" else None
+
+
+def _turned_down(pod: Pod | OwnedPod, condition: Condition) -> bool:
+    on_its_way = pod.spec.node_name or pod.status.nominated_node_name
+    return condition.reason == "Unschedulable" and not (
+        on_its_way or pod.metadata.deletion_timestamp
+    )
+
+
+class Refusals:
+    """Events are the one place where controllers of every kind tell of a refused pod."""
+
+    def __init__(self, api: Api, refused: Callable[[Reference], object]) -> None:
+        self._events = Cache(api, EVENTS, FailedCreate)
+        # The API server caches no events, so each new watch may cost it a scan of them all.
+        scope, wire = Scope(fields="reason=FailedCreate"), views(FailedCreate)
+        self._watch = Watch(api, EVENTS, wire, self._events, scope, period=600)
+        self._about = self._events.index(lambda event: [_subject(event)])
+        self._events.subscribe(
+            lambda _, event: event and blames_quota(event.message) and refused(_subject(event))
+        )
+
+    async def run(self) -> None:
+        await self._watch.run()
+
+    def of(self, controllers: Iterable[Reference]) -> dict[Reference, FailedCreate]:
+        """The last failure of each controller that has one."""
+        found = {}
+        for controller in controllers:
+            if events := list(filter(None, map(self._events.get, self._about.get(controller, ())))):
+                found[controller] = max(events, key=lambda event: event.at)
+        return found
+
+    def in_namespace(self, namespace: str) -> dict[Reference, FailedCreate]:
+        return self.of(each for each in self._about if each.namespace == namespace)
+
+
+def _subject(event: FailedCreate) -> Reference:
+    about = event.involved_object
+    return Reference(about.api_version, about.kind, about.namespace, about.name, about.uid)

@@ -1,0 +1,1 @@
+"""Plan, audit and explain. It writes nothing."""

@@ -1,0 +1,122 @@
+"""Read a live hub, its estimators and its members for a command. Nothing here writes."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+from restow.capacity.inventory import Inventory
+from restow.estimates.client import EstimatorClient
+from restow.estimates.sources import Estimators
+from restow.hub.informers import Hub
+from restow.kube.api import Api
+from restow.kube.discovery import Discovery, discover
+from restow.kube.errors import NotFoundError
+from restow.kube.kubeconfig import Kubeconfig
+from restow.kube.listing import Scope, list_objects
+from restow.kube.members import member_connection
+from restow.kube.policies import preemption_enabled
+from restow.kube.resources import CLUSTER_POLICIES, POLICIES
+from restow.kube.wire import JsonWire
+from restow.member.live import Member
+from restow.model.cluster import Cluster
+from restow.model.errors import InputError, RestowError
+from restow.model.meta import Key
+from restow.model.policy import Policy
+from restow.model.view import Tree, decode
+from restow.planner.source import Source
+from restow.policy.reading import read_policy
+from restow.rpc.pool import Pool, PoolSettings
+from restow.runtime.tasks import running
+
+_MEMBERS_AT_ONCE = 8
+
+
+class HubResources:
+    def __init__(self, api: Api, discovery: Discovery) -> None:
+        self._api, self._kinds = api, discovery.kinds
+
+    def serves(self, api_version: str, kind: str) -> bool:
+        return (api_version, kind) in self._kinds
+
+    def namespaced(self, api_version: str, kind: str) -> bool:
+        served = self._kinds.get((api_version, kind))
+        return served is None or served.resource.namespaced
+
+    async def find(self, api_version: str, kind: str, key: Key) -> Tree | None:
+        served = self._kinds.get((api_version, kind))
+        raw = await self._api.find(served.resource, key) if served else None
+        return decode(raw, dict) if raw else None
+
+    async def every(self, api_version: str, kind: str, namespace: str) -> list[Tree]:
+        if (served := self._kinds.get((api_version, kind))) is None:
+            return []
+        trees: list[Tree] = await list_objects(self._api, served.resource, dict, Scope(namespace))
+        return [tree | {"apiVersion": api_version, "kind": kind} for tree in trees]
+
+
+async def source_of(hub: Hub) -> Source:
+    api, policies = hub.api, []
+    for resource in (POLICIES, CLUSTER_POLICIES):
+        with suppress(NotFoundError):
+            policies += await list_objects(
+                api, resource, JsonWire(partial(read_policy, view=Policy))
+            )
+    resources = HubResources(api, await discover(api))
+    overrides = [policy for cache in hub.workloads.overrides for policy in cache]
+    return Source(
+        hub.fleet,
+        hub.reservations,
+        hub.interpreter,
+        resources,
+        hub.bindings,
+        policies,
+        overrides,
+        hub.pause,
+        await preemption_enabled(api),
+        hub.options,
+    )
+
+
+@asynccontextmanager
+async def estimators_of(hub: Hub, settings: PoolSettings) -> AsyncIterator[Estimators]:
+    """The pool has no source, so it reserves nothing."""
+    estimator_client = EstimatorClient(hub, Pool(hub.api, settings))
+    async with running(estimator_client.run()):
+        yield estimator_client.estimators
+
+
+async def read_members(
+    hub: Hub, kubeconfigs: Mapping[str, str], skip: Mapping[str, object]
+) -> dict[str, Inventory | RestowError]:
+    """A member without a kubeconfig of its own has the context of its name in the one under "".
+
+    With neither, it is read with the credentials that the hub keeps for it.
+    """
+    turns = asyncio.Semaphore(_MEMBERS_AT_ONCE)
+    files = {file: Kubeconfig(Path(file)) for file in set(kubeconfigs.values())}
+
+    async def open_api(cluster: Cluster) -> Api:
+        if cluster.name in kubeconfigs:
+            return Api(files[kubeconfigs[cluster.name]].connection())
+        if "" in kubeconfigs:
+            return Api(files[kubeconfigs[""]].connection(cluster.name))
+        return Api(await member_connection(hub.api, cluster))
+
+    async def read(cluster: Cluster) -> Inventory | RestowError:
+        try:
+            async with turns, await open_api(cluster) as api:
+                member = Member(api, Inventory())
+                await member.load()
+                return member.inventory
+        except InputError as error:
+            if cluster.name in kubeconfigs:
+                raise
+            return error
+        except RestowError as error:
+            return error
+
+    clusters = [cluster for cluster in hub.fleet.clusters if cluster.name not in skip]
+    found = await asyncio.gather(*map(read, clusters))
+    return {cluster.name: one for cluster, one in zip(clusters, found, strict=True)}

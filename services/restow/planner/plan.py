@@ -1,0 +1,139 @@
+"""A plan's answer for each proposal, in the order of the input."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from restow.estimates.snapshot import reads_room
+from restow.estimates.sources import Estimators
+from restow.manifests.files import Manifest
+from restow.migration.decision import PLACED
+from restow.model.errors import InputError, Report, refuse
+from restow.model.meta import Key
+from restow.model.state import Shares
+from restow.model.text import quoted
+from restow.model.view import Tree
+from restow.planner.overlay import Overlay, identity_of
+from restow.planner.problems import (
+    SPREAD_UNMET,
+    Problem,
+    Trouble,
+    failing_overrides,
+    merged,
+    reported,
+    unreachable,
+    unsized,
+)
+from restow.planner.proposals import Proposer
+from restow.planner.source import Source
+from restow.planner.what_if import Outcome, plan
+from restow.scheduling.fleet import Fleet
+from restow.scheduling.target import Reason
+
+
+class Forecast(NamedTuple):
+    key: Key
+    reason: Reason
+    shares: Shares
+    target: Shares
+    remark: str = ""
+    unreadable: bool = False
+    problems: Sequence[Problem] = ()
+    """What would be wrong with it."""
+    present_problems: Sequence[Problem] = ()
+    """What the hub says is wrong with it now."""
+
+    @property
+    def fails(self) -> bool:
+        overrides_fail = any(one.reason is Trouble.OVERRIDE_FAILS for one in self.problems)
+        return overrides_fail or self.reason is not Reason.SUCCESS
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*map(str, self.problems), *(f"now {one}" for one in self.present_problems)]
+
+
+class Plan(NamedTuple):
+    forecasts: list[Forecast]
+    warnings: list[str]
+    by_summary: list[str]
+    """The eligible clusters for which no estimate was to be had."""
+
+
+async def forecast(
+    manifests: Sequence[Manifest],
+    source: Source,
+    estimators: Estimators,
+    now: float,
+    *,
+    namespace: str = "default",
+    without: Collection[str] = (),
+    independent: bool = False,
+    preemption: bool | None = None,
+    bad: Report = refuse,
+) -> Plan:
+    """With no manifests, for all that `without` holds. `bad` hears of what has no forecast."""
+    fleet = source.fleet
+    if unknown := [name for name in without if name not in fleet.index]:
+        raise InputError(f"without: there is no cluster {quoted(unknown[0])}")
+    fleet = Fleet(one for one in fleet.clusters if one.name not in without) if without else fleet
+    gate = bool(source.preemption if preemption is None else preemption)
+    proposer = Proposer(overlay := Overlay(source, manifests, namespace, gate, bad), bad)
+    proposals = await (proposer.proposals() if manifests else proposer.holding(without))
+    cases = [one.case for one in proposals if not isinstance(one.case, InputError)]
+    outcomes = plan(cases, fleet, source.reservations, estimators, now, independent=independent)
+    forecasts, by_summary = [], fleet.named(())
+    for key, case, note, tree in proposals:
+        if isinstance(case, InputError):
+            forecasts.append(Forecast(key, Reason.SCHEDULER_ERROR, {}, {}, str(case), True))
+            continue
+        outcome = await anext(outcomes)
+        problems, present = await _problems(outcome, tree, overlay)
+        forecasts.append(_told(outcome, note)._replace(problems=problems, present_problems=present))
+        if (eligibility := outcome.decision.eligibility) and reads_room(case):
+            answers, rows = outcome.snapshot.answers(case), eligibility.eligible
+            by_summary |= rows & ~answers.answered if answers else rows
+    await outcomes.aclose()
+    return Plan(forecasts, proposer.warnings, fleet.names_of(by_summary.nonzero()[0]))
+
+
+async def _problems(
+    outcome: Outcome, tree: Tree | None, overlay: Overlay
+) -> tuple[list[Problem], list[Problem]]:
+    """Those to come, and those of the binding that is on the hub now."""
+    case, decision = outcome.case, outcome.decision
+    fleet, source = outcome.snapshot.fleet, overlay.source
+    found = [*unreachable(fleet, (name for name in decision.target if name in fleet.index))]
+    if decision.state.spread_unmet:
+        found.append(SPREAD_UNMET)
+    if tree:
+        # A failing override leaves a cluster no room, so the target alone would not show it.
+        eligible = decision.eligibility.eligible if decision.eligibility else fleet.named(())
+        clusters = {*decision.target, *fleet.names_of(eligible.nonzero()[0])}
+        found += await failing_overrides(*overlay.with_overrides(tree), fleet, clusters)
+        found += await unsized(tree, source.interpreter)
+    bound = overlay.bound.get(identity_of(case.binding.spec.resource))
+    # A snapshot's bindings need not have been saved with their members' reports.
+    is_reported = bound and bound.status.aggregated_status
+    present = reported(bound, source.fleet, case.info.traits) if bound and is_reported else []
+    return (found := merged(found)), [one for one in merged([*found, *present]) if one not in found]
+
+
+def _told(outcome: Outcome, note: str) -> Forecast:
+    binding, decision, fleet = outcome.case.binding, outcome.decision, outcome.snapshot.fleet
+    reason, remarks = decision.reason, [note, *(event.message for event in decision.events)]
+    if binding.has_lost_its_policy and not binding.shares.keys() <= fleet.index.keys():
+        staying = {name: n for name, n in binding.shares.items() if name in fleet.index}
+        remark = "No policy selects it, so nothing would replace its replicas."
+        return Forecast(binding.key, Reason.NO_CLUSTER_FIT, binding.shares, staying, remark)
+    if binding.spec.suspension.scheduling:
+        remarks.append("Its scheduling is suspended.")
+        reason = reason if binding.spec.clusters else Reason.UNSCHEDULABLE
+    elif binding.spec.placement is None:
+        remarks.append("It follows the workloads that depend on it.")
+    elif decision.message != PLACED and (reason is not Reason.SUCCESS or not decision.events):
+        remarks.append(decision.message)
+    if (answers := outcome.snapshot.answers(outcome.case)) and answers.failures:
+        cluster, why = min(answers.failures.items())
+        remarks.append(f"There is no estimate from {cluster}: {why}.")
+    target = {name: n for name, n in sorted(decision.target.items()) if name in fleet.index}
+    return Forecast(binding.key, reason, binding.shares, target, " ".join(filter(None, remarks)))

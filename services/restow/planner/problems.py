@@ -1,0 +1,351 @@
+"""Find the problems of a live hub's bindings, also those that only their resources show.
+
+What is wrong with a resource in its members, as `status`, `explain` and `plan` all say it.
+"""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence, Set
+from contextlib import suppress
+from enum import StrEnum
+from typing import NamedTuple
+
+from restow.hub.informers import Hub
+from restow.hub.overrides import overridden
+from restow.hub.workloads import kind_traits, overridden_alike, target_of
+from restow.interpreter.fields import find
+from restow.interpreter.interpreter import Interpreter
+from restow.interpreter.operations import Operation, Target, Tier
+from restow.kube.discovery import discover
+from restow.kube.errors import KubeError
+from restow.model.binding import Binding, WorkloadReference
+from restow.model.binding_status import PENDING, MemberStatus
+from restow.model.cluster import Cluster
+from restow.model.errors import InputError, RestowError
+from restow.model.meta import Condition, Key, find_condition, group_of
+from restow.model.override import OverridePolicy
+from restow.model.text import shorten
+from restow.model.traits import Progress, Traits
+from restow.model.view import Tree, View, convert
+from restow.planner.live_hub import HubResources
+from restow.policy.overrides.apply import OverrideIndex
+from restow.policy.selection import Subject
+from restow.runtime.tasks import each
+from restow.scheduling.fleet import Fleet
+from restow.scheduling.messages import listed
+from restow.scheduling.readiness import available_replicas, is_healthy, mixed_revisions, statuses
+
+_LONGEST = 1024
+_BAD_IF = {
+    **dict.fromkeys(("Available", "Ready", "Progressing"), "False"),
+    **dict.fromkeys(("Failed", "ReplicaFailure", "Stalled", "Degraded"), "True"),
+}
+_LISTED_FROM = 50
+"""With so many resources of one kind to read, a list costs less than a request for each."""
+_FRESH_FOR = 10.0
+"""A resource's conditions can change without its binding, so a watch reads it again after this."""
+
+
+class Trouble(StrEnum):
+    """In the order in which they are shown: a cause before its effects."""
+
+    NO_POLICY = "NoPolicy"
+    UNREACHABLE = "Unreachable"
+    OVERRIDE_FAILS = "OverrideFails"
+    NOT_APPLIED = "NotApplied"
+    UNHEALTHY = "Unhealthy"
+    HEALTH_UNKNOWN = "HealthUnknown"
+    SPREAD_UNMET = "SpreadUnmet"
+    UNSIZED = "Unsized"
+    NOT_CHECKED = "NotChecked"
+    ROLLING_OUT = "RollingOut"
+
+
+_RANKS = {trouble: rank for rank, trouble in enumerate(Trouble)}
+_EXPLAINED_BY = {
+    Trouble.NOT_APPLIED: Trouble.OVERRIDE_FAILS,
+    Trouble.UNHEALTHY: Trouble.ROLLING_OUT,
+}
+
+
+class Problem(View, omit_defaults=False):
+    reason: Trouble
+    clusters: tuple[str, ...]
+    """Empty if it concerns the resource as a whole."""
+    message: str
+
+    @property
+    def rank(self) -> int:
+        return _RANKS[self.reason]
+
+    def __str__(self) -> str:
+        where = f" in {listed(list(self.clusters))}" if self.clusters else ""
+        return f"{self.reason}{where}: {self.message}"
+
+
+NO_POLICY = Problem(
+    Trouble.NO_POLICY,
+    (),
+    "no policy selects it, so its copies get no edits and cannot leave their clusters",
+)
+SPREAD_UNMET = Problem(
+    Trouble.SPREAD_UNMET,
+    (),
+    "it is in fewer groups of clusters than its spread constraints ask for",
+)
+
+
+def reported(binding: Binding, fleet: Fleet, traits: Traits) -> list[Problem]:
+    """What the binding's status and the Clusters say, whichever program wrote them."""
+    if binding.metadata.deletion_timestamp:
+        return []
+    members, shares, found = statuses(binding), binding.shares, list[Problem]()
+    for name, share in shares.items():
+        if not (lost := unreachable(fleet, [name])):
+            found += _in_member(binding, name, share, members.get(name), traits)
+        elif not _has_finished(binding, name):
+            found += lost
+    # Karmada's binding of a dependency has no shares, and neither has the lost part of a Job.
+    others = (one for name, one in members.items() if name not in shares and one.failed_to_apply)
+    found += (
+        _problem(Trouble.NOT_APPLIED, one.cluster_name, one.applied_message) for one in others
+    )
+    applied = find_condition(binding.status.conditions, "FullyApplied")
+    is_explained = any(one.reason in (Trouble.UNREACHABLE, Trouble.NOT_APPLIED) for one in found)
+    if shares and applied and applied.status == "False" and not is_explained:
+        found.append(_problem(Trouble.NOT_APPLIED, "", applied.message or applied.reason))
+    if binding.has_lost_its_policy:
+        found.append(NO_POLICY)
+    if binding.state.spread_unmet:
+        found.append(SPREAD_UNMET)
+    return merged(found)
+
+
+def _has_finished(binding: Binding, cluster: str) -> bool:
+    run = binding.state.run
+    return run is not None and (run.finished or run.progress.get(cluster) is Progress.FINISHED)
+
+
+def unreachable(fleet: Fleet, names: Iterable[str]) -> list[Problem]:
+    found = []
+    for name in names:
+        row = fleet.index.get(name)
+        why = "the hub has no such cluster" if row is None else why_not_ready(fleet.clusters[row])
+        if why:
+            found.append(_problem(Trouble.UNREACHABLE, name, why))
+    return found
+
+
+def why_not_ready(cluster: Cluster) -> str:
+    if cluster.ready:
+        return ""
+    ready = find_condition(cluster.status.conditions, "Ready") or Condition()
+    return f"the cluster is not ready: {ready.message or ready.reason}".removesuffix(": ")
+
+
+def _in_member(
+    binding: Binding, name: str, share: int, member: MemberStatus | None, traits: Traits
+) -> Iterator[Problem]:
+    if (
+        member is None
+        or member.applied_message
+        or not (member.applied or member.health == "Healthy")
+    ):
+        yield _problem(Trouble.NOT_APPLIED, name, (member and member.applied_message) or PENDING)
+    if member is None:
+        return
+    is_counted = binding.has_replicas and not traits.runs_to_completion
+    available = available_replicas(member, traits) if is_counted else None
+    # Work that has finished, or is suspended, may rightly say that it is not Ready.
+    is_denied = member.health == "Healthy" and not (traits.runs_to_completion or is_healthy(member))
+    if member.health == "Unhealthy" or is_denied:
+        why = "its copy is not healthy"
+        if available is not None and available < share:
+            why = f"{available} of {share} replicas are available"
+        elif is_counted and name in mixed_revisions(binding, traits):
+            why = "its rollout has not finished"
+        yield _problem(Trouble.UNHEALTHY, name, why)
+    elif member.health == "Unknown" and member.applied and binding.is_workload:
+        yield _problem(Trouble.HEALTH_UNKNOWN, name, "its health is not known")
+
+
+def by_conditions(tree: Tree, unhealthy: Iterable[Problem], rolling: Set[str]) -> list[Problem]:
+    """Why a resource is unhealthy by its conditions on the hub, such as a passed deadline.
+
+    If they say that it is available and making progress, the `rolling` clusters are RollingOut.
+    """
+    try:
+        conditions = convert(find(tree, "status.conditions") or (), tuple[Condition, ...])
+    except InputError:
+        return []
+    failing = [one for one in conditions if _BAD_IF.get(one.type) == one.status]
+    holding = {one.type for one in conditions if one.status == "True"}
+    if not failing and holding >= {"Available", "Progressing"}:
+        return [
+            _problem(Trouble.ROLLING_OUT, name, one.message)
+            for one in unhealthy
+            for name in rolling & {*one.clusters}
+        ]
+    said = (f"{one.type}={one.status} ({one.reason}) {one.message}" for one in failing)
+    return [_problem(Trouble.UNHEALTHY, "", text.replace(" ()", "").strip()) for text in said]
+
+
+async def failing_overrides(
+    tree: Tree, policies: Sequence[OverridePolicy], fleet: Fleet, clusters: Iterable[str]
+) -> list[Problem]:
+    """`policies` are those that select the resource."""
+    found, wanted = list[Problem](), set(clusters)
+    for alike in overridden_alike(fleet, policies) if policies else ():
+        try:
+            if names := wanted.intersection(alike):
+                await overridden(tree, policies, fleet.clusters[fleet.index[alike[0]]])
+        except InputError as error:
+            found += (_problem(Trouble.OVERRIDE_FAILS, name, str(error)) for name in names)
+    return merged(found)
+
+
+async def unsized(tree: Tree, interpreter: Interpreter) -> list[Problem]:
+    try:
+        why = await interpreter.why_unsized(tree)
+    except RestowError as error:
+        why = str(error)
+    return [_problem(Trouble.UNSIZED, "", f"it cannot be sized: {why}")] if why else []
+
+
+def not_checked(error: RestowError) -> Problem:
+    return _problem(Trouble.NOT_CHECKED, "", f"the resource cannot be read: {error}")
+
+
+def merged(problems: Iterable[Problem]) -> list[Problem]:
+    """One for all clusters with the same trouble, without those that another one explains."""
+    clusters: dict[tuple[Trouble, str], set[str]] = {}
+    for one in problems:
+        clusters.setdefault((one.reason, one.message), set()).update(one.clusters)
+    found = []
+    for (reason, message), names in clusters.items():
+        cause = _EXPLAINED_BY.get(reason)
+        explained = clusters.get((cause, message), set()) if cause else set()
+        if not names or (names := names - explained):
+            found.append(Problem(reason, tuple(sorted(names)), message))
+    return sorted(found, key=lambda one: one.rank)
+
+
+def _problem(reason: Trouble, cluster: str, message: str) -> Problem:
+    return Problem(reason, (cluster,) if cluster else (), shorten(message, _LONGEST))
+
+
+class _Inspected(NamedTuple):
+    stamp: object
+    at: float
+    problems: list[Problem]
+
+    def holds(self, stamp: object) -> bool:
+        return stamp == self.stamp and time.monotonic() < self.at + _FRESH_FOR
+
+
+class Inspector:
+    """It reads only the resources that can show more than their bindings do."""
+
+    def __init__(self, hub: Hub) -> None:
+        self._hub = hub
+        self._resources: HubResources | None = None
+        self._found: dict[Key, _Inspected] = {}
+
+    async def problems(self, bindings: Iterable[Binding]) -> dict[Key, list[Problem]]:
+        """Only for the bindings that have any."""
+        hub, fleet = self._hub, self._hub.fleet
+        if self._resources is None:
+            self._resources = HubResources(hub.api, await discover(hub.api))
+        policies = [policy for cache in hub.workloads.overrides for policy in cache]
+        overrides = OverrideIndex(policies)
+        versions = hash(tuple(policy.metadata.resource_version for policy in policies))
+        problems, due = dict[Key, list[Problem]](), dict[Target, list[Binding]]()
+        for binding in bindings:
+            found = problems[binding.key] = reported(
+                binding, fleet, kind_traits(hub.interpreter, binding)
+            )
+            if not self._needs_resource(binding, found, overrides):
+                continue
+            known = self._found.get(binding.key)
+            if known and known.holds((binding.metadata.resource_version, versions)):
+                found += known.problems
+            else:
+                due.setdefault(target_of(binding), []).append(binding)
+        if not all(self._resources.serves(*target) for target in due):
+            with suppress(KubeError):  # a kind may be newer than the watch
+                self._resources = HubResources(hub.api, await discover(hub.api))
+        for target, of_kind in due.items():
+            for binding, tree in zip(of_kind, await self._read(target, of_kind), strict=True):
+                more = await self._inspect(binding, tree, problems[binding.key], overrides)
+                stamp = binding.metadata.resource_version, versions
+                self._found[binding.key] = _Inspected(stamp, time.monotonic(), more)
+                problems[binding.key] += more
+        self._found = {key: entry for key, entry in self._found.items() if key in problems}
+        return {key: merged(found) for key, found in problems.items() if found}
+
+    def _needs_resource(
+        self, binding: Binding, found: Sequence[Problem], overrides: OverrideIndex
+    ) -> bool:
+        resource = binding.spec.resource
+        # Restow's propagator reports a failed override in the binding. Karmada does not.
+        may_fail = self._hub.fleet.run_by_karmada or any(
+            one.reason is Trouble.NOT_APPLIED for one in found
+        )
+        return not binding.metadata.deletion_timestamp and bool(
+            _unhealthy(found)
+            or self._may_be_unsized(binding)
+            or (may_fail and overrides.near(resource.kind, *resource.key))
+        )
+
+    def _may_be_unsized(self, binding: Binding) -> bool:
+        spec, target = binding.spec, target_of(binding)
+        if spec.replica_requirements and spec.replica_requirements.resource_request:
+            return False
+        tier = self._hub.interpreter.tier(target, Operation.REPLICAS)
+        group = group_of(target.api_version)
+        is_stock = "." not in group or (group.endswith(".k8s.io") and tier is None)
+        return tier is not Tier.BUILT_IN and not is_stock
+
+    async def _read(
+        self, target: Target, bindings: Sequence[Binding]
+    ) -> Sequence[Tree | RestowError | None]:
+        resources, wanted = self._resources, [binding.spec.resource for binding in bindings]
+        assert resources
+
+        async def read(reference: WorkloadReference) -> Tree | RestowError | None:
+            try:
+                return await resources.find(*target, reference.key)
+            except RestowError as error:
+                return error
+
+        if len(wanted) < _LISTED_FROM:
+            return await each(wanted, read)
+        namespaces = {reference.namespace for reference in wanted}
+        try:
+            listed = await resources.every(*target, min(namespaces) if len(namespaces) == 1 else "")
+        except RestowError as error:
+            return [error] * len(wanted)
+        by_key = {(t["metadata"].get("namespace", ""), t["metadata"]["name"]): t for t in listed}
+        return [by_key.get(reference.key) for reference in wanted]
+
+    async def _inspect(
+        self,
+        binding: Binding,
+        tree: Tree | RestowError | None,
+        found: Sequence[Problem],
+        overrides: OverrideIndex,
+    ) -> list[Problem]:
+        if tree is None or isinstance(tree, RestowError):
+            return [not_checked(tree)] if tree else []
+        hub, policies = self._hub, overrides.selecting(Subject.of(tree))
+        rolling = mixed_revisions(binding, kind_traits(hub.interpreter, binding))
+        return [
+            *(by_conditions(tree, unhealthy, rolling) if (unhealthy := _unhealthy(found)) else ()),
+            *await failing_overrides(
+                tree, policies, hub.fleet, {*binding.shares, *statuses(binding)}
+            ),
+            *await unsized(tree, hub.interpreter),
+        ]
+
+
+def _unhealthy(problems: Iterable[Problem]) -> list[Problem]:
+    return [one for one in problems if one.reason is Trouble.UNHEALTHY]

@@ -1,0 +1,121 @@
+"""Give a binding the copies that it knows nothing of, before anything is made or removed."""
+
+import time
+
+from restow.model.binding import Binding
+from restow.model.cluster import Cluster
+from restow.model.placement import Placement
+from restow.model.view import Tree, convert
+from restow.policy.adoption import Running, adopt, is_known
+from restow.propagator.cleanup.availability import at_stake
+from restow.propagator.informers.bindings import CachedBinding
+from restow.propagator.informers.hub import Hub
+from restow.propagator.informers.member import Copy, CopyContext, Member, Peers
+from restow.propagator.objects import Item, Ref
+
+_LOOK_AGAIN = 1.0
+
+
+def copy_for(hub: Hub, member: Member, ref: Ref, uid: str) -> Copy | None:
+    """The copy that the resource with this uid has in the member, or would take over there.
+
+    It may be from before the hub was restored or rebuilt, but not of a resource that was deleted.
+    A rebuilt hub may have been given the old history, which says nothing of its own resources.
+    """
+    if (copy := member.copy(ref)) is None:
+        return member.other_hubs_copy(ref)
+    is_deleted = copy.record.uid != uid and hub.history.has(copy.record.checkpoint)
+    return None if is_deleted else copy
+
+
+def awaits_adoption(hub: Hub, member: Member, peers: Peers, case: CopyContext) -> bool:
+    """Whether the binding's word on this member may be older than what runs in the fleet."""
+    ref, bound, uid = case.ref, case.bound, case.source.metadata.uid
+    if not (bound and bound.metadata.labels):
+        return False
+    if case.copy or case.share is None:
+        is_behind = _unknown_copy(hub, member, ref, uid, bound) is not None
+    elif not hub.first_lists.are_done(ref, member.queue):
+        return True
+    else:  # the workload may have moved from here since the backup that the binding is from
+        others = () if bound.is_complete else peers.concerned_with(ref)
+        is_behind = any(
+            _unknown_copy(hub, each, ref, uid, bound) or _is_being_purged(each, bound)
+            for each in others
+        )
+        bound.is_complete = not is_behind
+    if is_behind:
+        hub.on_unknown_copy(ref)
+        member.queue.add_after(ref, _LOOK_AGAIN)
+    return is_behind
+
+
+async def with_adopted(
+    hub: Hub, members: Peers, ref: Ref, item: Item, bound: CachedBinding | None, tree: Tree
+) -> Tree:
+    """`tree` is the binding that is about to be written over `bound`."""
+    copies = {
+        member.name: copy
+        for member in members.concerned_with(ref)
+        if (copy := _unknown_copy(hub, member, ref, item.metadata.uid, bound))
+    }
+    if not copies:
+        return tree
+    binding, found = convert(tree, Binding), {}
+    for name, copy in copies.items():
+        cluster = hub.cluster(name)
+        if cluster and (copy.record.hub == hub.identity or _is_admitted(binding, cluster)):
+            available = await at_stake(hub, binding, copy.item.tree())
+            share = await _share_of(hub, binding, copy)
+            found[name] = Running(share, available, str(copy.record.origin or ""))
+    if not found:
+        return tree
+    empty = [name for name in binding.shares.keys() - found.keys() if members.lacks(name, ref)]
+    return adopt(tree, found, empty, time.time())
+
+
+async def _share_of(hub: Hub, binding: Binding, copy: Copy) -> int:
+    """An override or an autoscaler may have changed the count, so a recorded share comes first."""
+    if not binding.has_replicas:
+        return 0
+    if copy.record.origin:
+        return copy.record.origin.share
+    replicas = await hub.interpreter.replicas(copy.item.tree())
+    return replicas.count if replicas else 0
+
+
+def _is_admitted(binding: Binding, cluster: Cluster) -> bool:
+    """Another hub's copy may be from before this one was rebuilt, or that hub may be alive. So it
+    counts only where our own policy could send the resource too.
+    """
+    placement = binding.spec.placement or Placement()
+    groups = placement.cluster_affinities
+    affinities = [*groups, *(more for group in groups for more in group.overflow_affinities)]
+    affinities += filter(None, [placement.cluster_affinity])
+    return not affinities or any(each.matches(cluster) for each in affinities)
+
+
+def _is_being_purged(member: Member, bound: CachedBinding) -> bool:
+    """The eviction that waited for this copy's pods may have been lost with an earlier binding."""
+    copy = member.copy(bound.ref) if bound.orders.purges_directly else None
+    return copy is not None and copy.is_deleting and member.name not in bound.members
+
+
+def _unknown_copy(
+    hub: Hub, member: Member, ref: Ref, uid: str, bound: CachedBinding | None
+) -> Copy | None:
+    """The member's copy, if it runs without the binding's knowledge."""
+    copy, cluster = copy_for(hub, member, ref, uid), hub.cluster(member.name)
+    if not (copy and cluster) or copy.is_deleting or (bound and not bound.orders.source):
+        return None
+    record = copy.record
+    if record.is_dependency or not record.digest:
+        return None
+    if bound is None:
+        return copy
+    if bound.orders.adopted.get(member.name) == str(record.origin or ""):
+        return None
+    if record.hub != hub.identity:
+        return copy if _is_admitted(bound.view, cluster) else None
+    is_its = record.origin is None or is_known(record.origin, bound.metadata, cluster.metadata)
+    return None if is_its else copy

@@ -1,0 +1,213 @@
+"""Keep a resource's binding in step with the resource and its policy.
+
+Settle which policy owns a resource, and write its claim there.
+"""
+
+from restow.interpreter.demand import demand_of
+from restow.interpreter.operations import InterpretError
+from restow.model.binding import MANAGED_BY, SOURCE, Binding
+from restow.model.errors import InputError, RestowError
+from restow.model.meta import Key
+from restow.model.policy import Policy
+from restow.model.traits import Progress
+from restow.model.view import Tree
+from restow.policy.bindings import bind, binding_name, with_claim, with_demand
+from restow.policy.claims import DORMANT, MARKS, Claim, claim_marks, read_claim
+from restow.policy.ownership import Ownership, decide_owner
+from restow.propagator.binding.adoption import with_adopted
+from restow.propagator.binding.deletion import Unbinder, with_owner
+from restow.propagator.binding.eviction import Failover
+from restow.propagator.cluster.connections import Members
+from restow.propagator.informers.bindings import CachedBinding
+from restow.propagator.informers.hub import Hub
+from restow.propagator.metrics import PREEMPTIONS
+from restow.propagator.objects import Item, Ref, event_subject
+from restow.propagator.queues import QueuesByKind
+from restow.runtime.queue import StaleError
+
+_LOOK_AGAIN = 10.0
+
+
+async def claim(
+    hub: Hub, ref: Ref, item: Item, binding: Binding | None
+) -> tuple[Policy | None, Item]:
+    """Gives the owner, and the resource as it is with that claim."""
+    meta = binding.metadata if binding else None
+    remembered = read_claim(meta.labels, meta.annotations) if meta else None
+    subject = hub.resources.subject(ref, item)
+    near = hub.policies.near(ref, subject.labels)
+    ownership = decide_owner(subject, near, hub.preemption, remembered)
+    if ownership.claim and ownership.changes:
+        await _confirm_loss(hub, ownership.claim)
+    marks = claim_marks(owner := ownership.owner)
+    if owner and binding is None and _sleeps(hub, owner, item, ownership.changes):
+        marks["annotations"][DORMANT] = hub.content(item)
+    shown = {"labels": item.metadata.labels, "annotations": item.metadata.annotations}
+    patch = {
+        part: {key: marks[part].get(key) for key in MARKS if marks[part].get(key) != now.get(key)}
+        for part, now in shown.items()
+    }
+    if any(patch.values()):
+        version = item.metadata.resource_version
+        written = await hub.api.patch(item.resource, ref.key, {"metadata": patch}, version=version)
+        item = hub.resources.caches[ref.kind].observe(written)
+        _announce(hub, ref, item, ownership)
+    return owner, item
+
+
+async def _confirm_loss(hub: Hub, lost: Claim) -> None:
+    """A claim is not taken from a policy that we cannot see as it is."""
+    watch = hub.policies.caches[bool(lost.policy.namespace)].watch
+    if hub.policies.is_malformed(lost.policy) or not watch.live:
+        raise StaleError(f"cannot see {lost}")
+
+
+def _sleeps(hub: Hub, owner: Policy, item: Item, is_new_claim: bool) -> bool:
+    """Whether a Lazy policy has yet to see the resource change."""
+    if owner.spec.activation_preference != "Lazy":
+        return False
+    if DORMANT in item.metadata.annotations or not is_new_claim:
+        return item.metadata.annotations.get(DORMANT) == hub.content(item)
+    # Both versions are revisions of the hub's etcd, and times are too coarse to tell the order.
+    return int(item.metadata.resource_version) < int(owner.metadata.resource_version)
+
+
+def _announce(hub: Hub, ref: Ref, item: Item, ownership: Ownership) -> None:
+    owner, loser = ownership.owner, ownership.preempted
+    if owner and loser:
+        PREEMPTIONS.labels("success").inc()
+        policies = (event_subject(each.api_version, each.kind, each) for each in (owner, loser))
+        for subject in (item.event_subject, *policies):
+            hub.events.record(subject, "PreemptPolicySucceed", f"{owner} took {ref} from {loser}")
+    elif ownership.claim and ownership.changes:
+        heir = f"{owner} takes over" if owner else "what runs in members stays as it is"
+        message = f"{ownership.claim} no longer selects it; {heir}"
+        hub.events.record(item.event_subject, "PolicyChanged", message)
+
+
+class Binder:
+    def __init__(self, hub: Hub, members: Members) -> None:
+        self._hub, self._members, self._unbinder = hub, members, Unbinder(hub, members)
+        self.queue = QueuesByKind("bindings")
+        self.failover = Failover(hub, members, self.queue)
+
+    async def reconcile(self, ref: Ref) -> None:
+        hub = self._hub
+        if not hub.resources.known(ref, self.queue):
+            return
+        if item := hub.resources.living(ref):
+            item = await hub.ledgers.put_back(ref, item)
+        bound = hub.binding(ref)
+        if bound and self._is_foreign(ref, item, bound):
+            if item:  # somebody else keeps this binding, but it still fails over
+                await self.failover.reconcile(ref, item, bound)
+        elif bound and not (item and _passes_to(bound, item)):
+            self.failover.forget(ref)
+            if delay := await self._unbinder.unbind(ref, bound, is_replaced=item is not None):
+                self.queue.add_after(ref, delay)
+        elif item:
+            self._unbinder.forget(ref)
+            if bound and bound.orders.is_disowned:  # our view of the resource may be behind
+                await hub.resources.confirm_living(ref, item.metadata.uid)
+            if bound is None and not hub.first_lists.are_done(ref, self.queue):
+                return
+            owner, item = await claim(hub, ref, item, bound.view if bound else None)
+            if bound := await self._bind(ref, item, owner, bound):
+                await self.failover.reconcile(ref, item, bound)
+        else:
+            self._unbinder.forget(ref)
+            self.failover.forget(ref)
+
+    def _is_foreign(self, ref: Ref, item: Item | None, bound: CachedBinding) -> bool:
+        """One that we did not make becomes ours when a policy may select its resource."""
+        near = self._hub.policies.near(ref, item.metadata.labels if item else {})
+        is_wanted = near and MANAGED_BY not in bound.metadata.labels
+        return not (bound.orders.source or is_wanted)
+
+    async def _bind(
+        self, ref: Ref, item: Item, owner: Policy | None, bound: CachedBinding | None
+    ) -> CachedBinding | None:
+        hub, cache = self._hub, self._hub.bindings_for(ref)
+        existing = bound.tree() if bound else None
+        if owner is None:
+            wanted = existing and with_claim(existing, None)
+        elif DORMANT in item.metadata.annotations or owner.fault or missing_overrides(hub, owner):
+            wanted = existing and with_claim(existing, owner)
+        else:
+            try:
+                wanted = await self._wanted(ref, item, owner, existing)
+            except (InterpretError, InputError) as error:
+                message = f"Cannot apply {owner}: {error}"
+                hub.events.record(item.event_subject, "ApplyPolicyFailed", message, warning=True)
+                raise
+        if wanted and _source(wanted, item):
+            wanted = with_owner(wanted, item)
+            if bound is None and await self._may_run_unseen(ref, item):
+                return None
+            # Until then a member that has no copy cannot be told from one that is not listed yet.
+            if hub.first_lists.are_done(ref, self.queue) or bound is None:
+                wanted = await with_adopted(hub, self._members, ref, item, bound, wanted)
+        if wanted is None or wanted == existing:
+            return bound
+        write = hub.api.replace if bound else hub.api.create
+        return cache.observe(await write(cache.watch.resource, wanted))
+
+    async def _may_run_unseen(self, ref: Ref, item: Item) -> bool:
+        """What has run before and must not run twice over waits for every member to be listed."""
+        tree = item.tree()
+        if not any((tree.get("status") or {}).values()) or self._members.are_all_listed(ref):
+            return False
+        interpreter = self._hub.interpreter
+        traits = await interpreter.traits(tree)
+        if traits.runs_to_completion:  # the hub gives a new Pod a status
+            if await interpreter.progress(tree) is Progress.NOT_STARTED:
+                return False
+        elif not (traits.ordered or traits.starts_jobs):
+            return False
+        message = "It has lost its binding, and may be running in a member that does not answer"
+        self._hub.events.record(item.event_subject, "WaitingForMembers", message, warning=True)
+        self.queue.add_after(ref, _LOOK_AGAIN)
+        return True
+
+    async def _wanted(self, ref: Ref, item: Item, owner: Policy, existing: Tree | None) -> Tree:
+        hub = self._hub
+        subject, content = hub.resources.subject(ref, item), hub.content(item)
+        demand = await demand_of(hub.interpreter, item.tree())
+        is_same = existing is not None and _source(existing, item) == content
+        if existing and is_same and owner.spec.activation_preference == "Lazy":
+            return with_claim(with_demand(existing, subject, demand), owner)
+        reference = owner.spec.schedule_priority
+        found = reference and hub.priority_classes.get(Key("", reference.priority_class_name))
+        binding = bind(subject, owner, demand, existing, priority=found.value if found else None)
+        if existing is None:
+            cache, key = hub.bindings_for(ref), Key(ref.key.namespace, binding_name(subject))
+            if error := cache.malformed.get(key):
+                raise RestowError(f"the binding {key} cannot be read: {error}")
+            binding["metadata"]["name"] = binding_name(subject, taken=key in cache)
+        if not is_same:
+            meta = item.metadata
+            binding["metadata"]["annotations"][SOURCE] = content
+            binding["spec"]["resource"] |= {
+                "uid": meta.uid,
+                "resourceVersion": meta.resource_version,
+            }
+        return binding
+
+
+def _source(binding: Tree, item: Item) -> str | None:
+    """The content that we made it from, if we made it from this very resource."""
+    is_its = binding["spec"]["resource"].get("uid") == item.metadata.uid
+    return binding["metadata"].get("annotations", {}).get(SOURCE) if is_its else None
+
+
+def _passes_to(bound: CachedBinding, item: Item) -> bool:
+    """Whether it is the resource's own binding, or one left by an orphaning deletion."""
+    return bound.is_of(item.metadata.uid) or bound.view.spec.resource.uid in bound.orders.orphaned
+
+
+def missing_overrides(hub: Hub, policy: Policy) -> list[str]:
+    return [
+        name
+        for name in policy.spec.dependent_overrides
+        if not any(hub.overrides.get(Key(home, name)) for home in (policy.metadata.namespace, ""))
+    ]

@@ -1,0 +1,81 @@
+"""End the binding of a deleted resource, once no member needs to hear from it.
+
+Tell how a resource was deleted from its binding, also after the resource has gone.
+
+A binding is owned by its resource. The hub's garbage collector deletes it with the resource, but
+after `--cascade=orphan` it only removes the reference, whether or not a propagator is running.
+"""
+
+import time
+
+from restow.model.view import Tree
+from restow.policy.bindings import with_claim
+from restow.propagator.cluster.connections import Members
+from restow.propagator.informers.bindings import ORPHANED, OWNER, CachedBinding, Orders
+from restow.propagator.informers.hub import Hub
+from restow.propagator.objects import Item, Ref
+
+_REMEMBERED = 8
+_LOOK_AGAIN = 1.0
+_KEPT_FOR_SUCCESSOR = 3600.0
+
+
+def with_owner(binding: Tree, item: Item | None) -> Tree:
+    """One that says to preserve the copies has no owner: it must outlast the resource."""
+    metadata = binding["metadata"]
+    annotations = dict(metadata.get("annotations", {}))
+    before = annotations.pop(OWNER, "")
+    owners = [each for each in metadata.get("ownerReferences", ()) if each["uid"] != before]
+    if item and not binding["spec"].get("preserveResourcesOnDeletion"):
+        uid, kind = item.metadata.uid, item.resource
+        owner = {"apiVersion": kind.api_version, "kind": kind.kind, "name": item.metadata.name}
+        owners = [*(each for each in owners if each["uid"] != uid), owner | {"uid": uid}]
+        annotations[OWNER] = uid
+    changed = metadata | {"annotations": annotations, "ownerReferences": owners}
+    return binding | {"metadata": {name: value for name, value in changed.items() if value}}
+
+
+def orphaned(binding: Tree, orders: Orders, uid: str) -> Tree:
+    """The binding, telling every member to leave the pods of the resource with this uid."""
+    binding = with_owner(binding, None)
+    uids = [*orders.orphaned, uid][-_REMEMBERED:]
+    binding["metadata"].setdefault("annotations", {})[ORPHANED] = ",".join(uids)
+    return binding
+
+
+class Unbinder:
+    def __init__(self, hub: Hub, members: Members) -> None:
+        self._hub, self._members = hub, members
+        self._orphaned_at: dict[Ref, float] = {}
+
+    def forget(self, ref: Ref) -> None:
+        self._orphaned_at.pop(ref, None)
+
+    async def unbind(self, ref: Ref, bound: CachedBinding, is_replaced: bool) -> float | None:
+        """Gives the seconds after which to call it again, if the binding has to stay."""
+        hub, orders, uid = self._hub, bound.orders, bound.view.spec.resource.uid
+        holders = bound.members
+        is_held = not all(self._members.lacks(name, ref) for name in holders)
+        if uid in orders.orphaned:
+            if is_held or self._awaits_successor(ref, holders):
+                return _LOOK_AGAIN if is_held else 60
+        elif hub.is_preserved(bound):
+            if is_held and not is_replaced:
+                return _LOOK_AGAIN
+        elif orders.is_disowned or uid in hub.orphaned:
+            await hub.resources.confirm_gone(ref, uid)
+            tree = with_claim(orphaned(bound.tree(), orders, uid), None)
+            hub.bindings_for(ref).observe(await hub.api.replace(bound.resource, tree))
+            return _LOOK_AGAIN
+        await hub.resources.confirm_gone(ref, uid)
+        meta = bound.metadata
+        # With its version, since a newer one may have lost its owner.
+        await hub.api.delete(bound.resource, meta.key, uid=meta.uid, version=meta.resource_version)
+        return None
+
+    def _awaits_successor(self, ref: Ref, holders: set[str]) -> bool:
+        """A resource of the same name inherits the shares, and so finds the pods that were left."""
+        since = self._orphaned_at.setdefault(ref, time.monotonic())
+        clusters = filter(None, map(self._hub.cluster, holders))
+        is_recent = time.monotonic() - since < _KEPT_FOR_SUCCESSOR
+        return is_recent and not any(cluster.deleting for cluster in clusters)

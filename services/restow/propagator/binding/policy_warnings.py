@@ -1,0 +1,166 @@
+"""Tell a policy's author, in events, what in it will not take effect."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from restow.model.cluster import Cluster
+from restow.model.meta import Key
+from restow.model.override import OverridePolicy
+from restow.model.policy import AnyPolicy, Policy
+from restow.policy import support
+from restow.policy.selection import stays_on_hub
+from restow.propagator.binding.binder import missing_overrides
+from restow.propagator.informers.hub import Hub
+from restow.propagator.objects import Kind, Stored, event_subject
+from restow.runtime.queue import StaleError, WorkQueue
+
+_GRACE = 5.0
+"""The seconds that a workload or a cluster may come later than the policy that names it."""
+_RECHECK_WARNED = 30.0
+_RECHECK = 1800.0
+"""An API server keeps an event for an hour, so a warning that still holds is then repeated."""
+_MOST_NOTICES = 20
+
+
+class _Notice(NamedTuple):
+    reason: str
+    message: str
+
+
+class _Name(NamedTuple):
+    is_override: bool
+    key: Key
+
+
+class Notices:
+    """What is wrong with the policy itself is said at once, and what is absent after a wait."""
+
+    def __init__(self, hub: Hub) -> None:
+        self._hub = hub
+        self._queue = WorkQueue[_Name]("policy warnings")
+        self._flaws: dict[str, set[_Notice]] = {}
+        self._absences: dict[str, set[_Notice]] = {}
+        self._repeat_at: dict[str, float] = {}
+        self._not_before: dict[_Name, float] = {}
+        self._clusters: dict[str, Cluster] = {}
+        hub.clusters.subscribe(self._cluster_changed)
+
+    async def run(self) -> None:
+        await self._queue.run(self._review)
+
+    def changed(self, old: AnyPolicy | None, new: AnyPolicy | None) -> None:
+        if old and not (new and new.metadata.uid == old.metadata.uid):
+            for by_uid in (self._flaws, self._absences, self._repeat_at):
+                by_uid.pop(old.metadata.uid, None)
+        if new:
+            self._tell_flaws(new)
+        if isinstance(new, Policy | OverridePolicy):
+            if new is not old:
+                self._not_before[_name(new)] = time.monotonic() + _GRACE
+            self._queue.add_after(_name(new), _GRACE)
+
+    def _cluster_changed(self, old: Stored[Cluster] | None, new: Stored[Cluster] | None) -> None:
+        if new:
+            self._clusters[new.metadata.name] = new.view
+        elif old:
+            del self._clusters[old.metadata.name]
+            for policy in (*self._hub.policies, *self._hub.overrides):
+                self._queue.add_after(_name(policy), _GRACE)
+
+    async def _review(self, name: _Name) -> None:
+        if (wait := self._not_before.get(name, 0) - time.monotonic()) > 0:
+            self._queue.add_after(name, wait)
+            return
+        self._not_before.pop(name, None)
+        policies = self._hub.overrides if name.is_override else self._hub.policies
+        if (policy := policies.get(name.key)) is None:
+            return
+        absences = set() if policy.fault else await self._absences_of(policy)
+        if policies.get(name.key) is not policy:
+            return
+        uid, now = policy.metadata.uid, time.monotonic()
+        self._tell_flaws(policy)
+        if self._repeat_at.setdefault(uid, now + _RECHECK) <= now:
+            self._repeat_at[uid] = now + _RECHECK
+            for notice in self._flaws.get(uid, set()) | (absences & self._absences.get(uid, set())):
+                self._record(policy, notice)
+        for notice in sorted(self._absences.get(uid, set()) - absences):
+            cleared = _Notice("Resolved", f"This no longer holds: {notice.message}")
+            self._record(policy, cleared, warning=False)
+        self._tell(policy, self._absences, absences)
+        self._queue.add_after(name, _RECHECK_WARNED if absences else _RECHECK)
+
+    def _tell_flaws(self, policy: AnyPolicy) -> None:
+        self._tell(policy, self._flaws, set(islice(self._flaws_of(policy), _MOST_NOTICES)))
+
+    def _tell(self, policy: AnyPolicy, told: dict[str, set[_Notice]], now: set[_Notice]) -> None:
+        for notice in sorted(now - told.pop(policy.metadata.uid, set())):
+            self._record(policy, notice)
+        if now:
+            told[policy.metadata.uid] = now
+
+    def _record(self, policy: AnyPolicy, notice: _Notice, warning: bool = True) -> None:
+        subject = event_subject(policy.api_version, policy.kind, policy)
+        self._hub.events.record(subject, *notice, warning=warning)
+
+    def _flaws_of(self, policy: AnyPolicy) -> Iterator[_Notice]:
+        if policy.fault:
+            yield _Notice("InvalidPolicy", f"It is not acted on: {policy.fault}")
+        if not isinstance(policy, Policy | OverridePolicy):
+            return
+        for message in (*support.unreadable_settings(policy), *support.misplaced_settings(policy)):
+            yield _Notice("InvalidSetting", message)
+        if isinstance(policy, Policy):
+            yield from self._unsupported(policy)
+        for index in range(len(policy.spec.resource_selectors)):
+            if message := self._unselectable(policy, index):
+                yield _Notice("SelectsNothing", message)
+
+    def _unsupported(self, policy: Policy) -> Iterator[_Notice]:
+        hub = self._hub
+        for message in support.unsupported(policy, hub.preemption):
+            yield _Notice("Unsupported", message)
+        for name in missing_overrides(hub, policy):
+            yield _Notice("Waiting", f"Nothing is sent until the override policy {name} exists")
+        if reference := policy.spec.schedule_priority:
+            name = reference.priority_class_name
+            if Key("", name) not in hub.priority_classes:
+                message = f"The hub has no PriorityClass {name}, so the priority is 0"
+                yield _Notice("Waiting", message)
+
+    def _unselectable(self, policy: Policy | OverridePolicy, index: int) -> str:
+        resources, selector = self._hub.resources, policy.spec.resource_selectors[index]
+        api_version, kind = selector.api_version, selector.kind
+        served = api_version in resources.versions.get(Kind.of(api_version, kind), ())
+        return support.unselectable(policy, index, served, resources.namespaced(api_version, kind))
+
+    async def _absences_of(self, policy: Policy | OverridePolicy) -> set[_Notice]:
+        found = []
+        for index in range(len(policy.spec.resource_selectors)):
+            found.append(self._finds(policy, index))
+            await asyncio.sleep(0)
+        unknown = support.unknown_clusters(policy, self._clusters, self._clusters.values())
+        return {
+            *(_Notice("SelectsNothing", text) for text in support.selects_nothing(policy, found)),
+            *(_Notice("UnknownCluster", text) for text in unknown),
+        }
+
+    def _finds(self, policy: Policy | OverridePolicy, index: int) -> bool | None:
+        """One look-up in an index. None if another warning already says why it cannot."""
+        resources, selector = self._hub.resources, policy.spec.resource_selectors[index]
+        namespace = policy.metadata.namespace or selector.namespace
+        if self._unselectable(policy, index) or stays_on_hub(
+            selector.api_version, selector.kind, namespace
+        ):
+            return None
+        resources.want(kind := Kind.of(selector.api_version, selector.kind))
+        if not resources.synced(kind):
+            raise StaleError(f"the hub's {kind} objects are not listed yet")
+        return any(resources.find(kind, namespace, selector.name, selector.label_selector))
+
+
+def _name(policy: Policy | OverridePolicy) -> _Name:
+    return _Name(isinstance(policy, OverridePolicy), policy.key)

@@ -1,0 +1,170 @@
+"""Keep a deleted copy's name out of use until the member's garbage collector has acted on it.
+
+A collector that has lost its watch takes an object that was deleted and made again for one that
+was changed, and leaves the old pods running for ever. So a copy is deleted in the foreground, and
+stays until the collector lets it go. That alone would never end in a member with no collector, and
+would keep a share that comes back waiting for the slowest old pod, so we look at what is left too.
+
+List what a member has in a namespace, whoever made it.
+"""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+from typing import NamedTuple
+
+from restow.kube.api import Api
+from restow.kube.discovery import Discovery, discover
+from restow.kube.errors import ApiError, KubeError, NotFoundError
+from restow.kube.listing import Scope, list_objects
+from restow.kube.resources import PODS, REPLICA_SETS, Resource
+from restow.kube.wire import metadata_only
+from restow.model.meta import Meta, Object
+from restow.propagator.informers.member import Member
+from restow.propagator.objects import Item, Ref
+from restow.runtime.backoff import Backoff
+from restow.runtime.queue import StaleError, WorkQueue
+
+ORPHAN = "orphan"
+
+_COLLECTORS = frozenset(("foregroundDeletion", ORPHAN))
+_RUNNERS = (REPLICA_SETS, Resource("batch/v1", "Job", "jobs"), PODS)
+_OWN_ONLY_RUNNERS = ("", "apps", "batch")
+_COLLECTORS_TURN = 0.2
+_LOOK_AGAIN = 1.0
+_LIST_TIMEOUT = 10.0
+
+
+def stored_kinds(discovery: Discovery) -> list[Resource]:
+    return [
+        served.resource
+        for served in discovery.kinds.values()
+        if served.preferred and "delete" in served.verbs and served.resource.kind != "Event"
+    ]
+
+
+async def contents(api: Api, resource: Resource, namespace: str) -> list[Meta]:
+    """No namespace stands for all."""
+    try:
+        listed = await list_objects(api, resource, metadata_only(Object), Scope(namespace))
+    except NotFoundError:
+        return []
+    return [each.metadata for each in listed]
+
+
+class _Deleted(NamedTuple):
+    item: Item
+    is_urgent: bool
+    """Then it is enough that its dependents are being deleted too."""
+
+    @property
+    def orphans(self) -> bool:
+        """Then a dependent that we overlook, such as a claim, would be deleted."""
+        return ORPHAN in self.item.metadata.finalizers
+
+    def is_held_by(self, dependent: Meta) -> bool:
+        owner = self.item.metadata
+        if self.orphans:
+            return True
+        made, deleted = dependent.creation_timestamp, owner.deletion_timestamp
+        # Some controllers make again what the collector deletes, for as long as the owner is there.
+        is_remade = bool(made and deleted and made > deleted)
+        return not (is_remade or (self.is_urgent and dependent.deletion_timestamp))
+
+
+class Remains:
+    def __init__(self, member: Member) -> None:
+        self._member = member
+        self.queue: WorkQueue[str] = WorkQueue(f"deletions in {member.name}", Backoff(2, 120))
+        """Of namespaces, so that one look serves all the copies that were deleted there."""
+        self._living: dict[Ref, Item] = {}
+        self._deleted: dict[str, dict[Ref, _Deleted]] = {}
+
+    def follow(self, ref: Ref, is_wanted: bool, is_urgent: bool) -> None:
+        """Call it whenever the copy, or the wish for one, may have changed."""
+        copy, before = self._member.copy(ref), self._living.pop(ref, None)
+        known = self._deleted.get(ref.key.namespace, {}).get(ref)
+        if copy and copy.is_deleting:
+            is_collected = _COLLECTORS.intersection(copy.item.metadata.finalizers)
+            self._put(ref, _Deleted(copy.item, is_wanted or is_urgent) if is_collected else None)
+            if before and not is_collected:  # the collector's turn comes once it has gone
+                self._living[ref] = before
+        elif copy or not is_wanted or (known and known.item.metadata.deletion_timestamp):
+            self._put(ref, None)
+        elif before:  # it was deleted in the background
+            self._put(ref, _Deleted(before, is_urgent=True))
+        if copy and not copy.is_deleting and has_controller(copy.item):
+            self._living[ref] = copy.item
+
+    def __contains__(self, ref: Ref) -> bool:
+        return ref in self._deleted.get(ref.key.namespace, ())
+
+    def _put(self, ref: Ref, new: _Deleted | None) -> None:
+        deleted = self._deleted.pop(namespace := ref.key.namespace, {})
+        old = deleted.pop(ref, None)
+        if new:
+            deleted[ref] = new
+            if old is None or new.is_urgent > old.is_urgent:
+                self.queue.add_after(namespace, _COLLECTORS_TURN)
+        if deleted:
+            self._deleted[namespace] = deleted
+
+    async def reconcile(self, namespace: str) -> None:
+        looked_at = dict(self._deleted.get(namespace, {}))
+        free = {each.item.metadata.uid: (ref, each) for ref, each in looked_at.items()}
+        is_plain = all(
+            ref.kind.group in _OWN_ONLY_RUNNERS and not each.orphans
+            for ref, each in looked_at.items()
+        )
+        async with aclosing(self._dependents(namespace, is_plain)) as kinds:
+            while free and (found := await anext(kinds, None)):
+                listed, is_whole = found
+                if not is_whole:
+                    free = {uid: it for uid, it in free.items() if not it[1].orphans}
+                for meta, uid in ((it, own.uid) for it in listed for own in it.owner_references):
+                    if uid in free and free[uid][1].is_held_by(meta):
+                        del free[uid]
+        for ref, each in looked_at.items():
+            if each.item.metadata.uid in free or await self._is_alive(ref, each.item):
+                await self._let_go(ref, each.item)
+        if any(each.is_urgent for each in self._deleted.get(namespace, {}).values()):
+            self.queue.add_after(namespace, _LOOK_AGAIN)
+        elif namespace in self._deleted:
+            raise StaleError("their dependents are still there")
+
+    async def _dependents(
+        self, namespace: str, is_plain: bool
+    ) -> AsyncGenerator[tuple[list[Meta], bool], None]:
+        """Kind by kind, and whether the kind could be listed."""
+        api = self._member.api
+        for resource in _RUNNERS:
+            yield await contents(api, resource, namespace), True
+        for resource in () if is_plain else stored_kinds(await discover(api)):
+            if resource not in _RUNNERS and (resource.namespaced or not namespace):
+                listed = None
+                with suppress(KubeError, TimeoutError):
+                    async with asyncio.timeout(_LIST_TIMEOUT):
+                        listed = await contents(api, resource, namespace)
+                yield listed or [], listed is not None
+
+    async def _is_alive(self, ref: Ref, item: Item) -> bool:
+        """A copy that loses its label looks deleted to our watch."""
+        is_unseen = item.metadata.deletion_timestamp is None
+        return is_unseen and await self._member.api.find(item.resource, ref.key) is not None
+
+    async def _let_go(self, ref: Ref, item: Item) -> None:
+        member, meta = self._member, item.metadata
+        if meta.deletion_timestamp:
+            kept = [each for each in meta.finalizers if each not in _COLLECTORS]
+            patch, version = {"metadata": {"finalizers": kept}}, meta.resource_version
+            # The others go all the same, and the next look comes back to this one.
+            with suppress(ApiError):
+                await member.api.patch(item.resource, ref.key, patch, version=version)
+        else:
+            self._put(ref, None)
+            member.queue.add(ref)
+
+
+def has_controller(item: Item) -> bool:
+    """Only kinds that some controller acts on have a generation."""
+    return item.metadata.generation > 0

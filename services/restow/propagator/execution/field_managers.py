@@ -1,0 +1,249 @@
+"""Compare a member's copy with the fields that the hub sends.
+
+Who manages which field of a member's object, and the hand-over of fields to Restow.
+
+Server-side apply removes a field that it no longer sends only if no other manager has it. So before
+a write, Restow's entry in managedFields takes over what others wrote in its stead.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from restow.kube.api import FIELD_MANAGER
+from restow.model.view import Tree
+from restow.propagator.fieldsets import (
+    ITSELF,
+    FieldSet,
+    children,
+    difference,
+    has_parts,
+    key_of,
+    rebuilt,
+    union,
+)
+from restow.propagator.informers.record import RECORD, Record
+from restow.propagator.objects import body
+
+_METADATA = "f:metadata"
+_EMPTY_BUNDLES = ("", "Cg==")  # the second is a line break, which scaffolded charts have
+_DATA = ("f:data", "f:binaryData")
+
+
+class Managers:
+    """Of one object. `previous` is its record, which an object that we overwrite lacks."""
+
+    def __init__(
+        self, observed: Tree, sent: Tree, previous: Record | None, *, was_replaced: bool = False
+    ) -> None:
+        self._observed = observed
+        self._entries: list[Tree] = observed["metadata"].get("managedFields", [])
+        self._applied = next((it for it in self._entries if _is_ours(it, "Apply")), None)
+        self._predecessors = list(self._find_predecessors(sent, was_replaced))
+        self._inherited = union(
+            _body(_fields(it)) if _is_ours(it, "Update") else _deployed(it, sent)
+            for it in self._predecessors
+        )
+        if self._predecessors and previous:
+            self._inherited[_METADATA] = _recorded(previous)
+        self.ours = union((_fields(self._applied or {}), self._inherited))
+        self.anyones = union(map(_fields, self._entries))
+        self.is_shared = any(
+            entry is not self._applied and entry.get("subresource") != "status"
+            for entry in self._entries
+        )
+        """Whether anything but our applies has written more than its status."""
+        self.is_exact = self._applied is not None and not self._predecessors
+        """Whether `ours` is exactly what we last sent, less what others have changed since."""
+
+    def handed_over(self, sent: Tree, whole: Tree) -> list[Tree] | None:
+        """The managedFields that the object needs before `sent` is applied. None if it has them.
+
+        `whole` is `sent` with the hub's defaults and allocations.
+        """
+        if not self.is_shared:
+            return None
+        kept = _less_unsent(self._inherited, sent, whole, self._observed)
+        ours = union((_fields(self._applied or {}), kept))
+        dropped = _dropped(ours, sent)
+        others, is_needed = [], bool(self._predecessors)
+        for entry in (it for it in self._entries if it is not self._applied):
+            fields = _fields(entry)
+            if entry in self._predecessors:
+                fields = {
+                    step: below for step, below in fields.items() if step not in _body(fields)
+                }
+            rest = difference(fields, dropped)
+            is_needed |= rest != fields
+            if rest:
+                others.append(entry | {"fieldsV1": rest})
+        applied = {
+            "manager": FIELD_MANAGER,
+            "operation": "Apply",
+            "apiVersion": (self._applied or sent)["apiVersion"],
+            "fieldsType": "FieldsV1",
+            "fieldsV1": ours,
+        }
+        return [applied, *others] if is_needed else None
+
+    def _find_predecessors(self, sent: Tree, was_replaced: bool) -> Iterator[Tree]:
+        """Our own whole-object writes, and whoever deployed an object that we took over."""
+        updates = [
+            entry
+            for entry in self._entries
+            if _is_ours(entry, "Update") and (was_replaced or _has_record(_fields(entry)))
+        ]
+        if self._applied:
+            yield from (entry for entry in updates if _body(_fields(entry)))
+            return
+        yield from updates
+        # What a manager wrote before we replaced the whole object is there because the hub has it.
+        replaced = max((it.get("time", "") for it in updates if _body(_fields(it))), default=None)
+        for entry in self._entries:
+            is_earlier = replaced is None or entry.get("time", "") <= replaced
+            is_candidate = is_earlier and entry not in updates and not entry.get("subresource")
+            if is_candidate and _overlaps(_deployed(entry, sent), body(sent)):
+                yield entry
+
+
+def is_placeholder(parent: str, step: str, value: object) -> bool:
+    """An empty value that the member is expected to fill."""
+    return value in _EMPTY_BUNDLES if step == "f:caBundle" else parent in _DATA and value == ""
+
+
+def _deployed(entry: Tree, sent: Tree) -> FieldSet:
+    """Another manager's fields, but for the hub's placeholders that it filled."""
+
+    def placeholders(fields: FieldSet, value: Any, parent: str) -> FieldSet:
+        found: FieldSet = {}
+        for step, child in children(value, fields):
+            if is_placeholder(parent, step, child):
+                found[step] = {}
+            elif inner := placeholders(fields.get(step, {}), child, step):
+                found[step] = inner
+        return found
+
+    fields = _body(_fields(entry))
+    return difference(fields, placeholders(fields, sent, ""))
+
+
+def _fields(entry: Tree) -> FieldSet:
+    fields: FieldSet = entry.get("fieldsV1", {})
+    return fields
+
+
+def _is_ours(entry: Tree, operation: str) -> bool:
+    is_named = (entry.get("manager"), entry.get("operation")) == (FIELD_MANAGER, operation)
+    return is_named and not entry.get("subresource")
+
+
+def _has_record(fields: FieldSet) -> bool:
+    return f"f:{RECORD}" in fields.get(_METADATA, {}).get("f:annotations", {})
+
+
+def _body(fields: FieldSet) -> FieldSet:
+    return {step: below for step, below in fields.items() if step not in (_METADATA, "f:status")}
+
+
+def _recorded(record: Record) -> FieldSet:
+    parts = {"f:labels": record.labels, "f:annotations": (*record.annotations, RECORD)}
+    return {part: {f"f:{name}": {} for name in names} for part, names in parts.items() if names}
+
+
+def _overlaps(fields: FieldSet, value: Any, key: Any = ()) -> bool:
+    """Whether `value` sets one of the fields. The key of a list's item only names the item."""
+    for step, child in children(value, fields):
+        if step in fields and step[2:] not in key:
+            if not has_parts(fields[step]):
+                return True
+            if _overlaps(fields[step], child, key_of(step) if step.startswith("k:") else ()):
+                return True
+    return False
+
+
+def _less_unsent(fields: FieldSet, sent: Any, whole: Any, observed: Any) -> FieldSet:
+    """Let go of what the hub defaulted or allocated, so that it stays in the member as it is."""
+    sending, on_hub, there = (dict(children(it, fields)) for it in (sent, whole, observed))
+    kept: FieldSet = {}
+    for step, below in fields.items():
+        if step in sending and has_parts(below):
+            if rest := _less_unsent(below, sending[step], on_hub.get(step), there.get(step)):
+                kept[step] = rest
+        elif step in sending or step not in on_hub or on_hub[step] not in ({}, there.get(step)):
+            kept[step] = below
+    return kept
+
+
+def _dropped(fields: FieldSet, sent: Any) -> FieldSet:
+    """A list's item goes whole. From a map go only these fields, since others may have added."""
+    sending, found = dict(children(sent, fields)), {}
+    for step, below in fields.items():
+        if step == ITSELF:
+            continue
+        if has_parts(below) and (step in sending or step.startswith("f:")):
+            if inner := _dropped(below, sending.get(step)):
+                found[step] = inner
+        elif step not in sending:
+            found[step] = {}
+    return found
+
+
+def has_drifted(sent: Tree, observed: Tree, managers: Managers) -> bool:
+    """Whoever changes or removes a field takes it from us. The member's admission does not.
+
+    So a value that a webhook rewrote is no drift: it would only rewrite it again.
+    """
+
+    def differs(wanted: Any, there: Any, ours: FieldSet | None, anyones: FieldSet | None) -> bool:
+        if wanted == there or wanted is None or (wanted == [] and not there):
+            return False
+        if anyones and has_parts(anyones) and isinstance(wanted, dict | list):
+            found = dict(children(there, anyones))
+            return any(
+                differs(child, found.get(step), (ours or {}).get(step), anyones.get(step))
+                for step, child in dict(children(wanted, anyones)).items()
+            )
+        if managers.is_exact:
+            return ours is None
+        return (ours is None and anyones is not None) or not contains(there, wanted)
+
+    return differs(sent, observed, managers.ours, managers.anyones or None)
+
+
+def contains(whole: Any, part: Any) -> bool:
+    """An API server adds defaults, and leaves out what is empty."""
+    if whole is None:
+        return not part
+    if isinstance(part, dict) and isinstance(whole, dict):
+        return all(contains(whole.get(key), value) for key, value in part.items())
+    if isinstance(part, list) and isinstance(whole, list):
+        return len(whole) == len(part) and all(map(contains, whole, part))
+    return part is None or bool(whole == part)
+
+
+def less_the_members(retained: Tree, written: Tree, observed: Tree, managers: Managers) -> Tree:
+    """`retained`, less the fields that are the member's and stay there without being sent.
+
+    Those are what the interpreter's retention copied from the member into `written`, and
+    placeholders that the member has filled.
+    """
+
+    def less(value: Any, own: Any, there: Any, ours: FieldSet, anyones: FieldSet, at: str) -> Any:
+        if not (has_parts(anyones) and (parts := children(value, anyones))):
+            return value
+        in_own, found, kept = dict(children(own, anyones)), dict(children(there, anyones)), []
+        for step, child in parts:
+            if step not in ours and step in found:
+                is_copied = step not in in_own and child == found[step]
+                if is_copied or (found[step] and is_placeholder(at, step, child)):
+                    continue
+            if isinstance(child, dict | list) and step in in_own:
+                below = ours.get(step, {}), anyones.get(step, {})
+                kept.append((step, less(child, in_own[step], found.get(step), *below, step)))
+            else:
+                kept.append((step, child))
+        return rebuilt(value, kept)
+
+    if retained is written and not managers.is_shared:
+        return retained
+    result: Tree = less(retained, written, observed, managers.ours, managers.anyones, "")
+    return result

@@ -1,0 +1,167 @@
+"""What the propagator knows of the hub."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from restow.interpreter.interpreter import Interpreter
+from restow.kube.api import Api
+from restow.kube.cache import Cache
+from restow.kube.discovery import Discovery
+from restow.kube.events import Recorder
+from restow.kube.listing import Scope, field_equals
+from restow.kube.policies import CLUSTER_OVERRIDE_POLICIES, OVERRIDE_POLICIES, TAINT_POLICIES
+from restow.kube.resources import (
+    BINDINGS,
+    CLUSTER_BINDINGS,
+    CLUSTER_POLICIES,
+    CLUSTERS,
+    CONFIG_MAPS,
+    POLICIES,
+    Resource,
+)
+from restow.kube.wire import JsonWire
+from restow.model.admission import PriorityClass
+from restow.model.binding import Binding
+from restow.model.cluster import Cluster
+from restow.model.errors import InputError
+from restow.model.meta import Key
+from restow.model.override import OverridePolicy
+from restow.model.pause import NO_PAUSE, PAUSE_KEY, Pause, PauseRecord
+from restow.model.policy import Policy, TaintPolicy
+from restow.policy.claims import unmarked
+from restow.policy.ownership import Preemption
+from restow.propagator.informers.bindings import CachedBinding
+from restow.propagator.informers.history import History
+from restow.propagator.informers.job_ledgers import Ledgers
+from restow.propagator.informers.policies import Policies, policy_cache
+from restow.propagator.informers.resources import Resources
+from restow.propagator.objects import Groups, Item, Ref, body, digest, storing
+from restow.propagator.queues import FirstLists
+
+_PRIORITY_CLASSES = Resource("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", False)
+
+
+class Hub:
+    def __init__(
+        self,
+        api: Api,
+        identity: str,
+        discovery: Discovery,
+        interpreter: Interpreter,
+        may_preempt: bool,
+    ) -> None:
+        self.api, self.identity, self.interpreter = api, identity, interpreter
+        self.orphaned: deque[str] = deque(maxlen=1000)
+        """The uids of the last resources that we saw being deleted with --cascade=orphan."""
+        self.whereabouts: Groups[Ref, str] = Groups()
+        """The members that have a copy of each resource, a report on it, or a need for it."""
+        self.history, self.first_lists = History(api), FirstLists()
+        self.on_unknown_copy: Callable[[Ref], None] = lambda _: None
+        """Hears of a copy that its resource's binding may have to adopt."""
+        self.events = Recorder(api, "restow-propagator")
+        self.resources = Resources(api, discovery)
+        self.ledgers = Ledgers(api, identity, self.resources)
+        self.preemption = Preemption(may_preempt, self.resources.namespaced)
+        self.policies = Policies(api, POLICIES, CLUSTER_POLICIES, Policy)
+        self.overrides = Policies(api, OVERRIDE_POLICIES, CLUSTER_OVERRIDE_POLICIES, OverridePolicy)
+        self._by_override = [
+            cache.index(lambda it: it.spec.dependent_overrides) for cache in self.policies.caches
+        ]
+        self.taint_policies = policy_cache(api, TAINT_POLICIES, TaintPolicy)
+        self.priority_classes = Cache(api, _PRIORITY_CLASSES, PriorityClass)
+        self.clusters = Cache(api, CLUSTERS, storing(CLUSTERS, Cluster))
+        only_it = Scope(PAUSE_KEY.namespace, fields=field_equals("metadata.name", PAUSE_KEY.name))
+        self.pauses = Cache(api, CONFIG_MAPS, PauseRecord, only_it)
+        self.bindings = [
+            Cache(api, resource, JsonWire(partial(CachedBinding, resource, Binding)))
+            for resource in (CLUSTER_BINDINGS, BINDINGS)
+        ]
+        self._by_ref = [cache.index(lambda it: [it.ref]) for cache in self.bindings]
+        self._by_member = [cache.index(lambda it: it.members) for cache in self.bindings]
+        self._workloads = [cache.index(_company) for cache in self.bindings]
+
+    @property
+    def caches(self) -> list[Cache[Any]]:
+        return [
+            *self.policies.caches,
+            *self.overrides.caches,
+            *self.bindings,
+            self.taint_policies,
+            self.priority_classes,
+            self.clusters,
+            self.pauses,
+            self.history.cache,
+            self.resources.definitions,
+        ]
+
+    @property
+    def pause(self) -> Pause:
+        record = self.pauses.get(PAUSE_KEY)
+        return record.pause if record else NO_PAUSE
+
+    def cluster(self, name: str) -> Cluster | None:
+        stored = self.clusters.get(Key("", name))
+        return stored.view if stored else None
+
+    def bindings_for(self, ref: Ref) -> Cache[CachedBinding]:
+        return self.bindings[bool(ref.key.namespace)]
+
+    def has_binding(self, ref: Ref) -> bool:
+        return ref in self._by_ref[bool(ref.key.namespace)]
+
+    def binding(self, ref: Ref) -> CachedBinding | None:
+        cache = self.bindings_for(ref)
+        if not (keys := self._by_ref[bool(ref.key.namespace)].get(ref)):
+            return None
+        if error := cache.malformed.get(key := min(keys)):
+            raise InputError(f"the binding {key} cannot be read: {error}")
+        return cache.get(key)
+
+    def bound_to(self, member: str) -> list[Ref]:
+        """The resources with a share in the member, or an eviction from it."""
+        return [
+            stored.ref
+            for cache, index in zip(self.bindings, self._by_member, strict=True)
+            for key in index.get(member, ())
+            if (stored := cache.get(key))
+        ]
+
+    def workloads_beside(self, bound: CachedBinding) -> Iterator[Ref]:
+        """Those of its policy in its namespace."""
+        is_namespaced = bool(namespace := bound.metadata.namespace)
+        keys = self._workloads[is_namespaced].get((bound.view.policy, namespace), ())
+        return (each.ref for key in keys if (each := self.bindings[is_namespaced].get(key)))
+
+    def is_bound_to(self, member: str) -> bool:
+        return any(member in index for index in self._by_member)
+
+    def awaiting(self, override: str) -> list[Policy]:
+        """The policies that depend on an override policy of this name."""
+        keys = (key for index in self._by_override for key in index.get(override, ()))
+        return [policy for key in keys if (policy := self.policies.get(key))]
+
+    def preserves(self, policy: Key | None) -> bool:
+        found = self.policies.get(policy) if policy else None
+        return found is not None and found.spec.preserve_resources_on_deletion
+
+    def is_preserved(self, binding: CachedBinding) -> bool:
+        """The policy may have come to say so since the binding was last written."""
+        return binding.orders.preserve or self.preserves(binding.view.policy)
+
+    def content(self, item: Item) -> str:
+        """Changes when a user changes the resource, and not with its claim or its status.
+
+        It is keyed, so that those who may read bindings cannot test guesses at a Secret.
+        """
+        if not item.content:
+            meta = item.metadata
+            parts = body(item.tree()), unmarked(meta.labels), unmarked(meta.annotations)
+            item.content = digest(parts, self.identity)
+        return item.content
+
+
+def _company(bound: CachedBinding) -> list[tuple[Key | None, str]]:
+    policy = bound.view.policy
+    return [(policy, bound.metadata.namespace)] if policy and bound.view.is_workload else []

@@ -1,0 +1,84 @@
+"""Read and write the ledger in the annotations of a resource that runs to completion.
+
+`kubectl replace`, or a manifest that was exported earlier, drops the annotation or sets it back.
+The work that it no longer shows would then run again, so the newer ledger is put back.
+"""
+
+import time
+
+from msgspec.structs import replace
+
+from restow.kube.api import Api
+from restow.policy.parts import (
+    PARTS,
+    RUN_AGAIN,
+    Ledger,
+    open_members,
+    read_ledger,
+    revision_of,
+    write_ledger,
+)
+from restow.propagator.informers.resources import Resources
+from restow.propagator.objects import Groups, Item, Ref
+from restow.runtime.queue import StaleError
+
+
+class Ledgers:
+    def __init__(self, api: Api, identity: str, resources: Resources) -> None:
+        self._api, self._identity, self._resources = api, identity, resources
+        self.overwritten: dict[str, str] = {}
+        """The ledgers that have yet to be put back, by the uid of their resource."""
+        self.open_parts: Groups[str, Ref] = Groups()
+        """By member. It may have neither a share nor a copy to show for such a part."""
+
+    def see(self, ref: Ref, old: Item | None, new: Item | None) -> None:
+        """Call it for each change of a resource on the hub."""
+        for item, is_in in ((old, False), (new, True)):
+            for member in members_at_work(item):
+                self.open_parts.put(member, ref, is_in)
+        if old is None:
+            return
+        uid = old.metadata.uid
+        newest = self.overwritten.pop(uid, None) or _text(old)
+        is_changed = newest and new and new.metadata.uid == uid and _text(new) != newest
+        if is_changed and revision_of(_text(new)) < revision_of(newest):
+            self.overwritten[uid] = newest
+
+    def read(self, ref: Ref, source: Item) -> Ledger | None:
+        meta = source.metadata
+        if meta.uid in self.overwritten:
+            raise StaleError("its ledger has been overwritten, and is about to be put back")
+        text = _text(source)
+        return read_ledger(text, self._identity, str(ref), meta.uid) if text else None
+
+    async def store(
+        self, ref: Ref, source: Item, ledger: Ledger, *, answers_request: bool = False
+    ) -> None:
+        if ledger.finished and not ledger.finished_at:
+            ledger = replace(ledger, finished_at=round(time.time(), 3))
+        revision = revision_of(_text(source)) + 1
+        uid = source.metadata.uid
+        ledger = replace(ledger, hub=self._identity, of=str(ref), uid=uid, revision=revision)
+        removed = {RUN_AGAIN: None} if answers_request else {}
+        await self._annotate(ref, source, {PARTS: write_ledger(ledger)} | removed)
+
+    async def put_back(self, ref: Ref, source: Item) -> Item:
+        """Gives the resource with its newest ledger."""
+        text = self.overwritten.get(source.metadata.uid)
+        return await self._annotate(ref, source, {PARTS: text}) if text else source
+
+    async def _annotate(self, ref: Ref, source: Item, annotations: dict[str, str | None]) -> Item:
+        """Only over the version that was read, since every member's dispatcher writes it."""
+        patch = {"metadata": {"annotations": annotations}}
+        version = source.metadata.resource_version
+        written = await self._api.patch(source.resource, ref.key, patch, version=version)
+        return self._resources.caches[ref.kind].observe(written)
+
+
+def members_at_work(source: Item | None) -> set[str]:
+    """Those that have an open part of the resource."""
+    return open_members(text) if (text := _text(source)) else set()
+
+
+def _text(source: Item | None) -> str:
+    return source.metadata.annotations.get(PARTS, "") if source else ""

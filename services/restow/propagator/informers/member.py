@@ -1,0 +1,222 @@
+"""One resource in one member: all that a decision about its copy rests on.
+
+What the propagator knows of one member while it is connected to it.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from restow.kube.api import Api
+from restow.kube.listing import Scope
+from restow.kube.resources import NAMESPACES
+from restow.model import binding_status
+from restow.model.binding import EvictionTask
+from restow.model.cluster import Cluster
+from restow.model.meta import Key
+from restow.model.view import Tree
+from restow.propagator.informers.bindings import CachedBinding
+from restow.propagator.informers.dependencies import Need, Needs
+from restow.propagator.informers.hub import Hub
+from restow.propagator.informers.kinds import Kinds
+from restow.propagator.informers.record import HUB_LABEL, Record, any_record_of, record_of
+from restow.propagator.informers.sent_kinds import SentKinds
+from restow.propagator.metrics import MEMBER_WRITES
+from restow.propagator.objects import Item, Kind, Ref
+from restow.propagator.queues import MemberQueue
+
+URGENT = 1
+PENDING = binding_status.PENDING
+
+
+class Terms(NamedTuple):
+    """What a workload's policy also means for its dependencies."""
+
+    overwrite: bool = False
+    preserve: bool = False
+
+
+class Report(NamedTuple):
+    """A copy's part of its binding's status."""
+
+    basis: tuple[int | None, str]
+    """The share and the content that it was judged against."""
+    problem: str
+    """Why the copy is not as the hub wants it. Empty if it is."""
+    healthy: bool | None
+    status: Tree | None
+    available: int = 0
+    """Its available replicas. What is placed whole counts as one, if it is healthy."""
+
+
+class Copy(NamedTuple):
+    item: Item
+    record: Record
+
+    @property
+    def is_deleting(self) -> bool:
+        return self.item.metadata.deletion_timestamp is not None
+
+
+class Member:
+    def __init__(self, name: str, api: Api, hub: Hub, on_report: Callable[[Ref], None]) -> None:
+        self.name, self.api, self._hub, self._on_report = name, api, hub, on_report
+        self.reachable = False
+        self.probed = asyncio.Event()
+        self.queue = MemberQueue(f"member {name}")
+        self.reports: dict[Ref, Report] = {}
+        self.intended: Needs[Terms] = Needs()
+        """Of the workloads that are being dispatched: these are sent."""
+        self.held: Needs[Key | None] = Needs()
+        """Of the copies that are there: these are never removed. The terms are their policies."""
+        self.unlisted: dict[Kind, str] = {}
+        """Why each of these has failed to be listed for a while, though the member answers."""
+        self._failing_since: dict[Kind, float] = {}
+        self.strays: set[Ref] = set()
+        """The copies whose resource the hub neither has nor has deleted."""
+        self.on_strays: Callable[[], None] = lambda: None
+        self.copies = Kinds(api, Scope(labels=HUB_LABEL))
+        """Those of every hub, since a hub that was rebuilt has another identity."""
+        self.copies.on_change = self._copy_changed
+        self.copies.watch(NAMESPACES)
+        self.sent_kinds = SentKinds(name, api, hub, self.copies)
+
+    def copy(self, ref: Ref) -> Copy | None:
+        item = self.copies.get(ref)
+        record = item and record_of(self._hub.identity, ref, item.metadata)
+        return Copy(item, record) if item and record else None
+
+    def other_hubs_copy(self, ref: Ref) -> Copy | None:
+        item = self.copies.get(ref)
+        record = item and any_record_of(ref, item.metadata)
+        return Copy(item, record) if item and record and record.hub != self._hub.identity else None
+
+    async def patch_copy(self, ref: Ref, copy: Copy, patch: Tree) -> None:
+        """Raises ConflictError unless the copy is still as given."""
+        version = copy.item.metadata.resource_version
+        written = await self.api.patch(copy.item.resource, ref.key, patch, version=version)
+        self.copies.caches[ref.kind].observe(written)
+        MEMBER_WRITES.labels(self.name, "update").inc()
+
+    def mark_stray(self, ref: Ref, is_stray: bool) -> None:
+        if is_stray != (ref in self.strays):
+            self.strays ^= {ref}
+            self.on_strays()
+
+    def knows(self, kind: Kind, waiting: Ref) -> bool:
+        """Whether the kind has been listed. If not, `waiting` is queued again when it is."""
+        if not self.copies.synced(kind):
+            self.copies.park(kind, self.queue, waiting)
+        return self.copies.synced(kind)
+
+    def has_listed(self, kind: Kind) -> bool:
+        """Whether we have seen all its copies of the kind, though it may since have gone away."""
+        return self.copies.synced(kind) or kind not in self.copies.caches
+
+    def review_kinds(self, patience: float) -> None:
+        """After each probe."""
+        now, caches = time.monotonic(), self.copies.caches if self.reachable else {}
+        failures = {kind: it.watch.failure for kind, it in caches.items() if it.watch.failure}
+        self._failing_since = {kind: self._failing_since.get(kind, now) for kind in failures}
+        lasting = [kind for kind, since in self._failing_since.items() if now - since >= patience]
+        before, self.unlisted = self.unlisted, {kind: str(failures[kind]) for kind in lasting}
+        for kind in self.unlisted.keys() - before.keys():
+            self.copies.wake(kind)
+        if changed := self.unlisted.keys() ^ before.keys():
+            for ref in {*self._hub.bound_to(self.name), *self.reports}:
+                if ref.kind in changed:
+                    self._on_report(ref)
+
+    def intend(self, workload: Ref, needs: tuple[Need, ...], terms: Terms) -> None:
+        changed = self.intended.put(workload, needs, terms)
+        for need in changed:
+            self._locate(need.ref)
+        self._revisit(changed)
+
+    def refs(self) -> list[Ref]:
+        return [ref for kind in self.copies.caches for ref in self.copies.find(kind)]
+
+    def lacks(self, ref: Ref) -> bool:
+        """Whether it is known to have no copy."""
+        cache = self.copies.caches.get(ref.kind)
+        return cache is None or (self.reachable and cache.watch.live and not self.copy(ref))
+
+    def report(self, ref: Ref, report: Report | None) -> None:
+        if self.reports.get(ref) != report:
+            if report is None:
+                del self.reports[ref]
+            else:
+                self.reports[ref] = report
+            self._locate(ref)
+            self._on_report(ref)
+
+    def revisit_all(self) -> None:
+        parts = self._hub.ledgers.open_parts.get(self.name, ())
+        for ref in {*self._hub.bound_to(self.name), *parts, *self.refs(), *self.reports}:
+            self.queue.add(ref)
+
+    def close(self) -> None:
+        for ref in (*self.refs(), *self.reports, *self.intended):
+            self._hub.whereabouts.put(ref, self.name, is_in=False)
+
+    def _locate(self, ref: Ref) -> None:
+        is_here = ref in self.reports or ref in self.intended or self.copies.get(ref) is not None
+        self._hub.whereabouts.put(ref, self.name, is_here)
+
+    def _revisit(self, needs: Iterable[Need]) -> None:
+        for need in needs:
+            self._hub.resources.want(need.kind)
+            for kinds in (self._hub.resources, self.copies):
+                for ref in kinds.find(need.kind, need.namespace, need.name, need.selector):
+                    self.queue.add(ref, URGENT + 1)  # ahead of the workloads that wait for it
+
+    def _copy_changed(self, ref: Ref, old: Item | None, _new: Item | None) -> None:
+        copy = self.copy(ref)
+        if copy:
+            self._hub.resources.want(ref.kind)
+        elif self.other_hubs_copy(ref) and not self._hub.has_binding(ref):
+            self._locate(ref)
+            return
+        elif old is None:
+            self._hub.on_unknown_copy(ref)
+        needs, policy = (copy.record.needs, copy.record.policy) if copy else ((), None)
+        self._revisit(self.held.put(ref, needs, policy))
+        self._locate(ref)
+        self.queue.add_changed_copy(ref)
+
+
+class Peers(Protocol):
+    """All members, for a decision in one of them that depends on the others."""
+
+    connected: dict[str, Member]
+
+    def concerned_with(self, ref: Ref) -> list[Member]: ...
+
+    def lacks(self, name: str, ref: Ref) -> bool: ...
+
+
+@dataclass(frozen=True, slots=True)
+class CopyContext:
+    ref: Ref
+    source: Item
+    """The resource on the hub."""
+    cluster: Cluster
+    bound: CachedBinding | None = None
+    copy: Copy | None = None
+
+    @property
+    def share(self) -> int | None:
+        """None if its own binding does not place it here."""
+        return self.bound.shares.get(self.cluster.name) if self.bound else None
+
+    @property
+    def eviction(self) -> EvictionTask | None:
+        tasks = self.bound.view.spec.graceful_eviction_tasks if self.bound else ()
+        return next((each for each in tasks if each.from_cluster == self.cluster.name), None)
+
+    @property
+    def is_purged(self) -> bool:
+        """Whether the copy and its pods must go from here before anything starts elsewhere."""
+        return (task := self.eviction) is not None and task.purge_mode == "Directly"

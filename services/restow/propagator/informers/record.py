@@ -1,0 +1,76 @@
+"""The mark on a member's copy that says it is ours, and what it was made from.
+
+There is no other list of what a member was sent, so a deletion follows however long the member or
+the propagator was away, and a hub that has lost its bindings finds what runs.
+"""
+
+from functools import lru_cache
+
+import msgspec
+from msgspec.structs import replace
+
+from restow.model.errors import InputError
+from restow.model.meta import Key, Meta
+from restow.model.view import View, decode
+from restow.policy.adoption import Origin
+from restow.propagator.informers.dependencies import Need
+from restow.propagator.informers.history import Checkpoint
+from restow.propagator.objects import Ref
+
+HUB_LABEL = "restow.dev/hub"
+MANAGED_LABEL = "karmada.io/managed"
+RECORD = "restow.dev/copy"
+VERSION = 1
+
+
+class Record(View):
+    """Later releases may add fields, and readers skip those that they do not know."""
+
+    version: int
+    hub: str
+    of: str
+    """Controllers and people copy labels and annotations to other objects, which are not ours."""
+    uid: str
+    """Of the hub's resource."""
+    digest: str = ""
+    """Empty while we keep the copy scaled to zero."""
+    labels: tuple[str, ...] = ()
+    annotations: tuple[str, ...] = ()
+    """The keys that came from the hub. All others are the member's."""
+    needs: tuple[Need, ...] = ()
+    is_dependency: bool = False
+    """Whether it is there only because a workload needs it."""
+    preserve: bool = False
+    policy: Key | None = None
+    """The policy when it was last written."""
+    checkpoint: Checkpoint | None = None
+    """A point in the hub's history at which the resource existed."""
+    origin: Origin | None = None
+    """None for a copy that has no share of its own."""
+
+    def says_the_same(self, other: "Record") -> bool:
+        """A change of the policy or of the binding alone is no reason to write a copy."""
+        return replace(self, policy=other.policy, origin=other.origin) == other
+
+    def __str__(self) -> str:
+        return msgspec.json.encode(self).decode()
+
+
+def record_of(hub: str, ref: Ref, meta: Meta) -> Record | None:
+    """None for an object that this hub did not make."""
+    record = any_record_of(ref, meta)
+    return record if record and record.hub == hub else None
+
+
+def any_record_of(ref: Ref, meta: Meta) -> Record | None:
+    """None for an object that no hub made."""
+    record = _read(meta.annotations.get(RECORD, ""))
+    return record if record and record.of == str(ref) else None
+
+
+@lru_cache(maxsize=4096)
+def _read(text: str) -> Record | None:
+    try:
+        return decode(text.encode(), Record)
+    except InputError:
+        return None

@@ -1,0 +1,79 @@
+"""Hold back what must start from the members' copies, until those have been listed.
+
+A work queue for each kind, so that a slow script or webhook holds up only its own kind.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from restow.propagator.objects import Kind, Ref
+from restow.runtime.queue import WorkQueue
+
+_WORKERS = 8
+
+
+class QueuesByKind:
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._lanes: dict[Kind, WorkQueue[Ref]] = {}
+        self._starting: asyncio.Queue[WorkQueue[Ref]] = asyncio.Queue()
+
+    def add(self, ref: Ref, priority: int = 0) -> None:
+        self._lane(ref.kind).add(ref, priority)
+
+    def add_after(self, ref: Ref, delay: float) -> None:
+        self._lane(ref.kind).add_after(ref, delay)
+
+    def _lane(self, kind: Kind) -> WorkQueue[Ref]:
+        if kind not in self._lanes:
+            self._lanes[kind] = WorkQueue(f"{self._name}: {kind}")
+            self._starting.put_nowait(self._lanes[kind])
+        return self._lanes[kind]
+
+    async def run(self, reconcile: Callable[[Ref], Awaitable[object]]) -> None:
+        async with asyncio.TaskGroup() as group:
+            while True:
+                group.create_task((await self._starting.get()).run(reconcile, _WORKERS))
+
+
+class MemberQueue(QueuesByKind):
+    """A member's queue. Most of its work is a copy's new status, which needs no new rendering."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.settled: set[Ref] = set()
+        """The copies for which nothing on the hub has changed since they were last sent."""
+
+    def add(self, ref: Ref, priority: int = 0) -> None:
+        self.settled.discard(ref)
+        super().add(ref, priority)
+
+    def add_after(self, ref: Ref, delay: float) -> None:
+        self.settled.discard(ref)
+        super().add_after(ref, delay)
+
+    def add_changed_copy(self, ref: Ref) -> None:
+        super().add(ref)
+
+
+class FirstLists:
+    """A member is waited for from when we begin to connect, until it is listed or fails a probe."""
+
+    def __init__(self) -> None:
+        self._awaited: set[str] = set()
+        self._parked: set[tuple[QueuesByKind, Ref]] = set()
+
+    def begin(self, member: str) -> None:
+        self._awaited.add(member)
+
+    def end(self, member: str) -> None:
+        self._awaited.discard(member)
+        while self._parked and not self._awaited:
+            queue, ref = self._parked.pop()
+            queue.add(ref)
+
+    def are_done(self, ref: Ref, queue: QueuesByKind) -> bool:
+        """If they are not, `ref` is queued again when they are."""
+        if self._awaited:
+            self._parked.add((queue, ref))
+        return not self._awaited

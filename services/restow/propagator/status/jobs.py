@@ -1,0 +1,179 @@
+"""Report work that runs to completion from its ledger, which outlives copies and Clusters."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from restow.interpreter.fields import count_at, pick
+from restow.model.traits import Progress
+from restow.model.view import Tree
+from restow.policy.parts import (
+    RUN_AGAIN,
+    Ledger,
+    Part,
+    PartState,
+    Work,
+    awaits_part,
+    given_up,
+    is_finished,
+    lost_parts,
+    unassigned,
+)
+from restow.policy.unready import unready
+from restow.propagator.informers.bindings import CachedBinding
+from restow.propagator.informers.hub import Hub
+from restow.propagator.objects import Item
+from restow.runtime.queue import StaleError
+
+_DONE_BEFORE_LOSS = ("succeeded", "failed", "startTime", "completedIndexes")
+
+
+@dataclass(frozen=True)
+class Results:
+    """One resource's, at one moment. Entries are those of a binding's `aggregatedStatus`."""
+
+    hub: Hub
+    item: Item
+    bound: CachedBinding
+    work: Work
+    ledger: Ledger
+
+    @cached_property
+    def lost(self) -> list[Part]:
+        """Worked out once, since a Cluster may go while the status is being written."""
+        members = {part.member for part in self.ledger.parts}
+        return lost_parts(self.ledger, set(filter(self.hub.cluster, members)))
+
+    @property
+    def members(self) -> set[str]:
+        """Those whose entry stays, whatever becomes of their share."""
+        return {part.member for part in self.ledger.parts if part.state is not PartState.GIVEN_UP}
+
+    def is_done_with(self, member: str) -> bool:
+        """Whether nothing more is asked of the member, so that it need not be ready."""
+        part = self.ledger.latest(member)
+        return (part is None or part.is_closed) and not awaits_part(self.ledger, self.work, member)
+
+    async def entry(self, entry: Tree, before: Tree) -> Tree:
+        """The entry that the member's report gave, as the ledger corrects it."""
+        name = entry["clusterName"]
+        part = self.ledger.latest(name)
+        status = (part and part.status) or entry.get("status") or before.get("status")
+        if any(each.member == name for each in self.lost):
+            lost = {"applied": False, "appliedMessage": self._remedy(name), "health": "Unknown"}
+            return {"clusterName": name} | lost | ({"status": unready(status)} if status else {})
+        done = {"clusterName": name, "applied": True, "health": "Healthy"}
+        if part and part.state is PartState.FINISHED and status:
+            tree = self.item.tree() | {"status": status}
+            tree["metadata"]["generation"] = 0  # the status is of the copy's, not of the hub's
+            healthy = await self.hub.interpreter.healthy(tree)
+            return done | {"status": status} | ({"health": "Unhealthy"} if healthy is False else {})
+        if self.is_done_with(name):
+            return done
+        if part is None or part.state is PartState.ASSIGNED:  # any status is an earlier copy's
+            return {field: value for field, value in entry.items() if field != "status"}
+        return entry
+
+    def _remedy(self, member: str) -> str:
+        cause = "its copy was deleted before it was seen to finish"
+        if self.hub.cluster(member) is None:
+            cause = "it was unjoined with work unfinished, which may still be running there"
+        return (
+            f"{cause}; to run the rest of that work again, "
+            f"annotate the {self.bound.ref.kind.name} with {RUN_AGAIN}={member}"
+        )
+
+    async def summands(self, entries: Mapping[str, Tree]) -> list[Tree] | None:
+        """An entry for each part, and one with no status for the work that nobody has yet.
+
+        None if the resource's status should stay as it is for now.
+        """
+        summands: list[Tree] = []
+        lost, carried = self.lost, 0
+        for part in self.ledger.parts:
+            entry = self._entry_of(part, entries)
+            status = part.status or entry.get("status")
+            if part.state is PartState.GIVEN_UP:
+                carried += part.completions or 0
+                continue
+            if part in lost:
+                status = pick(status or {}, *_DONE_BEFORE_LOSS)
+            elif not part.is_closed and await self._is_finished(status):
+                return None  # a report that is ahead of the ledger may be an earlier copy's
+            elif self.ledger.finished and not status:
+                return None  # it finished before it had a ledger, or the status was too large
+            summand = {"clusterName": part.member, "applied": True} | pick(entry, "health")
+            summands.append(summand | ({"status": status} if status else {}))
+        if carried and (first := next((each for each in summands if "status" in each), None)):
+            succeeded = carried + (count_at(first, "status.succeeded") or 0)
+            first["status"] = first["status"] | {"succeeded": succeeded}
+        if unassigned(self.ledger, self.work):
+            summands.append({"clusterName": "", "applied": False})
+        return summands or None
+
+    def _entry_of(self, part: Part, entries: Mapping[str, Tree]) -> Tree:
+        """A member's entry speaks of its latest part only."""
+        return entries.get(part.member, {}) if part is self.ledger.latest(part.member) else {}
+
+    async def _is_finished(self, status: Tree | None) -> bool:
+        progress = await self.hub.interpreter.progress(self.item.tree() | {"status": status or {}})
+        return progress is Progress.FINISHED
+
+    async def settle(self, entries: Mapping[str, Tree]) -> None:
+        """Store what no member's dispatcher would: the user's request, and an end without them."""
+        hub, ledger = self.hub, self.ledger
+        request = self.item.metadata.annotations.get(RUN_AGAIN)
+        names = {name.strip() for name in (request or "").split(",")}
+        freed = [part for part in self.lost if part.member in names]
+        for part in freed:
+            status = part.status or self._entry_of(part, entries).get("status")
+            ledger = given_up(ledger, self.work, part, count_at(status, "succeeded") or 0)
+        ledger = replace(ledger, finished=is_finished(ledger, self.work))
+        if request is None and ledger == self.ledger:
+            await self._place_the_rest()
+            return
+        await hub.ledgers.store(self.bound.ref, self.item, ledger, answers_request=True)
+        subject = self.item.event_subject
+        for part in freed:
+            hub.events.record(
+                subject, "RunningAgain", f"Running the part lost in {part.member} again"
+            )
+        if request is not None and not freed:
+            message = f"{RUN_AGAIN} is ignored: it names no member that has lost a part"
+            hub.events.record(subject, "NothingToRunAgain", message, warning=True)
+        raise StaleError("the ledger has changed")
+
+    async def _place_the_rest(self) -> None:
+        """Delete a binding that has no share left for work that no member has been given.
+
+        The scheduler never places a part again that may have started, so only a new binding gets
+        a share. Any copy must have gone first, or the new binding would adopt its share.
+        """
+        bound, meta = self.bound, self.bound.metadata
+        if bound.shares or not unassigned(self.ledger, self.work):
+            return
+        if bound.view.state.run and not self.hub.whereabouts.get(bound.ref):
+            version = meta.resource_version
+            await self.hub.api.delete(bound.resource, meta.key, uid=meta.uid, version=version)
+            raise StaleError("the binding is being made again")
+
+    async def expire(self, item: Item) -> float | None:
+        """Delete the finished resource if its time to live is up, or give the seconds left."""
+        if not self.ledger.finished_at:
+            return None
+        tree = item.tree()
+        # The outcome may choose the time, and some kinds have no status on the hub.
+        if not tree.get("status"):
+            tree["status"] = next((it.status for it in self.ledger.parts[::-1] if it.status), {})
+        if (time_to_live := await self.hub.interpreter.time_to_live(tree)) is None:
+            return None
+        if (left := self.ledger.finished_at + time_to_live - time.time()) > 0:
+            return left
+        meta = item.metadata
+        await self.hub.api.delete(
+            item.resource, meta.key, uid=meta.uid, version=meta.resource_version
+        )
+        return None

@@ -1,0 +1,148 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from restow.capacity.inventory import Inventory
+from restow.estimates.snapshot import CapacitySnapshot
+from restow.estimates.sources import Snapshots
+from restow.hub.workloads import SchedulingInput, workload_of
+from restow.interpreter.interpreter import Interpreter
+from restow.model.binding import Binding
+from restow.model.cluster import Cluster
+from restow.model.node import Node
+from restow.model.override import OverridePolicy
+from restow.model.view import convert
+from restow.rpc.errors import CallError
+from restow.sandbox.kubelet import node_manifest
+from restow.scheduling.binding_info import BindingInfo
+from restow.scheduling.fleet import Fleet
+from restow.scheduling.summaries import Summaries
+from tests.scheduler import stage
+
+FLEET = Fleet(
+    convert({"metadata": {"name": name}, "status": stage.cluster_status(cpu=40)}, Cluster)
+    for name in ("m1", "m2")
+)
+CPU = "/spec/template/spec/containers/0/resources/requests/cpu"
+
+
+class Recording(Snapshots):
+    def __init__(self, down=(), **nodes):
+        super().__init__({name: inventory(cpus) for name, cpus in nodes.items()})
+        self.calls, self._down = [], down
+
+    async def estimate(self, cluster, asks, assumed):
+        self.calls.append((cluster, len(asks)))
+        if cluster in self._down:
+            raise CallError("connection refused")
+        return await super().estimate(cluster, asks, assumed)
+
+
+def inventory(cpus):
+    found = Inventory()
+    for number, cpu in enumerate(cpus):
+        found.put(convert(node_manifest(f"n{number}", {"cpu": cpu}, None), Node))
+    return found
+
+
+async def case(name, cpu="1", replicas=1, placement=stage.DYNAMIC, app=None, overrides=(), **spec):
+    binding = convert(stage.binding("default", name, replicas, placement, cpu), Binding)
+    tree = stage.deployment("default", app or name, replicas, cpu, **spec)
+    workload = await workload_of(binding, tree, Interpreter(), FLEET, overrides)
+    return SchedulingInput(binding, workload, BindingInfo())
+
+
+async def surveyed(estimators, *cases):
+    snapshot = CapacitySnapshot(FLEET, Summaries(), estimators)
+    await snapshot.refresh(cases)
+    return snapshot
+
+
+def override(cluster, path, value):
+    overriders = {"plaintext": [{"path": path, "operator": "replace", "value": value}]}
+    rule = {"targetCluster": {"clusterNames": [cluster]}, "overriders": overriders}
+    return convert({"metadata": {"name": "big"}, "spec": {"overrideRules": [rule]}}, OverridePolicy)
+
+
+async def test_each_estimator_is_asked_once_for_the_distinct_templates_that_it_may_get():
+    estimators = Recording(m1=[4], m2=[4])
+    await surveyed(
+        estimators,
+        await case("a", app="same"),
+        await case("b", app="same"),
+        await case("c", placement=stage.DYNAMIC | stage.only("m2")),
+        await case("static", placement=stage.EQUAL),
+    )
+    assert estimators.calls == [("m1", 1), ("m2", 2)]
+
+
+async def test_an_answer_outranks_the_summary_which_serves_only_where_none_comes():
+    web = await case("web")
+    snapshot = await surveyed(Recording(down=["m1"], m1=[4], m2=[1, 1]), web)
+    assert snapshot.room(web).now.tolist() == [40, 2]
+    assert snapshot.room(web, estimated_only=True).now.tolist() == [0, 2]
+    assert snapshot.absent == {"m1": "connection refused"}
+
+
+async def test_room_is_for_the_template_as_each_member_gets_it():
+    web = await case("web", overrides=[override("m1", CPU, "4"), override("m2", CPU, "10")])
+    assert (await surveyed(Recording(m1=[8]), web)).room(web).now.tolist() == [2, 4]
+
+
+async def test_a_member_whose_overrides_cannot_be_applied_has_no_room():
+    web = await case("web", overrides=[override("m2", "/spec/nothing/here", 1)])
+    room = (await surveyed(Recording(m1=[8]), web)).room(web)
+    assert room.now.tolist() == [8, 0]
+    assert "big" in room.notes["m2"]
+
+
+async def test_equal_pods_are_deducted_exactly_with_no_second_call():
+    a, b = await case("a", replicas=3), await case("b")
+    snapshot = await surveyed(Recording(m1=[4], m2=[1]), a, b)
+    snapshot.take(a, {"m1": 3})
+    assert (snapshot.room(b).now.tolist(), snapshot.outdated(b)) == ([1, 1], False)
+
+
+@pytest.mark.parametrize(("nodes", "outdated"), [([100], False), ([4], True)])
+async def test_it_asks_again_only_near_a_limit(nodes, outdated):
+    small, large = await case("small", "500m", 2), await case("large", "2")
+    snapshot = await surveyed(Recording(m1=nodes, m2=[]), small, large)
+    snapshot.take(small, {"m1": 2})
+    assert snapshot.outdated(large) is outdated
+    await snapshot.refresh([large])
+    assert snapshot.room(large).now[0] == (nodes[0] - 1) // 2
+
+
+async def test_a_pod_that_shuns_another_may_take_a_whole_node_from_it():
+    loner, web = await case("loner", **stage.apart("web")), await case("web")
+    snapshot = await surveyed(Recording(m1=[100, 100], m2=[]), loner, web)
+    snapshot.take(loner, {"m1": 1})
+    assert snapshot.outdated(web)
+    await snapshot.refresh([web])
+    assert 99 <= snapshot.room(web).now[0] <= 100  # one node, less the pod if it may land there
+
+
+@given(
+    nodes=st.lists(st.integers(1, 16), min_size=1, max_size=4),
+    placed=st.lists(st.tuples(st.integers(1, 40), st.integers(1, 4)), min_size=1, max_size=3),
+    tenths=st.integers(1, 40),
+)
+async def test_a_deduction_never_leaves_more_room_than_asking_again(nodes, placed, tenths):
+    cases = [await case(f"w{n}", f"{cpu}00m", count) for n, (cpu, count) in enumerate(placed)]
+    last = await case("last", f"{tenths}00m")
+    snapshot = await surveyed(Recording(m1=nodes), *cases, last)
+    for one in cases:
+        snapshot.take(one, {"m1": min(one.binding.spec.replicas, int(snapshot.room(one).now[0]))})
+    deducted = snapshot.room(last).now[0]
+    await snapshot.refresh([last])
+    assert deducted <= snapshot.room(last).now[0]
+
+
+async def test_it_asks_again_only_where_room_was_taken():
+    small, large = await case("small", "500m", 2), await case("large", "2")
+    estimators = Recording(m1=[4], m2=[6])
+    snapshot = await surveyed(estimators, small, large)
+    snapshot.take(small, {"m1": 2})
+    await snapshot.refresh([large])
+    assert estimators.calls[2:] == [("m1", 1)]
+    assert snapshot.room(large).now.tolist() == [1, 3]
