@@ -1,10 +1,28 @@
-"""The time, passed in so that tests and simulations can set it."""
+"""Clocks, which are passed in so that tests and simulations can set the time."""
 
+import asyncio
 import time
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 Clock: TypeAlias = Callable[[], float]
-"""Gives seconds since the epoch."""
+"""Returns the time in seconds. It is enough for code that sets no timers."""
 
-wall_clock: Clock = time.time
+
+class TimerClock:
+    """The real time, and timers on the running event loop. Call it for seconds since the epoch."""
+
+    def __call__(self) -> float:
+        return time.time()
+
+    def monotonic(self) -> float:
+        return time.monotonic()
+
+    def call_later(self, delay: float, call: Callable[..., object], *args: Any) -> asyncio.Handle:
+        return asyncio.get_running_loop().call_later(delay, call, *args)
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+
+wall_clock = TimerClock()
