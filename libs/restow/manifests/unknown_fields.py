@@ -1,5 +1,6 @@
-"""Find misspelt fields where a view leaves many real ones out, so that not all others are wrong."""
+"""Find the fields of a user's object that a view does not have."""
 
+from collections.abc import Iterator
 from functools import cache, lru_cache
 from typing import Any
 
@@ -8,26 +9,49 @@ from msgspec import inspect
 from restow.model.errors import InputError
 from restow.model.text import quoted
 
-_LONGEST = 64
+_MAX_COMPARED_LENGTH = 64
 
 
-def refuse_misspelt(tree: Any, view: type, path: str = "") -> None:
-    """Raise for a field that is one slip of the finger from a field that `view` reads."""
-    pending = [(tree, view, path)]
-    for value, struct, at in pending:
-        if isinstance(value, list):
-            pending += ((item, struct, f"{at}[{index}]") for index, item in enumerate(value))
-        for name, item in value.items() if isinstance(value, dict) else ():
-            inner, fields = f"{at}.{name}".removeprefix("."), _fields(struct)
-            if below := fields.get(name):
-                pending.append((item, below, inner))
-            elif name not in fields and (meant := _meant(name[:_LONGEST], struct)):
-                raise InputError(f"unknown field {quoted(inner)}; did you mean {meant}?")
+def unknown_fields(tree: Any, view: type, path: str = "") -> list[str]:
+    """The paths of all fields that `view` lacks. `path` is the path of `tree` itself."""
+    return [_join(parent, name) for parent, name, _ in _walk(tree, view, path)]
+
+
+def refuse_misspelt(tree: Any, view: type) -> None:
+    """Raise for the outermost unknown field that is one typo away from a field of `view`.
+
+    This suits a view that leaves many real fields out, so that an unknown field may be valid.
+    """
+    for parent, name, struct in sorted(_walk(tree, view, ""), key=lambda found: _depth(found[0])):
+        if meant := _similar_field(name[:_MAX_COMPARED_LENGTH], struct):
+            raise InputError(f"unknown field {quoted(_join(parent, name))}; did you mean {meant}?")
+
+
+def _walk(value: Any, view: type, path: str) -> Iterator[tuple[str, str, type]]:
+    """Yield each unknown field as its parent's path, its name, and the view that lacks it."""
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _walk(item, view, f"{path}[{index}]")
+    elif isinstance(value, dict):
+        fields = _fields(view)
+        for name, item in value.items():
+            if name not in fields:
+                yield path, name, view
+            elif nested := fields[name]:
+                yield from _walk(item, nested, _join(path, name))
+
+
+def _join(path: str, name: str) -> str:
+    return f"{path}.{name}".removeprefix(".")
+
+
+def _depth(path: str) -> int:
+    return bool(path) + path.count(".") + path.count("[")
 
 
 @cache
 def _fields(view: type) -> dict[str, type | None]:
-    """Each with the view that it holds, alone or in a list."""
+    """Map each field's JSON name to the view that it holds, alone or in a list."""
     info = inspect.type_info(view)
     assert isinstance(info, inspect.StructType)
     return {field.encode_name: _view_in(field.type) for field in info.fields}
@@ -42,11 +66,11 @@ def _view_in(info: inspect.Type) -> type | None:
 
 
 @lru_cache(maxsize=1024)
-def _meant(name: str, view: type) -> str | None:
-    return next((known for known in _fields(view) if _slips(known) & _slips(name)), None)
+def _similar_field(name: str, view: type) -> str | None:
+    return next((known for known in _fields(view) if _deletions(known) & _deletions(name)), None)
 
 
-def _slips(name: str) -> set[str]:
-    """Two names share one of these if a letter is added, left out, changed or moved."""
+def _deletions(name: str) -> set[str]:
+    """The name, whole and less any one letter. Names that differ by one typo share an entry."""
     name = name.lower()
     return {name[:cut] + name[cut + 1 :] for cut in range(len(name) + 1)}

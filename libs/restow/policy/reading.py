@@ -1,12 +1,11 @@
 """Read policies strictly: a field that we do not know is named, never dropped."""
 
-from collections.abc import Iterable, Iterator
-from functools import cache
-from typing import Any, TypeVar, cast
+from collections.abc import Iterable
+from typing import TypeVar, cast
 
-from msgspec import inspect
 from msgspec.structs import replace
 
+from restow.manifests.unknown_fields import unknown_fields as unknown_fields
 from restow.model.errors import InputError, blaming
 from restow.model.override import OverridePolicy, Overriders
 from restow.model.policy import AnyPolicy, Policy, ResourceSelector
@@ -17,8 +16,6 @@ from restow.model.view import Json, decode
 P = TypeVar("P", bound=AnyPolicy)
 
 GROUP = "policy.karmada.io"
-
-_type_info = cache(inspect.type_info)
 
 
 def read_policy(raw: Json, view: type[P]) -> P:
@@ -31,7 +28,7 @@ def _checked(policy: P, raw: Json) -> P:
         return cast(P, cut)
     spec = {"spec": decode(raw, dict).get("spec")}
     try:
-        if unknown := unknown_fields(spec, type(policy), ""):
+        if unknown := unknown_fields(spec, type(policy)):
             raise InputError(f"unknown field {', '.join(map(quoted, unknown[:10]))}")
         if isinstance(policy, Policy):
             _check_propagation(policy)
@@ -69,26 +66,6 @@ def _few(selectors: Iterable[ResourceSelector], widen: bool) -> tuple[ResourceSe
         kept = {ResourceSelector(one.api_version, one.kind, one.namespace): 0 for one in selectors}
         return tuple(kept)[:MAX_SELECTORS]
     return tuple(one for one in selectors if one.label_selector is None)[:MAX_SELECTORS]
-
-
-def unknown_fields(tree: Any, view: type, path: str) -> list[str]:
-    """The paths of the fields that `view` lacks. `path` is where `tree` itself stands."""
-    return list(_unknown(tree, _type_info(view), path))
-
-
-def _unknown(value: Any, info: inspect.Type, path: str) -> Iterator[str]:
-    if isinstance(info, inspect.UnionType):
-        for option in info.types:
-            yield from _unknown(value, option, path)
-    elif isinstance(info, inspect.VarTupleType) and isinstance(value, list):
-        for index, item in enumerate(value):
-            if isinstance(item, dict):
-                yield from _unknown(item, info.item_type, f"{path}[{index}]")
-    elif isinstance(info, inspect.StructType) and isinstance(value, dict):
-        fields = {field.encode_name: field.type for field in info.fields}
-        for name, item in value.items():
-            inner = f"{path}.{name}".removeprefix(".")
-            yield from _unknown(item, fields[name], inner) if name in fields else [inner]
 
 
 def _check_propagation(policy: Policy) -> None:
