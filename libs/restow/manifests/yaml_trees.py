@@ -13,7 +13,6 @@ from typing import Any
 import yaml
 from yaml import MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
 
-from restow.manifests.yaml_blocks import chunks
 from restow.manifests.yaml_scalars import key_of, plain, tagged
 from restow.model.errors import InputError
 from restow.model.text import quoted
@@ -22,6 +21,7 @@ from restow.model.view import MAX_DEPTH, TOO_DEEP, Tree
 MAX_ALIASED = 5_000_000
 """Characters that aliases may repeat in one file, beyond ten times its own size."""
 
+_CHUNK = 2**16
 _LINE = re.compile(rb".*+\n?")
 _HINTS = {
     rb"(?m)^ *\t": "; indent with spaces, not tabs",
@@ -37,7 +37,7 @@ class YamlReader:
     """
 
     def __init__(self, size: int, unpack: bool = False, unread: tuple[str, ...] = ()) -> None:
-        self._unpack, self._unread = unpack, unread
+        self._unpack, self._unread = unpack, frozenset(unread)
         self._most_aliased, self._aliased = MAX_ALIASED + 10 * size, 0
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._first_line = 1
@@ -45,7 +45,7 @@ class YamlReader:
 
     def read(self, data: memoryview, first_line: int = 1) -> Iterator[tuple[int, Any]]:
         """Each document and its line."""
-        text = chunks(data, self._unread)
+        text = (bytes(data[start : start + _CHUNK]) for start in range(0, len(data), _CHUNK))
         stream: Any = SimpleNamespace(read=lambda _: next(text, b""))
         self._next, self._first_line = yaml.CSafeLoader(stream).get_event, first_line
         try:
@@ -61,7 +61,7 @@ class YamlReader:
             cause = f"{error.problem}{_hint(data, line)}"
             raise InputError(f"line {first_line + line}: {cause}") from None
         except yaml.reader.ReaderError as error:
-            line = first_line + b"".join(chunks(data, self._unread)).count(b"\n", 0, error.position)
+            line = first_line + bytes(data[: error.position]).count(b"\n")
             raise InputError(f"line {line}: {error.reason}") from None
 
     def _unpacked(self, root: Any) -> Iterator[tuple[int, Any]]:
@@ -114,7 +114,7 @@ class YamlReader:
             start = read()
             if key == stop_at and type(start) is yaml.SequenceStartEvent and key not in tree:
                 return None
-            value = self._value(start, depth)
+            value = self._skip(start, depth) if key in self._unread else self._value(start, depth)
             if key == "<<" and not getattr(event, "style", None):
                 # As in kubectl, what is merged replaces the keys above it.
                 tree |= (bases := self._bases(event, value))
@@ -125,6 +125,21 @@ class YamlReader:
                 hint = "; is a --- missing?" if depth == 1 else " with different values"
                 raise self._error(event, f"the key {quoted(key)} appears twice{hint}")
         return event
+
+    def _skip(self, start: Any, depth: int) -> Any:
+        """Pass over an indented map or list without building it. Only its anchors are kept."""
+        if start.anchor or getattr(start, "flow_style", True):
+            return self._value(start, depth)
+        read, level = self._next, depth + 1
+        while level > depth:
+            kind = type(event := read())
+            if kind is MappingEndEvent or kind is SequenceEndEvent:
+                level -= 1
+            elif event.anchor or level >= MAX_DEPTH:
+                self._value(event, level)
+            elif kind is not ScalarEvent:
+                level += 1
+        return None
 
     def _bases(self, event: Any, value: Any) -> Tree:
         bases = value if isinstance(value, list) else [value]
