@@ -1,7 +1,7 @@
-"""What Karmada's fields cannot hold: the `restow.dev/state` annotation of a binding.
+"""The `restow.dev/state` annotation of a binding, which holds what Karmada's fields cannot.
 
-It is written in the same patch as the shares. Times are seconds since the epoch. Later releases
-may add fields, and readers skip those that they do not know.
+It is written in the same patch as the shares. Times are seconds since the epoch. The field names
+are stored, so they never change. Later releases may add fields, and readers skip unknown ones.
 """
 
 from enum import StrEnum
@@ -26,7 +26,7 @@ Shares: TypeAlias = dict[str, Count]
 
 
 class Cause(StrEnum):
-    """Why a binding is decided."""
+    """Why a binding is scheduled."""
 
     PLACEMENT = "PlacementChanged"
     SCALE = "ReplicasChanged"
@@ -41,12 +41,12 @@ class Change(View):
     """The recent changes of one cluster's share."""
 
     at: float = 0
-    """When it last rose."""
+    """When the share last rose."""
     before: Count = 0
     """The share before that rise and those that came just ahead of it."""
     trust_at: float = 0
     trusted: Count = 0
-    """Until `trust_at` the status may describe an earlier share, and counts only this far."""
+    """Until `trust_at` the status may be stale, so at most this many replicas count as ready."""
 
 
 class Move(View):
@@ -58,17 +58,22 @@ class Move(View):
     started_at: float
     progress_at: float
     kept: Shares = {}
-    """What each share has never fallen below since then. Replicas above it are new."""
+    """The lowest that each share has been during the move. Replicas above that are new."""
     arrived: Count = 0
     """The most replicas that were seen ready at the destinations."""
     group: str = ""
     origin_group: str = ""
-    """The affinity group to return to if the move is taken back."""
+    """The affinity group to return to if the move is rolled back."""
     failure: str = ""
+    """Why the move failed, while its rollback waits for pods to stop."""
     withdrawn: tuple[str, ...] = ()
-    """A StatefulSet's move that failed is taken back once its pods have left these clusters."""
+    """The clusters whose new pods must stop before the rollback ends."""
     one_by_one: bool = False
     """The hub's quota refused a step, so the move adds only one replica at a time."""
+
+    @property
+    def rolling_back(self) -> bool:
+        return bool(self.failure)
 
 
 class Request(View):
@@ -78,30 +83,33 @@ class Request(View):
     limits: Shares = {}
     """The most that these clusters may keep. The descheduler asks for a move with this."""
     fresh: bool = False
+    """Divide the replicas anew, as a rebalance does, instead of starting from the shares."""
     message: str = ""
 
 
 class TakenBack(View):
+    """The last rollback, and how many moves in a row have failed."""
+
     at: float
     message: str = ""
     times: Count = 1
     final: bool = False
-    """It stopped a replica in vain, so only a new edit or rebalance tries again."""
+    """The move stopped a replica in vain, so only a new edit or rebalance tries again."""
 
 
 class Run(View):
-    """How work that runs to completion was given out, and how far it has come."""
+    """How work that runs to completion was split into parts, and how far each has come."""
 
     parts: Shares = {}
     """The share that each part began with, also in a cluster that has left the binding since."""
     progress: dict[str, Progress] = {}
-    """What is known of each part. One that is not named may have started."""
+    """The progress of each part. A part that is not listed may have started."""
     divided: bool = False
-    """Each part is some of the work. Otherwise each does all of it."""
+    """Whether the parts share the work. Otherwise each part does all of it."""
     finished: bool = False
     suspended: bool = False
     uid: str = ""
-    """Of the resource. One that is made again under the same name may get the same binding."""
+    """The resource's UID, since one that is recreated under its name may get the same binding."""
 
 
 class State(View):
@@ -121,14 +129,24 @@ class State(View):
     redivide: bool = False
     """The edit that is being carried out changed the strategy or the weights."""
     rebalanced: float | None = None
-    """The last `rescheduleTriggeredAt` taken up, or 0. None until Restow's scheduler decides."""
+    """Stores two facts. Read them as `scheduled_by_restow` and `last_rebalance`."""
     spread_unmet: bool = False
-    """It lost a cluster, and runs in fewer groups than `minGroups` until it can spread again."""
+    """The workload lost a cluster, and runs in fewer groups than `minGroups` for now."""
     run: Run | None = None
 
     @property
+    def scheduled_by_restow(self) -> bool:
+        """Whether Restow's scheduler has ever changed the binding. Karmada's writes no state."""
+        return self.rebalanced is not None
+
+    @property
+    def last_rebalance(self) -> float:
+        """The last `rescheduleTriggeredAt` that the scheduler acted on, or 0."""
+        return self.rebalanced or 0
+
+    @property
     def settled(self) -> bool:
-        """Whether no move is half done."""
+        """Whether no move is under way and no gap is open."""
         return self.move is None and not self.gaps
 
 
