@@ -7,7 +7,6 @@ from msgspec.structs import replace as with_fields
 
 from restow.descheduling.stuck import Finding, StuckState, cooldown
 from restow.migration.refill import refill
-from restow.migration.strategies import add, take
 from restow.model.binding import Binding
 from restow.model.state import STATE_ANNOTATION, Cause, Request, Shares, State, write_state
 from restow.model.view import Tree
@@ -16,6 +15,7 @@ from restow.scheduling.context import cooling
 from restow.scheduling.fleet import Fleet
 from restow.scheduling.readiness import note_changes
 from restow.scheduling.room import Room
+from restow.scheduling.shares import add, take
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,8 +15,8 @@ from restow.scheduling.context import SchedulingContext, is_divided
 from restow.scheduling.filters import Eligibility, placement_of
 from restow.scheduling.fleet import Column, Fleet, Mask
 from restow.scheduling.room import MAX_ROOM
+from restow.scheduling.shares import capped_webster, webster
 from restow.scheduling.spread import Rule, Selection, seat
-from restow.scheduling.webster import capped_webster, webster
 
 
 @dataclass(frozen=True, slots=True)

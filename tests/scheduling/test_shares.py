@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from restow.scheduling.webster import webster
+from restow.scheduling.shares import webster
 
 
 def divide(count, weights, held=None):
