@@ -1,15 +1,20 @@
 """The most room that some workloads' replicas can take from another's, without asking again."""
 
+import math
 from array import array
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from restow.capacity.pods.resources import pairs, parts_of, requests_of
-from restow.capacity.request import EstimateRequest
+from restow.capacity.request import Component, EstimateRequest
+from restow.descheduling.stuck import open_gap
 from restow.hub.workloads import Workload, requests_in
+from restow.model.binding import Binding
 from restow.model.errors import InputError
+from restow.model.meta import Key
 from restow.model.selectors import LabelSelector
 from restow.model.state import Shares
 from restow.scheduling.fleet import Column, Fleet, Mask
@@ -17,6 +22,12 @@ from restow.scheduling.fleet import Column, Fleet, Mask
 _ALL = 2**31
 """One replica may leave no room at all."""
 _LARGEST = 2**62
+
+# For how many seconds a move stays assumed after its binding has come to show each state.
+_UNTIL_RESERVED = 0.1
+_UNTIL_PODS_EXIST = 5.0
+_LONGEST_REQUEST = 60.0
+_USUALLY_RESERVED_WITHIN = 10.0
 
 
 class _Footprint(NamedTuple):
@@ -40,6 +51,8 @@ class AssumedReplicas:
     """Replicas that were placed, one workload after another, as columns."""
 
     def __init__(self, fleet: Fleet) -> None:
+        self.components: dict[str, list[Component]] = {}
+        """The assumed pods in each cluster, as they are sent with the next estimate request."""
         self._fleet = fleet
         self._known: dict[int, _Footprint] = {}
         self._specs: dict[bytes, int] = {}
@@ -54,6 +67,10 @@ class AssumedReplicas:
         return len(self._placed)
 
     def add(self, workload: Workload, counts: Shares) -> None:
+        if not (counts := {name: count for name, count in counts.items() if count > 0}):
+            return
+        for name, count in counts.items():
+            self.components.setdefault(name, []).extend(workload.components(name, count))
         placed, index = self._footprint(workload), self._fleet.index
         for name in placed.requests.keys() - self._requests.keys():
             self._requests[name] = array("q", bytes(8 * len(self)))
@@ -105,6 +122,62 @@ class AssumedReplicas:
             known = _Footprint(workload, _requests(workload), _shuns(workload), likeness)
             self._known[id(workload)] = known
         return known
+
+
+@dataclass(slots=True)
+class _Move:
+    workload: Workload
+    destinations: Shares
+    assumed_at: float
+    expires_at: float = math.inf
+    written: bool = False
+
+
+class AssumedMoves:
+    """Keeps the descheduler's moves assumed from cycle to cycle, until estimators count them."""
+
+    def __init__(self) -> None:
+        self._moves: dict[Key, _Move] = {}
+
+    def __contains__(self, key: Key) -> bool:
+        return key in self._moves
+
+    def assume(self, key: Key, workload: Workload, destinations: Shares, now: float) -> None:
+        self._moves[key] = _Move(workload, destinations, now)
+
+    def written(self, binding: Binding, now: float) -> None:
+        """Note that the hub has accepted the move. Only from then on can it expire."""
+        if move := self._moves.get(binding.key):
+            move.written = bool(binding.metadata.resource_version)
+            self.observe(binding.key, binding, now)
+
+    def forget_unwritten(self, key: Key) -> None:
+        if (move := self._moves.get(key)) and not move.written:
+            del self._moves[key]
+
+    def observe(self, key: Key, binding: Binding | None, now: float) -> None:
+        """Let a written move expire as soon as its binding shows that the scheduler took over."""
+        move = self._moves.get(key)
+        if not (move and move.written):
+            return
+        state = binding.state if binding else None
+        if binding and state and state.gaps:
+            # Karmada's scheduler leaves the record of a gap, and reserves nothing.
+            ttl = math.inf if open_gap(binding) else _UNTIL_PODS_EXIST
+        else:
+            ttl = _LONGEST_REQUEST if state and state.request else _UNTIL_RESERVED
+        move.expires_at = min(move.expires_at, now + ttl)
+
+    def add_to(self, assumed: AssumedReplicas, now: float) -> bool:
+        """Add the moves that have not expired to a new snapshot's assumed replicas.
+
+        Returns whether a move is so recent that the scheduler may be reserving its room too.
+        """
+        self._moves = {key: move for key, move in self._moves.items() if now < move.expires_at}
+        for move in self._moves.values():
+            assumed.add(move.workload, move.destinations)
+        recent = now - _USUALLY_RESERVED_WITHIN
+        return any(move.written and move.assumed_at > recent for move in self._moves.values())
 
 
 def _column(values: "array[int]", start: int) -> Column:

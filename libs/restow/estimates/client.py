@@ -43,7 +43,7 @@ class EstimatorClient:
         """`always` asks even for a binding whose own decision reads no room, as for a failback."""
         await self._send_all()
         snapshot = CapacitySnapshot(
-            self._hub.fleet, self._hub.reservations.summaries, self.estimators
+            self._hub.fleet, self._hub.reservations.summaries, self.estimators, self._hub.clock
         )
         await snapshot.refresh(cases, always=always)
         return snapshot

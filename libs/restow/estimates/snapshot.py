@@ -1,26 +1,30 @@
 """The room for a batch: one call to each estimator, and the summary where none answers."""
 
 import asyncio
-import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from restow.capacity.request import Component, Estimate, EstimateRequest
+from restow.capacity.request import Estimate, EstimateRequest
 from restow.estimates.assumed import AssumedReplicas
 from restow.estimates.sources import Estimators
 from restow.hub.workloads import SchedulingInput, Workload, WorkloadRequest
-from restow.model.errors import RestowError
+from restow.migration.decide import decide, refused
+from restow.migration.decision import Decision
+from restow.model.errors import InputError, RestowError
 from restow.model.meta import Key
 from restow.model.placement import Strategy
 from restow.model.state import Cause, Shares
 from restow.rpc.errors import CallError
+from restow.runtime.clock import Clock, wall_clock
 from restow.scheduling.filters import candidates, placement_of
 from restow.scheduling.fleet import Column, Fleet, Mask
 from restow.scheduling.room import Room, needs_room
 from restow.scheduling.summaries import Summaries
+from restow.scheduling.target import Reason
 from restow.scheduling.triggers import cause
 
 
@@ -40,13 +44,15 @@ class Answers:
 
 
 class CapacitySnapshot:
-    def __init__(self, fleet: Fleet, summaries: Summaries, estimators: Estimators) -> None:
+    def __init__(
+        self, fleet: Fleet, summaries: Summaries, estimators: Estimators, clock: Clock = wall_clock
+    ) -> None:
+        self._clock = clock
         self.fleet, self._summaries, self._estimators = fleet, summaries, estimators
         self.absent: dict[str, str] = {}
         """Why each cluster that was not asked has only its summary."""
         self._answers: dict[Key, Answers] = {}
-        self._taken = AssumedReplicas(fleet)
-        self._assumed: dict[str, list[Component]] = {}
+        self.assumed = AssumedReplicas(fleet)
         self._losses: tuple[object, tuple[Column, Mask]] | None = None
 
     async def refresh(self, cases: Iterable[SchedulingInput], *, always: bool = False) -> None:
@@ -94,15 +100,12 @@ class CapacitySnapshot:
 
     def take(self, case: SchedulingInput, counts: Shares) -> None:
         """Deduct these new replicas from the estimators' answers. Summaries follow the ledger."""
-        if counts := {name: count for name, count in counts.items() if count > 0}:
-            self._taken.add(case.workload, counts)
-            for name, count in counts.items():
-                self._assumed.setdefault(name, []).extend(case.workload.components(name, count))
+        self.assumed.add(case.workload, counts)
 
     def outdated(self, case: SchedulingInput, *, exact: bool = False) -> bool:
         """Whether a deduction that is only on the safe side could change where it goes."""
         answers = self.answers(case)
-        if answers is None or answers.taken_before == len(self._taken):
+        if answers is None or answers.taken_before == len(self.assumed):
             return False
         loss, rough = self._loss(case, answers)
         rough = rough & (answers.now + answers.later > 0)
@@ -124,9 +127,11 @@ class CapacitySnapshot:
     def _still_good(self, case: SchedulingInput) -> Answers:
         """Its earlier answers, but for those of the clusters in which room was taken since."""
         zeros = np.zeros(len(self.fleet), np.int64)
-        answers = Answers(case.workload, time.time(), len(self._taken), zeros > 0, +zeros, +zeros)
+        answers = Answers(
+            case.workload, self._clock(), len(self.assumed), zeros > 0, +zeros, +zeros
+        )
         if (old := self.answers(case)) and old.workload is case.workload:
-            kept = old.answered & (self._taken.loss(case.workload, old.taken_before)[0] == 0)
+            kept = old.answered & (self.assumed.loss(case.workload, old.taken_before)[0] == 0)
             answers.asked_at, answers.answered = old.asked_at, kept
             answers.now, answers.later = old.now * kept, old.later * kept
             names = self.fleet.names_of(np.flatnonzero(kept))
@@ -142,7 +147,7 @@ class CapacitySnapshot:
             if not isinstance(ask := case.workload.ask(cluster), RestowError):
                 identity = usual if ask is case.workload.usual else _identity(ask, case)
                 distinct.setdefault(identity, (ask, []))[1].append(answers)
-        assumed = self._assumed.get(cluster, [])[:]
+        assumed = self.assumed.components.get(cluster, [])[:]
         try:
             asks = [ask for ask, _ in distinct.values()]
             found = await self._estimators.estimate(cluster, asks, assumed) if asks else ()
@@ -174,10 +179,27 @@ class CapacitySnapshot:
 
     def _loss(self, case: SchedulingInput, answers: Answers) -> tuple[Column, Mask]:
         """The room that was taken since the answers, and where that is only an upper bound."""
-        stamp = case.binding.key, len(self._taken)
+        stamp = case.binding.key, len(self.assumed)
         if not (self._losses and self._losses[0] == stamp):
-            self._losses = stamp, self._taken.loss(case.workload, answers.taken_before)
+            self._losses = stamp, self.assumed.loss(case.workload, answers.taken_before)
         return self._losses[1]
+
+
+class Outcome(NamedTuple):
+    case: SchedulingInput
+    decision: Decision
+    room: Room | None
+    """None if the binding's requests cannot be read."""
+    snapshot: CapacitySnapshot
+
+
+def outcome(case: SchedulingInput, snapshot: CapacitySnapshot, now: float) -> Outcome:
+    try:
+        room = snapshot.room(case)
+    except InputError as error:
+        decision = refused(case.binding, Reason.SCHEDULER_ERROR, f"spec.{error}")
+        return Outcome(case, decision, None, snapshot)
+    return Outcome(case, decide(case.binding, snapshot.fleet, room, case.info, now), room, snapshot)
 
 
 def reads_room(case: SchedulingInput) -> bool:

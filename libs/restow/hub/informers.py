@@ -4,7 +4,6 @@ Restow's settings, from the annotations of the policies that bindings name.
 """
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -34,6 +33,7 @@ from restow.model.errors import RestowError
 from restow.model.meta import Key, Object
 from restow.model.pause import NO_PAUSE, PAUSE_KEY, PauseRecord
 from restow.model.settings import Settings, read_settings
+from restow.runtime.clock import Clock, wall_clock
 from restow.runtime.tasks import running
 from restow.scheduling.binding_info import BindingInfo, SchedulerOptions
 from restow.scheduling.fleet import Fleet
@@ -79,8 +79,14 @@ class Hub:
     """Open one with `watching_hub`."""
 
     def __init__(
-        self, api: Api, interpreter: Interpreter, options: SchedulerOptions, namespace: str
+        self,
+        api: Api,
+        interpreter: Interpreter,
+        options: SchedulerOptions,
+        namespace: str,
+        clock: Clock = wall_clock,
     ) -> None:
+        self.clock = clock
         self.api, self.interpreter, self.options = api, interpreter, options
         self._handlers: list[Callable[[Collection[Key]], object]] = []
         self._changed_policies: set[Key] = set()
@@ -148,7 +154,7 @@ class Hub:
     async def keep_up(self) -> None:
         """Lapse reservations, and pass on the changes that take a look at every binding."""
         while True:
-            self.reservations.lapse(time.time())
+            self.reservations.lapse(self.clock())
             try:
                 await asyncio.wait_for(self._news.wait(), 1)
             except TimeoutError:
@@ -170,7 +176,7 @@ class Hub:
 
     def _binding_changed(self, old: Binding | None, new: Binding | None) -> None:
         if binding := new or old:
-            self.reservations.observe(binding.key, new, time.time())
+            self.reservations.observe(binding.key, new, self.clock())
 
     def _pause_changed(self, _old: PauseRecord | None, new: PauseRecord | None) -> None:
         self.pause = new.pause if new else NO_PAUSE
@@ -201,6 +207,7 @@ async def watching_hub(
     patient: bool = True,
     all_workloads: bool = True,
     namespace: str = "",
+    clock: Clock = wall_clock,
 ) -> AsyncIterator[Hub]:
     """Enters once the hub has been read. It does without any kind that the role may not read,
     but for clusters and ResourceBindings.
@@ -210,7 +217,7 @@ async def watching_hub(
     bindings of the others, and so their reservations.
     """
     async with following(api) if patient else _following_at_once(api) as interpreter:
-        hub = Hub(api, interpreter, options, namespace)
+        hub = Hub(api, interpreter, options, namespace, clock)
         needed: list[Cache[Any]] = [hub.clusters, hub.bindings.namespaced]
         others: list[Cache[Any]] = [hub.bindings.cluster_scoped, hub.pauses]
         others += [*hub.policies.caches, *hub.workloads.overrides]

@@ -14,12 +14,22 @@ from restow.model.meta import Key
 from restow.model.state import LAPSE, Change, Shares, State
 from restow.model.traits import NO_TRAITS, Progress, Traits
 from restow.scheduling.binding_info import BindingInfo
-from restow.scheduling.readiness import available_replicas, counted, statuses
+from restow.scheduling.readiness import available_replicas, counted, occupied, statuses
 from restow.scheduling.summaries import Summaries
 from restow.scheduling.workload_affinity import Peers
 
 _TIME_TO_CREATE_PODS = 30.0
 _NO_GROUPS = WorkloadGroups()
+
+
+def growth(binding: Binding, shares: Shares) -> Shares:
+    """The replicas, or sets, that these shares add in each cluster."""
+    before = occupied(binding)
+    return {
+        name: share - before.get(name, 0)
+        for name, share in counted(binding, shares).items()
+        if share > before.get(name, 0) and binding.is_workload
+    }
 
 
 def able_to_start(binding: Binding, state: State, counts: Shares) -> Shares:

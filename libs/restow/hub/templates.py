@@ -1,7 +1,6 @@
 """The hub's workloads, for their pod templates. A kind is watched once a binding names it."""
 
 import asyncio
-import time
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,13 +8,12 @@ from functools import partial
 from http import HTTPStatus
 
 import msgspec
-import structlog
 
 from restow.hub.workloads import target_of
 from restow.interpreter.operations import Target
 from restow.kube.api import Api
-from restow.kube.cache import Cache
-from restow.kube.discovery import Discovery, discover
+from restow.kube.cache import Cache, CachesByKind
+from restow.kube.discovery import CachedDiscovery
 from restow.kube.errors import ApiError, KubeError
 from restow.kube.resources import Resource
 from restow.kube.wire import JsonWire
@@ -23,8 +21,7 @@ from restow.model.binding import Binding
 from restow.model.errors import InputError, RestowError
 from restow.model.meta import Key
 from restow.model.view import Json, Tree, View, decode
-
-log = structlog.get_logger()
+from restow.runtime.tasks import running
 
 _DISCOVER_EVERY = 5.0
 _PATIENCE = 3.0
@@ -78,12 +75,10 @@ class Templates:
     def __init__(self, api: Api, changed: Callable[[Target, Key], object]) -> None:
         """`changed` hears of each workload that changes in more than its status."""
         self._api, self._changed = api, changed
-        self._caches: dict[Target, Cache[_Packed]] = {}
+        self._caches: CachesByKind[Target, _Packed] = CachesByKind()
         self._wanted: set[Target] = set()
         self._more_wanted = asyncio.Event()
-        self._discovery, self._discovered_at = Discovery({}, frozenset()), -_DISCOVER_EVERY
-        self._discovering = asyncio.Lock()
-        self._missing: dict[Target, str] = {}
+        self._discovery = CachedDiscovery(api, _DISCOVER_EVERY, tolerant=True)
 
     def follow(self, binding: Binding) -> None:
         """Watch the binding's kind from now on. Without that, each workload is read on demand."""
@@ -93,15 +88,15 @@ class Templates:
             self._more_wanted.set()
 
     async def run(self) -> None:
-        async with asyncio.TaskGroup() as group:
+        async with running(self._caches.run()):
             while await self._more_wanted.wait():
                 self._more_wanted.clear()
                 for target in self._wanted - self._caches.keys():
-                    if resource := await self._resource(target):
+                    if resource := await self._discovery.find(target):
                         wire = JsonWire(partial(_pack, resource))
-                        cache = self._caches[target] = Cache(self._api, resource, wire)
+                        cache = Cache(self._api, resource, wire)
                         cache.subscribe(partial(self._workload_changed, target))
-                        group.create_task(cache.watch.run())
+                        self._caches.start(target, cache)
                     else:
                         loop = asyncio.get_running_loop()
                         loop.call_later(_DISCOVER_EVERY, self._more_wanted.set)
@@ -111,7 +106,7 @@ class Templates:
         with suppress(TimeoutError):
             async with asyncio.timeout(_LONGEST_FIRST_LIST):
                 for target in list(self._wanted):
-                    if await self._resource(target):
+                    if await self._discovery.find(target):
                         while target not in self._caches:
                             await asyncio.sleep(0.01)
                         await self._caches[target].watch.first_try()
@@ -129,10 +124,10 @@ class Templates:
                 if found:
                     return found.content
                 raise UnreadableError(str(cache.watch.failure))
-        resource = await self._resource(target)
+        resource = await self._discovery.find(target)
         if resource is None:
-            if doubt := self._missing[target]:
-                raise UnreadableError(doubt)
+            if failure := self._discovery.failures[target]:
+                raise UnreadableError(failure)
             return None
         try:
             raw = await asyncio.wait_for(self._api.find(resource, reference.key), _PATIENCE)
@@ -142,7 +137,7 @@ class Templates:
 
     async def whole(self, binding: Binding) -> Tree | None:
         """The workload as it is now, with its status. None if the hub does not show it to us."""
-        if (resource := await self._resource(target_of(binding))) is None:
+        if (resource := await self._discovery.find(target_of(binding))) is None:
             return None
         try:
             finding = self._api.find(resource, binding.spec.resource.key)
@@ -152,22 +147,6 @@ class Templates:
                 raise
             return None
         return decode(raw, dict) if raw else None
-
-    async def _resource(self, target: Target) -> Resource | None:
-        """None if the kind was not found. `_missing` then says whether that is in doubt."""
-        async with self._discovering:
-            due = time.monotonic() - self._discovered_at >= _DISCOVER_EVERY
-            if target not in self._discovery.kinds and (due or target not in self._missing):
-                try:
-                    self._discovery = await discover(self._api)
-                    stale = target.api_version in self._discovery.stale
-                    doubt = f"the server of {target.api_version} does not answer" if stale else ""
-                except KubeError as error:
-                    log.warning("cannot discover the hub's kinds", error=error)
-                    doubt = str(error)
-                self._discovered_at, self._missing[target] = time.monotonic(), doubt
-        served = self._discovery.kinds.get(target)
-        return served.resource if served else None
 
     def _workload_changed(self, target: Target, old: _Packed | None, new: _Packed | None) -> None:
         if new and not (old and old.content == new.content):

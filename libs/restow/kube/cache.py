@@ -15,7 +15,7 @@ from restow.kube.watch import Watch, is_later
 from restow.kube.wire import JsonWire, Malformed, views
 from restow.model.errors import InputError
 from restow.model.meta import Key, Object
-from restow.runtime.tasks import running
+from restow.runtime.tasks import forever, running
 
 log = structlog.get_logger()
 
@@ -176,6 +176,34 @@ class Cache(Generic[T]):
             name = next(item for item in (new, old) if item is not None).metadata.key
             kind = self.watch.resource.kind
             log.warning("cannot use an object", kind=kind, name=name, error=error)
+
+
+class CachesByKind(dict[H, Cache[T]]):
+    """One cache for each kind that turns out to be needed. `start` adds one while `run` runs."""
+
+    def __init__(self, on_synced: Callable[[H], object] = lambda _: None) -> None:
+        """`on_synced` is called with a kind once its cache has been filled."""
+        self._on_synced = on_synced
+        self._starting: asyncio.Queue[tuple[H, Cache[T]]] = asyncio.Queue()
+
+    def start(self, kind: H, cache: Cache[T]) -> None:
+        """Run the cache's watch, in place of the kind's earlier one if there is any."""
+        self[kind] = cache
+        self._starting.put_nowait((kind, cache))
+
+    async def run(self) -> None:
+        tasks: dict[H, asyncio.Task[None]] = {}
+        async with asyncio.TaskGroup() as group:
+            while True:
+                kind, cache = await self._starting.get()
+                if kind in tasks:
+                    tasks[kind].cancel()
+                tasks[kind] = group.create_task(self._watch(kind, cache))
+
+    async def _watch(self, kind: H, cache: Cache[T]) -> None:
+        async with watching(cache):
+            self._on_synced(kind)
+            await forever()
 
 
 @asynccontextmanager

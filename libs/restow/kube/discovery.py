@@ -1,7 +1,11 @@
 """Which kinds an API server serves."""
 
 import asyncio
+import math
+import time
 from dataclasses import dataclass
+
+import structlog
 
 from restow.kube.api import Api
 from restow.kube.errors import KubeError
@@ -9,6 +13,8 @@ from restow.kube.resources import Resource
 from restow.kube.transport import JSON
 from restow.model.meta import group_of
 from restow.model.view import View, decode
+
+log = structlog.get_logger()
 
 _ACCEPT = (
     ",".join(
@@ -46,6 +52,50 @@ class Discovery:
             and short in (served.resource.kind.lower(), served.resource.plural, *served.short_names)
             and group in ("", group_of(served.resource.api_version))
         ]
+
+
+class CachedDiscovery:
+    """The last discovery of an API server, repeated when a caller needs a kind that it lacks."""
+
+    def __init__(self, api: Api, interval: float = 0, *, tolerant: bool = False) -> None:
+        """`find` asks the server again at most every `interval` seconds, and raises if that fails.
+
+        A `tolerant` one does not raise, and asks at once for a kind that it has never looked for.
+        """
+        self.current = Discovery({}, frozenset())
+        self.failures: dict[tuple[str, str], str] = {}
+        """If `tolerant`: why the last look for each kind was inconclusive, or "" if it was not."""
+        self._api, self._interval, self._tolerant = api, interval, tolerant
+        self._asked_at = -math.inf
+        self._lock = asyncio.Lock()
+
+    async def refresh(self) -> bool:
+        """Ask the server now, and return whether its answer has changed. Raises KubeError."""
+        before, self.current = self.current, await discover(self._api)
+        return self.current != before
+
+    async def find(self, kind: tuple[str, str]) -> Resource | None:
+        """The resource of an apiVersion and kind, or None if it is not known to be served."""
+        async with self._lock:
+            due = time.monotonic() - self._asked_at >= self._interval
+            is_new = self._tolerant and kind not in self.failures
+            if kind not in self.current.kinds and (due or is_new):
+                if self._tolerant:
+                    self.failures[kind] = await self._try_refresh(kind[0])
+                else:
+                    await self.refresh()
+                self._asked_at = time.monotonic()
+        served = self.current.kinds.get(kind)
+        return served.resource if served else None
+
+    async def _try_refresh(self, api_version: str) -> str:
+        try:
+            await self.refresh()
+        except KubeError as error:
+            log.warning("cannot discover the API server's kinds", error=error)
+            return str(error)
+        stale = api_version in self.current.stale
+        return f"the server of {api_version} does not answer" if stale else ""
 
 
 class _Kind(View):

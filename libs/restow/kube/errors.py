@@ -6,8 +6,7 @@ from contextlib import contextmanager
 import msgspec
 
 from restow.model.errors import InputError, RestowError
-from restow.model.text import shorten
-from restow.model.view import View, decode
+from restow.model.view import View
 from restow.runtime.queue import StaleError
 
 PROTOBUF_MAGIC = b"k8s\0"
@@ -94,16 +93,3 @@ def blaming_selector(flag: str) -> Iterator[None]:
 def api_error(status: Status) -> ApiError:
     kinds = {404: NotFoundError, 409: ConflictError, 410: ExpiredError}
     return kinds.get(status.code, ApiError)(status)
-
-
-def response_error(code: int, body: bytes) -> ApiError:
-    try:
-        if body.startswith(PROTOBUF_MAGIC):
-            from restow.kube.protobuf import read_status  # only those who ask for it load it
-
-            status = read_status(body)
-        else:
-            status = decode(body, Status)
-    except InputError:
-        status = Status(message=f"HTTP {code}: {shorten(body.decode(errors='replace'), 300)}")
-    return api_error(msgspec.structs.replace(status, code=code))

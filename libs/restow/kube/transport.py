@@ -10,14 +10,24 @@ from typing import Self
 from urllib.parse import urlencode
 
 import aiohttp
+import msgspec
 from prometheus_client import Counter
 from yarl import URL
 
 from restow.kube.credentials import Credentials
-from restow.kube.errors import ApiError, CutShortError, UnreachableError, response_error
+from restow.kube.errors import (
+    PROTOBUF_MAGIC,
+    ApiError,
+    CutShortError,
+    Status,
+    UnreachableError,
+    api_error,
+)
 from restow.kube.kubeconfig import Connection, User
 from restow.kube.proxies import proxy_for
 from restow.model.errors import InputError
+from restow.model.text import shorten
+from restow.model.view import decode
 from restow.runtime.address import is_loopback
 from restow.runtime.backoff import TokenBucket
 
@@ -127,7 +137,7 @@ class Transport:
                     if response.status < 300:
                         yield response
                         return
-                    error = response_error(response.status, await response.read())
+                    error = _response_error(response.status, await response.read())
                     error.retry_after = pause_after(error, response.headers.get("Retry-After", ""))
                 tries += 1
                 if error.code == 401 and not refreshed:
@@ -153,3 +163,16 @@ def pause_after(error: ApiError, retry_after: str) -> int | None:
     if retry_after.isdecimal() and (error.code == 429 or error.code >= 500):
         return min(int(retry_after), 30)
     return 1 if error.code == 429 else None
+
+
+def _response_error(code: int, body: bytes) -> ApiError:
+    try:
+        if body.startswith(PROTOBUF_MAGIC):
+            from restow.kube.protobuf import read_status  # most callers never load protobuf
+
+            status = read_status(body)
+        else:
+            status = decode(body, Status)
+    except InputError:
+        status = Status(message=f"HTTP {code}: {shorten(body.decode(errors='replace'), 300)}")
+    return api_error(msgspec.structs.replace(status, code=code))

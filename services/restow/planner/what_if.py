@@ -2,53 +2,20 @@
 
 from collections.abc import AsyncGenerator, Iterable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
-from restow.estimates.snapshot import CapacitySnapshot
+from restow.estimates.snapshot import CapacitySnapshot, Outcome, outcome
 from restow.estimates.sources import Estimators
-from restow.hub.reservations import Reservations, able_to_start
+from restow.hub.reservations import Reservations, able_to_start, growth
 from restow.hub.workloads import SchedulingInput
-from restow.migration.decide import decide, refused
-from restow.migration.decision import Decision
 from restow.migration.patches import applied
 from restow.model.binding import Binding
-from restow.model.errors import InputError
-from restow.model.state import Shares
 from restow.scheduling.fleet import Fleet
-from restow.scheduling.readiness import counted, occupied
-from restow.scheduling.room import Room
-from restow.scheduling.target import Reason
+
+__all__ = ["Outcome", "growth", "outcome"]
 
 _BATCH = 32
 _EXACT_FOR = 64
 """Asking again costs more with each input placed, so later ones go by the scheduler's own rule."""
-
-
-class Outcome(NamedTuple):
-    case: SchedulingInput
-    decision: Decision
-    room: Room | None
-    """None if the binding's requests cannot be read."""
-    snapshot: CapacitySnapshot
-
-
-def outcome(case: SchedulingInput, snapshot: CapacitySnapshot, now: float) -> Outcome:
-    try:
-        room = snapshot.room(case)
-    except InputError as error:
-        decision = refused(case.binding, Reason.SCHEDULER_ERROR, f"spec.{error}")
-        return Outcome(case, decision, None, snapshot)
-    return Outcome(case, decide(case.binding, snapshot.fleet, room, case.info, now), room, snapshot)
-
-
-def growth(binding: Binding, shares: Shares) -> Shares:
-    """The replicas, or sets, that these shares add in each cluster."""
-    before = occupied(binding)
-    return {
-        name: share - before.get(name, 0)
-        for name, share in counted(binding, shares).items()
-        if share > before.get(name, 0) and binding.is_workload
-    }
 
 
 def by_priority(bindings: Iterable[Binding]) -> list[Binding]:
