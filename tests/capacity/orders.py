@@ -5,8 +5,7 @@ from functools import cache
 import numpy as np
 
 from restow.capacity.admission.chain import admit
-from restow.capacity.filtering import run_rules
-from restow.capacity.topology.counting import first_choices
+from restow.capacity.rules.table import run_rules
 
 
 class TooManyOrdersError(Exception):
@@ -22,7 +21,7 @@ def true_range(inventory, question, first=(), patience=400):
     def search(turn, placed):
         if search.cache_info().misses > patience:
             raise TooManyOrdersError
-        rows = np.flatnonzero(first_choices(run_rules(inventory, demands[turn]))).tolist()
+        rows = np.flatnonzero(run_rules(inventory, demands[turn]).feasible_nodes()).tolist()
         if not rows:
             return (0, 0) if turn == last else search(turn + 1, placed)
         ranges = []

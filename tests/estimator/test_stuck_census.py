@@ -3,8 +3,8 @@ from datetime import UTC, datetime
 import pytest
 
 from restow.estimator.stuck.census import Census, LivePod, Refused, Stall, carry_over, report
+from restow.estimator.stuck.detection import Unschedulable
 from restow.estimator.stuck.inspection import slot_of
-from restow.estimator.stuck.signs import Unschedulable
 from restow.estimator.stuck.views import Controller, OwnedPod
 from restow.model.meta import Key, timestamp
 from restow.model.pod import Pod

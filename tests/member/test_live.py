@@ -7,9 +7,8 @@ from restow.capacity.estimate import estimate
 from restow.capacity.inventory import Inventory
 from restow.capacity.pods.records import record_of
 from restow.kube.resources import NODES, PODS
-from restow.member.live import Member
+from restow.member.live import Member, ObjectSink, PodSink
 from restow.member.pod_wire import SeenPod
-from restow.member.sinks import ObjectSink, PodSink
 from restow.model.meta import Key
 from restow.model.node import Node
 from restow.model.pod import Pod

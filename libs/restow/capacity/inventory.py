@@ -11,16 +11,16 @@ from msgspec.structs import replace
 
 from restow.capacity.admission import quota, validation
 from restow.capacity.admission.chain import admit
-from restow.capacity.admission.creatable import Creatable
-from restow.capacity.filtering import run_rules
+from restow.capacity.admission.quota import Creatable
 from restow.capacity.node_pools import NodePool, Pools
-from restow.capacity.pending.pods import Group, Waiting
-from restow.capacity.pods.demand import Demand, demand_of
+from restow.capacity.pending.groups import Group, Waiting
+from restow.capacity.pods.pod_info import Demand, demand_of
 from restow.capacity.pods.records import PodRecord
 from restow.capacity.request import Component, EstimateRequest, Reason
-from restow.capacity.store.contents import Contents
+from restow.capacity.rules.table import run_rules
+from restow.capacity.store.cluster import Contents
 from restow.capacity.topology.counting import count
-from restow.capacity.topology.layers import Supply
+from restow.capacity.topology.nested import Supply
 from restow.model import admission, node, pod, storage
 from restow.model.admission import ResourceQuota
 from restow.model.errors import InputError

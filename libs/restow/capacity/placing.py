@@ -6,13 +6,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from restow.capacity.estimate import lowest
-from restow.capacity.filtering import run_rules
 from restow.capacity.inventory import Inventory
-from restow.capacity.pods.demand import Demand, demand_of
+from restow.capacity.pods.pod_info import Demand, demand_of
 from restow.capacity.pods.records import PodRecord, owner_of
 from restow.capacity.request import Estimate, EstimateRequest
+from restow.capacity.rules.table import run_rules
 from restow.capacity.store.nodes import domains_of
-from restow.capacity.topology.counting import first_choices
 from restow.model.meta import Key
 from restow.model.pod import Pod
 
@@ -63,7 +62,7 @@ def _replacement(pod: Pod, record: PodRecord) -> Demand:
 
 def _best_node(inventory: Inventory, demand: Demand) -> str:
     tally = run_rules(inventory, demand)
-    room = tally.fit * first_choices(tally)
+    room = tally.fit * tally.feasible_nodes()
     if not room.any() or any(each.limit == 0 for each in tally.limits):
         return ""
     nodes, best = inventory.nodes, np.flatnonzero(room == room.max())

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from restow.capacity.admission.chain import admit
 from restow.capacity.estimate import MOST_REPLICAS, lowest, with_pools
-from restow.capacity.filtering import run_rules
 from restow.capacity.inventory import Inventory
 from restow.capacity.pods.resources import Amounts, add
 from restow.capacity.request import MOST_COMPONENTS, Component, Estimate, Inexactness, Reason
-from restow.capacity.store.arrays import Counts
+from restow.capacity.rules.table import run_rules
+from restow.capacity.store.containers import Counts
 from restow.model.errors import InputError
 
 _CLOSE_ENOUGH = 128

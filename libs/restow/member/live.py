@@ -1,25 +1,26 @@
-"""A running member as an inventory: listed once, or watched for as long as a service runs.
+"""Put what a watch sees into an inventory, and take out what a new list no longer has.
+
+A running member as an inventory: listed once, or watched for as long as a service runs.
 
 Which answers are in doubt when a role may not read some of a member's kinds.
 """
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 
 from restow.capacity.inventory import KINDS, Inventory
-from restow.capacity.request import Estimate, EstimateRequest, Inexactness
+from restow.capacity.request import Estimate, EstimateRequest, Inexactness, Owner
 from restow.kube.api import Api
 from restow.kube.errors import ApiError
-from restow.kube.listing import Scope
+from restow.kube.listing import Scope, report_malformed
 from restow.kube.resources import Resource
 from restow.kube.watch import Watch
-from restow.kube.wire import views
-from restow.member.pod_wire import PodWire, cached_pods
-from restow.member.sinks import ObjectSink, PodSink
+from restow.kube.wire import Malformed, views
+from restow.member.pod_wire import PodWire, SeenPod, cached_pods
 from restow.model import storage
 from restow.model.admission import (
     MutatingWebhookConfiguration,
@@ -27,7 +28,8 @@ from restow.model.admission import (
     ResourceQuota,
     RuntimeClass,
 )
-from restow.model.meta import Object
+from restow.model.errors import InputError
+from restow.model.meta import Key, Object
 from restow.model.node import Node, ResourceSlice
 from restow.model.pod import Pod
 from restow.runtime.tasks import each, forever, running
@@ -38,40 +40,6 @@ _SPARED = {kind.view for kind in KINDS if kind.spared}
 # Each watch proves itself current this often, at the price of one request.
 _PERIODS: dict[type[Object], float] = {Node: 5, Pod: 5, ResourceQuota: 5}
 _USUAL_PERIOD = 15
-
-
-def with_blind_spots(
-    estimate: Estimate,
-    questions: Sequence[EstimateRequest],
-    forbidden: Mapping[type[Object], Resource],
-    inventory: Inventory,
-) -> Estimate:
-    missed = [
-        str(resource)
-        for view, resource in forbidden.items()
-        if any(_needs(question, view, inventory) for question in questions)
-    ]
-    if not missed:
-        return estimate
-    doubt = Inexactness(
-        "forbidden", f"the role in the member may not list and watch {', '.join(missed)}"
-    )
-    return replace(estimate, exact=False, doubts=(*estimate.doubts, doubt))
-
-
-def _needs(question: EstimateRequest, view: type[Object], inventory: Inventory) -> bool:
-    spec = question.template.spec
-    if view is RuntimeClass:
-        return bool(spec.runtime_class_name)
-    if view is ResourceSlice:
-        return bool(spec.resource_claims)
-    if view is PriorityClass:
-        quotas = inventory.objects.named(ResourceQuota, question.namespace)
-        return bool(quotas) and not spec.priority_class_name
-    if view.__module__ == storage.__name__:
-        mounts = any(each.persistent_volume_claim or each.ephemeral for each in spec.volumes)
-        return mounts or bool(question.claim_templates)
-    return True
 
 
 class Member:
@@ -112,14 +80,11 @@ class Member:
 
         started = time.monotonic()
         await each(self._watches, load, len(self._watches))
-        self._check(at=started)
+        self.check(at=started)
 
-    def check(self) -> str:
-        """Why the inventory is not in step with the member, or nothing if it is."""
-        return self._check(at=time.monotonic())
-
-    def _check(self, at: float) -> str:
-        self._forbidden = {}
+    def check(self, at: float | None = None) -> str:
+        """Says why the inventory is out of sync with the member, or returns "" if it is in sync."""
+        self._forbidden, at = {}, time.monotonic() if at is None else at
         for view, watch in self._watches.items():
             if at < watch.live_until:
                 continue
@@ -137,4 +102,110 @@ class Member:
         """The estimate, marked inexact if it needs a kind that the last check found forbidden."""
         if not self._forbidden:
             return estimate
-        return with_blind_spots(estimate, questions, self._forbidden, self.inventory)
+        missed = [
+            str(resource)
+            for view, resource in self._forbidden.items()
+            if any(_needs(question, view, self.inventory) for question in questions)
+        ]
+        if not missed:
+            return estimate
+        message = f"the role in the member may not list and watch {', '.join(missed)}"
+        causes = (*estimate.doubts, Inexactness("forbidden", message))
+        return replace(estimate, exact=False, doubts=causes)
+
+
+def _needs(question: EstimateRequest, view: type[Object], inventory: Inventory) -> bool:
+    spec = question.template.spec
+    if view is RuntimeClass:
+        return bool(spec.runtime_class_name)
+    if view is ResourceSlice:
+        return bool(spec.resource_claims)
+    if view is PriorityClass:
+        quotas = inventory.objects.named(ResourceQuota, question.namespace)
+        return bool(quotas) and not spec.priority_class_name
+    if view.__module__ == storage.__name__:
+        mounts = any(each.persistent_volume_claim or each.ephemeral for each in spec.volumes)
+        return mounts or bool(question.claim_templates)
+    return True
+
+
+class ObjectSink:
+    """An object that cannot be read counts as absent, as it would after a fresh start."""
+
+    def __init__(self, inventory: Inventory, resource: Resource, view: type[Object]) -> None:
+        self._inventory, self._resource, self._view = inventory, resource, view
+        self._unseen: set[Key] = set()
+
+    def begin_list(self) -> None:
+        self._unseen = set(self._inventory.keys(self._view))
+
+    def listed(self, items: Iterable[Object | Malformed]) -> None:
+        for item in items:
+            self._unseen.discard(_key(item))
+            self.changed(item, deleted=False)
+
+    def end_list(self) -> None:
+        while self._unseen:
+            self._inventory.remove(self._view, self._unseen.pop())
+
+    def changed(self, item: Object | Malformed, deleted: bool) -> None:
+        if not (deleted or isinstance(item, Malformed)):
+            try:
+                return self._inventory.put(item)
+            except InputError as error:
+                report_malformed(self._resource, Malformed(_key(item), str(error)))
+        return self._inventory.remove(self._view, _key(item))
+
+
+class PodSink:
+    def __init__(self, inventory: Inventory) -> None:
+        self.on_unbound: Callable[[Key, Pod | None], object] = lambda _key, _pod: None
+        """Hears of each change of a pod that has no node, and None once it has one or is gone."""
+        self.on_owner: Callable[[str, Owner], object] = lambda _namespace, _owner: None
+        """Hears of a workload whose count of pods may have changed."""
+        self._inventory = inventory
+        self._unseen: set[object] = set()
+        self._unbound: dict[object, Key] = {}
+        self._named: dict[Key, object] = {}
+
+    def begin_list(self) -> None:
+        self._unseen = set(self._inventory.pod_identities())
+
+    def listed(self, items: Iterable[SeenPod | Malformed]) -> None:
+        for item in items:
+            if not isinstance(item, Malformed):
+                self._unseen.discard(item.identity)
+                self._put(item)
+
+    def end_list(self) -> None:
+        unseen, self._unseen = self._unseen, set()
+        for identity in unseen:
+            assert isinstance(identity, int)
+            self._put(SeenPod(identity, "", None))
+
+    def changed(self, item: SeenPod | Malformed, deleted: bool) -> None:
+        if not isinstance(item, Malformed):
+            self._put(SeenPod(item.identity, "", None) if deleted else item)
+
+    def _put(self, pod: SeenPod) -> None:
+        identity, node, record, unbound = pod
+        old = self._inventory.pods.get(identity)
+        self._inventory.put_pod(identity, node, record)
+        before = old[1] if old else None
+        if before is not record:
+            if before and before.owner:
+                self.on_owner(before.namespace, before.owner)
+            if record and record.owner:
+                self.on_owner(record.namespace, record.owner)
+        if unbound:
+            self._unbound[identity] = name = unbound.metadata.key
+            self._named[name] = identity
+            self.on_unbound(name, unbound)
+        # A list may bring a pod's successor of the same name before the pod is found to be gone.
+        elif (key := self._unbound.pop(identity, None)) and self._named.get(key) == identity:
+            del self._named[key]
+            self.on_unbound(key, None)
+
+
+def _key(item: Object | Malformed) -> Key:
+    return item.key if isinstance(item, Malformed) else item.metadata.key

@@ -23,11 +23,13 @@ from restow.runtime.address import Address
 if TYPE_CHECKING:
     from restow.rpc.channel import Dialer
 
+_Input: TypeAlias = EstimateRequest | list[Component] | RestowError
+
 
 class Asked(NamedTuple):
     manifest: Manifest
     namespace: str
-    ask: EstimateRequest | list[Component] | RestowError
+    ask: _Input
     """An error if the workload cannot be read, which does not stop the others."""
 
 
@@ -47,7 +49,7 @@ async def read_workloads(
         for manifest in manifests:
             with reporting(bad):
                 tree = interpreter.with_defaults(manifest.tree())
-                ask: EstimateRequest | list[Component] | RestowError | None
+                ask: _Input | None
                 try:
                     ask = await ask_of(interpreter, tree, namespace)
                     if why := ask is None and await interpreter.why_unsized(tree):
@@ -80,9 +82,7 @@ def answer_all(
 ) -> list[Answered]:
     """Each workload on its own: one does not use up the room of the next."""
 
-    def qualified_answer(
-        ask: EstimateRequest | list[Component] | RestowError,
-    ) -> Estimate | RestowError:
+    def qualified_answer(ask: _Input) -> Estimate | RestowError:
         if isinstance(ask, RestowError):
             return ask
         if isinstance(found := answer(inventory, ask), InputError):
@@ -97,11 +97,9 @@ def answer(
     inventory: Inventory, ask: EstimateRequest | Sequence[Component]
 ) -> Estimate | InputError:
     try:
-        return (
-            estimate(inventory, ask)
-            if isinstance(ask, EstimateRequest)
-            else estimate_sets(inventory, ask)
-        )
+        if isinstance(ask, EstimateRequest):
+            return estimate(inventory, ask)
+        return estimate_sets(inventory, ask)
     except InputError as error:
         return error
 

@@ -1,49 +1,245 @@
-"""Karmada's three calls, answered by the same engine as Restow's own."""
+"""Karmada's three calls, answered by the same engine as Restow's own.
+
+What all of the estimator's calls have in common: their statuses and their metrics.
+
+The estimator's metrics, under Karmada's names where they mean the same.
+
+Restow's own calls: batches of estimates, reservations, and the stream of changes.
+"""
 
 import asyncio
-from collections.abc import Sequence
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
+from urllib.parse import quote
 
-from restow.estimator.calls import unary
+import grpc
+from prometheus_client import Counter, Histogram
+
+from restow.capacity.request import Component
 from restow.estimator.state import State
 from restow.kube.errors import ApiError, UnreachableError
-from restow.model.errors import InputError
-from restow.rpc.karmada import messages_pb2 as pb
+from restow.model.errors import InputError, RestowError, blaming
+from restow.model.text import shorten
+from restow.rpc.karmada import messages_pb2 as karmada
 from restow.rpc.karmada import requests
-from restow.rpc.karmada.requests import NO_ANSWER
-from restow.rpc.limits import MAX_INT32
-from restow.rpc.messages import Ask, Workload
-from restow.rpc.statuses import Context
+from restow.rpc.karmada.requests import NO_ANSWER, NO_ANSWER_CAUSE
+from restow.rpc.limits import HEARTBEAT, MAX_ASSUMED, MAX_BATCH, MAX_INT32
+from restow.rpc.messages import Answer, Ask, Workload, read_ask, read_components, write_answer
+from restow.rpc.statuses import Context, RefusalError, abort, check_batch, code_of
+from restow.rpc.v1 import estimator_pb2 as pb
+from restow.rpc.v1.stuck_pb2 import StuckWorkload
 
+_REQUESTS = Counter(
+    "karmada_scheduler_estimator_estimating_request",
+    "Calls to the estimator.",
+    ["result", "type"],
+)
+_DURATION = Histogram(
+    "karmada_scheduler_estimator_estimating_algorithm_duration_seconds",
+    "The time from a call's arrival to its answer.",
+    ["result", "type", "step"],
+    buckets=[0.001 * 2**power for power in range(-3, 10)],
+)
+_ESTIMATES = Counter("restow_estimates", "Asks answered by Restow's service.", ["outcome"])
+_EXACT, _INEXACT, _INVALID = map(_ESTIMATES.labels, ("exact", "inexact", "invalid"))
+
+S = TypeVar("S")
+Q = TypeVar("Q")
+A = TypeVar("A")
+
+_Method = Callable[[S, Q, Context], Awaitable[A]]
+_Handler = Callable[[S, Q, Context], Coroutine[Any, Any, A]]
+_LONGEST_TURN = 0.003
+_WAIT_FOR_RESERVATIONS = 30.0
+_BETWEEN_ROOM_SIGNALS = 0.25
+_BETWEEN_UPDATES = 0.02
 _PART_OF_DEADLINE = 0.8
+
+
+def unary(if_unavailable: Any = None) -> Callable[[_Method[S, Q, A]], _Handler[S, Q, A]]:
+    """`if_unavailable` is a response to send in place of the status UNAVAILABLE."""
+
+    def decorate(method: _Method[S, Q, A]) -> _Handler[S, Q, A]:
+        name = method.__name__
+        series = [
+            (_REQUESTS.labels(result, name), _DURATION.labels(result, name, "Total"))
+            for result in ("error", "success")
+        ]
+
+        def record(seconds: float, succeeded: bool) -> None:
+            calls, duration = series[succeeded]
+            calls.inc()
+            duration.observe(seconds)
+
+        async def handle(servicer: S, request: Q, context: Context) -> A:
+            started, succeeded = time.perf_counter(), False
+            try:
+                response = await method(servicer, request, context)
+                succeeded = True
+            except RestowError as error:
+                if if_unavailable is None or code_of(error) is not grpc.StatusCode.UNAVAILABLE:
+                    await abort(context, error)
+                cause = quote(shorten(str(error), 300), safe=" ':/,")
+                context.set_trailing_metadata([(NO_ANSWER_CAUSE, cause)])
+                response = if_unavailable
+            finally:
+                # The metrics are updated after the response has been sent.
+                seconds = time.perf_counter() - started
+                asyncio.get_running_loop().call_soon(record, seconds, succeeded)
+            return response
+
+        return handle
+
+    return decorate
+
+
+class RestowService:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._reserved = asyncio.Condition()
+
+    @unary()
+    async def Estimate(self, request: pb.EstimateRequest, _context: Context) -> pb.EstimateResponse:
+        self._state.check(request.cluster)
+        check_batch("asks", len(request.asks))
+        if request.HasField("after") and not self._state.ledger.has(request.after):
+            await self._wait_for(request.after)
+            self._state.check(request.cluster)
+        with blaming("assumed"):
+            assumed = read_components(request.assumed, MAX_ASSUMED)
+        asks, response = iter(request.asks), pb.EstimateResponse()
+        self._take_turn(asks, assumed, request.reasons, response)
+        while len(response.answers) < len(request.asks):
+            await asyncio.sleep(0)
+            self._state.check(request.cluster)
+            self._take_turn(asks, assumed, request.reasons, response)
+        return response
+
+    async def Reserve(
+        self, stream: AsyncIterator[pb.ReserveRequest], context: Context
+    ) -> pb.ReserveResponse:
+        session = None
+        try:
+            async for request in stream:
+                self._state.check_cluster(request.cluster)
+                check_batch("reservations", len(request.reservations))
+                if session not in (None, request.mark.session):
+                    raise InputError("mark.session: must stay the same within a stream")
+                session = request.mark.session
+                self._state.ledger.apply(request)
+                if self._state.in_step():
+                    self._state.ledger.refresh()
+                async with self._reserved:
+                    self._reserved.notify_all()
+        except RestowError as error:
+            await abort(context, error)
+        finally:
+            if session is not None:
+                self._state.ledger.end(session)
+        return pb.ReserveResponse()
+
+    async def Watch(
+        self, request: pb.WatchRequest, context: Context
+    ) -> AsyncIterator[pb.WatchResponse]:
+        state, clock = self._state, asyncio.get_running_loop().time
+        told: dict[Workload, StuckWorkload] = {}
+        room, room_due, beat_due = state.room_version, 0.0, 0.0
+        with state.listening() as news:
+            while True:
+                news.clear()
+                try:
+                    state.check(request.cluster)
+                except RestowError as error:
+                    await abort(context, error)
+                updates = list(self._stuck_changes(told)) if request.stuck else []
+                if request.room and room != state.room_version and clock() >= room_due:
+                    room, room_due = state.room_version, clock() + _BETWEEN_ROOM_SIGNALS
+                    updates.append(pb.WatchResponse(room_changed=True))
+                if updates or clock() >= beat_due:
+                    beat_due = clock() + HEARTBEAT * 0.9
+                    for update in updates or [pb.WatchResponse()]:
+                        yield update
+                await asyncio.sleep(_BETWEEN_UPDATES)
+                owes_room = request.room and room != state.room_version
+                with suppress(TimeoutError):
+                    async with asyncio.timeout_at(room_due if owes_room else beat_due):
+                        await news.wait()
+
+    def _take_turn(
+        self,
+        asks: Iterator[pb.Ask],
+        assumed: list[Component],
+        reasons: bool,
+        into: pb.EstimateResponse,
+    ) -> None:
+        """A long batch must not hold up the member's events and other callers."""
+        started = time.perf_counter()
+        with self._state.inventory.assuming(assumed):
+            now = time.perf_counter()
+            ends = now + max(_LONGEST_TURN, 4 * (now - started))
+            for ask in asks:
+                write_answer(self._answer(ask, reasons), into.answers.add())
+                if time.perf_counter() > ends:
+                    break
+
+    def _answer(self, message: pb.Ask, reasons: bool) -> Answer:
+        try:
+            answer = self._state.answer(read_ask(message), reasons)
+        except InputError as error:
+            _INVALID.inc()
+            return error
+        (_EXACT if answer.exact else _INEXACT).inc()
+        return answer
+
+    async def _wait_for(self, mark: pb.Mark) -> None:
+        try:
+            async with asyncio.timeout(_WAIT_FOR_RESERVATIONS), self._reserved:
+                await self._reserved.wait_for(lambda: self._state.ledger.has(mark))
+        except TimeoutError:
+            message = "after: no Reserve stream has brought these reservations"
+            raise RefusalError(grpc.StatusCode.FAILED_PRECONDITION, message) from None
+
+    def _stuck_changes(self, told: dict[Workload, StuckWorkload]) -> Iterator[pb.WatchResponse]:
+        """What differs from `told`, which is brought up to date."""
+        current = dict(self._state.stuck.reports())
+        cleared = [workload.message() for workload in told.keys() - current.keys()]
+        changed = [report for workload, report in current.items() if told.get(workload) != report]
+        told.clear()
+        told.update(current)
+        for start in range(0, max(len(cleared), len(changed)), MAX_BATCH):
+            part = slice(start, start + MAX_BATCH)
+            yield pb.WatchResponse(stuck=changed[part], cleared=cleared[part])
 
 
 class KarmadaService:
     def __init__(self, state: State) -> None:
         self._state = state
 
-    @unary(if_unavailable=pb.MaxAvailableReplicasResponse(maxReplicas=NO_ANSWER))
+    @unary(if_unavailable=karmada.MaxAvailableReplicasResponse(maxReplicas=NO_ANSWER))
     async def MaxAvailableReplicas(
-        self, request: pb.MaxAvailableReplicasRequest, _context: Context
-    ) -> pb.MaxAvailableReplicasResponse:
+        self, request: karmada.MaxAvailableReplicasRequest, _context: Context
+    ) -> karmada.MaxAvailableReplicasResponse:
         self._state.check(request.cluster)
         needs = request.replicaRequirements
         question = requests.read_question(needs, needs.namespace)
         count = self._count(question, request.assumedWorkloads)
-        return pb.MaxAvailableReplicasResponse(maxReplicas=count)
+        return karmada.MaxAvailableReplicasResponse(maxReplicas=count)
 
-    @unary(if_unavailable=pb.MaxAvailableComponentSetsResponse(maxSets=NO_ANSWER))
+    @unary(if_unavailable=karmada.MaxAvailableComponentSetsResponse(maxSets=NO_ANSWER))
     async def MaxAvailableComponentSets(
-        self, request: pb.MaxAvailableComponentSetsRequest, _context: Context
-    ) -> pb.MaxAvailableComponentSetsResponse:
+        self, request: karmada.MaxAvailableComponentSetsRequest, _context: Context
+    ) -> karmada.MaxAvailableComponentSetsResponse:
         self._state.check(request.cluster)
         components = requests.read_components(request.components, request.namespace)
         count = self._count(components, request.assumedWorkloads)
-        return pb.MaxAvailableComponentSetsResponse(maxSets=count)
+        return karmada.MaxAvailableComponentSetsResponse(maxSets=count)
 
-    @unary(if_unavailable=pb.UnschedulableReplicasResponse(unschedulableReplicas=NO_ANSWER))
+    @unary(if_unavailable=karmada.UnschedulableReplicasResponse(unschedulableReplicas=NO_ANSWER))
     async def GetUnschedulableReplicas(
-        self, request: pb.UnschedulableReplicasRequest, context: Context
-    ) -> pb.UnschedulableReplicasResponse:
+        self, request: karmada.UnschedulableReplicasRequest, context: Context
+    ) -> karmada.UnschedulableReplicasResponse:
         self._state.check(request.cluster)
         named = request.resource
         if not (named.apiVersion and named.kind and named.name):
@@ -60,9 +256,9 @@ class KarmadaService:
         except ApiError as error:  # such as a workload whose copy has not arrived yet
             raise UnreachableError(str(error)) from None
         self._state.check(request.cluster)
-        return pb.UnschedulableReplicasResponse(unschedulableReplicas=count)
+        return karmada.UnschedulableReplicasResponse(unschedulableReplicas=count)
 
-    def _count(self, ask: Ask, assumed: Sequence[pb.AssumedWorkload]) -> int:
+    def _count(self, ask: Ask, assumed: Sequence[karmada.AssumedWorkload]) -> int:
         if not assumed:
             return min(self._state.answer(ask).max_replicas, MAX_INT32)
         with self._state.inventory.assuming(requests.read_assumed(assumed)):

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from functools import partial
 
+from prometheus_client import Gauge
+
 from restow.capacity.node_pools import NodePool
-from restow.estimator import calls
-from restow.estimator.karmada_service import KarmadaService
-from restow.estimator.restow_service import RestowService
+from restow.estimator.karmada_service import KarmadaService, RestowService
 from restow.estimator.state import State
 from restow.kube.api import Api
 from restow.rpc.karmada import service_pb2, service_pb2_grpc
@@ -14,16 +14,22 @@ from restow.rpc.server import Listener, Served, serving
 from restow.rpc.v1 import estimator_pb2, estimator_pb2_grpc
 from restow.runtime.probes import Readiness
 
+_IN_STEP = Gauge("restow_estimator_in_step", "1 while the estimator follows its member.")
+_PODS = Gauge("restow_estimator_pods", "The member's pods that have not finished.")
+_RESERVATIONS = Gauge("restow_reservations", "Shares that schedulers have told of.")
+_RESERVED_REPLICAS = Gauge("restow_reserved_replicas", "Replicas that hold room without a pod.")
+_STUCK_WORKLOADS = Gauge("restow_estimator_stuck_workloads", "Workloads reported as stuck.")
+
 
 async def run(
     api: Api, readiness: Readiness, cluster: str, listener: Listener, pools: Iterable[NodePool] = ()
 ) -> None:
     state = State(api, cluster, pools)
-    calls.IN_STEP.set_function(state.in_step)
-    calls.PODS.set_function(lambda: len(state.inventory.pod_identities()))
-    calls.RESERVATIONS.set_function(lambda: len(state.ledger))
-    calls.RESERVED_REPLICAS.set_function(lambda: state.ledger.reserved_replicas)
-    calls.STUCK_WORKLOADS.set_function(lambda: len(state.stuck.reports()))
+    _IN_STEP.set_function(state.in_step)
+    _PODS.set_function(lambda: len(state.inventory.pod_identities()))
+    _RESERVATIONS.set_function(lambda: len(state.ledger))
+    _RESERVED_REPLICAS.set_function(lambda: state.ledger.reserved_replicas)
+    _STUCK_WORKLOADS.set_function(lambda: len(state.stuck.reports()))
     karmada = Served(
         service_pb2.DESCRIPTOR.services_by_name["Estimator"].full_name,
         partial(service_pb2_grpc.add_EstimatorServicer_to_server, KarmadaService(state)),  # type: ignore[arg-type]

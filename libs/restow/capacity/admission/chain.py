@@ -12,12 +12,11 @@ from restow.capacity.admission import (
     validation,
     webhooks,
 )
-from restow.capacity.pods.demand import JOB_NAME_LABELS, REVISION_LABELS, Demand, demand_of
+from restow.capacity.pods.pod_info import JOB_NAME_LABELS, REVISION_LABELS, Demand, demand_of
 from restow.capacity.pods.records import PodRecord, shape_of
 from restow.capacity.pods.resources import Part, parts_of
 from restow.capacity.request import EstimateRequest, Inexactness
-from restow.capacity.rules import daemon_sets
-from restow.capacity.store.contents import Contents
+from restow.capacity.store.cluster import Contents
 from restow.capacity.store.objects import ObjectTable
 from restow.model.admission import (
     LimitRange,
@@ -27,12 +26,14 @@ from restow.model.admission import (
 )
 from restow.model.affinity import ANYWHERE
 from restow.model.pod import PodSpec
+from restow.model.taints import Toleration
 
 _REQUESTS_ONLY = Inexactness(
     "requests-only", "the request does not tell the pod's labels, limits, ports or volumes"
 )
 _NEW_REVISION = "(new)"
 _MOST_REVISIONS = 3
+_TOLERATED = ("unschedulable", "disk-pressure", "memory-pressure", "pid-pressure")
 
 
 def admit(contents: Contents, question: EstimateRequest) -> list[Demand]:
@@ -56,7 +57,7 @@ def admit(contents: Contents, question: EstimateRequest) -> list[Demand]:
     if owner and owner.kind == "Job":
         labels = dict.fromkeys(JOB_NAME_LABELS, owner.name) | labels
     elif owner and owner.kind == "DaemonSet":
-        spec = daemon_sets.with_tolerations(spec)
+        spec = _with_daemon_set_tolerations(spec)
     records = contents.records_of(namespace, owner) if owner else {}
     mutable, witnesses = False, None
     if records or not objects.held.keys().isdisjoint(webhooks.KINDS):
@@ -130,3 +131,9 @@ def _matched_keys(spec: PodSpec) -> set[str]:
     for term in spec.affinity.pod_affinity.required + spec.affinity.pod_anti_affinity.required:
         keys.update(term.match_label_keys, term.mismatch_label_keys)
     return keys
+
+
+def _with_daemon_set_tolerations(spec: PodSpec) -> PodSpec:
+    names = (*_TOLERATED, "network-unavailable") if spec.host_network else _TOLERATED
+    added = [Toleration(f"node.kubernetes.io/{name}", "Exists", "", "NoSchedule") for name in names]
+    return replace(spec, tolerations=(*spec.tolerations, *added))

@@ -10,12 +10,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from restow.capacity.pending.pods import Competition, Load
+from restow.capacity.cycle_state import Need, Tally
+from restow.capacity.pending.groups import VOLUMES, Competition, Load
 from restow.capacity.pods.resources import Amounts, Pairs
-from restow.capacity.store.arrays import Counts, Ids, Mask
+from restow.capacity.store.containers import Counts, Ids, Mask, largest
 from restow.capacity.store.nodes import NodeTable
-from restow.capacity.tally import VOLUMES, Need, Tally
-from restow.capacity.topology.layers import Supply
+from restow.capacity.topology.nested import Supply
 
 _MANY_NODES = 256
 
@@ -102,11 +102,6 @@ def _least(fit: Counts, needs: Sequence[Need], sizes: dict[Pairs, int], reach: M
         if taken > least and not ((need.free // request > fit) & reach).any():
             least = taken
     return least
-
-
-def largest(values: Counts, count: int) -> int:
-    """The sum of the `count` largest."""
-    return int((values if count >= len(values) else np.partition(values, -count)[-count:]).sum())
 
 
 def _pod_by_pod(requests: Amounts, rivals: Competition) -> int:

@@ -4,11 +4,12 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
+from restow.capacity.cycle_state import Need, Tally, Threat
+from restow.capacity.pending.groups import VOLUMES
 from restow.capacity.pods.resources import LARGEST
-from restow.capacity.store.arrays import Counts
-from restow.capacity.store.contents import Contents
-from restow.capacity.store.index import By
-from restow.capacity.tally import VOLUMES, Need, Tally
+from restow.capacity.store.cluster import Contents
+from restow.capacity.store.containers import Counts
+from restow.capacity.store.pods import By
 from restow.model.storage import Claim, CsiNode
 
 
@@ -36,8 +37,9 @@ def apply(tally: Tally) -> None:
             continue
         message = f"no more volumes of {driver} can be attached"
         tally.keep("attach-limit", driver, (free >= 0) | (new == 0), message)
-        if coming := tally.rivals.volumes:
-            tally.threaten(contents.nodes.each(), (free < coming) & (new > 0), coming, "")
+        if tally.rivals and (coming := tally.rivals.volumes):
+            at_risk = (free < coming) & (new > 0)
+            tally.threats.append(Threat(contents.nodes.each(), at_risk, coming, ""))
 
 
 def _limits(contents: Contents, driver: str) -> Counts:

@@ -3,32 +3,26 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import count
-from typing import TypeAlias
 
 import numpy as np
 
 from restow.capacity.admission import limit_range
+from restow.capacity.cycle_state import Tally
 from restow.capacity.pods.resources import pairs
 from restow.capacity.request import Owner
 from restow.capacity.rules import provisioning
-from restow.capacity.rules.volume_topology import reachable_from
-from restow.capacity.store.arrays import bits_of
-from restow.capacity.store.contents import Contents
-from restow.capacity.store.free_volumes import place_of
-from restow.capacity.store.links import linked
-from restow.capacity.tally import Tally
-from restow.capacity.topology.counting import first_choices
+from restow.capacity.rules.provisioning import reachable_from
+from restow.capacity.store.cluster import Contents
+from restow.capacity.store.containers import bits_of, linked
+from restow.capacity.store.volumes import place_of
 from restow.model.admission import LimitItem, LimitRange
 from restow.model.meta import Key
 from restow.model.storage import Claim, PersistentVolume
 
 _POD_NAME = "statefulset.kubernetes.io/pod-name"
 
-Kept: TypeAlias = list[list[PersistentVolume]]
-"""For each of the next replicas, the volumes that it had before or that are set aside for it."""
 
-
-def apply(tally: Tally) -> Kept:
+def apply(tally: Tally) -> None:
     by_class, kept = defaultdict(list), [*_kept_volumes(tally)]
     for claim in tally.demand.own_claims:
         by_class[tally.contents.attachments.class_name(claim)].append(claim)
@@ -36,18 +30,20 @@ def apply(tally: Tally) -> Kept:
     for name, claims in by_class.items():
         places = [place_of(v) for each in kept for v in each if v.spec.storage_class_name == name]
         provisioning.own(tally, claims, places)
-    return kept
+    tally.kept_volumes = kept
 
 
-def apply_kept(tally: Tally, kept: Kept) -> None:
+def apply_kept(tally: Tally) -> None:
     """A replica must go to the volumes that it has, and later ones wait for it.
 
     This reads the room on each node, so it comes after every other rule.
     """
+    if not tally.kept_volumes:
+        return
     tally.doubt("kept-claims", "the next replicas are tied to the volumes that they have")
-    nodes, room = tally.contents.nodes, tally.fit * first_choices(tally)
+    nodes, room = tally.contents.nodes, tally.fit * tally.feasible_nodes()
     earlier: Counter[int] = Counter()
-    for index, volumes in enumerate(kept):
+    for index, volumes in enumerate(tally.kept_volumes):
         mask = np.logical_and.reduce([reachable_from(nodes, place_of(each)) for each in volumes])
         bits = bits_of(mask)
         if room[mask].sum() <= sum(claims for other, claims in earlier.items() if other & bits):

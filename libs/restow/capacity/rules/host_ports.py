@@ -1,8 +1,8 @@
 """A host port serves one pod on each node and address."""
 
+from restow.capacity.cycle_state import Tally
 from restow.capacity.pods.records import ANY_ADDRESS, HostPort
-from restow.capacity.store.index import By
-from restow.capacity.tally import Tally
+from restow.capacity.store.pods import By
 from restow.model.text import shorten
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from restow.capacity.store.arrays import Mask
+from restow.capacity.store.containers import Mask
 from restow.capacity.store.nodes import NodeTable
 from restow.model.affinity import NodeSelector, NodeSelectorTerm
 from restow.model.selectors import Requirement

@@ -10,12 +10,11 @@ from operator import attrgetter
 import numpy as np
 from msgspec import Struct
 
-from restow.capacity.pods.demand import NodeFilter
+from restow.capacity.pods.pod_info import NodeFilter
 from restow.capacity.pods.resources import LARGEST
 from restow.capacity.request import Reason
 from restow.capacity.rules import node_affinity
-from restow.capacity.store.arrays import Counts, Mask
-from restow.capacity.store.links import remembered
+from restow.capacity.store.containers import Counts, Mask, remembered
 from restow.capacity.store.nodes import CORDON, Domains, NodeTable, domains_of
 from restow.model.taints import Toleration, untolerated
 

@@ -7,12 +7,12 @@ from collections import defaultdict
 
 import numpy as np
 
+from restow.capacity.cycle_state import Tally
 from restow.capacity.pods.constraints import Term, selects
-from restow.capacity.store.contents import Contents
-from restow.capacity.store.index import By
-from restow.capacity.store.links import linked
-from restow.capacity.tally import Tally
-from restow.capacity.topology.layers import Layer
+from restow.capacity.store.cluster import Contents
+from restow.capacity.store.containers import linked
+from restow.capacity.store.pods import By
+from restow.capacity.topology.nested import Layer
 from restow.model.admission import Namespace
 
 
@@ -24,7 +24,7 @@ def apply_affinity(tally: Tally) -> None:
     keys = sorted({term.topology_key for term in demand.attracts})
     labels = [contents.nodes.grouped(key) for key in keys]
     near = [label.around(hosts) for label in labels]
-    coming = tally.rivals.among(partners)
+    coming = tally.waiting_pods(partners)
     # With no partner anywhere, a pod that matches its own terms may be the first of its group.
     if not np.any(near) and (
         coming or all(demand.is_matched(term, contents.objects) for term in demand.attracts)
@@ -53,9 +53,12 @@ def matched_by(contents: Contents, term: Term) -> set[int]:
     }
 
 
-def apply_anti_affinity(tally: Tally, others: list[Term]) -> None:
-    """`others` are the terms of other pods that may keep this one away."""
+def apply_anti_affinity(tally: Tally) -> None:
+    """Applies the pod's own anti-affinity, and that of the pods which are already there."""
     demand, contents = tally.demand, tally.contents
+    others = contents.pods.index.repelling.near(demand.namespace, demand.labels)
+    if not (others or demand.repels):
+        return
     avoided: defaultdict[str, set[int]] = defaultdict(set)
     for term in demand.repels:
         avoided[term.topology_key] |= matched_by(contents, term)

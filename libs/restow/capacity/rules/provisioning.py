@@ -1,4 +1,6 @@
-"""Claims with no volume yet: where their storage class can make or find one.
+"""The nodes from which a volume can be used.
+
+Claims with no volume yet: where their storage class can make or find one.
 
 The free volumes that can serve some claims, grouped by the nodes that reach them.
 """
@@ -11,15 +13,17 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from restow.capacity.cycle_state import Confinement, Tally
 from restow.capacity.pods.resources import pairs
-from restow.capacity.rules.volume_topology import allowed_by, reachable_from
-from restow.capacity.store.arrays import Ids
-from restow.capacity.store.contents import Contents
-from restow.capacity.store.free_volumes import Place
+from restow.capacity.rules import node_affinity
+from restow.capacity.store.cluster import Contents
+from restow.capacity.store.containers import Ids, Mask
 from restow.capacity.store.nodes import NodeTable
-from restow.capacity.tally import Tally
-from restow.capacity.topology.layers import Layer
+from restow.capacity.store.volumes import ZONE_LABELS, Place
+from restow.capacity.topology.nested import Layer
+from restow.model.affinity import NodeSelector, NodeSelectorTerm
 from restow.model.meta import Meta
+from restow.model.selectors import Requirement
 from restow.model.storage import Claim, CsiDriver, CsiNode, PersistentVolume, StorageClass
 
 _BY_HAND = ("", "kubernetes.io/no-provisioner")
@@ -113,7 +117,8 @@ def shared(tally: Tally, claim: Claim) -> None:
         _provision(tally, storage_class, together=True)
     # A volume that is there already is taken before one is made.
     if len(stock.counts) > 1:
-        tally.confine_to("volume", name, stock.ids, None if late else stock.ids != 0)
+        among = None if late else stock.ids != 0
+        tally.confinements.append(Confinement("volume", name, stock.ids, among))
     if stock.partial or not late:
         tally.doubt("unbound-claim", f"the claim {name} has no volume yet")
 
@@ -131,9 +136,9 @@ def own(tally: Tally, claims: Sequence[Claim], kept: Sequence[Place]) -> None:
     tally.layers.append(
         Layer("volume", name, stock.ids, np.floor_divide(stock.counts, len(claims)))
     )
-    tally.strangers += tally.rivals.volumes
+    tally.strangers += tally.rivals.volumes if tally.rivals else 0
     if storage_class.volume_binding_mode != "WaitForFirstConsumer" and len(stock.counts) > 2:
-        tally.confine_to("volume", name, stock.ids, stock.ids != 0)
+        tally.confinements.append(Confinement("volume", name, stock.ids, stock.ids != 0))
     if stock.partial or len({msgspec.json.encode(claim.spec) for claim in claims}) > 1:
         tally.doubt("order", f"the count depends on which volumes of class {name} are picked")
 
@@ -174,3 +179,24 @@ def _topology_keys(contents: Contents, driver: str) -> list[str]:
         each for node in contents.objects.named(CsiNode).values() for each in node.spec.drivers
     )
     return sorted({key for each in drivers if each.name == driver for key in each.topology_keys})
+
+
+def reachable_from(nodes: NodeTable, place: Place) -> Mask:
+    mask = node_affinity.selected(nodes, place.affinity)
+    for key, listed in place.zones:
+        zones = tuple(listed.split("__"))
+        within = node_affinity.meeting(nodes, Requirement(key, "In", zones))
+        renamed = node_affinity.meeting(nodes, Requirement(ZONE_LABELS[key], "In", zones))
+        zoneless = sum(nodes.grouped(each).ids for each in ZONE_LABELS) == 0
+        mask &= within | (renamed & (nodes.grouped(key).ids == 0)) | zoneless
+    return mask
+
+
+def allowed_by(nodes: NodeTable, storage_class: StorageClass) -> Mask:
+    terms = tuple(
+        NodeSelectorTerm(
+            tuple(Requirement(each.key, "In", each.values) for each in term.match_label_expressions)
+        )
+        for term in storage_class.allowed_topologies
+    )
+    return node_affinity.selected(nodes, NodeSelector(terms) if terms else None)

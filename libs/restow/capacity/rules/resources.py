@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from restow.capacity.tally import Step, Tally
+from restow.capacity.cycle_state import Step, Tally
 
 
 def apply(tally: Tally) -> None:

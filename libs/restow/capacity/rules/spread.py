@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from restow.capacity.cycle_state import Tally
 from restow.capacity.pods.constraints import selects
-from restow.capacity.pods.demand import Spread
-from restow.capacity.store.arrays import Mask
-from restow.capacity.store.index import By
-from restow.capacity.tally import Tally
-from restow.capacity.topology.layers import Layer
+from restow.capacity.pods.pod_info import Spread
+from restow.capacity.store.containers import Mask
+from restow.capacity.store.pods import By
+from restow.capacity.topology.nested import Layer
 
 
 def apply(tally: Tally) -> None:
@@ -54,5 +54,5 @@ def _constrain(tally: Tally, spread: Spread, peers: set[int], eligible: Mask) ->
         return
     floors = np.where(exists, counts, np.inf) if enough else None
     tally.layers.append(Layer("topology-spread", key, label.ids, spread.max_skew - counts, floors))
-    if coming := tally.rivals.among(peers):
+    if coming := tally.waiting_pods(peers):
         tally.strangers += coming.pods

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from restow.capacity.store.index import By
-from restow.capacity.tally import Tally
+from restow.capacity.cycle_state import Tally
+from restow.capacity.store.pods import By
 from restow.model.node import ResourceSlice
 
 

@@ -1,11 +1,11 @@
 """Claims that all replicas share: where their volumes can be reached, and by how many pods."""
 
+from restow.capacity.cycle_state import Tally
 from restow.capacity.rules import provisioning
-from restow.capacity.rules.volume_topology import reachable_from
-from restow.capacity.store.free_volumes import place_of
-from restow.capacity.store.index import By
+from restow.capacity.rules.provisioning import reachable_from
 from restow.capacity.store.objects import SELECTED_NODE
-from restow.capacity.tally import Tally
+from restow.capacity.store.pods import By
+from restow.capacity.store.volumes import place_of
 from restow.model.storage import Claim, PersistentVolume
 
 
@@ -42,6 +42,6 @@ def _reach(tally: Tally, claim: Claim) -> None:
 def _one_pod(tally: Tally, name: str) -> None:
     pods = tally.contents.pods
     users = pods.index.find(By.CLAIM, (tally.demand.namespace, name))
-    taken = pods.by_node(users)[tally.present].any() or tally.rivals.among(users)
+    taken = pods.by_node(users)[tally.present].any() or tally.waiting_pods(users)
     message = f"the claim {name} serves one pod" + (", and is taken" if taken else "")
     tally.cap_total("single-pod-volume", name, 0 if taken else 1, message)

@@ -12,8 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from restow.capacity.pods.resources import LARGEST, Pairs, pairs
-from restow.capacity.store.arrays import Counts, Ids, Mask, grown
-from restow.capacity.store.links import remembered
+from restow.capacity.store.containers import Counts, Ids, Mask, grown, remembered
 from restow.model.node import Node
 from restow.model.quantity import rounded
 from restow.model.taints import Taint

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from restow.capacity.pods.resources import pairs
-from restow.capacity.store.links import remembered
+from restow.capacity.store.containers import remembered
 from restow.model.admission import LimitRange, Namespace, ResourceQuota, RuntimeClass
 from restow.model.meta import Key, Meta, Object
 from restow.model.quantity import ResourceList
@@ -62,14 +62,12 @@ class ObjectTable:
         self._changed(view)
         return True
 
-    def remove(self, view: type[Object], key: Key) -> bool:
+    def remove(self, view: type[Object], key: Key) -> None:
         where = (view, _namespace(view, key.namespace))
-        if self.held.get(where, {}).pop(key.name, None) is None:
-            return False
+        del self.held[where][key.name]
         if not self.held[where]:
             del self.held[where]
         self._changed(view)
-        return True
 
     def get(self, view: type[V], key: Key) -> V | None:
         return self.named(view, _namespace(view, key.namespace)).get(key.name)

@@ -1,15 +1,28 @@
-"""Pods as two columns, a node row and a record id. A pod's event changes one row of each table."""
+"""The distinct pod records of a member, found by label, namespace, owner, port or claim.
+
+Affinity terms, found by the pods that they select.
+
+Pods as two columns, a node row and a record id. A pod's event changes one row of each table.
+"""
 
 from array import array
-from collections.abc import Hashable, Iterable, KeysView
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Set as AbstractSet
+from enum import Enum, auto
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 
+from restow.capacity.pods.constraints import Selector, Term
 from restow.capacity.pods.records import PodRecord
-from restow.capacity.store.arrays import Counts, grown
-from restow.capacity.store.index import RecordIndex
-from restow.capacity.store.links import bump
+from restow.capacity.store.containers import NONE, Counts, Links, bump, grown, link, linked, unlink
 from restow.capacity.store.nodes import NOWHERE, NodeTable
+
+H = TypeVar("H", bound=Hashable)
+
+_Keys: TypeAlias = tuple[str, ...]
+_Values: TypeAlias = tuple[str | None, ...]
+"""A namespace, or None for any, and then a value for each key."""
 
 
 class PodTable:
@@ -26,7 +39,7 @@ class PodTable:
         self.version = 0
         """Grows when a node gains or loses a pod."""
         self._nodes = nodes
-        self._slots: dict[Hashable, int] = {}
+        self.slots: dict[Hashable, int] = {}
         self._spare: list[int] = []
         self._rows = np.zeros(0, np.int32)
         self._row_cells = self._rows.data
@@ -34,23 +47,20 @@ class PodTable:
         self._places = array("i")
         """Where each slot stands among the members of its record."""
 
-    def identities(self) -> KeysView[Hashable]:
-        return self._slots.keys()
-
     def get(self, identity: Hashable) -> tuple[str, PodRecord] | None:
-        if (slot := self._slots.get(identity)) is None:
+        if (slot := self.slots.get(identity)) is None:
             return None
         return self._nodes.names[self._row_cells[slot]], self.index.records[self._ids[slot]]
 
     def put(self, identity: Hashable, node: str, record: PodRecord) -> bool:
         """Whether anything has changed."""
-        if identity in self._slots:
+        if identity in self.slots:
             if self.get(identity) == (node, record):
                 return False
             self.remove(identity)
         if not self._spare:
             self._grow()
-        slot = self._slots[identity] = self._spare.pop()
+        slot = self.slots[identity] = self._spare.pop()
         self._row_cells[slot] = row = self._nodes.row(node)
         self._ids[slot] = number = self.index.hold(record)
         if (members := self.members.get(number)) is None:
@@ -62,7 +72,7 @@ class PodTable:
         return True
 
     def remove(self, identity: Hashable) -> bool:
-        if (slot := self._slots.pop(identity, None)) is None:
+        if (slot := self.slots.pop(identity, None)) is None:
             return False
         row, number = self._row_cells[slot], self._ids[slot]
         members = self.members[number]
@@ -110,3 +120,160 @@ class PodTable:
         self._row_cells = self._rows.data
         for column in (self._ids, self._places):
             column.frombytes(bytes(more * column.itemsize))
+
+
+class TermIndex(Generic[H]):
+    def __init__(self) -> None:
+        self.holders: Links[Term, H] = {}
+        self._by_label: dict[str | None, dict[_Keys, Links[_Values, Term]]] = {}
+
+    def add(self, term: Term, holder: H) -> None:
+        if term not in self.holders:
+            for label, keys, values in _anchors(term):
+                link(self._by_label.setdefault(label, {}).setdefault(keys, {}), values, term)
+        link(self.holders, term, holder)
+
+    def remove(self, term: Term, holder: H) -> None:
+        unlink(self.holders, term, holder)
+        if term not in self.holders:
+            for label, keys, values in _anchors(term):
+                by_keys = self._by_label[label]
+                unlink(by_keys[keys], values, term)
+                if not by_keys[keys]:
+                    del by_keys[keys]
+                if not by_keys:
+                    del self._by_label[label]
+
+    def near(self, namespace: str, labels: Mapping[str, str]) -> list[Term]:
+        """At least the terms that select such a pod."""
+        found: list[Term] = []
+        for label in (None, *labels):
+            if label in self._by_label:
+                for keys, terms in self._by_label[label].items():
+                    values = tuple(map(labels.get, keys))
+                    for anchor in ((namespace, *values), (None, *values)):
+                        if anchor in terms:
+                            found += linked(terms, anchor)
+        return found
+
+
+def _anchors(term: Term) -> Iterator[tuple[str | None, _Keys, _Values]]:
+    """A label that any selected pod must have, and values that it must have for some keys."""
+    if term.selector is None:
+        return
+    listing = [each for each in term.selector if each.operator == "In"]
+    if exact := [each for each in listing if len(each.values) == 1]:
+        keys, choices = [each.key for each in exact], [[each.values[0] for each in exact]]
+    elif listing:
+        keys, choices = [listing[0].key], [[value] for value in set(listing[0].values)]
+    else:
+        keys, choices = [], [[]]
+    label = next(iter(keys or (e.key for e in term.selector if e.operator == "Exists")), None)
+    for namespace in set(term.namespaces) if term.namespace_selector is None else (None,):
+        for values in choices:
+            yield label, tuple(keys), (namespace, *values)
+
+
+class By(Enum):
+    NAMESPACE = auto()
+    OWNER = auto()
+    PORT = auto()
+    CLAIM = auto()
+    DEVICES = auto()
+    NOMINATED = auto()
+    TERMINATING = auto()
+
+    __hash__ = object.__hash__
+
+
+class RecordIndex:
+    """Gives each record a small id for as long as somebody holds it. Id 0 is never used."""
+
+    def __init__(self) -> None:
+        self.ids: dict[PodRecord, int] = {}
+        self.records: list[Any] = [None]
+        self.repelling: TermIndex[int] = TermIndex()
+        self._holders = [0]
+        self._spare: list[int] = []
+        self._fields: dict[By | str, Links[Hashable, int]] = {}
+
+    def hold(self, record: PodRecord) -> int:
+        number = self.ids.get(record) or self._add(record)
+        self._holders[number] += 1
+        return number
+
+    def release(self, number: int) -> None:
+        self._holders[number] -= 1
+        if self._holders[number]:
+            return
+        record = self.records[number]
+        for field, value in _entries(record):
+            unlink(self._fields[field], value, number)
+            if not self._fields[field]:
+                del self._fields[field]
+        for term in set(record.repels):
+            self.repelling.remove(term, number)
+        del self.ids[record]
+        self.records[number] = None
+        self._spare.append(number)
+
+    def find(self, field: By | str, value: Hashable = True) -> AbstractSet[int]:
+        """The records with this value. A string as the field is a label's key."""
+        values = self._fields.get(field)
+        return linked(values, value) if values else NONE
+
+    def select(self, selector: Selector | None, namespaces: Iterable[str] | None) -> set[int]:
+        """With None for the namespaces, in all of them."""
+        if selector is None:
+            return set()
+        choices = [
+            [self.find(each.key, value) for value in each.values]
+            for each in selector
+            if each.operator == "In"
+        ]
+        if namespaces is not None:
+            choices.append([self.find(By.NAMESPACE, each) for each in namespaces])
+        choices.sort(key=lambda sets: sum(map(len, sets)))
+        found = set[int]().union(*choices[0]) if choices else set(self.ids.values())
+        for sets in choices[1:]:
+            found = set[int]().union(*[found & each for each in sets])
+        for each in selector:
+            if each.operator == "NotIn":
+                found = found.difference(*[found & self.find(each.key, v) for v in each.values])
+            elif each.operator != "In":
+                key, wanted = each.key, each.operator != "DoesNotExist"
+                found = {n for n in found if (key in self.records[n].label_keys) == wanted}
+        return found
+
+    def _add(self, record: PodRecord) -> int:
+        if not self._spare:
+            self._spare.append(len(self.records))
+            self.records.append(None)
+            self._holders.append(0)
+        number = self.ids[record] = self._spare.pop()
+        self.records[number] = record
+        for field, value in _entries(record):
+            if (values := self._fields.get(field)) is None:
+                values = self._fields[field] = {}
+            link(values, value, number)
+        for term in record.repels:
+            self.repelling.add(term, number)
+        return number
+
+
+def _entries(record: PodRecord) -> list[tuple[By | str, Hashable]]:
+    found: list[tuple[By | str, Hashable]] = [(By.NAMESPACE, record.namespace)]
+    found += zip(record.label_keys, record.label_values, strict=True)
+    if record.owner:
+        found.append((By.OWNER, (record.namespace, *record.owner)))
+    if record.shape.ports:
+        found += {(By.PORT, port[:2]) for port in record.shape.ports}
+    for claim in record.claims:
+        found.append((By.CLAIM, (record.namespace, claim)))
+    if record.shape.uses_devices:
+        found.append((By.DEVICES, True))
+    if record.nominated:
+        found.append((By.NOMINATED, True))
+    if record.terminating:
+        found.append((By.TERMINATING, True))
+    return found

@@ -9,10 +9,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from restow.capacity.pending.loss import largest
-from restow.capacity.store.arrays import Mask
-from restow.capacity.tally import Tally
-from restow.capacity.topology.layers import Bounds, Layer, Supply, nest
+from restow.capacity.cycle_state import Tally
+from restow.capacity.store.containers import largest
+from restow.capacity.topology.nested import Bounds, Layer, Supply, nest
 
 _WORK = 6000
 """States times cells: about ten milliseconds."""
@@ -125,14 +124,6 @@ def count(tally: Tally, supply: Supply) -> Bounds:
     return Bounds(max(0, found.low - taken), found.high) if taken else found
 
 
-def first_choices(tally: Tally) -> Mask:
-    """The nodes that pass every filter for the very next pod."""
-    mask = tally.fit > 0
-    for layer in tally.layers:
-        mask &= (layer.budget(layer.first_level) > 0)[layer.ids]
-    return mask
-
-
 def _layered(supply: Supply, layers: list[Layer], orderly: bool) -> Bounds:
     if not layers:
         most = int(np.add.reduce(supply.most))
@@ -148,7 +139,7 @@ def _in_one_domain(tally: Tally, supply: Supply, orderly: bool) -> Bounds:
     ids = np.zeros(len(supply.most), np.intp)
     for each in tally.confinements:
         ids = np.unique(ids * (each.ids.max() + 1) + each.ids, return_inverse=True)[1]
-    start = first_choices(tally)
+    start = tally.feasible_nodes()
     forced = [each.chosen_among for each in tally.confinements if each.chosen_among is not None]
     choices = np.unique(ids[np.logical_or.reduce([start, *forced])])
     if not len(choices):

@@ -48,6 +48,8 @@ class Census:
     one_by_one: bool = False
     """No pod is made until those below it are ready."""
     claims: bool = False
+    behind: bool = False
+    """The workload's observedGeneration is below its generation."""
 
 
 def stalls(census: Census) -> dict[str, Counter[Stall]]:

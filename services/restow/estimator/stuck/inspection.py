@@ -9,11 +9,12 @@ from contextlib import aclosing, suppress
 from dataclasses import dataclass
 
 from restow.estimator.stuck.census import Census, LivePod, Refused, Stall, carry_over
-from restow.estimator.stuck.owners import Owners, Reference, controller_of
+from restow.estimator.stuck.owners import Owners, controller_of
 from restow.estimator.stuck.views import (
     Controller,
     FailedCreate,
     OwnedPod,
+    Reference,
     blames_quota,
     count,
     latest_possible,
@@ -34,37 +35,6 @@ _PODS = views(OwnedPod)
 _KEEP_A_CONDITION = ("ReplicaSet", "ReplicationController")
 
 
-def slot_of(pod_name: str, owner: Controller) -> int:
-    """A count of n keeps slots 0 to n - 1. A pod that cannot be placed among them keeps all."""
-    suffix = pod_name.rpartition("-")[2]
-    if not suffix.isdecimal():
-        return _BEYOND
-    ordinal, ordinals = int(suffix), owner.spec.ordinals
-    start = (count(ordinals.get("start")) if isinstance(ordinals, dict) else 0) or 0
-    reserved = owner.spec.reserve_ordinals
-    skipped, end = 0, start
-    for first, last in sorted(map(_span, reserved if isinstance(reserved, list) else ())):
-        first, last = max(first, end), min(last + 1, ordinal)
-        if first < last:
-            skipped, end = skipped + last - first, last
-    return min(max(ordinal - start - skipped, 0), _BEYOND)
-
-
-def _span(entry: object) -> tuple[int, int]:
-    """A reserved ordinal such as 3, or a range such as "3-5"."""
-    first, _, last = str(entry)[:24].partition("-")
-    if first.isdecimal() and (last or first).isdecimal():
-        return int(first), int(last or first)
-    return 0, -1
-
-
-@dataclass(frozen=True, slots=True)
-class Look:
-    census: Census
-    behind: bool
-    """The workload's controller has yet to act on its spec."""
-
-
 @dataclass(slots=True)
 class Looker:
     api: Api
@@ -79,7 +49,7 @@ class Looker:
         workload: Reference,
         refusals: Mapping[Reference, FailedCreate],
         known: Sequence[Refused] = (),
-    ) -> Look:
+    ) -> Census:
         """`refusals` are the last ones of its pods' controllers, `known` the last look's."""
         root = await self.owners.counted(workload)
         owned = await self._pods(root)
@@ -96,7 +66,7 @@ class Looker:
         ordered = newest.ordered
         volumes = (volume for own in owned.values() for pod in own for volume in pod.spec.volumes)
         counted = len(pods) + sum(each.replicas for each in refused)
-        census = Census(
+        return Census(
             asked=counted if root.replicas is None else root.replicas,
             pods=pods,
             revision=_newest_revision(newest, owned.get(last, [])),
@@ -106,8 +76,8 @@ class Looker:
             one_by_one=ordered and newest.spec.pod_management_policy != "Parallel",
             claims=bool(newest.spec.volume_claim_templates)
             or any(volume.persistent_volume_claim for volume in volumes),
+            behind=root.behind,
         )
-        return Look(census, root.behind)
 
     async def _pods(self, root: Controller) -> dict[Reference, list[OwnedPod]]:
         """Live pods by their controller. The labels only shorten the list; owners decide."""
@@ -181,3 +151,27 @@ def _newest_revision(controller: Controller, pods: list[OwnedPod]) -> str:
 def _named(controller_uid: str, revision: str | None) -> str:
     # A label may hold the whole name of a ControllerRevision, or only its hash.
     return f"{controller_uid}/{(revision or '').rpartition('-')[2]}"
+
+
+def slot_of(pod_name: str, owner: Controller) -> int:
+    """A count of n keeps slots 0 to n - 1. A pod that cannot be placed among them keeps all."""
+    suffix = pod_name.rpartition("-")[2]
+    if not suffix.isdecimal():
+        return _BEYOND
+    ordinal, ordinals = int(suffix), owner.spec.ordinals
+    start = (count(ordinals.get("start")) if isinstance(ordinals, dict) else 0) or 0
+    reserved = owner.spec.reserve_ordinals
+    skipped, end = 0, start
+    for first, last in sorted(map(_span, reserved if isinstance(reserved, list) else ())):
+        first, last = max(first, end), min(last + 1, ordinal)
+        if first < last:
+            skipped, end = skipped + last - first, last
+    return min(max(ordinal - start - skipped, 0), _BEYOND)
+
+
+def _span(entry: object) -> tuple[int, int]:
+    """A reserved ordinal such as 3, or a range such as "3-5"."""
+    first, _, last = str(entry)[:24].partition("-")
+    if first.isdecimal() and (last or first).isdecimal():
+        return int(first), int(last or first)
+    return 0, -1

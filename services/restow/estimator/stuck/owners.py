@@ -3,11 +3,10 @@
 import asyncio
 import time
 from collections import OrderedDict
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from restow.estimator.stuck.views import Controller
+from restow.estimator.stuck.views import Controller, Reference
 from restow.kube.api import Api
 from restow.kube.discovery import Discovery, discover
 from restow.kube.errors import ApiError, NotFoundError, Status
@@ -24,16 +23,6 @@ _REDISCOVER_AFTER = 2.0
 _TRUST_LINK_FOR = 60.0
 _MAX_LINKS = 20_000
 _MAX_DEPTH = 8
-
-
-class Reference(NamedTuple):
-    """An object in a member. Without a uid, whichever has that name."""
-
-    api_version: str
-    kind: str
-    namespace: str
-    name: str
-    uid: str = ""
 
 
 def controller_of(metadata: Meta) -> Reference | None:
@@ -68,7 +57,7 @@ class Owners:
     async def counted(self, reference: Reference) -> Controller:
         """The object, with its scale subresource's replicas if its spec has them elsewhere."""
         found = await self.read(reference)
-        served = self._discovery.kinds.get(reference[:2])
+        served = self._discovery.kinds.get((reference.api_version, reference.kind))
         if found.replicas is None and served and "scale" in served.subresources:
             scale = await self._api.get(served.resource, found.metadata.key, "scale")
             replicas = decode(scale, Controller).replicas or 0

@@ -9,12 +9,13 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from restow.estimator.stuck.census import Refused, report, stalls
+from restow.estimator.stuck.detection import Refusals, Unschedulable
 from restow.estimator.stuck.inspection import Looker
-from restow.estimator.stuck.owners import Owners, Reference, controller_of
-from restow.estimator.stuck.signs import Refusals, Unschedulable
+from restow.estimator.stuck.owners import Owners, controller_of
+from restow.estimator.stuck.views import Reference
 from restow.kube.api import Api
 from restow.kube.errors import NotFoundError
 from restow.model.meta import Key
@@ -81,7 +82,7 @@ class Stuck:
         """Karmada's question: the newest revision's replicas that are stuck past `threshold`."""
         named = Reference(*workload)
         uid = (await self._owners.read(named)).metadata.uid
-        reference = named._replace(uid=uid)
+        reference = replace(named, uid=uid)
         refusals = {
             controller: event
             for controller, event in self._refusals.in_namespace(workload.namespace).items()
@@ -90,7 +91,7 @@ class Stuck:
         if not (refusals or self._unschedulable.any_in(workload.namespace)):
             return 0
         known = self._suspects.get(reference, _Suspect()).refused
-        census = (await self._looker.look(reference, refusals, known)).census
+        census = await self._looker.look(reference, refusals, known)
         before = self._clock() - max(threshold, 0)
         stuck = stalls(census).get(census.revision, Counter())
         return sum(count for stall, count in stuck.items() if stall.since <= before)
@@ -122,7 +123,7 @@ class Stuck:
         suspect.changed, started = False, asyncio.get_running_loop().time()
         refusals = self._refusals.of(suspect.controllers)
         try:
-            look = await self._looker.look(workload, refusals, suspect.refused)
+            census = await self._looker.look(workload, refusals, suspect.refused)
         except NotFoundError:
             self._forget(workload, retrace=True)
             return
@@ -130,12 +131,12 @@ class Stuck:
             if suspect.report:
                 self._publish(workload, replace(suspect.report, changing=True))
             raise
-        found = report(look.census)
-        suspect.refused = look.census.refused
+        found = report(census)
+        suspect.refused = census.refused
         suspect.rest = min(max(_GATHER, asyncio.get_running_loop().time() - started), 1.0)
-        self._publish(workload, found and replace(found, changing=suspect.changed or look.behind))
+        self._publish(workload, found and replace(found, changing=suspect.changed or census.behind))
         # A status or a quota's refusal can change with no pod to tell of it.
-        unsettled = look.behind or bool(refusals) or look.census.unfinished_rollout
+        unsettled = census.behind or bool(refusals) or census.unfinished_rollout
         if not (found or suspect.changed) and not (unsettled and suspect.again <= 4):
             self._forget(workload)
             return
@@ -153,7 +154,7 @@ class Stuck:
         suspect = self._suspects[workload]
         if found == suspect.report:
             return
-        suspect.report, name = found, Workload(*workload[:4])
+        suspect.report, name = found, Workload(*astuple(workload)[:4])
         if found:
             self._reports[name] = suspect.message = to_message(name, found)
         elif self._reports.get(name) is suspect.message:  # or else a namesake has replaced it

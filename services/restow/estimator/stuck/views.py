@@ -18,6 +18,16 @@ _REVISION_ANNOTATIONS = ("deployment.kubernetes.io/revision", "rollout.argoproj.
 _QUOTA_WORDS = ("exceeded quota", "failed quota", "insufficient quota")
 
 
+class Reference(View, order=True):
+    """Names an object in a member. Without a uid, it means whichever object has that name."""
+
+    api_version: str = ""
+    kind: str = ""
+    namespace: str = ""
+    name: str = ""
+    uid: str = ""
+
+
 class _PodSpec(View):
     node_name: str = ""
     volumes: tuple[Volume, ...] = ()
@@ -116,18 +126,10 @@ class Controller(Object):
         return found if found and found.status == "True" else None
 
 
-class _Involved(View):
-    api_version: str = ""
-    kind: str = ""
-    namespace: str = ""
-    name: str = ""
-    uid: str = ""
-
-
 class FailedCreate(Object):
     """The event that a controller leaves when the API server refuses its pod."""
 
-    involved_object: _Involved = _Involved()
+    involved_object: Reference = Reference()
     message: str = ""
     last_timestamp: datetime | None = None
 

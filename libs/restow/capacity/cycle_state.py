@@ -1,35 +1,20 @@
 """The working state of one estimate, to which each rule adds what it has to say."""
 
 from collections.abc import Collection, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
-from restow.capacity.pods.demand import Demand
+from restow.capacity.pending.groups import Competition, Crowd
+from restow.capacity.pods.pod_info import Demand
 from restow.capacity.request import Inexactness, Reason
 from restow.capacity.rules.node_filter import verdict
-from restow.capacity.store.arrays import Counts, Ids, Mask
-from restow.capacity.store.contents import Contents
+from restow.capacity.store.cluster import Contents
+from restow.capacity.store.containers import Counts, Ids, Mask
 from restow.capacity.store.nodes import Domains
-from restow.capacity.topology.layers import Layer
-
-VOLUMES = "attachable volumes"
-"""The resource that a pod's claims take of its node."""
-
-
-class Crowd(NamedTuple):
-    pods: int
-    reach: Mask
-
-
-class Rivals(Protocol):
-    """The pending and reserved pods that will be placed first, but for the template's own."""
-
-    @property
-    def volumes(self) -> int: ...
-
-    def among(self, records: Collection[int]) -> Crowd | None: ...
+from restow.capacity.topology.nested import Layer
+from restow.model.storage import PersistentVolume
 
 
 class Step(Struct, frozen=True, gc=False):
@@ -67,7 +52,12 @@ class Threat(NamedTuple):
 
 
 class Tally:
-    def __init__(self, contents: Contents, demand: Demand, rivals: Rivals, planned: bool) -> None:
+    kept_volumes: Sequence[list[PersistentVolume]] = ()
+    """For each of a StatefulSet's next replicas, the volumes that already exist for it."""
+
+    def __init__(
+        self, contents: Contents, demand: Demand, rivals: Competition | None, planned: bool
+    ) -> None:
         self.contents, self.demand, self.rivals, self.planned = contents, demand, rivals, planned
         self.verdict = verdict(contents.nodes, demand.node_filter, planned)
         self.fit: Counts = np.minimum(contents.nodes.columns["pods"], self.verdict.ceiling)
@@ -92,6 +82,16 @@ class Tally:
         free, requests = self.contents.nodes.free, self.demand.shape.requests
         return [Need(name, free(name), request) for name, request in requests] + self.attached
 
+    def waiting_pods(self, records: Collection[int]) -> Crowd | None:
+        return self.rivals.among(records) if self.rivals else None
+
+    def feasible_nodes(self) -> Mask:
+        """The nodes that pass every filter for the very next pod."""
+        mask = self.fit > 0
+        for layer in self.layers:
+            mask &= (layer.budget(layer.first_level) > 0)[layer.ids]
+        return mask
+
     def keep(self, rule: str, subject: str, nodes: Mask, message: str) -> None:
         """Rule out the other nodes. The message says what is wrong with those."""
         self.steps.append(Step(rule, subject, nodes, message))
@@ -106,18 +106,13 @@ class Tally:
 
     def confine(self, rule: str, keys: Sequence[str], chosen_among: Mask | None) -> None:
         for key in keys:
-            self.confine_to(rule, key, self.contents.nodes.grouped(key).ids, chosen_among)
-
-    def confine_to(self, rule: str, subject: str, ids: Ids, chosen_among: Mask | None) -> None:
-        self.confinements.append(Confinement(rule, subject, ids, chosen_among))
+            ids = self.contents.nodes.grouped(key).ids
+            self.confinements.append(Confinement(rule, key, ids, chosen_among))
 
     def fear(self, records: Collection[int], domains: Domains, topology_key: str) -> None:
         """Each waiting pod of these records will close the domain that it lands in."""
-        if coming := self.rivals.among(records):
-            self.threaten(domains, coming.reach, coming.pods, topology_key)
-
-    def threaten(self, domains: Domains, reach: Mask, pods: int, topology_key: str) -> None:
-        self.threats.append(Threat(domains, reach, pods, topology_key))
+        if coming := self.waiting_pods(records):
+            self.threats.append(Threat(domains, coming.reach, coming.pods, topology_key))
 
     def doubt(self, cause: str, message: str) -> None:
         self.doubts += (Inexactness(cause, message),)

@@ -71,6 +71,8 @@ class Demand(msgspec.Struct, frozen=True):
     repels: tuple[Term, ...]
     spreads: tuple[Spread, ...]
     claims: tuple[str, ...]
+    has_claims: bool
+    """Whether it mounts any PersistentVolumeClaim, shared or its own."""
     doubts: tuple[Inexactness, ...]
     refusal: Reason | None
     """Why the API server would not create the pod at all."""
@@ -128,6 +130,7 @@ def demand_of(
 ) -> Demand:
     affinity, namespace = spec.affinity, question.namespace
     attracts, repels = affinity.pod_affinity.required, affinity.pod_anti_affinity.required
+    claims = claims_of(spec.volumes) if spec.volumes else ()
     return Demand(
         question,
         namespace,
@@ -143,7 +146,8 @@ def demand_of(
         terms_of(attracts, namespace, labels) if attracts else (),
         terms_of(repels, namespace, labels) if repels else (),
         _spreads(spec, labels) if spec.topology_spread_constraints else (),
-        claims_of(spec.volumes) if spec.volumes else (),
+        claims,
+        bool(claims or shape.ephemeral_classes or question.claim_templates),
         tuple(doubts),
         refusal,
     )

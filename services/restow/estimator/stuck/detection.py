@@ -5,8 +5,14 @@ from datetime import datetime
 from typing import NamedTuple
 
 from restow.estimator.stuck.census import Stall
-from restow.estimator.stuck.owners import Reference, controller_of
-from restow.estimator.stuck.views import FailedCreate, OwnedPod, blames_quota, latest_possible
+from restow.estimator.stuck.owners import controller_of
+from restow.estimator.stuck.views import (
+    FailedCreate,
+    OwnedPod,
+    Reference,
+    blames_quota,
+    latest_possible,
+)
 from restow.kube.api import Api
 from restow.kube.cache import Cache
 from restow.kube.listing import Scope
@@ -66,18 +72,6 @@ class Unschedulable:
         return latest_possible(condition.last_transition_time, self._clock())
 
 
-def _not_scheduled(pod: Pod | OwnedPod) -> Condition | None:
-    condition = find_condition(pod.status.conditions, "PodScheduled")
-    return condition if condition and condition.status == "False" else None
-
-
-def _turned_down(pod: Pod | OwnedPod, condition: Condition) -> bool:
-    on_its_way = pod.spec.node_name or pod.status.nominated_node_name
-    return condition.reason == "Unschedulable" and not (
-        on_its_way or pod.metadata.deletion_timestamp
-    )
-
-
 class Refusals:
     """Events are the one place where controllers of every kind tell of a refused pod."""
 
@@ -86,9 +80,11 @@ class Refusals:
         # The API server caches no events, so each new watch may cost it a scan of them all.
         scope, wire = Scope(fields="reason=FailedCreate"), views(FailedCreate)
         self._watch = Watch(api, EVENTS, wire, self._events, scope, period=600)
-        self._about = self._events.index(lambda event: [_subject(event)])
+        self._about = self._events.index(lambda event: [event.involved_object])
         self._events.subscribe(
-            lambda _, event: event and blames_quota(event.message) and refused(_subject(event))
+            lambda _, event: (
+                event and blames_quota(event.message) and refused(event.involved_object)
+            )
         )
 
     async def run(self) -> None:
@@ -106,6 +102,13 @@ class Refusals:
         return self.of(each for each in self._about if each.namespace == namespace)
 
 
-def _subject(event: FailedCreate) -> Reference:
-    about = event.involved_object
-    return Reference(about.api_version, about.kind, about.namespace, about.name, about.uid)
+def _not_scheduled(pod: Pod | OwnedPod) -> Condition | None:
+    condition = find_condition(pod.status.conditions, "PodScheduled")
+    return condition if condition and condition.status == "False" else None
+
+
+def _turned_down(pod: Pod | OwnedPod, condition: Condition) -> bool:
+    on_its_way = pod.spec.node_name or pod.status.nominated_node_name
+    return condition.reason == "Unschedulable" and not (
+        on_its_way or pod.metadata.deletion_timestamp
+    )

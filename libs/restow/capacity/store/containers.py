@@ -1,9 +1,18 @@
-"""Dicts that count, or that hold several values for a key. A key with nothing left is dropped."""
+"""Dicts that count, or that hold several values for a key. A key with nothing left is dropped.
+
+The array types of the engine. Each has one cell for each row of the node table.
+"""
 
 from collections.abc import Callable, Hashable
 from collections.abc import Set as AbstractSet
 from typing import Any, TypeAlias, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
+Mask: TypeAlias = NDArray[np.bool_]
+Counts: TypeAlias = NDArray[np.int64]
+Ids: TypeAlias = NDArray[np.intp]
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V", bound=Hashable)
 T = TypeVar("T")
@@ -12,6 +21,22 @@ Links: TypeAlias = dict[K, V | set[V]]
 """Most keys have one value, and a bare value is a tenth the size of a set."""
 
 NONE: frozenset[Any] = frozenset()
+
+
+def grown(array: NDArray[Any], size: int) -> NDArray[Any]:
+    larger = np.zeros(size, array.dtype)
+    larger[: len(array)] = array
+    return larger
+
+
+def bits_of(mask: Mask) -> int:
+    """Two of these are tested for a common node far faster than two masks."""
+    return int.from_bytes(np.packbits(mask).tobytes())
+
+
+def largest(values: Counts, count: int) -> int:
+    """The sum of the `count` largest."""
+    return int((values if count >= len(values) else np.partition(values, -count)[-count:]).sum())
 
 
 def link(links: Links[K, V], key: K, value: V) -> None:

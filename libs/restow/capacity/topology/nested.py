@@ -14,7 +14,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from restow.capacity.store.arrays import Counts, Ids
+from restow.capacity.store.containers import Counts, Ids
 
 Numbers: TypeAlias = NDArray[Any]
 

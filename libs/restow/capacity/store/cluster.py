@@ -4,12 +4,10 @@ from collections.abc import Hashable, KeysView
 
 from restow.capacity.pods.records import PodRecord, record_of
 from restow.capacity.request import Owner
-from restow.capacity.store.attachments import Attachments
-from restow.capacity.store.free_volumes import FreeVolumes
-from restow.capacity.store.index import By
 from restow.capacity.store.nodes import NodeTable
 from restow.capacity.store.objects import ObjectTable
-from restow.capacity.store.pods import PodTable
+from restow.capacity.store.pods import By, PodTable
+from restow.capacity.store.volumes import Attachments, FreeVolumes
 from restow.model.meta import Key, Object
 from restow.model.node import Node
 from restow.model.pod import Pod
@@ -67,7 +65,7 @@ class Contents:
         self.version += self.pods.remove(identity)
 
     def pod_identities(self) -> KeysView[Hashable]:
-        return self.pods.identities()
+        return self.pods.slots.keys()
 
     def pod_of(self, key: Key) -> tuple[str, PodRecord] | None:
         """The node and the record of a pod that came through `put`."""
