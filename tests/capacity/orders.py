@@ -14,19 +14,19 @@ class TooManyOrdersError(Exception):
 
 def true_range(inventory, question, first=(), patience=400):
     """The fewest and the most pods of `question`, after one pod of each of `first` has tried."""
-    demands = [admit(inventory, each)[0] for each in (*first, question)]
-    last = len(demands) - 1
+    pods = [admit(inventory, each)[0] for each in (*first, question)]
+    last = len(pods) - 1
 
     @cache
     def search(turn, placed):
         if search.cache_info().misses > patience:
             raise TooManyOrdersError
-        rows = np.flatnonzero(run_rules(inventory, demands[turn]).feasible_nodes()).tolist()
+        rows = np.flatnonzero(run_rules(inventory, pods[turn]).feasible_nodes()).tolist()
         if not rows:
             return (0, 0) if turn == last else search(turn + 1, placed)
         ranges = []
         for row in rows:
-            inventory.put_pod(len(placed), inventory.nodes.names[row], demands[turn].record())
+            inventory.put_pod(len(placed), inventory.nodes.names[row], pods[turn].record())
             try:
                 ranges.append(search(min(turn + 1, last), tuple(sorted([*placed, (turn, row)]))))
             finally:

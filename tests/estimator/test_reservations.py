@@ -5,7 +5,7 @@ import pytest
 from restow.capacity.estimate import estimate
 from restow.capacity.inventory import Inventory
 from restow.capacity.request import Component, Owner
-from restow.estimator.reservations import ORPHANED_FOR, ReservationStore
+from restow.estimator.reservations import ORPHAN_TTL, ReservationStore
 from restow.model.meta import Key
 from restow.model.node import Node
 from restow.model.pod import Pod
@@ -22,7 +22,7 @@ class World:
 
     def __init__(self):
         self.now, self.inventory = 0, Inventory()
-        self.ledger = ReservationStore(self.inventory, lambda: self.now)
+        self.reservations = ReservationStore(self.inventory, lambda: self.now)
         self.inventory.put(convert(node_manifest("n", {"cpu": 10}, {}), Node))
 
     def send(
@@ -33,20 +33,20 @@ class World:
             counts = [share] if isinstance(share, int) else share
             parts = [Component(question(cpu, owner=name, **spec or {}), count) for count in counts]
             request.reservations.add(key=name, components=component_messages(parts), ready=ready)
-        self.ledger.apply(request)
+        self.reservations.apply(request)
 
     def pods(self, owner, count, node="n"):
         for number in range(10):
             self.inventory.remove(Pod, Key("default", f"{owner}-{number}"))
         for number in range(count):
             self.inventory.put(convert(pod(f"{owner}-{number}", node, owner=owner), Pod))
-        self.ledger.recount("default", Owner("StatefulSet", owner))
+        self.reservations.recount("default", Owner("StatefulSet", owner))
 
     def room(self, after=0):
-        self.ledger.refresh()
+        self.reservations.refresh()
         self.now += after
-        self.ledger.expire()
-        self.ledger.refresh()
+        self.reservations.expire()
+        self.reservations.refresh()
         return estimate(self.inventory, question()).max_replicas
 
 
@@ -67,18 +67,18 @@ def test_a_pod_counts_once_whether_reserved_pending_or_bound(world, pods, node, 
 
 def test_a_share_can_change_and_end(world):
     world.send(web=4, db=1)
-    assert (world.room(), world.ledger.reserved_replicas) == (5, 5)
+    assert (world.room(), world.reservations.reserved_replicas) == (5, 5)
     world.send(web=2)
     assert world.room() == 7
     world.send(web=[])
-    assert (world.room(), len(world.ledger)) == (9, 1)
+    assert (world.room(), len(world.reservations)) == (9, 1)
 
 
 def test_the_pods_of_a_set_are_set_against_its_components_once(world):
     world.send(job=[1, 3])
     world.pods("job", 2)
 
-    assert (world.room(), world.ledger.reserved_replicas) == (6, 2)
+    assert (world.room(), world.reservations.reserved_replicas) == (6, 2)
 
 
 def test_ready_replicas_stand_in_only_for_pods_that_cannot_be_traced(world):
@@ -89,13 +89,13 @@ def test_ready_replicas_stand_in_only_for_pods_that_cannot_be_traced(world):
     assert world.room() == 6
 
     world.pods("web", 1)
-    assert (world.room(), world.ledger.reserved_replicas) == (3, 3)
+    assert (world.room(), world.reservations.reserved_replicas) == (3, 3)
 
 
 def test_a_reservation_lapses_if_its_pods_never_appear_however_often_it_is_sent(world):
     world.send(web=4)
     assert world.room(after=LAPSE - 1) == 6
-    world.ledger.end(1)
+    world.reservations.end(1)
     world.send(session=2, web=4)
 
     assert world.room(after=1) == 10
@@ -134,7 +134,7 @@ def test_pods_that_have_finished_are_not_missing(world, policy):
 
 def test_a_new_stream_replaces_an_ended_one_only_once_its_opening_set_is_whole(world):
     world.send(web=4, db=3)
-    world.ledger.end(1)
+    world.reservations.end(1)
     world.send(session=2, sequence=0, web=4)
     assert world.room() == 3
     world.send(session=2, sequence=1)
@@ -145,9 +145,9 @@ def test_a_new_stream_replaces_an_ended_one_only_once_its_opening_set_is_whole(w
 def test_a_scheduler_that_is_gone_holds_room_only_for_a_while(world):
     world.send(web=4)
     world.send(session=2, source="other", db=1)
-    world.ledger.end(1)
+    world.reservations.end(1)
 
-    assert world.room(after=ORPHANED_FOR - 1) == 5
+    assert world.room(after=ORPHAN_TTL - 1) == 5
     assert world.room(after=1) == 9
 
 
@@ -169,4 +169,4 @@ def test_a_mark_is_reached_within_its_own_stream(world):
     world.send(session=1, sequence=7)
 
     marks = [pb.Mark(session=s, sequence=n) for s, n in [(1, 7), (1, 8), (2, 1)]]
-    assert [world.ledger.has(mark) for mark in marks] == [True, False, False]
+    assert [world.reservations.has(mark) for mark in marks] == [True, False, False]

@@ -69,13 +69,13 @@ async def ask(served, *asks, **fields):
 
 
 async def room_becomes(served, count):
-    async def look():
+    async def inspect():
         try:
             return (await ask(served, question()))[0].max_replicas == count
         except grpc.aio.AioRpcError:
             return False
 
-    await until(look, f"room for {count}")
+    await until(inspect, f"room for {count}")
 
 
 async def health(served):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from restow.estimator.stuck.tracker import Stuck
+from restow.estimator.stuck.tracker import StuckTracker
 from restow.kube.cache import Cache, watching
 from restow.kube.errors import NotFoundError
 from restow.kube.listing import Scope, list_objects
@@ -44,7 +44,10 @@ async def member(sandbox):
 
 @pytest.fixture(scope="module")
 async def stuck(member):
-    found, pods = Stuck(member.api), Cache(member.api, PODS, Pod, Scope(fields="spec.nodeName="))
+    found, pods = (
+        StuckTracker(member.api),
+        Cache(member.api, PODS, Pod, Scope(fields="spec.nodeName=")),
+    )
     pods.subscribe(lambda old, new: found.pod_changed((new or old).metadata.key, new))
     async with watching(pods), running(found.run()):
         yield found
@@ -55,7 +58,7 @@ class Corner:
     """A namespace with nodes of its own, for a workload named web."""
 
     member: Plane
-    stuck: Stuck
+    stuck: StuckTracker
     key: Key
 
     async def node(self, cpu):

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import pytest
 
 from restow.estimator.stuck.census import Census, LivePod, Refused, Stall, carry_over, report
-from restow.estimator.stuck.detection import Unschedulable
+from restow.estimator.stuck.detection import UnschedulablePods
 from restow.estimator.stuck.inspection import slot_of
 from restow.estimator.stuck.views import Controller, OwnedPod
 from restow.model.meta import Key, timestamp
@@ -126,7 +126,7 @@ NOON = datetime(2026, 1, 1, 12, tzinfo=UTC).timestamp()
 )
 def test_a_pod_is_never_dated_before_it_was_turned_down(sightings, since):
     now = NOON
-    unschedulable = Unschedulable(lambda: now)
+    unschedulable = UnschedulablePods(lambda: now)
     for reason, after in sightings:
         now = NOON + after
         unschedulable.update(Key("", "p"), waiting_pod(Pod, reason, NOON))

@@ -6,18 +6,18 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from restow.capacity.pending.groups import Competition, Crowd
-from restow.capacity.pods.pod_info import Demand
+from restow.capacity.pending.groups import MatchingPods, PodsAhead
+from restow.capacity.pods.pod_info import PodInfo
 from restow.capacity.request import Inexactness, Reason
-from restow.capacity.rules.node_filter import verdict
-from restow.capacity.store.cluster import Contents
+from restow.capacity.rules.node_filter import filter_nodes
+from restow.capacity.store.cluster import ClusterStore
 from restow.capacity.store.containers import Counts, Ids, Mask
 from restow.capacity.store.nodes import Domains
-from restow.capacity.topology.nested import Layer
+from restow.capacity.topology.nested import DomainLimit
 from restow.model.storage import PersistentVolume
 
 
-class Step(Struct, frozen=True, gc=False):
+class RuleResult(Struct, frozen=True, gc=False):
     """A rule's word on each node: whether the pod may go there, or how many replicas."""
 
     rule: str
@@ -26,13 +26,13 @@ class Step(Struct, frozen=True, gc=False):
     message: str
 
 
-class Need(Struct, frozen=True, gc=False):
+class NodeResource(Struct, frozen=True, gc=False):
     resource: str
     free: Counts
     request: int
 
 
-class Confinement(NamedTuple):
+class Colocation(NamedTuple):
     """All replicas end up in one domain, and we do not get to pick it."""
 
     rule: str
@@ -42,77 +42,79 @@ class Confinement(NamedTuple):
     """The nodes of the domains that may be picked. None means those where the pod fits."""
 
 
-class Threat(NamedTuple):
+class Conflict(NamedTuple):
     """Waiting pods that will each close one domain to the template."""
 
     domains: Domains
-    reach: Mask
+    feasible: Mask
     pods: int
     topology_key: str
 
 
-class Tally:
+class CycleState:
     kept_volumes: Sequence[list[PersistentVolume]] = ()
     """For each of a StatefulSet's next replicas, the volumes that already exist for it."""
 
     def __init__(
-        self, contents: Contents, demand: Demand, rivals: Competition | None, planned: bool
+        self, store: ClusterStore, pod: PodInfo, ahead: PodsAhead | None, planned: bool
     ) -> None:
-        self.contents, self.demand, self.rivals, self.planned = contents, demand, rivals, planned
-        self.verdict = verdict(contents.nodes, demand.node_filter, planned)
-        self.fit: Counts = np.minimum(contents.nodes.columns["pods"], self.verdict.ceiling)
+        self.store, self.pod, self.ahead, self.planned = store, pod, ahead, planned
+        self.filtered = filter_nodes(store.nodes, pod.node_filter, planned)
+        self.fit: Counts = np.minimum(store.nodes.columns["pods"], self.filtered.ceiling)
         """The replicas that each node could take by itself."""
-        self.steps: list[Step] = []
-        self.attached: list[Need] = []
+        self.results: list[RuleResult] = []
+        self.attach_limits: list[NodeResource] = []
         """What each replica needs of a node besides its requests."""
-        self.layers: list[Layer] = []
-        self.confinements: list[Confinement] = []
-        self.threats: list[Threat] = []
-        self.strangers = 0
+        self.domain_limits: list[DomainLimit] = []
+        self.colocations: list[Colocation] = []
+        self.conflicts: list[Conflict] = []
+        self.budget_taken = 0
         """Waiting pods of other templates that use up the budgets of the layers."""
-        self.limits: list[Reason] = []
-        self.doubts: tuple[Inexactness, ...] = ()
+        self.total_limits: list[Reason] = []
+        self.inexact: tuple[Inexactness, ...] = ()
 
     @property
     def present(self) -> Mask:
-        return self.contents.nodes.present(self.planned)
+        return self.store.nodes.present(self.planned)
 
     @property
-    def needs(self) -> list[Need]:
-        free, requests = self.contents.nodes.free, self.demand.shape.requests
-        return [Need(name, free(name), request) for name, request in requests] + self.attached
+    def resources(self) -> list[NodeResource]:
+        free, requests = self.store.nodes.free, self.pod.shape.requests
+        return [
+            NodeResource(name, free(name), request) for name, request in requests
+        ] + self.attach_limits
 
-    def waiting_pods(self, records: Collection[int]) -> Crowd | None:
-        return self.rivals.among(records) if self.rivals else None
+    def waiting_pods(self, records: Collection[int]) -> MatchingPods | None:
+        return self.ahead.among(records) if self.ahead else None
 
     def feasible_nodes(self) -> Mask:
         """The nodes that pass every filter for the very next pod."""
         mask = self.fit > 0
-        for layer in self.layers:
-            mask &= (layer.budget(layer.first_level) > 0)[layer.ids]
+        for limit in self.domain_limits:
+            mask &= (limit.budget(limit.first_level) > 0)[limit.ids]
         return mask
 
     def keep(self, rule: str, subject: str, nodes: Mask, message: str) -> None:
         """Rule out the other nodes. The message says what is wrong with those."""
-        self.steps.append(Step(rule, subject, nodes, message))
+        self.results.append(RuleResult(rule, subject, nodes, message))
         self.fit *= nodes
 
-    def cap_nodes(self, rule: str, subject: str, caps: Counts, scarce: str) -> None:
-        self.steps.append(Step(rule, subject, caps, scarce))
+    def cap_nodes(self, rule: str, subject: str, caps: Counts, resource: str) -> None:
+        self.results.append(RuleResult(rule, subject, caps, resource))
         np.minimum(self.fit, caps, out=self.fit)
 
     def cap_total(self, rule: str, subject: str, limit: int, message: str) -> None:
-        self.limits.append(Reason(rule, subject, limit=limit, message=message))
+        self.total_limits.append(Reason(rule, subject, limit=limit, message=message))
 
-    def confine(self, rule: str, keys: Sequence[str], chosen_among: Mask | None) -> None:
+    def colocate(self, rule: str, keys: Sequence[str], chosen_among: Mask | None) -> None:
         for key in keys:
-            ids = self.contents.nodes.grouped(key).ids
-            self.confinements.append(Confinement(rule, key, ids, chosen_among))
+            ids = self.store.nodes.grouped(key).ids
+            self.colocations.append(Colocation(rule, key, ids, chosen_among))
 
-    def fear(self, records: Collection[int], domains: Domains, topology_key: str) -> None:
+    def conflict_with(self, records: Collection[int], domains: Domains, topology_key: str) -> None:
         """Each waiting pod of these records will close the domain that it lands in."""
-        if coming := self.waiting_pods(records):
-            self.threats.append(Threat(domains, coming.reach, coming.pods, topology_key))
+        if waiting := self.waiting_pods(records):
+            self.conflicts.append(Conflict(domains, waiting.feasible, waiting.pods, topology_key))
 
-    def doubt(self, cause: str, message: str) -> None:
-        self.doubts += (Inexactness(cause, message),)
+    def mark_inexact(self, cause: str, message: str) -> None:
+        self.inexact += (Inexactness(cause, message),)

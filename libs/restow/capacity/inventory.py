@@ -11,26 +11,26 @@ from msgspec.structs import replace
 
 from restow.capacity.admission import quota, validation
 from restow.capacity.admission.chain import admit
-from restow.capacity.admission.quota import Creatable
+from restow.capacity.admission.quota import ReservationQuota
 from restow.capacity.node_pools import NodePool, Pools
-from restow.capacity.pending.groups import Group, Waiting
-from restow.capacity.pods.pod_info import Demand, demand_of
+from restow.capacity.pending.groups import Group, WaitingPods
+from restow.capacity.pods.pod_info import PodInfo, pod_info_of
 from restow.capacity.pods.records import PodRecord
 from restow.capacity.request import Component, EstimateRequest, Reason
 from restow.capacity.rules.table import run_rules
-from restow.capacity.store.cluster import Contents
+from restow.capacity.store.cluster import ClusterStore
 from restow.capacity.topology.counting import count
-from restow.capacity.topology.nested import Supply
-from restow.model import admission, node, pod, storage
+from restow.capacity.topology.nested import Capacity
+from restow.model import admission, node, storage
 from restow.model.admission import ResourceQuota
 from restow.model.errors import InputError
 from restow.model.meta import Object
-from restow.model.pod import PodSpec, PodTemplate, TemplateMeta
+from restow.model.pod import Pod, PodSpec, PodTemplate, TemplateMeta
 from restow.model.view import decode
 
 SETTLED_AT_ONCE = 16
 
-_REMEMBERED = 512
+_CACHE_SIZE = 512
 
 
 class Kind(NamedTuple):
@@ -38,7 +38,7 @@ class Kind(NamedTuple):
     api_version: str
     kind: str
     plural: str
-    spared: bool = False
+    advisory: bool = False
     """It only ever adds a doubt, so a role that may not read it goes without."""
 
 
@@ -47,7 +47,7 @@ _STORAGE = "storage.k8s.io/v1"
 
 KINDS = (
     Kind(node.Node, "v1", "Node", "nodes"),
-    Kind(pod.Pod, "v1", "Pod", "pods"),
+    Kind(Pod, "v1", "Pod", "pods"),
     Kind(admission.Namespace, "v1", "Namespace", "namespaces"),
     Kind(admission.ResourceQuota, "v1", "ResourceQuota", "resourcequotas"),
     Kind(admission.LimitRange, "v1", "LimitRange", "limitranges"),
@@ -60,7 +60,7 @@ KINDS = (
         "mutatingwebhookconfigurations",
     ),
     *(
-        Kind(view, _ADMISSION, view.__name__, plural, spared=True)
+        Kind(view, _ADMISSION, view.__name__, plural, advisory=True)
         for view, plural in (
             (admission.ValidatingWebhookConfiguration, "validatingwebhookconfigurations"),
             (admission.ValidatingAdmissionPolicy, "validatingadmissionpolicies"),
@@ -77,19 +77,7 @@ KINDS = (
 )
 
 
-class _Round:
-    """One pass over some waiting pods. It ends before the next starts, so none is starved."""
-
-    def __init__(self) -> None:
-        self.due: dict[Hashable, None] = {}
-        self.room: Hashable = None
-
-    def start(self, room: Hashable, keys: Iterable[Hashable]) -> None:
-        if not self.due and room != self.room:
-            self.due, self.room = dict.fromkeys(keys), room
-
-
-class Inventory(Contents):
+class Inventory(ClusterStore):
     """Whether a waiting pod can get a node at all is costly to find out, and changes with the room.
 
     With `auto_settle`, each estimate first brings that up to date. A service turns it off and calls
@@ -98,26 +86,29 @@ class Inventory(Contents):
 
     def __init__(self, auto_settle: bool = True, pools: Iterable[NodePool] = ()) -> None:
         super().__init__()
-        self.waiting = Waiting(self)
+        self.waiting = WaitingPods(self)
         self.pools = Pools(self.nodes, pools) if pools else None
-        self._creatable = Creatable(self)
+        self._quota = ReservationQuota(self)
         self._auto_settle = auto_settle
-        self._unjudged: dict[Hashable, None] = {}
-        self._stuck, self._all = _Round(), _Round()
-        self._admitted: dict[Hashable, tuple[Hashable, Demand]] = {}
+        self._unchecked: dict[Hashable, None] = {}
+        self._stuck, self._all = _Pass(), _Pass()
+        self._admitted: dict[Hashable, tuple[Hashable, PodInfo]] = {}
 
-    def admit(self, question: EstimateRequest) -> list[Demand]:
+    def admit(self, request: EstimateRequest) -> list[PodInfo]:
         """A scheduler reserves for what it has just asked about, which then needs no admission."""
-        demands = admit(self, question)
-        if question.owner:
-            if len(self._admitted) >= _REMEMBERED:
+        variants = admit(self, request)
+        if request.owner:
+            if len(self._admitted) >= _CACHE_SIZE:
                 self._admitted.clear()
-            self._admitted[question.namespace, question.owner] = self._basis(question), demands[0]
-        return demands
+            self._admitted[request.namespace, request.owner] = (
+                self._admission_version(request),
+                variants[0],
+            )
+        return variants
 
-    def reserve(self, key: Hashable, question: EstimateRequest, count: int) -> None:
+    def reserve(self, key: Hashable, request: EstimateRequest, count: int) -> None:
         """Hold room for pods that are still to be created, as far as they can be. 0 lets go."""
-        self._set(("reserved", key), self._reservation(question, count) if count > 0 else None)
+        self._set(("reserved", key), self._reservation(request, count) if count > 0 else None)
         self.version += 1
 
     def release(self, key: Hashable) -> None:
@@ -130,16 +121,16 @@ class Inventory(Contents):
         group = self.waiting.groups.get(("reserved", key))
         return group.landing if group else 0
 
-    def to_come(self, demand: Demand, count: int, basis: Hashable) -> Group:
+    def reserved_group(self, pod: PodInfo, count: int, admitted_at: Hashable) -> Group:
         """Pods that are still to be created. Raises InputError for a claim that cannot be read."""
-        if demand.own_claims:
-            quota.usage_of(self, demand)  # Or it would fail another template's estimate.
-        return Group(demand, count, count, basis)
+        if pod.own_claims:
+            quota.usage_of(self, pod)  # Or it would fail another template's estimate.
+        return Group(pod, count, count, admitted_at)
 
-    def quota_limits(self, demand: Demand) -> list[Reason]:
-        if (ResourceQuota, demand.namespace) not in self.objects.held:
+    def quota_limits(self, pod: PodInfo) -> list[Reason]:
+        if (ResourceQuota, pod.namespace) not in self.objects.held:
             return []
-        return [*quota.limits(self, demand, self.waiting.charges.of(demand.namespace))]
+        return [*quota.limits(self, pod, self.waiting.charges.of(pod.namespace))]
 
     @contextmanager
     def assuming(self, components: Iterable[Component]) -> Iterator[None]:
@@ -160,7 +151,7 @@ class Inventory(Contents):
         growing = self.pools is not None and self.pools.plan()
         if self.pods.pending:
             self._take_pending()
-        if self._creatable.stale:
+        if self._quota.stale:
             self._apply_quotas()
         if self._auto_settle and self.waiting.groups:
             while self.settle():
@@ -177,47 +168,47 @@ class Inventory(Contents):
         self._all.start(room, self.waiting.groups)
         for due in self._queues():
             for _ in range(min(limit, len(due))):
-                self._judge(due.popitem()[0])
+                self._recheck(due.popitem()[0])
         self._apply_quotas()
         return any(self._queues()) or not (self._stuck.room == self._all.room == room)
 
     def _queues(self) -> tuple[dict[Hashable, None], ...]:
-        return self._unjudged, self._stuck.due, self._all.due
+        return self._unchecked, self._stuck.due, self._all.due
 
     def _set(self, key: Hashable, group: Group | None) -> None:
-        if (old := self.waiting.groups.get(key)) and old.basis:
-            self._creatable.remove(key, old.demand.namespace)
-        if group and group.basis:
-            self._creatable.add(key, group.demand, group.count)
+        if (old := self.waiting.groups.get(key)) and old.admitted_at:
+            self._quota.remove(key, old.pod.namespace)
+        if group and group.admitted_at:
+            self._quota.add(key, group.pod, group.count)
         self.waiting.put(key, group)
         for due in self._queues():
             due.pop(key, None)
         if group:
-            self._unjudged[key] = None
+            self._unchecked[key] = None
 
     def _apply_quotas(self) -> None:
         """What caused a change here has raised the version already, unless it was assumed."""
-        for key, allowed in self._creatable.changes():
+        for key, allowed in self._quota.changes():
             old = self.waiting.groups[key]
             landing = allowed if old.landing == old.count else min(old.landing, allowed)
             self.waiting.put(key, replace(old, count=allowed, landing=landing))
-            self._unjudged[key] = None
+            self._unchecked[key] = None
 
     def _replaced(self, old: Object | None, new: Object | None) -> None:
         super()._replaced(old, new)
         if isinstance(changed := old or new, ResourceQuota):
-            self._creatable.stale.add(changed.metadata.namespace)
+            self._quota.stale.add(changed.metadata.namespace)
 
-    def _reservation(self, question: EstimateRequest, count: int) -> Group:
-        basis = self._basis(question)
-        then, demand = self._admitted.pop((question.namespace, question.owner), (None, None))
-        if not (demand and then == basis and demand.question == question):
-            demand = admit(self, question)[0]
-        return self.to_come(demand, count, basis)
+    def _reservation(self, request: EstimateRequest, count: int) -> Group:
+        admitted_at = self._admission_version(request)
+        then, pod = self._admitted.pop((request.namespace, request.owner), (None, None))
+        if not (pod and then == admitted_at and pod.request == request):
+            pod = admit(self, request)[0]
+        return self.reserved_group(pod, count, admitted_at)
 
-    def _basis(self, question: EstimateRequest) -> Hashable:
-        kin = self.records_of(question.namespace, question.owner) if question.owner else ()
-        return self.objects.version, self.knows_webhooks, sum(map(hash, kin))
+    def _admission_version(self, request: EstimateRequest) -> Hashable:
+        records = self.records_of(request.namespace, request.owner) if request.owner else ()
+        return self.objects.version, self.knows_webhooks, sum(map(hash, records))
 
     def _take_pending(self) -> None:
         changed, self.pods.pending = self.pods.pending, {}
@@ -226,39 +217,51 @@ class Inventory(Contents):
             with suppress(InputError):  # The API server would not have taken such a pod.
                 if pods:
                     old = self.waiting.groups.get(record)
-                    demand = old.demand if old else _pending_demand(record)
+                    pod = old.pod if old else _pending_pod(record)
                     stuck = old.count - old.landing if old else 0
                     # More of a template that is stuck are stuck too.
-                    group = Group(demand, pods, min(pods, old.landing) if old and stuck else pods)
+                    group = Group(pod, pods, min(pods, old.landing) if old and stuck else pods)
             self._set(record, group)
 
-    def _judge(self, key: Hashable) -> None:
+    def _recheck(self, key: Hashable) -> None:
         for due in self._queues():
             due.pop(key, None)
         new = old = self.waiting.groups[key]
-        if old.basis and old.basis != self._basis(old.demand.question):
-            new = self._reservation(old.demand.question, old.count)
-            if new.demand != old.demand or new.demand.own_claims:
-                self._creatable.readmitted(key, new.demand)
+        if old.admitted_at and old.admitted_at != self._admission_version(old.pod.request):
+            new = self._reservation(old.pod.request, old.count)
+            if new.pod != old.pod or new.pod.own_claims:
+                self._quota.readmitted(key, new.pod)
         landing = (
-            0 if new.demand.refusal or not old.count else min(old.count, self._most(new.demand))
+            0 if new.pod.refusal or not old.count else min(old.count, self._most_that_fit(new.pod))
         )
         if new is not old or landing != old.landing:
             self.waiting.put(key, replace(new, landing=landing))
             # What a claim is charged to follows the default storage class.
-            changed = (landing, new.demand) != (old.landing, old.demand) or new.demand.own_claims
+            changed = (landing, new.pod) != (old.landing, old.pod) or new.pod.own_claims
             self.version += bool(changed)
 
-    def _most(self, demand: Demand) -> int:
-        tally = run_rules(self, demand)
-        most = count(tally, Supply(tally.fit, tally.fit, 0)).high
-        return min([most, *[reason.limit or 0 for reason in tally.limits]])
+    def _most_that_fit(self, pod: PodInfo) -> int:
+        state = run_rules(self, pod)
+        most = count(state, Capacity(state.fit, state.fit, 0)).high
+        return min([most, *[reason.limit or 0 for reason in state.total_limits]])
 
 
-def _pending_demand(record: PodRecord) -> Demand:
+class _Pass:
+    """One pass over some waiting pods. It ends before the next starts, so none is starved."""
+
+    def __init__(self) -> None:
+        self.due: dict[Hashable, None] = {}
+        self.room: Hashable = None
+
+    def start(self, room: Hashable, keys: Iterable[Hashable]) -> None:
+        if not self.due and room != self.room:
+            self.due, self.room = dict.fromkeys(keys), room
+
+
+def _pending_pod(record: PodRecord) -> PodInfo:
     spec, labels = decode(record.pending_spec, PodSpec), record.labels
-    question = EstimateRequest(
+    request = EstimateRequest(
         PodTemplate(TemplateMeta(labels), spec), record.namespace, record.owner
     )
-    validation.check(question, record.shape)
-    return demand_of(question, spec, labels, record.shape)
+    validation.check(request, record.shape)
+    return pod_info_of(request, spec, labels, record.shape)

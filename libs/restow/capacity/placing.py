@@ -5,9 +5,9 @@ from collections.abc import Hashable, Iterable
 import numpy as np
 from msgspec.structs import replace
 
-from restow.capacity.estimate import lowest
+from restow.capacity.estimate import estimate_admitted
 from restow.capacity.inventory import Inventory
-from restow.capacity.pods.pod_info import Demand, demand_of
+from restow.capacity.pods.pod_info import PodInfo, pod_info_of
 from restow.capacity.pods.records import PodRecord, owner_of
 from restow.capacity.request import Estimate, EstimateRequest
 from restow.capacity.rules.table import run_rules
@@ -31,14 +31,14 @@ def stranded(
             for pod, _ in held:
                 inventory.remove(Pod, pod.metadata.key)
             for pod, (_, record) in held:
-                demand = _replacement(pod, record)
-                if node := _best_node(inventory, demand):
+                new = _replacement(pod, record)
+                if node := _best_node(inventory, new):
                     placed.append(object())
-                    inventory.put_pod(placed[-1], node, demand.record())
+                    inventory.put_pod(placed[-1], node, new.record())
                 else:
                     if not result:  # Once is enough for the reasons, and it can be costly.
                         inventory.prepare()
-                    result[pod.metadata.key] = lowest(inventory, [demand], reasons=True)
+                    result[pod.metadata.key] = estimate_admitted(inventory, [new], reasons=True)
         finally:
             for identity in placed:
                 inventory.remove_pod(identity)
@@ -52,18 +52,18 @@ def _size(record: PodRecord) -> tuple[int, ...]:
     return len(requests), requests.get("cpu", 0), requests.get("memory", 0)
 
 
-def _replacement(pod: Pod, record: PodRecord) -> Demand:
+def _replacement(pod: Pod, record: PodRecord) -> PodInfo:
     spec = replace(pod.spec, node_name="")
-    question = EstimateRequest(
+    request = EstimateRequest(
         replace(pod.template, spec=spec), record.namespace, owner_of(pod.metadata)
     )
-    return demand_of(question, spec, record.labels, record.shape)
+    return pod_info_of(request, spec, record.labels, record.shape)
 
 
-def _best_node(inventory: Inventory, demand: Demand) -> str:
-    tally = run_rules(inventory, demand)
-    room = tally.fit * tally.feasible_nodes()
-    if not room.any() or any(each.limit == 0 for each in tally.limits):
+def _best_node(inventory: Inventory, pod: PodInfo) -> str:
+    state = run_rules(inventory, pod)
+    room = state.fit * state.feasible_nodes()
+    if not room.any() or any(each.limit == 0 for each in state.total_limits):
         return ""
     nodes, best = inventory.nodes, np.flatnonzero(room == room.max())
     by_name = nodes.derived("names", lambda: domains_of(nodes.names)).ids

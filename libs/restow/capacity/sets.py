@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from restow.capacity.admission.chain import admit
-from restow.capacity.estimate import MOST_REPLICAS, lowest, with_pools
+from restow.capacity.estimate import MOST_REPLICAS, estimate_admitted, with_pools
 from restow.capacity.inventory import Inventory
 from restow.capacity.pods.resources import Amounts, add
 from restow.capacity.request import MOST_COMPONENTS, Component, Estimate, Inexactness, Reason
@@ -46,7 +46,7 @@ class _Search:
     def __init__(self, inventory: Inventory, parts: Sequence[Component], planned: bool) -> None:
         self._inventory, self._planned = inventory, planned
         self._replicas = [each.replicas for each in parts]
-        self._demands = [admit(inventory, each.question) for each in parts]
+        self._variants = [admit(inventory, each.question) for each in parts]
         self._assumed = [0] * len(parts)
 
     def run(self) -> Estimate:
@@ -60,7 +60,11 @@ class _Search:
         alone = [self._room(index, 0) for index in indexes]
         most = [each.max_replicas // size for each, size in zip(alone, replicas, strict=True)]
         # A component that must be near another has no room alone.
-        free = [most[n] for n in indexes if not self._demands[n][0].attracts or len(replicas) == 1]
+        free = [
+            most[n]
+            for n in indexes
+            if not self._variants[n][0].affinity_terms or len(replicas) == 1
+        ]
         sets = ceiling = min([*free, self._by_resources()])
         order = sorted(indexes, key=most.__getitem__)
         turns, proven = cycle(order.copy()), 0
@@ -75,12 +79,12 @@ class _Search:
             order.sort(key=lambda index: self._spare(index, sets + 1) >= 0)
         blocked = self._room(order[0], sets + 1, reasons=True)
         lacking = blocked.max_replicas < replicas[order[0]] * (sets + 1)
-        doubts = {doubt: None for answer in alone for doubt in answer.doubts}
+        inexact = {each: None for answer in alone for each in answer.doubts}
         by_quota = lacking and any(each.binds and each.rule == "quota" for each in blocked.reasons)
         if sets < ceiling and not by_quota:
-            doubts[_ORDER] = None
+            inexact[_ORDER] = None
         reasons = self._own_pods_apart(blocked.reasons, order[0])
-        return Estimate(sets, not doubts, reasons, tuple(doubts))
+        return Estimate(sets, not inexact, reasons, tuple(inexact))
 
     def _own_pods_apart(self, reasons: tuple[Reason, ...], index: int) -> tuple[Reason, ...]:
         """The search counts the other components as waiting pods, but they are not pending."""
@@ -104,12 +108,14 @@ class _Search:
     def _room(self, index: int, sets: int, reasons: bool = False) -> Estimate:
         """For one component, after so many sets of the others."""
         self._assume([size * sets * (n != index) for n, size in enumerate(self._replicas)])
-        return lowest(self._inventory, self._demands[index], reasons, self._planned)
+        return estimate_admitted(self._inventory, self._variants[index], reasons, self._planned)
 
     def _assume(self, counts: list[int]) -> None:
         for index, count in enumerate(counts):
             if count != self._assumed[index]:
-                group = self._inventory.to_come(self._demands[index][0], count, basis=self)
+                group = self._inventory.reserved_group(
+                    self._variants[index][0], count, admitted_at=self
+                )
                 self._inventory.waiting.put((self, index), group if count else None)
         self._assumed = counts
 
@@ -118,10 +124,10 @@ class _Search:
         nodes = self._inventory.nodes
         wanted: Amounts = {}
         usable = np.zeros(nodes.size, bool)
-        for demands, replicas in zip(self._demands, self._replicas, strict=True):
-            demand = replace(demands[0], attracts=())
-            add(wanted, demand.shape.requests, replicas)
-            usable |= run_rules(self._inventory, demand, planned=self._planned).fit > 0
+        for variants, replicas in zip(self._variants, self._replicas, strict=True):
+            pod = replace(variants[0], affinity_terms=())
+            add(wanted, pod.shape.requests, replicas)
+            usable |= run_rules(self._inventory, pod, planned=self._planned).fit > 0
         return min(MOST_REPLICAS, *(_total(nodes.free(n)[usable]) // wanted[n] for n in wanted))
 
 

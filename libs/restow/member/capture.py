@@ -64,7 +64,7 @@ async def _pages(api: Api, kind: Kind) -> AsyncIterator[Iterable[Object]]:
         if kind.api_version == "v1":  # An older cluster may lack the other groups.
             raise
     except ApiError as error:
-        if not (kind.spared and error.code == 403):
+        if not (kind.advisory and error.code == 403):
             raise
 
 

@@ -35,8 +35,8 @@ from restow.model.pod import Pod
 from restow.runtime.tasks import each, forever, running
 
 _UNFINISHED = Scope(fields="status.phase!=Succeeded,status.phase!=Failed")
-_NEEDED = (Node, Pod)
-_SPARED = {kind.view for kind in KINDS if kind.spared}
+_REQUIRED = (Node, Pod)
+_ADVISORY = {kind.view for kind in KINDS if kind.advisory}
 # Each watch proves itself current this often, at the price of one request.
 _PERIODS: dict[type[Object], float] = {Node: 5, Pod: 5, ResourceQuota: 5}
 _USUAL_PERIOD = 15
@@ -58,7 +58,7 @@ class Member:
                     api, resource, PodWire(), self.pods, _UNFINISHED, period=period, cached=cached
                 )
             else:
-                sink, optional = ObjectSink(inventory, resource, view), view not in _NEEDED
+                sink, optional = ObjectSink(inventory, resource, view), view not in _REQUIRED
                 watch = Watch(api, resource, views(view), sink, optional=optional, period=period)
             self._watches[view] = watch
 
@@ -75,7 +75,7 @@ class Member:
                 await watch.list()
             except ApiError as error:
                 watch.failure = error
-                if view in _NEEDED or not watch.forbidden:
+                if view in _REQUIRED or not watch.forbidden:
                     raise
 
         started = time.monotonic()
@@ -91,21 +91,21 @@ class Member:
             if watch.failure is None:
                 doing = "catching up with" if watch.synced.is_set() else "reading"
                 return f"still {doing} the member's {watch.resource}"
-            if view in _NEEDED or not watch.forbidden:
+            if view in _REQUIRED or not watch.forbidden:
                 return f"cannot follow the member's {watch.resource}: {watch.failure}"
-            if view not in _SPARED:
+            if view not in _ADVISORY:
                 self._forbidden[view] = watch.resource
         self.inventory.knows_webhooks = MutatingWebhookConfiguration not in self._forbidden
         return ""
 
-    def qualified(self, estimate: Estimate, *questions: EstimateRequest) -> Estimate:
+    def qualified(self, estimate: Estimate, *requests: EstimateRequest) -> Estimate:
         """The estimate, marked inexact if it needs a kind that the last check found forbidden."""
         if not self._forbidden:
             return estimate
         missed = [
             str(resource)
             for view, resource in self._forbidden.items()
-            if any(_needs(question, view, self.inventory) for question in questions)
+            if any(_needs(request, view, self.inventory) for request in requests)
         ]
         if not missed:
             return estimate
@@ -114,18 +114,18 @@ class Member:
         return replace(estimate, exact=False, doubts=causes)
 
 
-def _needs(question: EstimateRequest, view: type[Object], inventory: Inventory) -> bool:
-    spec = question.template.spec
+def _needs(request: EstimateRequest, view: type[Object], inventory: Inventory) -> bool:
+    spec = request.template.spec
     if view is RuntimeClass:
         return bool(spec.runtime_class_name)
     if view is ResourceSlice:
         return bool(spec.resource_claims)
     if view is PriorityClass:
-        quotas = inventory.objects.named(ResourceQuota, question.namespace)
+        quotas = inventory.objects.named(ResourceQuota, request.namespace)
         return bool(quotas) and not spec.priority_class_name
     if view.__module__ == storage.__name__:
         mounts = any(each.persistent_volume_claim or each.ephemeral for each in spec.volumes)
-        return mounts or bool(question.claim_templates)
+        return mounts or bool(request.claim_templates)
     return True
 
 

@@ -87,8 +87,8 @@ def answer_all(
             return ask
         if isinstance(found := answer(inventory, ask), InputError):
             return found
-        questions = [ask] if isinstance(ask, EstimateRequest) else [part.question for part in ask]
-        return qualified(found, *questions)
+        requests = [ask] if isinstance(ask, EstimateRequest) else [part.question for part in ask]
+        return qualified(found, *requests)
 
     return [(each, qualified_answer(each.ask)) for each in workloads]
 

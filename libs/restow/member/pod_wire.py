@@ -45,9 +45,9 @@ class SeenPod(NamedTuple):
 class PodWire:
     list_accept = watch_accept = PROTOBUF
 
-    def __init__(self, remembered: int | None = 4096) -> None:
-        """`remembered` bounds how many templates are known by their bytes."""
-        self._remembered = remembered
+    def __init__(self, cache_size: int | None = 4096) -> None:
+        """`cache_size` bounds how many templates are known by their bytes."""
+        self._cache_size = cache_size
         self._records: dict[int, PodRecord | None] = {}
 
     def page(self, body: bytes) -> Page[SeenPod]:
@@ -73,7 +73,7 @@ class PodWire:
         key = hash(body.SerializeToString()) + bool(node) + bool(bound)
         try:
             if key not in self._records:
-                if len(self._records) == self._remembered:
+                if len(self._records) == self._cache_size:
                     self._records.clear()
                 self._records[key] = _record(body, bool(bound), bool(node) and not bound)
             record = self._records[key]
@@ -90,7 +90,7 @@ async def cached_pods(api: Api, scope: Scope, version: str) -> AsyncGenerator[Pa
     """
     path, query = PODS.collection(scope.namespace), scope.query | {"resourceVersion": version}
     # An older server's cache has no order, so a template may come again at any point.
-    wire, cutter, version = PodWire(remembered=None), ListCutter(), ""
+    wire, cutter, version = PodWire(cache_size=None), ListCutter(), ""
     headers = {"Accept": PROTOBUF, "Accept-Encoding": "gzip"}
     async with api.stream("GET", path, query, headers, retry_throttled=False) as response:
         async for chunk in response.content.iter_chunked(_READ_AT_ONCE):

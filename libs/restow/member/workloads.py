@@ -64,7 +64,7 @@ def request_of(
     """The whole template if the interpreter knows it, or else a binding's requirements."""
     namespace = str(find(tree, "metadata.namespace") or namespace)
     if not template:
-        return EstimateRequest(_standing_for(requirements or {}), namespace, requests_only=True)
+        return EstimateRequest(_template_from(requirements or {}), namespace, requests_only=True)
     with blaming("the pod template"):
         view = convert(template, PodTemplate)
         if not view.spec.containers:
@@ -75,7 +75,7 @@ def request_of(
     return EstimateRequest(view, namespace, owner, claims)
 
 
-def _standing_for(requirements: Tree) -> PodTemplate:
+def _template_from(requirements: Tree) -> PodTemplate:
     given = convert(requirements, _Requirements)
     return PodTemplate(
         spec=PodSpec(

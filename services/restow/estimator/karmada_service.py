@@ -51,7 +51,7 @@ A = TypeVar("A")
 
 _Method = Callable[[S, Q, Context], Awaitable[A]]
 _Handler = Callable[[S, Q, Context], Coroutine[Any, Any, A]]
-_LONGEST_TURN = 0.003
+_TIME_SLICE = 0.003
 _WAIT_FOR_RESERVATIONS = 30.0
 _BETWEEN_ROOM_SIGNALS = 0.25
 _BETWEEN_UPDATES = 0.02
@@ -104,17 +104,17 @@ class RestowService:
     async def Estimate(self, request: pb.EstimateRequest, _context: Context) -> pb.EstimateResponse:
         self._state.check(request.cluster)
         check_batch("asks", len(request.asks))
-        if request.HasField("after") and not self._state.ledger.has(request.after):
+        if request.HasField("after") and not self._state.reservations.has(request.after):
             await self._wait_for(request.after)
             self._state.check(request.cluster)
         with blaming("assumed"):
             assumed = read_components(request.assumed, MAX_ASSUMED)
         asks, response = iter(request.asks), pb.EstimateResponse()
-        self._take_turn(asks, assumed, request.reasons, response)
+        self._answer_some(asks, assumed, request.reasons, response)
         while len(response.answers) < len(request.asks):
             await asyncio.sleep(0)
             self._state.check(request.cluster)
-            self._take_turn(asks, assumed, request.reasons, response)
+            self._answer_some(asks, assumed, request.reasons, response)
         return response
 
     async def Reserve(
@@ -128,32 +128,32 @@ class RestowService:
                 if session not in (None, request.mark.session):
                     raise InputError("mark.session: must stay the same within a stream")
                 session = request.mark.session
-                self._state.ledger.apply(request)
+                self._state.reservations.apply(request)
                 if self._state.in_step():
-                    self._state.ledger.refresh()
+                    self._state.reservations.refresh()
                 async with self._reserved:
                     self._reserved.notify_all()
         except RestowError as error:
             await abort(context, error)
         finally:
             if session is not None:
-                self._state.ledger.end(session)
+                self._state.reservations.end(session)
         return pb.ReserveResponse()
 
     async def Watch(
         self, request: pb.WatchRequest, context: Context
     ) -> AsyncIterator[pb.WatchResponse]:
         state, clock = self._state, asyncio.get_running_loop().time
-        told: dict[Workload, StuckWorkload] = {}
+        sent: dict[Workload, StuckWorkload] = {}
         room, room_due, beat_due = state.room_version, 0.0, 0.0
-        with state.listening() as news:
+        with state.listening() as wake:
             while True:
-                news.clear()
+                wake.clear()
                 try:
                     state.check(request.cluster)
                 except RestowError as error:
                     await abort(context, error)
-                updates = list(self._stuck_changes(told)) if request.stuck else []
+                updates = list(self._stuck_changes(sent)) if request.stuck else []
                 if request.room and room != state.room_version and clock() >= room_due:
                     room, room_due = state.room_version, clock() + _BETWEEN_ROOM_SIGNALS
                     updates.append(pb.WatchResponse(room_changed=True))
@@ -165,9 +165,9 @@ class RestowService:
                 owes_room = request.room and room != state.room_version
                 with suppress(TimeoutError):
                     async with asyncio.timeout_at(room_due if owes_room else beat_due):
-                        await news.wait()
+                        await wake.wait()
 
-    def _take_turn(
+    def _answer_some(
         self,
         asks: Iterator[pb.Ask],
         assumed: list[Component],
@@ -178,7 +178,7 @@ class RestowService:
         started = time.perf_counter()
         with self._state.inventory.assuming(assumed):
             now = time.perf_counter()
-            ends = now + max(_LONGEST_TURN, 4 * (now - started))
+            ends = now + max(_TIME_SLICE, 4 * (now - started))
             for ask in asks:
                 write_answer(self._answer(ask, reasons), into.answers.add())
                 if time.perf_counter() > ends:
@@ -196,18 +196,18 @@ class RestowService:
     async def _wait_for(self, mark: pb.Mark) -> None:
         try:
             async with asyncio.timeout(_WAIT_FOR_RESERVATIONS), self._reserved:
-                await self._reserved.wait_for(lambda: self._state.ledger.has(mark))
+                await self._reserved.wait_for(lambda: self._state.reservations.has(mark))
         except TimeoutError:
             message = "after: no Reserve stream has brought these reservations"
             raise RefusalError(grpc.StatusCode.FAILED_PRECONDITION, message) from None
 
-    def _stuck_changes(self, told: dict[Workload, StuckWorkload]) -> Iterator[pb.WatchResponse]:
-        """What differs from `told`, which is brought up to date."""
+    def _stuck_changes(self, sent: dict[Workload, StuckWorkload]) -> Iterator[pb.WatchResponse]:
+        """What differs from `sent`, which is brought up to date."""
         current = dict(self._state.stuck.reports())
-        cleared = [workload.message() for workload in told.keys() - current.keys()]
-        changed = [report for workload, report in current.items() if told.get(workload) != report]
-        told.clear()
-        told.update(current)
+        cleared = [workload.message() for workload in sent.keys() - current.keys()]
+        changed = [report for workload, report in current.items() if sent.get(workload) != report]
+        sent.clear()
+        sent.update(current)
         for start in range(0, max(len(cleared), len(changed)), MAX_BATCH):
             part = slice(start, start + MAX_BATCH)
             yield pb.WatchResponse(stuck=changed[part], cleared=cleared[part])
@@ -223,8 +223,9 @@ class KarmadaService:
     ) -> karmada.MaxAvailableReplicasResponse:
         self._state.check(request.cluster)
         needs = request.replicaRequirements
-        question = requests.read_question(needs, needs.namespace)
-        count = self._count(question, request.assumedWorkloads)
+        count = self._count(
+            requests.read_question(needs, needs.namespace), request.assumedWorkloads
+        )
         return karmada.MaxAvailableReplicasResponse(maxReplicas=count)
 
     @unary(if_unavailable=karmada.MaxAvailableComponentSetsResponse(maxSets=NO_ANSWER))

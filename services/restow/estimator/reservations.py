@@ -18,7 +18,7 @@ from restow.runtime.clock import Clock
 
 log = structlog.get_logger()
 
-ORPHANED_FOR = 30.0
+ORPHAN_TTL = 30.0
 """How long an ended stream's reservations wait for its scheduler's successor."""
 
 _Workload: TypeAlias = tuple[str, Owner]
@@ -51,7 +51,7 @@ class ReservationStore:
         self._missing: dict[str, tuple[int, ...]] = {}
         self._most_pods: dict[str, int] = {}
         """The most pods that each key's workload has had at one time."""
-        self._holding: dict[str, float] = {}
+        self._expiry: dict[str, float] = {}
         """When each key that holds room lapses, soonest first."""
         self._stale: set[str] = set()
 
@@ -60,7 +60,7 @@ class ReservationStore:
 
     @property
     def reserved_replicas(self) -> int:
-        parts = ((key, n) for key in self._holding for n in range(len(self._missing[key])))
+        parts = ((key, n) for key in self._expiry for n in range(len(self._missing[key])))
         return sum(map(self._inventory.reserved, parts))
 
     def has(self, mark: pb.Mark) -> bool:
@@ -75,7 +75,7 @@ class ReservationStore:
                 stream.shares[reservation.key] = _share(reservation)
             else:
                 stream.shares.pop(reservation.key, None)
-            self._choose(reservation.key)
+            self._pick_share(reservation.key)
         if len(stream.shares) > MAX_RESERVATIONS:
             raise InputError(f"reservations: more than the {MAX_RESERVATIONS} allowed")
         stream.sequence = max(stream.sequence, request.mark.sequence)
@@ -100,9 +100,9 @@ class ReservationStore:
         self._drop(
             session
             for session, stream in self._streams.items()
-            if stream.ended_at is not None and stream.ended_at + ORPHANED_FOR <= now
+            if stream.ended_at is not None and stream.ended_at + ORPHAN_TTL <= now
         )
-        while self._holding and self._holding[key := next(iter(self._holding))] <= now:
+        while self._expiry and self._expiry[key := next(iter(self._expiry))] <= now:
             log.info("reservation lapsed: its pods did not appear", key=key)
             self._release(key)
 
@@ -114,11 +114,11 @@ class ReservationStore:
     def _drop(self, sessions: Iterable[int]) -> None:
         for session in list(sessions):
             for key in self._streams.pop(session).shares:
-                self._choose(key)
+                self._pick_share(key)
 
-    def _choose(self, key: str) -> None:
-        offers = [each.shares[key] for each in self._streams.values() if key in each.shares]
-        new = max(reversed(offers), key=lambda share: share.total, default=None)
+    def _pick_share(self, key: str) -> None:
+        candidates = [each.shares[key] for each in self._streams.values() if key in each.shares]
+        new = max(reversed(candidates), key=lambda share: share.total, default=None)
         old = self._shares.pop(key, None)
         if new:
             self._shares[key] = new
@@ -157,7 +157,7 @@ class ReservationStore:
         if not any(missing):
             self._missing.pop(key, None)
             return
-        self._missing[key], self._holding[key] = tuple(missing), self._clock() + LAPSE
+        self._missing[key], self._expiry[key] = tuple(missing), self._clock() + LAPSE
         try:
             components = read_components(pb.ComponentSet.FromString(share.message).components)
             for number, (component, count) in enumerate(zip(components, missing, strict=True)):
@@ -167,7 +167,7 @@ class ReservationStore:
             self._release(key)
 
     def _release(self, key: str) -> None:
-        if self._holding.pop(key, None) is not None:
+        if self._expiry.pop(key, None) is not None:
             for number in range(len(self._missing[key])):
                 self._inventory.release((key, number))
 

@@ -27,8 +27,8 @@ async def run(
     state = State(api, cluster, pools)
     _IN_STEP.set_function(state.in_step)
     _PODS.set_function(lambda: len(state.inventory.pod_identities()))
-    _RESERVATIONS.set_function(lambda: len(state.ledger))
-    _RESERVED_REPLICAS.set_function(lambda: state.ledger.reserved_replicas)
+    _RESERVATIONS.set_function(lambda: len(state.reservations))
+    _RESERVED_REPLICAS.set_function(lambda: state.reservations.reserved_replicas)
     _STUCK_WORKLOADS.set_function(lambda: len(state.stuck.reports()))
     karmada = Served(
         service_pb2.DESCRIPTOR.services_by_name["Estimator"].full_name,

@@ -13,7 +13,7 @@ from restow.capacity.node_pools import NodePool
 from restow.capacity.request import Estimate, EstimateRequest
 from restow.capacity.sets import estimate_sets
 from restow.estimator.reservations import ReservationStore
-from restow.estimator.stuck.tracker import Stuck
+from restow.estimator.stuck.tracker import StuckTracker
 from restow.kube.api import Api
 from restow.member.live import Member
 from restow.model.text import quoted
@@ -32,14 +32,14 @@ class State:
         self.cluster = cluster
         self.inventory = Inventory(auto_settle=False, pools=pools)
         self.member = Member(api, self.inventory)
-        self.ledger = ReservationStore(self.inventory)
-        self.stuck = Stuck(api)
+        self.reservations = ReservationStore(self.inventory)
+        self.stuck = StuckTracker(api)
         self.room_version = 0
         """The inventory's version, as of the last time that its waiting pods were settled."""
         self._in_step = False
         self._listeners: set[asyncio.Event] = set()
         self.member.pods.on_unbound = self.stuck.pod_changed
-        self.member.pods.on_owner = self.ledger.recount
+        self.member.pods.on_owner = self.reservations.recount
         self.stuck.on_change = self._announce
 
     async def run(self) -> None:
@@ -61,7 +61,7 @@ class State:
         if not self._in_step:
             self._in_step = True
             log.info("in step with the member", pods=len(self.inventory.pod_identities()))
-            self.ledger.refresh()
+            self.reservations.refresh()
             # Or else every pod that has been stuck for long would be taken to fit.
             while self.inventory.settle():
                 pass
@@ -74,11 +74,11 @@ class State:
         return True
 
     def answer(self, ask: Ask, reasons: bool = False) -> Estimate:
-        self.ledger.refresh()
+        self.reservations.refresh()
         if isinstance(ask, EstimateRequest):
             return self.member.qualified(estimate(self.inventory, ask, reasons), ask)
-        questions = [component.question for component in ask]
-        return self.member.qualified(estimate_sets(self.inventory, ask), *questions)
+        requests = [component.question for component in ask]
+        return self.member.qualified(estimate_sets(self.inventory, ask), *requests)
 
     @contextmanager
     def listening(self) -> Iterator[asyncio.Event]:
@@ -90,13 +90,13 @@ class State:
             self._listeners.remove(event)
 
     async def _keep_up(self) -> None:
-        self.ledger.expire()
+        self.reservations.expire()
         if not self.in_step():
             if self._in_step:
                 self._in_step = False
                 self._announce()
             return
-        self.ledger.refresh()
+        self.reservations.refresh()
         clock = asyncio.get_running_loop().time
         until = clock() + _SETTLE_FOR
         while self.inventory.settle(limit=2) and clock() < until:

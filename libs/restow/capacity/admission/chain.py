@@ -12,11 +12,11 @@ from restow.capacity.admission import (
     validation,
     webhooks,
 )
-from restow.capacity.pods.pod_info import JOB_NAME_LABELS, REVISION_LABELS, Demand, demand_of
+from restow.capacity.pods.pod_info import JOB_NAME_LABELS, REVISION_LABELS, PodInfo, pod_info_of
 from restow.capacity.pods.records import PodRecord, shape_of
 from restow.capacity.pods.resources import Part, parts_of
 from restow.capacity.request import EstimateRequest, Inexactness
-from restow.capacity.store.cluster import Contents
+from restow.capacity.store.cluster import ClusterStore
 from restow.capacity.store.objects import ObjectTable
 from restow.model.admission import (
     LimitRange,
@@ -36,51 +36,51 @@ _MOST_REVISIONS = 3
 _TOLERATED = ("unschedulable", "disk-pressure", "memory-pressure", "pid-pressure")
 
 
-def admit(contents: Contents, question: EstimateRequest) -> list[Demand]:
+def admit(store: ClusterStore, request: EstimateRequest) -> list[PodInfo]:
     """One demand, or one for each pod that it may become. The likeliest comes first."""
     # Most of the steps apply to few pods, and an estimate is so short that each call shows.
-    objects, namespace, owner = contents.objects, question.namespace, question.owner
-    spec, labels, refusal = question.template.spec, question.template.metadata.labels, None
-    doubts = [_REQUESTS_ONLY] if question.requests_only else []
-    home = objects.named(Namespace).get(namespace)
-    if home and home.metadata.annotations:
-        spec, refusal = namespaces.narrowed(home.metadata, spec, doubts)
+    objects, namespace, owner = store.objects, request.namespace, request.owner
+    spec, labels, refusal = request.template.spec, request.template.metadata.labels, None
+    inexact = [_REQUESTS_ONLY] if request.requests_only else []
+    ns = objects.named(Namespace).get(namespace)
+    if ns and ns.metadata.annotations:
+        spec, refusal = namespaces.narrowed(ns.metadata, spec, inexact)
     if (spec.runtime_class_name or spec.overhead) and not refusal:
-        spec, refusal = runtime_class.apply(objects, spec, doubts)
+        spec, refusal = runtime_class.apply(objects, spec, inexact)
     if spec.priority_class_name:
-        _check_priority_class(objects, spec.priority_class_name, doubts)
+        _check_priority_class(objects, spec.priority_class_name, inexact)
     elif (ResourceQuota, namespace) in objects.held:
         spec = replace(spec, priority_class_name=_default_priority_class(objects))
     parts = parts_of(spec)
     if ranged := (LimitRange, namespace) in objects.held:
-        parts = limit_range.with_defaults(objects, namespace, parts, doubts)
+        parts = limit_range.with_defaults(objects, namespace, parts, inexact)
     if owner and owner.kind == "Job":
         labels = dict.fromkeys(JOB_NAME_LABELS, owner.name) | labels
     elif owner and owner.kind == "DaemonSet":
         spec = _with_daemon_set_tolerations(spec)
-    records = contents.records_of(namespace, owner) if owner else {}
-    mutable, witnesses = False, None
+    records = store.records_of(namespace, owner) if owner else {}
+    mutable, samples = False, None
     if records or not objects.held.keys().isdisjoint(webhooks.KINDS):
-        parts, mutable, witnesses = _mutated(contents, question, parts, records, doubts)
-    validation.check(question, shape := shape_of(spec, parts))
-    if not question.requests_only:
+        parts, mutable, samples = _mutated(store, request, parts, records, inexact)
+    validation.check(request, shape := shape_of(spec, parts))
+    if not request.requests_only:
         refusal = refusal or validation.refusal(parts)
         refusal = refusal or (limit_range.refusal(objects, namespace, parts) if ranged else None)
-    if home and not refusal:
-        refusal = namespaces.refusal(home.metadata, question, mutable, doubts)
-    others = running_pods.other_specs(question, spec, shape, witnesses, doubts) if witnesses else ()
-    demands = []
-    for each in _revisions(question, labels, records) if owner else (labels,):
+    if ns and not refusal:
+        refusal = namespaces.refusal(ns.metadata, request, mutable, inexact)
+    others = running_pods.other_specs(request, spec, shape, samples, inexact) if samples else ()
+    variants = []
+    for each in _revisions(request, labels, records) if owner else (labels,):
         for other in others:
-            demands.append(demand_of(question, other, each, shape, doubts, refusal))
-        demands.append(demand_of(question, spec, each, shape, doubts, refusal))
-    return demands
+            variants.append(pod_info_of(request, other, each, shape, inexact, refusal))
+        variants.append(pod_info_of(request, spec, each, shape, inexact, refusal))
+    return variants
 
 
-def _check_priority_class(objects: ObjectTable, name: str, doubts: list[Inexactness]) -> None:
+def _check_priority_class(objects: ObjectTable, name: str, inexact: list[Inexactness]) -> None:
     """Every cluster has its built-in classes, so with none at all we were not shown them."""
     if (known := objects.named(PriorityClass)) and name not in known:
-        doubts.append(
+        inexact.append(
             Inexactness("missing-object", f"PriorityClass {name} is not in the member yet")
         )
 
@@ -92,29 +92,29 @@ def _default_priority_class(objects: ObjectTable) -> str:
 
 
 def _mutated(
-    contents: Contents,
-    question: EstimateRequest,
+    store: ClusterStore,
+    request: EstimateRequest,
     parts: list[Part],
     records: Mapping[PodRecord, int],
-    doubts: list[Inexactness],
+    inexact: list[Inexactness],
 ) -> tuple[list[Part], bool, list[PodRecord] | None]:
     """The pod's parts, whether a mutating webhook matches it, and pods that show its work."""
-    objects, labels = contents.objects, question.template.metadata.labels
-    mutators = webhooks.mutators(objects, question.namespace, labels)
-    if not question.requests_only and (kin := running_pods.kin(parts, labels, records)):
-        mutable = bool(mutators) or not contents.knows_webhooks
-        parts = running_pods.real_parts(parts, kin, mutable, doubts)
-        return parts, bool(mutators), kin if mutable else None
-    doubts += webhooks.doubts(objects, question.namespace, labels, mutators)
+    objects, labels = store.objects, request.template.metadata.labels
+    mutators = webhooks.mutators(objects, request.namespace, labels)
+    if not request.requests_only and (own := running_pods.of_template(parts, labels, records)):
+        mutable = bool(mutators) or not store.knows_webhooks
+        parts = running_pods.real_parts(parts, own, mutable, inexact)
+        return parts, bool(mutators), own if mutable else None
+    inexact += webhooks.unknown_effects(objects, request.namespace, labels, mutators)
     return parts, bool(mutators), None
 
 
 def _revisions(
-    question: EstimateRequest, labels: dict[str, str], records: Mapping[PodRecord, int]
+    request: EstimateRequest, labels: dict[str, str], records: Mapping[PodRecord, int]
 ) -> list[dict[str, str]]:
     """A template does not say whether it is the one that runs, so both cases are tried."""
-    given = REVISION_LABELS.get(question.owner.kind, ()) if question.owner else ()
-    spec, own = question.template.spec, labels
+    given = REVISION_LABELS.get(request.owner.kind, ()) if request.owner else ()
+    spec, own = request.template.spec, labels
     labels = dict.fromkeys(given, _NEW_REVISION) | labels  # A selector may ask that they exist.
     if spec.affinity is ANYWHERE and not spec.topology_spread_constraints:
         return [labels]

@@ -13,7 +13,7 @@ from restow.model.quantity import format_thousandths, parse
 
 
 def with_defaults(
-    objects: ObjectTable, namespace: str, parts: list[Part], doubts: list[Inexactness]
+    objects: ObjectTable, namespace: str, parts: list[Part], inexact: list[Inexactness]
 ) -> list[Part]:
     ranges = [_defaults(each) for each in objects.ordered(LimitRange, namespace)]
     requests: Amounts = {}
@@ -26,7 +26,7 @@ def with_defaults(
         _filled(_filled(parts, *each), requests, limits) != result for each in ranges
     ):
         message = "several LimitRanges give different defaults; the largest were taken"
-        doubts.append(Inexactness("limit-ranges", message))
+        inexact.append(Inexactness("limit-ranges", message))
     return result
 
 

@@ -18,45 +18,45 @@ _COPY_THE_TEMPLATE = (
 
 
 def refusal(
-    home: Meta, question: EstimateRequest, mutable: bool, doubts: list[Inexactness]
+    ns: Meta, request: EstimateRequest, mutable: bool, inexact: list[Inexactness]
 ) -> Reason | None:
     """`mutable` says that a webhook may change the pod before Pod Security sees it."""
-    if home.deletion_timestamp:
-        return _refused("namespace", home, f"the namespace {home.name} is being deleted")
-    level = home.labels.get(_ENFORCED, "privileged")
-    if level == "privileged" or question.requests_only:
+    if ns.deletion_timestamp:
+        return _refused("namespace", ns, f"the namespace {ns.name} is being deleted")
+    level = ns.labels.get(_ENFORCED, "privileged")
+    if level == "privileged" or request.requests_only:
         return None
-    template, restricted = question.template, level != "baseline"
-    pinned = home.labels.get(f"{_ENFORCED}-version", "").removeprefix("v1.")
+    template, restricted = request.template, level != "baseline"
+    pinned = ns.labels.get(f"{_ENFORCED}-version", "").removeprefix("v1.")
     minor = min(int(pinned[:9]) if pinned.isdecimal() else 99, pod_security.LATEST)
-    who = f"the Pod Security level {level} of {home.name}"
+    who = f"the Pod Security level {level} of {ns.name}"
     for what in pod_security.barred(template, restricted, minor):
-        return _refused("pod-security", home, f"{who} bars {shorten(what, 100)}")
+        return _refused("pod-security", ns, f"{who} bars {shorten(what, 100)}")
     for what in pod_security.lacking(template, minor) if restricted else ():
-        if not mutable and (not question.owner or question.owner.kind in _COPY_THE_TEMPLATE):
-            return _refused("pod-security", home, f"{who} needs {what}")
-        doubts.append(
+        if not mutable and (not request.owner or request.owner.kind in _COPY_THE_TEMPLATE):
+            return _refused("pod-security", ns, f"{who} needs {what}")
+        inexact.append(
             Inexactness("pod-security", f"{who} needs {what}; the template does not set it")
         )
         break
     return None
 
 
-def narrowed(home: Meta, spec: PodSpec, doubts: list[Inexactness]) -> tuple[PodSpec, Reason | None]:
+def narrowed(ns: Meta, spec: PodSpec, inexact: list[Inexactness]) -> tuple[PodSpec, Reason | None]:
     """The plugins that read these annotations are off by default, and we cannot see if they run."""
-    listed = ",".join(home.annotations.get(key, "") for key in NODE_SELECTORS)
+    listed = ",".join(ns.annotations.get(key, "") for key in NODE_SELECTORS)
     split = [each.partition("=") for each in listed.split(",") if each.strip()]
     selector = {key.strip(): value.strip() for key, _, value in split}
     if selector.items() <= spec.node_selector.items():
         return spec, None
-    message = f"the node selector of the namespace {home.name} was taken to be enforced"
-    doubts.append(Inexactness("namespace-selector", message))
+    message = f"the node selector of the namespace {ns.name} was taken to be enforced"
+    inexact.append(Inexactness("namespace-selector", message))
     for key, value in selector.items():
         if spec.node_selector.get(key, value) != value:
-            message = f"the namespace {home.name} and the pod select different values of {key}"
-            return spec, _refused("namespace", home, message)
+            message = f"the namespace {ns.name} and the pod select different values of {key}"
+            return spec, _refused("namespace", ns, message)
     return replace(spec, node_selector=spec.node_selector | selector), None
 
 
-def _refused(rule: str, home: Meta, message: str) -> Reason:
-    return Reason(rule, home.name, 0, 0, True, message)
+def _refused(rule: str, ns: Meta, message: str) -> Reason:
+    return Reason(rule, ns.name, 0, 0, True, message)

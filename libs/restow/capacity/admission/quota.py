@@ -11,11 +11,11 @@ from collections.abc import Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from restow.capacity.pods.pod_info import Demand
-from restow.capacity.pods.records import Shape, Traits
+from restow.capacity.pods.pod_info import PodInfo
+from restow.capacity.pods.records import QuotaTraits, Shape
 from restow.capacity.pods.resources import Amounts, add, pairs, raise_to, total
 from restow.capacity.request import Reason
-from restow.capacity.store.cluster import Contents
+from restow.capacity.store.cluster import ClusterStore
 from restow.capacity.store.pods import By
 from restow.model.admission import ResourceQuota, Scope
 from restow.model.quantity import MAX_AMOUNT, format_thousandths, rounded, thousandths
@@ -36,29 +36,29 @@ _MUST_BE_SET = {
 class Scoped(NamedTuple):
     """All that scopes can ask about a pod."""
 
-    traits: Traits
+    traits: QuotaTraits
     best_effort: bool
 
 
 def limits(
-    contents: Contents, demand: Demand, reserved: Mapping[Scoped, Amounts]
+    store: ClusterStore, pod: PodInfo, reserved: Mapping[Scoped, Amounts]
 ) -> Iterator[Reason]:
     """`reserved` is the usage of the namespace's pods that are still to be created."""
-    scoped, all_usage = usage_of(contents, demand)
-    for quota in contents.objects.ordered(ResourceQuota, demand.namespace):
+    scoped, all_usage = usage_of(store, pod)
+    for quota in store.objects.ordered(ResourceQuota, pod.namespace):
         if not (usage := _charged(quota, scoped, all_usage)):
             continue
         name, spec, status = quota.metadata.name, quota.spec.hard, quota.status
         names = sorted([n for n in spec.keys() | status.hard if usage.get(n) or n in _MUST_BE_SET])
-        unused = _unused(contents, quota, names)
-        coming = [_charged(quota, *each) for each in reserved.items()]
+        unused = _unused(store, quota, names)
+        waiting = [_charged(quota, *each) for each in reserved.items()]
         for resource in names:
             subject = f"{name}/{resource}"
-            if container := _unset_in(demand, resource):
+            if container := _unset_in(pod, resource):
                 message = f"quota {name} needs container {container} to set {resource}"
                 yield Reason("quota", subject, limit=0, message=message)
             elif usage.get(resource):
-                left = max(0, unused[resource] - sum([each.get(resource, 0) for each in coming]))
+                left = max(0, unused[resource] - sum([each.get(resource, 0) for each in waiting]))
                 message = (
                     f"quota {name} has {format_thousandths(resource, left)} of {resource} left"
                 )
@@ -69,13 +69,13 @@ def limits(
 class Headroom:
     """What the quotas of a namespace have left, to be handed out to pods that are still to come."""
 
-    def __init__(self, contents: Contents, namespace: str) -> None:
+    def __init__(self, store: ClusterStore, namespace: str) -> None:
         self._left = [
-            (quota, _unused(contents, quota, quota.spec.hard.keys() | quota.status.hard))
-            for quota in contents.objects.named(ResourceQuota, namespace).values()
+            (quota, _unused(store, quota, quota.spec.hard.keys() | quota.status.hard))
+            for quota in store.objects.named(ResourceQuota, namespace).values()
         ]
 
-    def take(self, demand: Demand, scoped: Scoped, all_usage: Amounts, count: int) -> int:
+    def take(self, pod: PodInfo, scoped: Scoped, all_usage: Amounts, count: int) -> int:
         """Charge as many of `count` pods as every quota allows, and give that number."""
         charges = []
         for quota, left in self._left:
@@ -84,16 +84,16 @@ class Headroom:
                     if each := usage.get(resource):
                         count = min(count, max(amount, 0) // each)
                         charges.append((left, resource, each))
-                    if not count or _unset_in(demand, resource):
+                    if not count or _unset_in(pod, resource):
                         return 0
         for left, resource, each in charges:
             left[resource] -= each * count
         return count
 
 
-def _unused(contents: Contents, quota: ResourceQuota, names: Collection[str]) -> Amounts:
+def _unused(store: ClusterStore, quota: ResourceQuota, names: Collection[str]) -> Amounts:
     spec, status, left = quota.spec.hard, quota.status, {}
-    counted = _counted(contents, quota) if status.used.keys() & names != {*names} else {}
+    counted = _counted(store, quota) if status.used.keys() & names != {*names} else {}
     for name in names:
         # The lower of the two, because the status takes a moment to follow the spec.
         hard = min([thousandths(name, each[name]) for each in (spec, status.hard) if name in each])
@@ -102,12 +102,12 @@ def _unused(contents: Contents, quota: ResourceQuota, names: Collection[str]) ->
     return left
 
 
-def usage_of(contents: Contents, demand: Demand) -> tuple[Scoped, Amounts]:
+def usage_of(store: ClusterStore, pod: PodInfo) -> tuple[Scoped, Amounts]:
     """What one more replica adds, under each name that a quota may use."""
-    usage = _pod_usage(demand.shape, demand.question.requests_only)
-    for claim in demand.own_claims:
-        add(usage, _claim_usage(contents, claim).items())
-    return _scoped(demand.shape), usage
+    usage = _pod_usage(pod.shape, pod.request.requests_only)
+    for claim in pod.own_claims:
+        add(usage, _claim_usage(store, claim).items())
+    return _scoped(pod.shape), usage
 
 
 def _pod_usage(shape: Shape, requests_only: bool = False) -> Amounts:
@@ -124,33 +124,33 @@ def _pod_usage(shape: Shape, requests_only: bool = False) -> Amounts:
     return usage | {f"limits.{name}": limited[name] for name in _STANDARD if name in limited}
 
 
-def _claim_usage(contents: Contents, claim: Claim) -> Amounts:
+def _claim_usage(store: ClusterStore, claim: Claim) -> Amounts:
     size = dict(pairs(claim.spec.resources.requests)).get("storage", 0)
     # Unlike a pod's memory, a claim's size is charged in whole bytes.
     usage = {"persistentvolumeclaims": _ONE, "requests.storage": rounded("storage", size) * _ONE}
-    prefix = f"{contents.attachments.class_name(claim)}.storageclass.storage.k8s.io/"
+    prefix = f"{store.attachments.class_name(claim)}.storageclass.storage.k8s.io/"
     usage |= {prefix + name: usage[name] for name in usage}
     usage["count/persistentvolumeclaims"] = _ONE
     attributes = claim.spec.volume_attributes_class_name
     return usage | {f"{attributes}{_OF_CLASS}{name}": usage[name] for name in usage}
 
 
-def _counted(contents: Contents, quota: ResourceQuota) -> Amounts:
+def _counted(store: ClusterStore, quota: ResourceQuota) -> Amounts:
     """What the quota controller will report of a quota that it has not seen yet."""
     used: Amounts = {}
-    pods, namespace = contents.pods, quota.metadata.namespace
+    pods, namespace = store.pods, quota.metadata.namespace
     for number in pods.index.find(By.NAMESPACE, namespace):
         shape = pods.index.records[number].shape
         add(used, _charged(quota, _scoped(shape), _pod_usage(shape)).items(), pods.count(number))
-    for claim in contents.objects.named(Claim, namespace).values():
-        add(used, _charged(quota, None, _claim_usage(contents, claim)).items())
+    for claim in store.objects.named(Claim, namespace).values():
+        add(used, _charged(quota, None, _claim_usage(store, claim)).items())
     return used
 
 
-def _unset_in(demand: Demand, resource: str) -> str:
+def _unset_in(pod: PodInfo, resource: str) -> str:
     """A quota on CPU or memory refuses a container that is silent about it."""
-    parts = demand.shape.parts
-    if resource not in _MUST_BE_SET or demand.question.requests_only:
+    parts = pod.shape.parts
+    if resource not in _MUST_BE_SET or pod.request.requests_only:
         return ""
     if any(part.role == "pod" for part in parts):
         return ""
@@ -169,13 +169,13 @@ def _scoped(shape: Shape) -> Scoped:
     )
 
 
-def _charged(quota: ResourceQuota, pod: Scoped | None, usage: Amounts) -> Amounts:
+def _charged(quota: ResourceQuota, scoped: Scoped | None, usage: Amounts) -> Amounts:
     """What the quota's scopes cover of the usage of a pod and its claims."""
     scopes = [*map(Scope, quota.spec.scopes), *quota.spec.scope_selector.match_expressions]
     if not scopes:
         return usage
     if any(scope.scope_name != "VolumeAttributesClass" for scope in scopes):
-        return usage if pod and all(_in_scope(scope, pod) for scope in scopes) else {}
+        return usage if scoped and all(_in_scope(scope, scoped) for scope in scopes) else {}
     charged: Amounts = {}
     for key, value in usage.items():
         attributes, of_claim, name = key.partition(_OF_CLASS)
@@ -190,29 +190,29 @@ def _accepts(scope: Scope, name: str) -> bool:
     return Requirement("", scope.operator, scope.values).accepts(name or None)
 
 
-def _in_scope(scope: Scope, pod: Scoped) -> bool:
+def _in_scope(scope: Scope, scoped: Scoped) -> bool:
     if scope.scope_name == "PriorityClass":
-        return _accepts(scope, pod.traits.priority_class)
+        return _accepts(scope, scoped.traits.priority_class)
     return {
-        "Terminating": pod.traits.deadline,
-        "NotTerminating": not pod.traits.deadline,
-        "BestEffort": pod.best_effort,
-        "NotBestEffort": not pod.best_effort,
-        "CrossNamespacePodAffinity": pod.traits.cross_namespace,
+        "Terminating": scoped.traits.deadline,
+        "NotTerminating": not scoped.traits.deadline,
+        "BestEffort": scoped.best_effort,
+        "NotBestEffort": not scoped.best_effort,
+        "CrossNamespacePodAffinity": scoped.traits.cross_namespace,
     }.get(scope.scope_name, False)
 
 
-class Charges:
+class ReservedUsage:
     """A namespace's pods are added up only when it is asked about, and so only under a quota."""
 
-    def __init__(self, contents: Contents) -> None:
-        self._contents = contents
-        self._due: dict[str, dict[Hashable, tuple[Demand, int]]] = {}
+    def __init__(self, store: ClusterStore) -> None:
+        self._store = store
+        self._due: dict[str, dict[Hashable, tuple[PodInfo, int]]] = {}
         self._charged: dict[Hashable, tuple[Scoped, Amounts, int]] = {}
         self._totals: dict[str, dict[Scoped, Amounts]] = {}
 
-    def add(self, key: Hashable, demand: Demand, count: int) -> None:
-        self._due.setdefault(demand.namespace, {})[key] = demand, count
+    def add(self, key: Hashable, pod: PodInfo, count: int) -> None:
+        self._due.setdefault(pod.namespace, {})[key] = pod, count
 
     def remove(self, key: Hashable, namespace: str) -> None:
         if charged := self._charged.pop(key, None):
@@ -224,8 +224,8 @@ class Charges:
             del self._due[namespace]
 
     def of(self, namespace: str) -> Mapping[Scoped, Amounts]:
-        for key, (demand, count) in self._due.pop(namespace, {}).items():
-            self._charged[key] = *usage_of(self._contents, demand), count
+        for key, (pod, count) in self._due.pop(namespace, {}).items():
+            self._charged[key] = *usage_of(self._store, pod), count
             self._charge(namespace, *self._charged[key])
         return self._totals.get(namespace, {})
 
@@ -239,59 +239,59 @@ class Charges:
 
 
 @dataclass(slots=True)
-class _Request:
-    demand: Demand
+class _Reservation:
+    pod: PodInfo
     asked: int
     allowed: int
     usage: tuple[Scoped, Amounts] | None = None
 
 
-class Creatable:
+class ReservationQuota:
     """The reservations of a namespace share its quotas, in the order in which they came.
 
     A namespace with no quota and no refused pod is never looked at.
     """
 
-    def __init__(self, contents: Contents) -> None:
+    def __init__(self, store: ClusterStore) -> None:
         self.stale: set[str] = set()
         """The namespaces whose quotas or reservations have changed since `changes`."""
-        self._contents = contents
-        self._requests: dict[str, dict[Hashable, _Request]] = {}
+        self._store = store
+        self._by_namespace: dict[str, dict[Hashable, _Reservation]] = {}
 
-    def add(self, key: Hashable, demand: Demand, count: int) -> None:
+    def add(self, key: Hashable, pod: PodInfo, count: int) -> None:
         """All of them count as allowed until `changes` says otherwise."""
-        self._requests.setdefault(demand.namespace, {})[key] = _Request(demand, count, count)
-        if demand.refusal or self._has_quota(demand.namespace):
-            self.stale.add(demand.namespace)
+        self._by_namespace.setdefault(pod.namespace, {})[key] = _Reservation(pod, count, count)
+        if pod.refusal or self._has_quota(pod.namespace):
+            self.stale.add(pod.namespace)
 
     def remove(self, key: Hashable, namespace: str) -> None:
-        del self._requests[namespace][key]
-        if not self._requests[namespace]:
-            del self._requests[namespace]
+        del self._by_namespace[namespace][key]
+        if not self._by_namespace[namespace]:
+            del self._by_namespace[namespace]
         elif self._has_quota(namespace):
             self.stale.add(namespace)
 
-    def readmitted(self, key: Hashable, demand: Demand) -> None:
+    def readmitted(self, key: Hashable, pod: PodInfo) -> None:
         """Admission now makes another pod of the template. It keeps its place in the order."""
-        request = self._requests[demand.namespace][key]
-        request.demand, request.usage = demand, None
-        self.stale.add(demand.namespace)
+        each = self._by_namespace[pod.namespace][key]
+        each.pod, each.usage = pod, None
+        self.stale.add(pod.namespace)
 
     def changes(self) -> Iterator[tuple[Hashable, int]]:
         """Each reservation of which another number of pods is allowed now, with that number."""
         while self.stale:
             namespace = self.stale.pop()
-            if not (requests := self._requests.get(namespace)):
+            if not (reserved := self._by_namespace.get(namespace)):
                 continue
-            headroom = Headroom(self._contents, namespace)
-            for key, request in requests.items():
+            headroom = Headroom(self._store, namespace)
+            for key, each in reserved.items():
                 allowed = 0
-                if not request.demand.refusal:
-                    request.usage = request.usage or usage_of(self._contents, request.demand)
-                    allowed = headroom.take(request.demand, *request.usage, request.asked)
-                if allowed != request.allowed:
-                    request.allowed = allowed
+                if not each.pod.refusal:
+                    each.usage = each.usage or usage_of(self._store, each.pod)
+                    allowed = headroom.take(each.pod, *each.usage, each.asked)
+                if allowed != each.allowed:
+                    each.allowed = allowed
                     yield key, allowed
 
     def _has_quota(self, namespace: str) -> bool:
-        return (ResourceQuota, namespace) in self._contents.objects.held
+        return (ResourceQuota, namespace) in self._store.objects.held

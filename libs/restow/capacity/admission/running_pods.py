@@ -4,35 +4,37 @@ from collections.abc import Collection, Hashable, Iterable
 
 from msgspec.structs import replace
 
-from restow.capacity.pods.constraints import Siting, siting_of
+from restow.capacity.pods.constraints import Constraints, constraints_of
 from restow.capacity.pods.records import PodRecord, Shape, claims_of
 from restow.capacity.pods.resources import Pairs, Part, frozen, raise_to
 from restow.capacity.request import EstimateRequest, Inexactness
 from restow.model.affinity import NodeAffinity
 from restow.model.pod import PodSpec
 
-_MOST_SITINGS = 3
-_UNSHOWN = Inexactness(
+_MOST_VARIANTS = 3
+_UNEXPLAINED = Inexactness(
     "webhook",
     "the workload's pods differ from the template in where they may run; "
     "a mutating webhook may do the same to new ones",
 )
 
 
-def kin(parts: list[Part], labels: dict[str, str], records: Iterable[PodRecord]) -> list[PodRecord]:
+def of_template(
+    parts: list[Part], labels: dict[str, str], records: Iterable[PodRecord]
+) -> list[PodRecord]:
     """Those of a workload's records that may come from this template, if it has several."""
     names = {part.name for part in parts if part.role == "app"}
     # A StatefulSet has a record for each pod, but few shapes.
     distinct: dict[Hashable, PodRecord] = {}
     for record in records:
-        key = record.shape, record.siting, len(record.claims), bool(record.pending_spec)
+        key = record.shape, record.constraints, len(record.claims), bool(record.pending_spec)
         if key not in distinct and labels.items() <= record.labels.items():
             distinct[key] = record
     return [r for r in distinct.values() if any(part.name in names for part in r.shape.parts)]
 
 
 def real_parts(
-    parts: list[Part], records: Collection[PodRecord], mutable: bool, doubts: list[Inexactness]
+    parts: list[Part], records: Collection[PodRecord], mutable: bool, inexact: list[Inexactness]
 ) -> list[Part]:
     """`mutable` says that something in the member may rewrite the template's own containers."""
     wanted = {part.name: part for part in parts}
@@ -55,56 +57,56 @@ def real_parts(
         merged[part.name] = _larger(part, merged.get(part.name, part))
     if merged != wanted or (mutable and not agreeing):
         message = "the workload's pods differ from the template; the larger requests were taken"
-        doubts.append(Inexactness("running-pods", message))
+        inexact.append(Inexactness("running-pods", message))
     return list(merged.values())
 
 
 def other_specs(
-    question: EstimateRequest,
+    request: EstimateRequest,
     spec: PodSpec,
     shape: Shape,
     records: list[PodRecord],
-    doubts: list[Inexactness],
+    inexact: list[Inexactness],
 ) -> list[PodSpec]:
     """The spec with each selector, node affinity and tolerations that a webhook may give it.
 
     What a pod has beyond its template may also be what the template has since dropped.
     """
-    wanted = siting_of(spec, question.owner)
-    others: dict[Hashable, Siting | None] = {}
-    claims = len(question.claim_templates) + (len(claims_of(spec.volumes)) if spec.volumes else 0)
+    wanted = constraints_of(spec, request.owner)
+    others: dict[Hashable, Constraints | None] = {}
+    claims = len(request.claim_templates) + (len(claims_of(spec.volumes)) if spec.volumes else 0)
     is_shown, is_uncounted = False, False
     for record in records:
-        siting = record.siting
-        if not siting or not (siting is wanted or siting.includes(wanted)):
+        constraints = record.constraints
+        if not constraints or not (constraints is wanted or constraints.includes(wanted)):
             continue  # It is of another revision, or was rewritten.
         is_shown = True
-        is_uncounted |= siting.outline != wanted.outline or len(record.claims) > claims
+        is_uncounted |= constraints.inter_pod != wanted.inter_pod or len(record.claims) > claims
         is_uncounted |= _needs(record.shape) != _needs(shape)
-        if siting is not wanted and (key := _of_nodes(siting)) != _of_nodes(wanted):
+        if constraints is not wanted and (key := _of_nodes(constraints)) != _of_nodes(wanted):
             if record.pending_spec:  # It may be stuck for what the template no longer says.
                 others.setdefault(key, None)
             else:
-                others[key] = siting
+                others[key] = constraints
     placed = [each for each in others.values() if each]
-    if is_uncounted or not is_shown or len(others) > min(len(placed), _MOST_SITINGS):
-        doubts.append(_UNSHOWN)
-    return [_sited(spec, each) for each in placed[:_MOST_SITINGS]]
+    if is_uncounted or not is_shown or len(others) > min(len(placed), _MOST_VARIANTS):
+        inexact.append(_UNEXPLAINED)
+    return [_with_constraints(spec, each) for each in placed[:_MOST_VARIANTS]]
 
 
 def _needs(shape: Shape) -> Hashable:
     return shape.ports, shape.overhead, shape.uses_devices, len(shape.ephemeral_classes)
 
 
-def _of_nodes(siting: Siting) -> Hashable:
-    return siting.selector, siting.affinity, siting.tolerations
+def _of_nodes(constraints: Constraints) -> Hashable:
+    return constraints.selector, constraints.affinity, constraints.tolerations
 
 
-def _sited(spec: PodSpec, siting: Siting) -> PodSpec:
+def _with_constraints(spec: PodSpec, constraints: Constraints) -> PodSpec:
     affinity = spec.affinity
-    if siting.affinity:
-        affinity = replace(affinity, node_affinity=NodeAffinity(siting.affinity))
-    selector, tolerations = dict(siting.selector), tuple(siting.tolerations)
+    if constraints.affinity:
+        affinity = replace(affinity, node_affinity=NodeAffinity(constraints.affinity))
+    selector, tolerations = dict(constraints.selector), tuple(constraints.tolerations)
     return replace(spec, node_selector=selector, affinity=affinity, tolerations=tolerations)
 
 

@@ -10,12 +10,12 @@ from restow.model.pod import PodSpec
 
 
 def apply(
-    objects: ObjectTable, spec: PodSpec, doubts: list[Inexactness]
+    objects: ObjectTable, spec: PodSpec, inexact: list[Inexactness]
 ) -> tuple[PodSpec, Reason | None]:
     name = spec.runtime_class_name
     found = objects.named(RuntimeClass).get(name)
     if name and not found:
-        doubts.append(
+        inexact.append(
             Inexactness("missing-object", f"RuntimeClass {name} is not in the member yet")
         )
         return spec, None

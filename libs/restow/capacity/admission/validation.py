@@ -14,8 +14,8 @@ MOST_RULES = 1024
 _COMMON = ("cpu", "memory")
 
 
-def check(question: EstimateRequest, shape: Shape) -> None:
-    spec = question.template.spec
+def check(request: EstimateRequest, shape: Shape) -> None:
+    spec = request.template.spec
     for each in spec.topology_spread_constraints:
         for field, value in (("maxSkew", each.max_skew), ("minDomains", each.min_domains)):
             if not 0 < value < 2**31:
@@ -25,7 +25,7 @@ def check(question: EstimateRequest, shape: Shape) -> None:
                 )
     affinity = spec.affinity
     rules = len(affinity.pod_affinity.required) + len(affinity.pod_anti_affinity.required)
-    rules += len(spec.topology_spread_constraints) + len(question.claim_templates)
+    rules += len(spec.topology_spread_constraints) + len(request.claim_templates)
     rules += len(spec.volumes) + len(spec.node_selector) + len(shape.requests)
     if required := affinity.node_affinity.required:
         for term in required.node_selector_terms:
@@ -40,10 +40,10 @@ def check(question: EstimateRequest, shape: Shape) -> None:
 def refusal(parts: Sequence[Part]) -> Reason | None:
     for part in parts:
         limits = dict(part.limits)
-        for name, request in part.requests:
-            if request > limits.get(name, request):
-                return _too_much(name, f"{described(part)} requests", request, limits[name])
-            if name not in _COMMON and request != limits.get(name) and _is_whole(name):
+        for name, requested in part.requests:
+            if requested > limits.get(name, requested):
+                return _too_much(name, f"{described(part)} requests", requested, limits[name])
+            if name not in _COMMON and requested != limits.get(name) and _is_whole(name):
                 message = f"{described(part)} needs a limit of {name} equal to its request"
                 return Reason("invalid", name, 0, 0, True, message)
         if limits and part.role != "pod" and _only_huge_pages(dict(part.requests).keys()):
@@ -54,9 +54,9 @@ def refusal(parts: Sequence[Part]) -> Reason | None:
         if part.role == "pod":
             containers = [each for each in parts if each is not part]
             summed = total(containers, "requests")
-            for name, request in part.requests:
-                if summed.get(name, 0) > request:
-                    return _too_much(name, "the containers request", summed[name], request)
+            for name, requested in part.requests:
+                if summed.get(name, 0) > requested:
+                    return _too_much(name, "the containers request", summed[name], requested)
             for name, limit in part.limits:
                 for each in containers:
                     if each.role == "app" and (own := dict(each.limits).get(name, 0)) > limit:

@@ -31,7 +31,7 @@ def mutators(objects: ObjectTable, namespace: str, labels: Mapping[str, str]) ->
     return _webhooks(objects, MutatingWebhookConfiguration, namespace, labels)
 
 
-def doubts(
+def unknown_effects(
     objects: ObjectTable, namespace: str, labels: Mapping[str, str], changing: list[str]
 ) -> list[Inexactness]:
     """For a pod that has none of its kind in the member to show what these do to it."""
@@ -57,8 +57,8 @@ def _webhooks(
         ]
 
     hooks = objects.derived(view, "pods", for_pods)
-    around = objects.namespace_labels(namespace) if hooks else {}
-    return [each.name for each in hooks if _selects(each, around, labels)]
+    ns_labels = objects.namespace_labels(namespace) if hooks else {}
+    return [each.name for each in hooks if _selects(each, ns_labels, labels)]
 
 
 def _policies(objects: ObjectTable, namespace: str, labels: Mapping[str, str]) -> list[str]:
@@ -76,13 +76,13 @@ def _policies(objects: ObjectTable, namespace: str, labels: Mapping[str, str]) -
 
     if not (known := objects.derived(ValidatingAdmissionPolicy, "pods", policies)):
         return []
-    around = objects.namespace_labels(namespace)
+    ns_labels = objects.namespace_labels(namespace)
     return [
         name
         for name, match in objects.derived(ValidatingAdmissionPolicyBinding, "pods", bindings)
         if name in known
-        and _selects(match, around, labels)
-        and _selects(known[name], around, labels)
+        and _selects(match, ns_labels, labels)
+        and _selects(known[name], ns_labels, labels)
     ]
 
 
@@ -94,9 +94,9 @@ def _covers(match: MatchResources) -> bool:
 
 
 def _selects(
-    match: Webhook | MatchResources, around: Mapping[str, str], labels: Mapping[str, str]
+    match: Webhook | MatchResources, ns_labels: Mapping[str, str], labels: Mapping[str, str]
 ) -> bool:
-    return match.namespace_selector.matches(around) and match.object_selector.matches(labels)
+    return match.namespace_selector.matches(ns_labels) and match.object_selector.matches(labels)
 
 
 def _listed(names: list[str]) -> str:

@@ -15,20 +15,20 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from restow.capacity.admission.quota import Charges
+from restow.capacity.admission.quota import ReservedUsage
 from restow.capacity.pods.constraints import Term, selects
-from restow.capacity.pods.pod_info import Demand, NodeFilter
+from restow.capacity.pods.pod_info import NodeFilter, PodInfo
 from restow.capacity.pods.resources import Amounts, Pairs, add
-from restow.capacity.rules.node_filter import verdict
-from restow.capacity.store.cluster import Contents
+from restow.capacity.rules.node_filter import filter_nodes
+from restow.capacity.store.cluster import ClusterStore
 from restow.capacity.store.containers import (
     Links,
     Mask,
+    add_count,
     bits_of,
-    bump,
+    cached,
     link,
     linked,
-    remembered,
     unlink,
 )
 from restow.capacity.store.nodes import NodeTable
@@ -48,37 +48,37 @@ _MOST_FILTERS = 128
 """With more different ones, any waiting pod is taken to reach any node."""
 
 
-class Crowd(NamedTuple):
+class MatchingPods(NamedTuple):
     pods: int
-    reach: Mask
+    feasible: Mask
 
 
 class Group(Struct, frozen=True, eq=False, gc=False):
     """The waiting pods of one template."""
 
-    demand: Demand
+    pod: PodInfo
     count: int
     """Of a reservation, only the pods that admission and the namespace's quotas allow."""
     landing: int
     """How many of them can get a node. The rest are stuck, and take no room."""
-    basis: Hashable = None
+    admitted_at: Hashable = None
     """What admission saw of the member, if the pods are still to be created."""
 
 
-class Waiting:
-    def __init__(self, contents: Contents) -> None:
+class WaitingPods:
+    def __init__(self, store: ClusterStore) -> None:
         self.groups: dict[Hashable, Group] = {}
         self.stuck: set[Hashable] = set()
-        self.charges = Charges(contents)
+        self.charges = ReservedUsage(store)
         self.histograms: dict[str, Histogram] = {}
         """Of all pods that may land."""
-        self._contents = contents
-        self.loads = Loads(contents.nodes)
+        self._store = store
+        self.loads = Loads(store.nodes)
         self.signatures: dict[Group, Hashable] = {}
-        self._alike: dict[Hashable, int] = {}
-        self._landing_alike: dict[Hashable, int] = {}
+        self._identical: dict[Hashable, int] = {}
+        self._identical_schedulable: dict[Hashable, int] = {}
         self._by_record: Links[int, Group] = {}
-        self._following = Following(contents, self.groups_of)
+        self._affinity_waiters = AffinityWaiters(store, self.groups_of)
 
     def put(self, key: Hashable, group: Group | None) -> None:
         if old := self.groups.pop(key, None):
@@ -88,29 +88,33 @@ class Waiting:
             self.groups[key] = group
             if group.landing < group.count:
                 self.stuck.add(key)
-            signature = self.signatures[group] = group.demand.signature()
+            signature = self.signatures[group] = group.pod.signature()
             self._count(group, signature, 1)
 
-    def rivals_of(self, demand: Demand, planned: bool) -> "Competition":
+    def ahead_of(self, pod: PodInfo, planned: bool) -> "PodsAhead":
         """Pods just like the template are its first replicas; only the others are rivals."""
-        signature, ours = demand.signature(), demand.node_filter
-        alike = self._alike.get(signature, 0)
-        own = alike and self._landing_alike.get(signature, 0)
+        signature, ours = pod.signature(), pod.node_filter
+        identical = self._identical.get(signature, 0)
+        own = identical and self._identical_schedulable.get(signature, 0)
         only_own = own > 0 and self.loads.by_filter[ours].pods == own
-        loads, reach = self.loads.around(ours, planned, only_own)
-        followers = []
-        if self._following.terms.holders:
-            followers = [
-                g for g in self._following.freed(demand) if self.signatures[g] != signature
+        loads, feasible = self.loads.overlapping(ours, planned, only_own)
+        unblocked = []
+        if self._affinity_waiters.terms.holders:
+            unblocked = [
+                g
+                for g in self._affinity_waiters.unblocked_by(pod)
+                if self.signatures[g] != signature
             ]
-        load = loads[0] if len(loads) == 1 and not (own or followers) else Load.sum(loads)
+        load = loads[0] if len(loads) == 1 and not (own or unblocked) else Load.sum(loads)
         if own and loads:
-            load.add(_requests(demand), -own)
-        if followers:
-            reach = reach | self.loads.reach({g.demand.node_filter for g in followers}, planned)
-            for group in followers:
-                load.add(_requests(group.demand), group.count - group.landing)
-        return Competition(self, signature, planned, alike, load, reach, not followers)
+            load.add(_requests(pod), -own)
+        if unblocked:
+            feasible = feasible | self.loads.feasible_nodes(
+                {g.pod.node_filter for g in unblocked}, planned
+            )
+            for group in unblocked:
+                load.add(_requests(group.pod), group.count - group.landing)
+        return PodsAhead(self, signature, planned, identical, load, feasible, not unblocked)
 
     def groups_of(self, records: Collection[int]) -> list[Group]:
         numbers = self._by_record.keys() & records
@@ -119,27 +123,27 @@ class Waiting:
     def _count(self, group: Group, signature: Hashable, sign: int) -> None:
         if not group.count:
             return
-        demand, requests = group.demand, _requests(group.demand)
-        bump(self._alike, signature, sign * group.count)
-        if group.basis and sign > 0:
-            self.charges.add(group, demand, group.count)
-        elif group.basis:
-            self.charges.remove(group, demand.namespace)
-        if demand.attracts and group.landing < group.count:
-            self._following.count_stuck(group, demand.attracts[0], sign)
+        pod, requests = group.pod, _requests(group.pod)
+        add_count(self._identical, signature, sign * group.count)
+        if group.admitted_at and sign > 0:
+            self.charges.add(group, pod, group.count)
+        elif group.admitted_at:
+            self.charges.remove(group, pod.namespace)
+        if pod.affinity_terms and group.landing < group.count:
+            self._affinity_waiters.count_stuck(group, pod.affinity_terms[0], sign)
             self._note(requests, sign * (group.count - group.landing))
         if not group.landing:
             return
-        bump(self._landing_alike, signature, sign * group.landing)
-        self.loads.add(demand.node_filter, requests, sign * group.landing)
+        add_count(self._identical_schedulable, signature, sign * group.landing)
+        self.loads.add(pod.node_filter, requests, sign * group.landing)
         self._note(requests, sign * group.landing)
-        if self._following.terms.holders:
-            self._following.count_landing(group, demand, sign)
-        index = self._contents.pods.index
+        if self._affinity_waiters.terms.holders:
+            self._affinity_waiters.count_schedulable(group, pod, sign)
+        index = self._store.pods.index
         if sign > 0:
-            link(self._by_record, index.hold(demand.record()), group)
+            link(self._by_record, index.hold(pod.record()), group)
         else:
-            unlink(self._by_record, number := index.ids[demand.record()], group)
+            unlink(self._by_record, number := index.ids[pod.record()], group)
             index.release(number)
 
     def _note(self, requests: Pairs, count: int) -> None:
@@ -152,15 +156,15 @@ class Waiting:
                     del self.histograms[name]
 
 
-class Competition(Struct, frozen=True, gc=False):
+class PodsAhead(Struct, frozen=True, gc=False):
     """The waiting pods as one template sees them."""
 
-    waiting: Waiting
+    waiting: WaitingPods
     signature: Hashable
     planned: bool
-    alike: int
+    identical: int
     load: "Load"
-    reach: Mask
+    feasible: Mask
     certain: bool
     """Whether all of the load will land."""
 
@@ -168,13 +172,15 @@ class Competition(Struct, frozen=True, gc=False):
     def volumes(self) -> int:
         return self.load.totals.get(VOLUMES, 0)
 
-    def among(self, records: Collection[int]) -> Crowd | None:
+    def among(self, records: Collection[int]) -> MatchingPods | None:
         waiting = self.waiting
         groups = [g for g in waiting.groups_of(records) if waiting.signatures[g] != self.signature]
         if not groups:
             return None
-        reach = waiting.loads.reach({group.demand.node_filter for group in groups}, self.planned)
-        return Crowd(sum(group.landing for group in groups), reach)
+        feasible = waiting.loads.feasible_nodes(
+            {group.pod.node_filter for group in groups}, self.planned
+        )
+        return MatchingPods(sum(group.landing for group in groups), feasible)
 
 
 class Load:
@@ -193,9 +199,9 @@ class Load:
 
     def add(self, requests: Pairs, count: int) -> None:
         if self._sizes is not None:
-            bump(self._sizes, requests, count)
+            add_count(self._sizes, requests, count)
         for name, value in requests:
-            bump(self.totals, name, value * count)
+            add_count(self.totals, name, value * count)
 
     @classmethod
     def sum(cls, loads: Sequence["Load"]) -> "Load":
@@ -206,7 +212,7 @@ class Load:
                 total._sizes = None
             else:
                 for size, count in sizes.items():
-                    bump(total._sizes, size, count)
+                    add_count(total._sizes, size, count)
         return total
 
 
@@ -250,87 +256,89 @@ class Loads:
             del self.by_filter[node_filter]
             self._overlaps.clear()
 
-    def around(self, ours: NodeFilter, planned: bool, but_ours: bool) -> tuple[list[Load], Mask]:
+    def overlapping(
+        self, ours: NodeFilter, planned: bool, but_ours: bool
+    ) -> tuple[list[Load], Mask]:
         """The loads that may land where ours may, and all the nodes that they may land on."""
         if len(self.by_filter) > _MOST_FILTERS:
             return [self._all], self._nodes.present(planned)
         self._catch_up()
         key = ours, planned, but_ours
-        return remembered(self._overlaps, key, lambda: self._overlap(*key), _MOST_FILTERS)
+        return cached(self._overlaps, key, lambda: self._overlap(*key), _MOST_FILTERS)
 
-    def reach(self, filters: Collection[NodeFilter], planned: bool) -> Mask:
+    def feasible_nodes(self, filters: Collection[NodeFilter], planned: bool) -> Mask:
         if len(filters) > _MOST_FILTERS:
             return self._nodes.present(planned)
         self._catch_up()
-        reach = np.zeros(self._nodes.size, bool)
+        feasible = np.zeros(self._nodes.size, bool)
         for mask in dict([self._passed_by(each, planned) for each in filters]).values():
-            reach |= mask
-        return reach
+            feasible |= mask
+        return feasible
 
     def _overlap(self, ours: NodeFilter, planned: bool, but_ours: bool) -> tuple[list[Load], Mask]:
         wanted = self._passed_by(ours, planned).bits
         filters = [each for each in self.by_filter if self._passed_by(each, planned).bits & wanted]
         whole = len(filters) == len(self.by_filter)
         loads = [self._all] if whole else [self.by_filter[each] for each in filters]
-        return loads, self.reach(
+        return loads, self.feasible_nodes(
             [each for each in filters if not but_ours or each != ours], planned
         )
 
     def _passed_by(self, node_filter: NodeFilter, planned: bool) -> _Nodes:
         def read() -> _Nodes:
-            mask = verdict(self._nodes, node_filter, planned).passed
+            mask = filter_nodes(self._nodes, node_filter, planned).passed
             return _Nodes(bits_of(mask), mask)
 
-        return remembered(self._passed, (node_filter, planned), read, 8 * _MOST_FILTERS)
+        return cached(self._passed, (node_filter, planned), read, 8 * _MOST_FILTERS)
 
     def _catch_up(self) -> None:
         if self._version != self._nodes.version:
             self._version, self._passed, self._overlaps = self._nodes.version, {}, {}
 
 
-class Following:
+class AffinityWaiters:
     """Only a pod's first term is read, and of two waiting pods no namespace selector is."""
 
-    def __init__(self, contents: Contents, landing: Callable[[set[int]], Iterable[Group]]) -> None:
+    def __init__(self, store: ClusterStore, landing: Callable[[set[int]], Iterable[Group]]) -> None:
         """`landing` gives the groups of these records that can get a node."""
         self.terms: TermIndex[Group] = TermIndex()
-        self._contents, self._landing = contents, landing
-        self._leaders: dict[Term, set[Group]] = {}
+        self._store, self._landing = store, landing
+        self._partners: dict[Term, set[Group]] = {}
 
     def count_stuck(self, group: Group, term: Term, sign: int) -> None:
         if sign < 0:
             self.terms.remove(term, group)
             if term not in self.terms.holders:
-                self._leaders.pop(term, None)
+                self._partners.pop(term, None)
             return
         if term not in self.terms.holders:
             where = term.namespaces if term.namespace_selector is None else None
-            if found := {*self._landing(self._contents.pods.index.select(term.selector, where))}:
-                self._leaders[term] = found
+            if found := {*self._landing(self._store.pods.index.select(term.selector, where))}:
+                self._partners[term] = found
         self.terms.add(term, group)
 
-    def count_landing(self, group: Group, demand: Demand, sign: int) -> None:
-        for term in self.terms.near(demand.namespace, demand.labels):
-            if selects(term.selector, demand.labels):
-                leaders = self._leaders.setdefault(term, set())
-                (leaders.add if sign > 0 else leaders.discard)(group)
-                if not leaders:
-                    del self._leaders[term]
+    def count_schedulable(self, group: Group, pod: PodInfo, sign: int) -> None:
+        for term in self.terms.near(pod.namespace, pod.labels):
+            if selects(term.selector, pod.labels):
+                partners = self._partners.setdefault(term, set())
+                (partners.add if sign > 0 else partners.discard)(group)
+                if not partners:
+                    del self._partners[term]
 
-    def freed(self, demand: Demand) -> set[Group]:
+    def unblocked_by(self, pod: PodInfo) -> set[Group]:
         """Those that wait for this template, or for other pods that are about to land."""
-        near, objects = self.terms.near(demand.namespace, demand.labels), self._contents.objects
+        near, objects = self.terms.near(pod.namespace, pod.labels), self._store.objects
         found: set[Group] = set()
         for term in near:
-            if demand.is_matched(term, objects):
+            if pod.is_matched(term, objects):
                 found |= linked(self.terms.holders, term)
-        for term, leaders in self._leaders.items():
-            found |= linked(self.terms.holders, term) - (leaders if len(leaders) == 1 else set())
+        for term, partners in self._partners.items():
+            found |= linked(self.terms.holders, term) - (partners if len(partners) == 1 else set())
         return found
 
 
-def _requests(demand: Demand) -> Pairs:
-    shape = demand.shape
-    volumes = len(demand.claims) + len(shape.ephemeral_classes)
-    volumes += len(demand.question.claim_templates)
+def _requests(pod: PodInfo) -> Pairs:
+    shape = pod.shape
+    volumes = len(pod.claims) + len(shape.ephemeral_classes)
+    volumes += len(pod.request.claim_templates)
     return (*shape.requests, (VOLUMES, volumes)) if volumes else shape.requests

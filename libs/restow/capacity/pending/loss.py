@@ -10,77 +10,81 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from restow.capacity.cycle_state import Need, Tally
-from restow.capacity.pending.groups import VOLUMES, Competition, Load
+from restow.capacity.cycle_state import CycleState, NodeResource
+from restow.capacity.pending.groups import VOLUMES, Load, PodsAhead
 from restow.capacity.pods.resources import Amounts, Pairs
 from restow.capacity.store.containers import Counts, Ids, Mask, largest
 from restow.capacity.store.nodes import NodeTable
-from restow.capacity.topology.nested import Supply
+from restow.capacity.topology.nested import Capacity
 
 _MANY_NODES = 256
 
 
-def allow_for(tally: Tally, rivals: Competition) -> tuple[Supply, int]:
+def worst_case(state: CycleState, ahead: PodsAhead) -> tuple[Capacity, int]:
     """The room with what the pods may take of it, and how much they are certain to take."""
-    fit, nodes, load = tally.fit, tally.contents.nodes, rivals.load
-    by_domain = bool(tally.layers or tally.confinements)
+    fit, nodes, load = state.fit, state.store.nodes, ahead.load
+    by_domain = bool(state.domain_limits or state.colocations)
     # A closer look costs several estimates. Where much of the room is left, it gains little.
     room = 0 if by_domain or np.count_nonzero(fit) <= _MANY_NODES else int(np.add.reduce(fit))
-    requests = dict(tally.demand.shape.requests)
-    for need in tally.attached:
-        requests[VOLUMES] = min(need.request, requests.get(VOLUMES, need.request))
-    if room and 4 * (loss := _pod_by_pod(requests, rivals)) < room:
-        return Supply(fit, nodes.zeros, loss), 0
-    reach = _within_reach(nodes, load, rivals.reach)
-    if not len(rows := np.logical_and(reach, fit).nonzero()[0]):
-        return Supply(fit, fit, 0), 0
-    needs = [need for need in tally.needs if need.resource in load.totals]
+    requests = dict(state.pod.shape.requests)
+    for resource in state.attach_limits:
+        requests[VOLUMES] = min(resource.request, requests.get(VOLUMES, resource.request))
+    if room and 4 * (loss := _pod_by_pod(requests, ahead)) < room:
+        return Capacity(fit, nodes.zeros, loss), 0
+    feasible = _not_full(nodes, load, ahead.feasible)
+    if not len(rows := np.logical_and(feasible, fit).nonzero()[0]):
+        return Capacity(fit, fit, 0), 0
+    resources = [resource for resource in state.resources if resource.resource in load.totals]
     exposed = fit.take(rows)
-    there = [Need(each.resource, each.free.take(rows), each.request) for each in needs]
+    there = [NodeResource(each.resource, each.free.take(rows), each.request) for each in resources]
     shares = _shares(exposed, there)
     # On each node they take one replica, and then as many as their requests add up to.
     in_bulk = len(rows) + sum((load.totals[name] - 1) // share for name, share in shares.items())
-    loss = min(_pod_by_pod(shares, rivals), in_bulk)
+    loss = min(_pod_by_pod(shares, ahead), in_bulk)
     if room and 3 * (loss - _evenly(exposed, there, load)) <= max(room - loss, 0):
-        return Supply(fit, nodes.zeros, loss), 0
-    supply = _node_by_node(fit, rows, there, load, loss)
-    known = supply.loss and rivals.certain and load.sizes and not by_domain
-    return supply, _least(fit, needs, load.sizes or {}, reach) if known else 0
+        return Capacity(fit, nodes.zeros, loss), 0
+    capacity = _node_by_node(fit, rows, there, load, loss)
+    known = capacity.loss and ahead.certain and load.sizes and not by_domain
+    return capacity, _least(fit, resources, load.sizes or {}, feasible) if known else 0
 
 
-def _within_reach(nodes: NodeTable, load: Load, reach: Mask) -> Mask:
+def _not_full(nodes: NodeTable, load: Load, feasible: Mask) -> Mask:
     """Without the nodes that are too full for any of the pods."""
     if load.sizes:
         sizes = [dict(size) for size in load.sizes]
         for name in load.totals.keys() - {VOLUMES}:
             if least := min([size.get(name, 0) for size in sizes]):
-                reach = reach & (nodes.free(name) >= least)
-    return reach
+                feasible = feasible & (nodes.free(name) >= least)
+    return feasible
 
 
-def _shares(room: Counts, needs: Sequence[Need]) -> Amounts:
+def _shares(room: Counts, resources: Sequence[NodeResource]) -> Amounts:
     """What is plentiful can be shared out among the replicas, as if they asked for more of it."""
     shares: Amounts = {}
-    for need in needs:
-        share = int(np.minimum.reduce(need.free / room))
-        shares[need.resource] = min(share, shares.get(need.resource, share))
+    for resource in resources:
+        share = int(np.minimum.reduce(resource.free / room))
+        shares[resource.resource] = min(share, shares.get(resource.resource, share))
     return shares
 
 
-def _evenly(room: Counts, needs: Sequence[Need], load: Load) -> float:
+def _evenly(room: Counts, resources: Sequence[NodeResource], load: Load) -> float:
     """What each resource costs if spread over all nodes. A closer look finds little less."""
     replicas = int(np.add.reduce(room))
-    parts = [load.totals[each.resource] / np.add.reduce(each.free, dtype=float) for each in needs]
+    parts = [
+        load.totals[each.resource] / np.add.reduce(each.free, dtype=float) for each in resources
+    ]
     return float(replicas * min(sum(parts), 1))
 
 
-def _node_by_node(fit: Counts, rows: Ids, needs: Sequence[Need], load: Load, loss: int) -> Supply:
-    """`needs` has only the rows that the pods may land on."""
+def _node_by_node(
+    fit: Counts, rows: Ids, resources: Sequence[NodeResource], load: Load, loss: int
+) -> Capacity:
+    """`resources` has only the rows that the pods may land on."""
     room = fit.take(rows)
     worst, by_resource = np.zeros(len(room), np.int64), 0
-    for need in needs:
-        name, request = need.resource, need.request
-        total, slack = min(load.totals[name], 2**62), need.free - room * request
+    for resource in resources:
+        name, request = resource.resource, resource.request
+        total, slack = min(load.totals[name], 2**62), resource.free - room * request
         if total > np.minimum.reduce(slack):
             hit = np.minimum((total + request - 1 - np.minimum(slack, total)) // request, room)
             np.maximum(worst, hit, out=worst)
@@ -90,22 +94,24 @@ def _node_by_node(fit: Counts, rows: Ids, needs: Sequence[Need], load: Load, los
                 by_resource += _cheapest_first(slack, hit, request, total, grain)
     sure = fit.copy()
     sure[rows] = room - worst
-    return Supply(fit, sure, min(loss, by_resource, largest(worst, load.pods)))
+    return Capacity(fit, sure, min(loss, by_resource, largest(worst, load.pods)))
 
 
-def _least(fit: Counts, needs: Sequence[Need], sizes: dict[Pairs, int], reach: Mask) -> int:
+def _least(
+    fit: Counts, resources: Sequence[NodeResource], sizes: dict[Pairs, int], feasible: Mask
+) -> int:
     """What they take at least: known if one resource sets the count on every node they reach."""
     least = 0
-    for need in needs:
-        name, request = need.resource, need.request
+    for resource in resources:
+        name, request = resource.resource, resource.request
         taken = sum(count * (dict(size).get(name, 0) // request) for size, count in sizes.items())
-        if taken > least and not ((need.free // request > fit) & reach).any():
+        if taken > least and not ((resource.free // request > fit) & feasible).any():
             least = taken
     return least
 
 
-def _pod_by_pod(requests: Amounts, rivals: Competition) -> int:
-    load = rivals.load
+def _pod_by_pod(requests: Amounts, ahead: PodsAhead) -> int:
+    load = ahead.load
     if (sizes := load.sizes) is not None:
         return sum(
             count * max([-(-value // requests[name]) for name, value in size if name in requests])
@@ -115,7 +121,7 @@ def _pod_by_pod(requests: Amounts, rivals: Competition) -> int:
     for name, request in requests.items():
         if name != "pods" and name in load.totals:
             # The histogram has the pods that land elsewhere too, so the total may say more.
-            beyond = rivals.waiting.histograms[name].beyond(request)
+            beyond = ahead.waiting.histograms[name].beyond(request)
             loss += min(beyond, load.totals[name] // request)
     return loss
 

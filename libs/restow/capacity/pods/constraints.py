@@ -68,15 +68,15 @@ def terms_of(
     )
 
 
-class Siting(Struct, frozen=True, gc=False, cache_hash=True):
+class Constraints(Struct, frozen=True, gc=False, cache_hash=True):
     selector: frozenset[tuple[str, str]]
     affinity: NodeSelector | None
     tolerations: frozenset[Toleration]
     """Without those that the API server adds."""
-    outline: tuple[Hashable, ...]
+    inter_pod: tuple[Hashable, ...]
     """The scheduler, and the rules about other pods. Their selectors differ from pod to pod."""
 
-    def includes(self, other: "Siting") -> bool:
+    def includes(self, other: "Constraints") -> bool:
         """Whether adding to the other's selector, node affinity and tolerations can give these."""
         if not (self.selector >= other.selector and self.tolerations >= other.tolerations):
             return False
@@ -86,35 +86,35 @@ class Siting(Struct, frozen=True, gc=False, cache_hash=True):
         return all(any(term <= each for each in ours) for term in _requirements(other.affinity))
 
 
-def siting_of(spec: PodSpec, owner: Owner | None) -> Siting:
+def constraints_of(spec: PodSpec, owner: Owner | None) -> Constraints:
     affinity, required = spec.affinity, spec.affinity.node_affinity.required
-    outline: list[Hashable] = []
+    inter_pod: list[Hashable] = []
     if spec.scheduler_name not in ("", "default-scheduler"):
-        outline.append(spec.scheduler_name)
+        inter_pod.append(spec.scheduler_name)
     if affinity is not ANYWHERE:
-        outline += [("near", each.topology_key) for each in affinity.pod_affinity.required]
-        outline += [("away", each.topology_key) for each in affinity.pod_anti_affinity.required]
+        inter_pod += [("near", each.topology_key) for each in affinity.pod_affinity.required]
+        inter_pod += [("away", each.topology_key) for each in affinity.pod_anti_affinity.required]
     for each in spec.topology_spread_constraints:
         if each.when_unsatisfiable == "DoNotSchedule":
-            outline.append((each.topology_key, each.max_skew, each.min_domains))
+            inter_pod.append((each.topology_key, each.max_skew, each.min_domains))
     if required and owner and owner.kind == "DaemonSet":
         # Its controller puts the name of one node in place of the template's terms.
         terms, required = required.node_selector_terms, None
-        outline += [term.match_expressions for term in terms if term.match_fields]
+        inter_pod += [term.match_expressions for term in terms if term.match_fields]
     selector = tuple(spec.node_selector.items())
-    return _siting(selector, required, spec.tolerations, tuple(filter(None, outline)))
+    return _constraints(selector, required, spec.tolerations, tuple(filter(None, inter_pod)))
 
 
 @lru_cache(maxsize=4096)
-def _siting(
+def _constraints(
     selector: tuple[tuple[str, str], ...],
     affinity: NodeSelector | None,
     tolerations: tuple[Toleration, ...],
-    outline: tuple[Hashable, ...],
-) -> Siting:
+    inter_pod: tuple[Hashable, ...],
+) -> Constraints:
     """Cached so that records share it."""
     found = {Toleration(t.key, t.operator or "Equal", t.value, t.effect) for t in tolerations}
-    return Siting(frozenset(selector), affinity, frozenset(found - _DEFAULTS), outline)
+    return Constraints(frozenset(selector), affinity, frozenset(found - _DEFAULTS), inter_pod)
 
 
 def _requirements(affinity: NodeSelector) -> list[set[Hashable]]:

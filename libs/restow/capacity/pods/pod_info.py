@@ -60,20 +60,20 @@ class Spread(NamedTuple):
     honors_taints: bool
 
 
-class Demand(msgspec.Struct, frozen=True):
-    question: EstimateRequest
+class PodInfo(msgspec.Struct, frozen=True):
+    request: EstimateRequest
     namespace: str
     spec: PodSpec
     labels: Mapping[str, str]
     shape: Shape
     node_filter: NodeFilter
-    attracts: tuple[Term, ...]
-    repels: tuple[Term, ...]
+    affinity_terms: tuple[Term, ...]
+    anti_affinity_terms: tuple[Term, ...]
     spreads: tuple[Spread, ...]
     claims: tuple[str, ...]
     has_claims: bool
     """Whether it mounts any PersistentVolumeClaim, shared or its own."""
-    doubts: tuple[Inexactness, ...]
+    inexact: tuple[Inexactness, ...]
     refusal: Reason | None
     """Why the API server would not create the pod at all."""
 
@@ -81,7 +81,7 @@ class Demand(msgspec.Struct, frozen=True):
     def own_claims(self) -> list[Claim]:
         """The claims that each replica gets for itself."""
         sources = [volume.ephemeral for volume in self.spec.volumes if volume.ephemeral]
-        return [*self.question.claim_templates, *(each.volume_claim_template for each in sources)]
+        return [*self.request.claim_templates, *(each.volume_claim_template for each in sources)]
 
     def is_matched(self, term: Term, objects: ObjectTable) -> bool:
         return selects(term.selector, self.labels) and (
@@ -94,17 +94,19 @@ class Demand(msgspec.Struct, frozen=True):
         keys = tuple(sorted(self.labels))
         values = tuple([self.labels[key] for key in keys])
         shape = self.shape
-        if templates := self.question.claim_templates:
+        if templates := self.request.claim_templates:
             classes = [each.spec.storage_class_name for each in templates]
             shape = msgspec.structs.replace(
                 shape, ephemeral_classes=(*classes, *shape.ephemeral_classes)
             )
-        owner = self.question.owner
-        return PodRecord(self.namespace, keys, values, owner, shape, self.repels, self.claims)
+        owner = self.request.owner
+        return PodRecord(
+            self.namespace, keys, values, owner, shape, self.anti_affinity_terms, self.claims
+        )
 
     def signature(self) -> Hashable:
         """Equal for pods that kube-scheduler cannot tell apart."""
-        mounts = self.shape.ephemeral_classes or self.question.claim_templates
+        mounts = self.shape.ephemeral_classes or self.request.claim_templates
         return (
             self.namespace,
             frozenset([pair for pair in self.labels.items() if pair[0] not in _ANY_REVISION]),
@@ -112,27 +114,30 @@ class Demand(msgspec.Struct, frozen=True):
             self.shape.ports,
             self.shape.uses_devices,
             self.node_filter,
-            self.attracts,
-            self.repels,
+            self.affinity_terms,
+            self.anti_affinity_terms,
             self.spreads,
             self.claims,
             tuple([msgspec.json.encode(each.spec) for each in self.own_claims]) if mounts else (),
         )
 
 
-def demand_of(
-    question: EstimateRequest,
+def pod_info_of(
+    request: EstimateRequest,
     spec: PodSpec,
     labels: Mapping[str, str],
     shape: Shape,
-    doubts: Iterable[Inexactness] = (),
+    inexact: Iterable[Inexactness] = (),
     refusal: Reason | None = None,
-) -> Demand:
-    affinity, namespace = spec.affinity, question.namespace
-    attracts, repels = affinity.pod_affinity.required, affinity.pod_anti_affinity.required
+) -> PodInfo:
+    affinity, namespace = spec.affinity, request.namespace
+    affinity_terms, anti_affinity_terms = (
+        affinity.pod_affinity.required,
+        affinity.pod_anti_affinity.required,
+    )
     claims = claims_of(spec.volumes) if spec.volumes else ()
-    return Demand(
-        question,
+    return PodInfo(
+        request,
         namespace,
         spec,
         labels,
@@ -143,12 +148,12 @@ def demand_of(
             spec.tolerations,
             spec.node_name,
         ),
-        terms_of(attracts, namespace, labels) if attracts else (),
-        terms_of(repels, namespace, labels) if repels else (),
+        terms_of(affinity_terms, namespace, labels) if affinity_terms else (),
+        terms_of(anti_affinity_terms, namespace, labels) if anti_affinity_terms else (),
         _spreads(spec, labels) if spec.topology_spread_constraints else (),
         claims,
-        bool(claims or shape.ephemeral_classes or question.claim_templates),
-        tuple(doubts),
+        bool(claims or shape.ephemeral_classes or request.claim_templates),
+        tuple(inexact),
         refusal,
     )
 

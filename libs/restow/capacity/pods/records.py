@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from restow.capacity.pods.constraints import Siting, Term, siting_of, terms_of
+from restow.capacity.pods.constraints import Constraints, Term, constraints_of, terms_of
 from restow.capacity.pods.resources import Pairs, Part, pairs, parts_of, requests_of, resized
 from restow.capacity.request import Owner
 from restow.model.affinity import ANYWHERE, Affinity
@@ -23,7 +23,7 @@ class HostPort(NamedTuple):
     address: str
 
 
-class Traits(msgspec.Struct, frozen=True, gc=False):
+class QuotaTraits(msgspec.Struct, frozen=True, gc=False):
     """What the scopes of a quota ask about a pod, apart from its resources."""
 
     deadline: bool
@@ -38,7 +38,7 @@ class Shape(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
     overhead: Pairs
     requests: Pairs
     ports: tuple[HostPort, ...]
-    traits: Traits
+    traits: QuotaTraits
     ephemeral_classes: tuple[str | None, ...]
     uses_devices: bool
 
@@ -49,14 +49,14 @@ class PodRecord(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
     label_values: tuple[str, ...]
     owner: Owner | None
     shape: Shape
-    repels: tuple[Term, ...]
+    anti_affinity_terms: tuple[Term, ...]
     claims: tuple[str, ...]
     terminating: bool = False
     nominated: bool = False
     """Held for a node that it has not got yet."""
     pending_spec: bytes = b""
     """The spec, as JSON, of a pod that is looking for a node."""
-    siting: Siting | None = None
+    constraints: Constraints | None = None
     """Kept for a pod with an owner, to show what admission does to that workload's template."""
 
     @property
@@ -80,19 +80,19 @@ def record_of(pod: Pod) -> PodRecord | None:
     placed = spec.node_name or status.nominated_node_name
     looking = not (placed or terminating or spec.scheduling_gates)
     keys = common(tuple(sorted(meta.labels)))
-    repels, owner = spec.affinity.pod_anti_affinity.required, owner_of(meta)
+    anti_affinity_terms, owner = spec.affinity.pod_anti_affinity.required, owner_of(meta)
     return PodRecord(
         namespace,
         keys,
         tuple([intern(meta.labels[key]) for key in keys]),
         owner,
         common(shape_of(spec, [common(part) for part in parts])),
-        common(terms_of(repels, namespace, {})) if repels else (),
+        common(terms_of(anti_affinity_terms, namespace, {})) if anti_affinity_terms else (),
         claims_of(spec.volumes) if spec.volumes else (),
         terminating,
         bool(placed and not spec.node_name),
         _encoded(spec) if looking else b"",
-        siting_of(spec, owner) if owner else None,
+        constraints_of(spec, owner) if owner else None,
     )
 
 
@@ -105,7 +105,7 @@ def shape_of(spec: PodSpec, parts: Sequence[Part]) -> Shape:
         overhead,
         requests_of(parts, overhead),
         _host_ports(spec),
-        Traits(deadline, spec.priority_class_name, crosses),
+        QuotaTraits(deadline, spec.priority_class_name, crosses),
         _ephemeral_classes(spec.volumes) if spec.volumes else (),
         bool(spec.resource_claims),
     )

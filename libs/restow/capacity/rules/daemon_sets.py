@@ -1,12 +1,12 @@
 """A DaemonSet runs one pod on each node, and its controller lets it onto troubled ones."""
 
-from restow.capacity.cycle_state import Tally
+from restow.capacity.cycle_state import CycleState
 from restow.capacity.store.pods import By
 
 
-def apply(tally: Tally) -> None:
-    assert tally.demand.question.owner
-    pods, name = tally.contents.pods, tally.demand.question.owner.name
-    own = pods.index.find(By.OWNER, (tally.demand.namespace, "DaemonSet", name))
+def apply(state: CycleState) -> None:
+    assert state.pod.request.owner
+    pods, name = state.store.pods, state.pod.request.owner.name
+    own = pods.index.find(By.OWNER, (state.pod.namespace, "DaemonSet", name))
     lacking = (pods.by_node(own) == 0).astype(int)
-    tally.cap_nodes("daemon-set", name, lacking, "one pod for each node")
+    state.cap_nodes("daemon-set", name, lacking, "one pod for each node")

@@ -1,13 +1,13 @@
 """A host port serves one pod on each node and address."""
 
-from restow.capacity.cycle_state import Tally
+from restow.capacity.cycle_state import CycleState
 from restow.capacity.pods.records import ANY_ADDRESS, HostPort
 from restow.capacity.store.pods import By
 from restow.model.text import shorten
 
 
-def apply(tally: Tally) -> None:
-    pods, ports = tally.contents.pods, tally.demand.shape.ports
+def apply(state: CycleState) -> None:
+    pods, ports = state.store.pods, state.pod.shape.ports
     holders: set[int] = set()
     for port in ports:
         for number in pods.index.find(By.PORT, port[:2]) - holders:
@@ -15,8 +15,8 @@ def apply(tally: Tally) -> None:
                 holders.add(number)
     subject = shorten(",".join([f"{port.number}/{port.protocol}" for port in ports]), 60)
     unused = pods.by_node(holders) == 0
-    tally.cap_nodes("host-port", subject, unused.astype(int), f"host port {subject}")
-    tally.fear(holders, tally.contents.nodes.each(), "")
+    state.cap_nodes("host-port", subject, unused.astype(int), f"host port {subject}")
+    state.conflict_with(holders, state.store.nodes.each(), "")
 
 
 def _clash(one: HostPort, other: HostPort) -> bool:

@@ -14,27 +14,13 @@ from restow.capacity.pods.pod_info import NodeFilter
 from restow.capacity.pods.resources import LARGEST
 from restow.capacity.request import Reason
 from restow.capacity.rules import node_affinity
-from restow.capacity.store.containers import Counts, Mask, remembered
+from restow.capacity.store.containers import Counts, Mask, cached
 from restow.capacity.store.nodes import CORDON, Domains, NodeTable, domains_of
 from restow.model.taints import Toleration, untolerated
 
 _CORDONED, _TAINTS = attrgetter("cordoned"), attrgetter("taints")
 _MOST_TAINTS_NAMED = 8
-_REMEMBERED = 256
-
-
-def cordoned(nodes: NodeTable, tolerations: Collection[Toleration]) -> Mask:
-    if not untolerated([CORDON], list(tolerations)):
-        return np.zeros(nodes.size, bool)
-    return nodes.grouped(_CORDONED).where(bool)
-
-
-def first_untolerated(nodes: NodeTable, tolerations: Collection[Toleration]) -> Domains:
-    """The nodes by the taint that keeps the pod away."""
-    sets = nodes.grouped(_TAINTS)
-    listed = list(tolerations)
-    first = domains_of([None, *(untolerated(taints, listed) for taints in sets.values)])
-    return Domains(first.ids[sets.ids], first.values)
+_CACHE_SIZE = 256
 
 
 class NodeFilterResult(Struct, frozen=True, gc=False):
@@ -48,13 +34,16 @@ class NodeFilterResult(Struct, frozen=True, gc=False):
     reasons: tuple[Reason, ...]
 
 
-def verdict(nodes: NodeTable, wanted: NodeFilter, planned: bool = False) -> NodeFilterResult:
-    return nodes.verdicts.get((wanted, planned)) or remembered(
-        nodes.verdicts, (wanted, planned), lambda: _judge(nodes, wanted, planned), _REMEMBERED
+def filter_nodes(nodes: NodeTable, wanted: NodeFilter, planned: bool = False) -> NodeFilterResult:
+    return nodes.filter_results.get((wanted, planned)) or cached(
+        nodes.filter_results,
+        (wanted, planned),
+        lambda: _run_filters(nodes, wanted, planned),
+        _CACHE_SIZE,
     )
 
 
-class _Sieve:
+class _Filter:
     def __init__(self, passed: Mask, reasons: Iterable[Reason] = ()) -> None:
         self.passed, self.count, self.reasons = passed, int(np.count_nonzero(passed)), [*reasons]
 
@@ -65,37 +54,51 @@ class _Sieve:
             self.count -= lost
 
 
-def _judge(nodes: NodeTable, wanted: NodeFilter, planned: bool) -> NodeFilterResult:
+def _run_filters(nodes: NodeTable, wanted: NodeFilter, planned: bool) -> NodeFilterResult:
     # Far more templates share their tolerations than their selectors.
     key = wanted.tolerations, wanted.node_name, planned
-    start, tolerated = nodes.derived(key, lambda: _open_to(nodes, *key))
-    sieve = _Sieve(start.passed, start.reasons)
+    start, tolerated = nodes.derived(key, lambda: _tolerating(nodes, *key))
+    nodes_left = _Filter(start.passed, start.reasons)
     labelled = node_affinity.with_labels(nodes, wanted.selector)
     shown = ",".join(f"{key}={value}" for key, value in wanted.selector)
-    sieve.keep(labelled, "node-selector", shown, f"not labelled {shown}")
+    nodes_left.keep(labelled, "node-selector", shown, f"not labelled {shown}")
     affine = node_affinity.selected(nodes, wanted.affinity)
-    sieve.keep(affine, "node-affinity", "", "the node affinity does not match")
-    passed, reasons = sieve.passed, tuple(sieve.reasons)
+    nodes_left.keep(affine, "node-affinity", "", "the node affinity does not match")
+    passed, reasons = nodes_left.passed, tuple(nodes_left.reasons)
     return NodeFilterResult(
-        passed, passed * LARGEST, sieve.count, labelled & affine, tolerated, reasons
+        passed, passed * LARGEST, nodes_left.count, labelled & affine, tolerated, reasons
     )
 
 
-def _open_to(
+def _tolerating(
     nodes: NodeTable, tolerations: frozenset[Toleration], name: str, planned: bool
-) -> tuple[_Sieve, Mask]:
+) -> tuple[_Filter, Mask]:
     """The nodes that let the pod on, and those whose taints it tolerates."""
-    sieve = _Sieve(nodes.present(planned))
+    nodes_left = _Filter(nodes.present(planned))
     if name:
-        sieve.keep(nodes.named([name]), "node-name", name, f"the pod names the node {name}")
-    sieve.keep(~cordoned(nodes, tolerations), "cordon", "", "cordoned")
-    tainted = first_untolerated(nodes, tolerations)
-    counts = np.bincount(tainted.ids[sieve.passed], minlength=tainted.size).tolist()
+        nodes_left.keep(nodes.named([name]), "node-name", name, f"the pod names the node {name}")
+    nodes_left.keep(~_cordoned(nodes, tolerations), "cordon", "", "cordoned")
+    tainted = _first_untolerated(nodes, tolerations)
+    counts = np.bincount(tainted.ids[nodes_left.passed], minlength=tainted.size).tolist()
     for taint, number in nsmallest(
         _MOST_TAINTS_NAMED, tainted.values.items(), key=lambda each: -counts[each[1]]
     ):
         message = f"the taint {taint} is not tolerated"
-        sieve.keep(tainted.ids != number, "taint", str(taint), message)
+        nodes_left.keep(tainted.ids != number, "taint", str(taint), message)
     tolerated = tainted.ids == 0
-    sieve.keep(tolerated, "taint", "", "other taints are not tolerated")
-    return sieve, tolerated
+    nodes_left.keep(tolerated, "taint", "", "other taints are not tolerated")
+    return nodes_left, tolerated
+
+
+def _cordoned(nodes: NodeTable, tolerations: Collection[Toleration]) -> Mask:
+    if not untolerated([CORDON], list(tolerations)):
+        return np.zeros(nodes.size, bool)
+    return nodes.grouped(_CORDONED).where(bool)
+
+
+def _first_untolerated(nodes: NodeTable, tolerations: Collection[Toleration]) -> Domains:
+    """The nodes by the taint that keeps the pod away."""
+    sets = nodes.grouped(_TAINTS)
+    listed = list(tolerations)
+    first = domains_of([None, *(untolerated(taints, listed) for taints in sets.values)])
+    return Domains(first.ids[sets.ids], first.values)

@@ -7,41 +7,86 @@ from collections import defaultdict
 
 import numpy as np
 
-from restow.capacity.cycle_state import Tally
+from restow.capacity.cycle_state import CycleState
 from restow.capacity.pods.constraints import Term, selects
-from restow.capacity.store.cluster import Contents
+from restow.capacity.store.cluster import ClusterStore
 from restow.capacity.store.containers import linked
 from restow.capacity.store.pods import By
-from restow.capacity.topology.nested import Layer
+from restow.capacity.topology.nested import DomainLimit
 from restow.model.admission import Namespace
 
 
-def apply_affinity(tally: Tally) -> None:
-    demand, contents = tally.demand, tally.contents
-    partners = set.intersection(*(matched_by(contents, term) for term in demand.attracts))
-    nominated = partners & contents.pods.index.find(By.NOMINATED)
-    hosts = (contents.pods.by_node(partners - nominated) > 0) & tally.present
-    keys = sorted({term.topology_key for term in demand.attracts})
-    labels = [contents.nodes.grouped(key) for key in keys]
-    near = [label.around(hosts) for label in labels]
-    coming = tally.waiting_pods(partners)
+def apply_affinity(state: CycleState) -> None:
+    pod, store = state.pod, state.store
+    partners = set.intersection(*(_matched_by(store, term) for term in pod.affinity_terms))
+    nominated = partners & store.pods.index.find(By.NOMINATED)
+    hosts = (store.pods.by_node(partners - nominated) > 0) & state.present
+    keys = sorted({term.topology_key for term in pod.affinity_terms})
+    labels = [store.nodes.grouped(key) for key in keys]
+    near = [label.same_domain(hosts) for label in labels]
+    waiting = state.waiting_pods(partners)
     # With no partner anywhere, a pod that matches its own terms may be the first of its group.
     if not np.any(near) and (
-        coming or all(demand.is_matched(term, contents.objects) for term in demand.attracts)
+        waiting or all(pod.is_matched(term, store.objects) for term in pod.affinity_terms)
     ):
         near = [label.ids != 0 for label in labels]
-        tally.confine("pod-affinity", keys, coming.reach if coming else None)
+        state.colocate("pod-affinity", keys, waiting.feasible if waiting else None)
         if nominated:
-            tally.confine("pod-affinity", keys, contents.pods.by_node(nominated) > 0)
-    if coming or nominated:
-        tally.doubt("waiting-pods", "pods that this one must be near have no node yet")
+            state.colocate("pod-affinity", keys, store.pods.by_node(nominated) > 0)
+    if waiting or nominated:
+        state.mark_inexact("waiting-pods", "pods that this one must be near have no node yet")
     for key, mask in zip(keys, near, strict=True):
-        tally.keep("pod-affinity", key, mask, f"no pod to be near in their {key}")
+        state.keep("pod-affinity", key, mask, f"no pod to be near in their {key}")
 
 
-def matched_by(contents: Contents, term: Term) -> set[int]:
+def apply_anti_affinity(state: CycleState) -> None:
+    """Applies the pod's own anti-affinity, and that of the pods which are already there."""
+    pod, store = state.pod, state.store
+    others = store.pods.index.repelling.near(pod.namespace, pod.labels)
+    if not (others or pod.anti_affinity_terms):
+        return
+    avoided: defaultdict[str, set[int]] = defaultdict(set)
+    for term in pod.anti_affinity_terms:
+        avoided[term.topology_key] |= _matched_by(store, term)
+    repelling: defaultdict[str, set[int]] = defaultdict(set)
+    for term in others:
+        if pod.is_matched(term, store.objects):
+            repelling[term.topology_key] |= linked(store.pods.index.repelling.holders, term)
+    for key in sorted(avoided.keys() | repelling.keys()):
+        message = f"a pod to stay away from runs in their {key}"
+        _avoid(state, "anti-affinity", key, avoided[key], message)
+        message = f"a pod in their {key} keeps this one away"
+        _avoid(state, "others-anti-affinity", key, repelling[key] - avoided[key], message)
+        state.conflict_with(avoided[key] | repelling[key], store.nodes.grouped(key), key)
+    own = [term for term in pod.anti_affinity_terms if pod.is_matched(term, store.objects)]
+    for key in sorted({term.topology_key for term in own}):
+        _one_in_each(state, key)
+
+
+def _avoid(state: CycleState, rule: str, key: str, records: set[int], message: str) -> None:
+    if records:
+        if records & state.store.pods.index.find(By.NOMINATED):
+            state.mark_inexact(
+                "waiting-pods", "a nominated pod was taken to be on its node already"
+            )
+        hosts = (state.store.pods.by_node(records) > 0) & state.present
+        state.keep(rule, key, ~state.store.nodes.grouped(key).same_domain(hosts), message)
+
+
+def _one_in_each(state: CycleState, key: str) -> None:
+    label = state.store.nodes.grouped(key)
+    if np.count_nonzero(label.ids) == len(label.values):
+        caps = np.where(label.ids == 0, state.fit, 1)
+        state.cap_nodes("anti-affinity", key, caps, f"one replica for each {key}")
+    else:
+        budget = np.ones(label.size)
+        budget[0] = np.inf
+        state.domain_limits.append(DomainLimit("anti-affinity", key, label.ids, budget))
+
+
+def _matched_by(store: ClusterStore, term: Term) -> set[int]:
     """The records of the pods that a term selects."""
-    index, objects, selector = contents.pods.index, contents.objects, term.namespace_selector
+    index, objects, selector = store.pods.index, store.objects, term.namespace_selector
     found = index.select(term.selector, term.namespaces if selector is None else None)
     if not selector:
         return found
@@ -51,46 +96,3 @@ def matched_by(contents: Contents, term: Term) -> set[int]:
     return {
         n for n in found if known[name := index.records[n].namespace] or name in term.namespaces
     }
-
-
-def apply_anti_affinity(tally: Tally) -> None:
-    """Applies the pod's own anti-affinity, and that of the pods which are already there."""
-    demand, contents = tally.demand, tally.contents
-    others = contents.pods.index.repelling.near(demand.namespace, demand.labels)
-    if not (others or demand.repels):
-        return
-    avoided: defaultdict[str, set[int]] = defaultdict(set)
-    for term in demand.repels:
-        avoided[term.topology_key] |= matched_by(contents, term)
-    repelling: defaultdict[str, set[int]] = defaultdict(set)
-    for term in others:
-        if demand.is_matched(term, contents.objects):
-            repelling[term.topology_key] |= linked(contents.pods.index.repelling.holders, term)
-    for key in sorted(avoided.keys() | repelling.keys()):
-        message = f"a pod to stay away from runs in their {key}"
-        _avoid(tally, "anti-affinity", key, avoided[key], message)
-        message = f"a pod in their {key} keeps this one away"
-        _avoid(tally, "others-anti-affinity", key, repelling[key] - avoided[key], message)
-        tally.fear(avoided[key] | repelling[key], contents.nodes.grouped(key), key)
-    own = [term for term in demand.repels if demand.is_matched(term, contents.objects)]
-    for key in sorted({term.topology_key for term in own}):
-        _one_in_each(tally, key)
-
-
-def _avoid(tally: Tally, rule: str, key: str, records: set[int], message: str) -> None:
-    if records:
-        if records & tally.contents.pods.index.find(By.NOMINATED):
-            tally.doubt("waiting-pods", "a nominated pod was taken to be on its node already")
-        hosts = (tally.contents.pods.by_node(records) > 0) & tally.present
-        tally.keep(rule, key, ~tally.contents.nodes.grouped(key).around(hosts), message)
-
-
-def _one_in_each(tally: Tally, key: str) -> None:
-    label = tally.contents.nodes.grouped(key)
-    if np.count_nonzero(label.ids) == len(label.values):
-        caps = np.where(label.ids == 0, tally.fit, 1)
-        tally.cap_nodes("anti-affinity", key, caps, f"one replica for each {key}")
-    else:
-        budget = np.ones(label.size)
-        budget[0] = np.inf
-        tally.layers.append(Layer("anti-affinity", key, label.ids, budget))

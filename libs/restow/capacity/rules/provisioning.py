@@ -13,23 +13,23 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from restow.capacity.cycle_state import Confinement, Tally
+from restow.capacity.cycle_state import Colocation, CycleState
 from restow.capacity.pods.resources import pairs
 from restow.capacity.rules import node_affinity
-from restow.capacity.store.cluster import Contents
+from restow.capacity.store.cluster import ClusterStore
 from restow.capacity.store.containers import Ids, Mask
 from restow.capacity.store.nodes import NodeTable
-from restow.capacity.store.volumes import ZONE_LABELS, Place
-from restow.capacity.topology.nested import Layer
+from restow.capacity.store.volumes import ZONE_LABELS, VolumeTopology
+from restow.capacity.topology.nested import DomainLimit
 from restow.model.affinity import NodeSelector, NodeSelectorTerm
 from restow.model.meta import Meta
 from restow.model.selectors import Requirement
 from restow.model.storage import Claim, CsiDriver, CsiNode, PersistentVolume, StorageClass
 
-_BY_HAND = ("", "kubernetes.io/no-provisioner")
+_STATIC = ("", "kubernetes.io/no-provisioner")
 
 
-class Stock(NamedTuple):
+class VolumeGroups(NamedTuple):
     ids: Ids
     """Group 0 is for the nodes that reach none."""
     counts: list[int]
@@ -37,21 +37,78 @@ class Stock(NamedTuple):
     """Some were left out, because their nodes reach others too and might use up either."""
 
 
-def stock_of(
-    contents: Contents, claims: Sequence[Claim], storage_class: str, kept: Sequence[Place] = ()
-) -> Stock:
+def shared(state: CycleState, claim: Claim) -> None:
+    """All replicas follow the volume, which goes where the first of them does."""
+    name = claim.metadata.name
+    if not (storage_class := _class_of(state, claim)):
+        return
+    late = storage_class.volume_binding_mode == "WaitForFirstConsumer"
+    free = _free_volumes(state.store, [claim], storage_class.metadata.name)
+    if storage_class.provisioner in _STATIC:
+        state.keep("volume", name, free.ids != 0, f"no free volume for the claim {name}")
+    else:
+        _provision(state, storage_class, together=True)
+    # A volume that is there already is taken before one is made.
+    if len(free.counts) > 1:
+        among = None if late else free.ids != 0
+        state.colocations.append(Colocation("volume", name, free.ids, among))
+    if free.partial or not late:
+        state.mark_inexact("unbound-claim", f"the claim {name} has no volume yet")
+
+
+def own(state: CycleState, claims: Sequence[Claim], kept: Sequence[VolumeTopology]) -> None:
+    """Each replica gets these claims of one class for itself. The next ones have `kept`."""
+    if not (storage_class := _class_of(state, claims[0], kept)):
+        return
+    if storage_class.provisioner not in _STATIC:
+        _provision(state, storage_class, together=False)
+        return
+    name = storage_class.metadata.name
+    free = _free_volumes(state.store, claims, name, kept)
+    state.keep("volume", name, free.ids != 0, f"no free volume of class {name}")
+    state.domain_limits.append(
+        DomainLimit("volume", name, free.ids, np.floor_divide(free.counts, len(claims)))
+    )
+    state.budget_taken += state.ahead.volumes if state.ahead else 0
+    if storage_class.volume_binding_mode != "WaitForFirstConsumer" and len(free.counts) > 2:
+        state.colocations.append(Colocation("volume", name, free.ids, free.ids != 0))
+    if free.partial or len({msgspec.json.encode(claim.spec) for claim in claims}) > 1:
+        state.mark_inexact(
+            "order", f"the count depends on which volumes of class {name} are picked"
+        )
+
+
+def reachable_from(nodes: NodeTable, topology: VolumeTopology) -> Mask:
+    mask = node_affinity.selected(nodes, topology.affinity)
+    for key, listed in topology.zones:
+        zones = tuple(listed.split("__"))
+        within = node_affinity.meeting(nodes, Requirement(key, "In", zones))
+        renamed = node_affinity.meeting(nodes, Requirement(ZONE_LABELS[key], "In", zones))
+        zoneless = sum(nodes.grouped(each).ids for each in ZONE_LABELS) == 0
+        mask &= within | (renamed & (nodes.grouped(key).ids == 0)) | zoneless
+    return mask
+
+
+def _free_volumes(
+    store: ClusterStore,
+    claims: Sequence[Claim],
+    storage_class: str,
+    kept: Sequence[VolumeTopology] = (),
+) -> VolumeGroups:
     """`kept` are the places of volumes that only these claims may use."""
 
-    def count() -> Stock:
-        places = _serving(contents, claims, storage_class) + [(place, 1) for place in kept]
-        return _grouped(contents.nodes, places)
+    def count() -> VolumeGroups:
+        topologies = _serving(store, claims, storage_class) + [(topology, 1) for topology in kept]
+        return _grouped(store.nodes, topologies)
 
     specs = msgspec.json.encode([claim.spec for claim in claims])
-    key = storage_class, contents.nodes.version, specs, tuple(kept)
-    return contents.objects.derived(PersistentVolume, key, count)
+    key = storage_class, store.nodes.version, specs, tuple(kept)
+    return store.objects.derived(PersistentVolume, key, count)
 
 
-def _serving(contents: Contents, claims: Sequence[Claim], name: str) -> list[tuple[Place, int]]:
+def _serving(
+    store: ClusterStore, claims: Sequence[Claim], name: str
+) -> list[tuple[VolumeTopology, int]]:
     specs = [claim.spec for claim in claims]
     size = max(dict(pairs(each.resources.requests)).get("storage", 0) for each in specs)
     selectors = [each.selector for each in specs if each.selector]
@@ -65,23 +122,23 @@ def _serving(contents: Contents, claims: Sequence[Claim], name: str) -> list[tup
         )
 
     return [
-        (offer.place, count)
-        for offer, count in contents.free_volumes.offers(name).items()
-        if offer.size >= size and suits(offer.kind)
-        if not selectors or all(each.matches(dict(offer.labels)) for each in selectors)
+        (volume.topology, count)
+        for volume, count in store.free_volumes.volumes(name).items()
+        if volume.size >= size and suits(volume.kind)
+        if not selectors or all(each.matches(dict(volume.labels)) for each in selectors)
     ]
 
 
-def _grouped(nodes: NodeTable, places: Sequence[tuple[Place, int]]) -> Stock:
-    known: dict[Place, tuple[str, list[int]]] = nodes.derived("places", dict)
+def _grouped(nodes: NodeTable, topologies: Sequence[tuple[VolumeTopology, int]]) -> VolumeGroups:
+    known: dict[VolumeTopology, tuple[str, list[int]]] = nodes.derived("places", dict)
     counts: dict[str, int] = {}
     rows: dict[str, list[int]] = {}
-    for place, count in places:
-        if place not in known:
-            found = _rows(nodes, place)
+    for topology, count in topologies:
+        if topology not in known:
+            found = _rows(nodes, topology)
             # By name, so that the order in which nodes arrived cannot show in an answer.
-            known[place] = " ".join(sorted([nodes.names[row] for row in found])), found
-        group, rows[group] = known[place]
+            known[topology] = " ".join(sorted([nodes.names[row] for row in found])), found
+        group, rows[group] = known[topology]
         counts[group] = counts.get(group, 0) + count
     ids, kept = [0] * nodes.size, [0]
     for group in sorted(sorted(counts), key=counts.__getitem__, reverse=True):
@@ -89,110 +146,62 @@ def _grouped(nodes: NodeTable, places: Sequence[tuple[Place, int]]) -> Stock:
             for row in rows[group]:
                 ids[row] = len(kept)
             kept.append(counts[group])
-    return Stock(np.array(ids, np.intp), kept, len(kept) <= len(counts))
+    return VolumeGroups(np.array(ids, np.intp), kept, len(kept) <= len(counts))
 
 
-def _rows(nodes: NodeTable, place: Place) -> list[int]:
-    terms = place.affinity.node_selector_terms if place.affinity else ()
+def _rows(nodes: NodeTable, topology: VolumeTopology) -> list[int]:
+    terms = topology.affinity.node_selector_terms if topology.affinity else ()
     # There may be a local volume for each node, too many to make a pass over the nodes for each.
     if len(terms) == 1 == len(terms[0].match_expressions) and not terms[0].match_fields:
         (wanted,) = terms[0].match_expressions
-        if wanted.operator == "In" and not place.zones:
+        if wanted.operator == "In" and not topology.zones:
             rows = nodes.derived(("rows", wanted.key), lambda: nodes.grouped(wanted.key).rows())
             return [*chain.from_iterable(rows.get(value, ()) for value in set(wanted.values))]
-    found: list[int] = np.flatnonzero(reachable_from(nodes, place) & nodes.present(True)).tolist()
+    found: list[int] = np.flatnonzero(
+        reachable_from(nodes, topology) & nodes.present(True)
+    ).tolist()
     return found
 
 
-def shared(tally: Tally, claim: Claim) -> None:
-    """All replicas follow the volume, which goes where the first of them does."""
-    name = claim.metadata.name
-    if not (storage_class := _class_of(tally, claim)):
-        return
-    late = storage_class.volume_binding_mode == "WaitForFirstConsumer"
-    stock = stock_of(tally.contents, [claim], storage_class.metadata.name)
-    if storage_class.provisioner in _BY_HAND:
-        tally.keep("volume", name, stock.ids != 0, f"no free volume for the claim {name}")
-    else:
-        _provision(tally, storage_class, together=True)
-    # A volume that is there already is taken before one is made.
-    if len(stock.counts) > 1:
-        among = None if late else stock.ids != 0
-        tally.confinements.append(Confinement("volume", name, stock.ids, among))
-    if stock.partial or not late:
-        tally.doubt("unbound-claim", f"the claim {name} has no volume yet")
-
-
-def own(tally: Tally, claims: Sequence[Claim], kept: Sequence[Place]) -> None:
-    """Each replica gets these claims of one class for itself. The next ones have `kept`."""
-    if not (storage_class := _class_of(tally, claims[0], kept)):
-        return
-    if storage_class.provisioner not in _BY_HAND:
-        _provision(tally, storage_class, together=False)
-        return
-    name = storage_class.metadata.name
-    stock = stock_of(tally.contents, claims, name, kept)
-    tally.keep("volume", name, stock.ids != 0, f"no free volume of class {name}")
-    tally.layers.append(
-        Layer("volume", name, stock.ids, np.floor_divide(stock.counts, len(claims)))
-    )
-    tally.strangers += tally.rivals.volumes if tally.rivals else 0
-    if storage_class.volume_binding_mode != "WaitForFirstConsumer" and len(stock.counts) > 2:
-        tally.confinements.append(Confinement("volume", name, stock.ids, stock.ids != 0))
-    if stock.partial or len({msgspec.json.encode(claim.spec) for claim in claims}) > 1:
-        tally.doubt("order", f"the count depends on which volumes of class {name} are picked")
-
-
-def _class_of(tally: Tally, claim: Claim, kept: Sequence[Place] = ()) -> StorageClass | None:
-    name = tally.contents.attachments.class_name(claim)
-    if found := tally.contents.objects.named(StorageClass).get(name):
+def _class_of(
+    state: CycleState, claim: Claim, kept: Sequence[VolumeTopology] = ()
+) -> StorageClass | None:
+    name = state.store.attachments.class_name(claim)
+    if found := state.store.objects.named(StorageClass).get(name):
         return found
     # Volumes made by hand may name a class that does not exist, or none.
-    if len(stock_of(tally.contents, [claim], name, kept).counts) > 1:
+    if len(_free_volumes(state.store, [claim], name, kept).counts) > 1:
         return StorageClass(metadata=Meta(name))
     what = f"the storage class {name}" if name else "a default storage class"
-    tally.doubt("missing-object", f"{what} is not in the member yet")
+    state.mark_inexact("missing-object", f"{what} is not in the member yet")
     return None
 
 
-def _provision(tally: Tally, storage_class: StorageClass, together: bool) -> None:
+def _provision(state: CycleState, storage_class: StorageClass, together: bool) -> None:
     name, driver = storage_class.metadata.name, storage_class.driver
-    objects = tally.contents.objects
-    allowed = allowed_by(tally.contents.nodes, storage_class)
-    tally.keep("storage-class", name, allowed, f"outside the topology of storage class {name}")
-    keys = objects.derived(CsiNode, driver, lambda: _topology_keys(tally.contents, driver))
+    objects = state.store.objects
+    allowed = _allowed_by(state.store.nodes, storage_class)
+    state.keep("storage-class", name, allowed, f"outside the topology of storage class {name}")
+    keys = objects.derived(CsiNode, driver, lambda: _topology_keys(state.store, driver))
     keys = keys or sorted(
         {e.key for term in storage_class.allowed_topologies for e in term.match_label_expressions}
     )
     if storage_class.volume_binding_mode != "WaitForFirstConsumer":
         # The volume is made before the pod is scheduled, in a zone that may have no room.
-        tally.confine("storage-class", keys, allowed & tally.present)
+        state.colocate("storage-class", keys, allowed & state.present)
     elif together:
-        tally.confine("storage-class", keys, None)
+        state.colocate("storage-class", keys, None)
     found = objects.named(CsiDriver).get(driver)
     if found and found.spec.storage_capacity:
-        tally.doubt("storage-capacity", f"the space that {driver} has left is not modelled")
+        state.mark_inexact("storage-capacity", f"the space that {driver} has left is not modelled")
 
 
-def _topology_keys(contents: Contents, driver: str) -> list[str]:
-    drivers = (
-        each for node in contents.objects.named(CsiNode).values() for each in node.spec.drivers
-    )
+def _topology_keys(store: ClusterStore, driver: str) -> list[str]:
+    drivers = (each for node in store.objects.named(CsiNode).values() for each in node.spec.drivers)
     return sorted({key for each in drivers if each.name == driver for key in each.topology_keys})
 
 
-def reachable_from(nodes: NodeTable, place: Place) -> Mask:
-    mask = node_affinity.selected(nodes, place.affinity)
-    for key, listed in place.zones:
-        zones = tuple(listed.split("__"))
-        within = node_affinity.meeting(nodes, Requirement(key, "In", zones))
-        renamed = node_affinity.meeting(nodes, Requirement(ZONE_LABELS[key], "In", zones))
-        zoneless = sum(nodes.grouped(each).ids for each in ZONE_LABELS) == 0
-        mask &= within | (renamed & (nodes.grouped(key).ids == 0)) | zoneless
-    return mask
-
-
-def allowed_by(nodes: NodeTable, storage_class: StorageClass) -> Mask:
+def _allowed_by(nodes: NodeTable, storage_class: StorageClass) -> Mask:
     terms = tuple(
         NodeSelectorTerm(
             tuple(Requirement(each.key, "In", each.values) for each in term.match_label_expressions)

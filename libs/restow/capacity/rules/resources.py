@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from restow.capacity.cycle_state import Step, Tally
+from restow.capacity.cycle_state import CycleState, RuleResult
 
 
-def apply(tally: Tally) -> None:
-    nodes, fit = tally.contents.nodes, tally.fit
-    for name, request in tally.demand.shape.requests:
+def apply(state: CycleState) -> None:
+    nodes, fit = state.store.nodes, state.fit
+    for name, request in state.pod.shape.requests:
         caps = nodes.columns.get(name, nodes.zeros)
         if name != "pods":  # Every count starts from the free slots.
             caps = caps // request
             np.minimum(fit, caps, out=fit)
-        tally.steps.append(Step("resources", name, caps, name))
+        state.results.append(RuleResult("resources", name, caps, name))

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from restow.capacity.cycle_state import Tally
-from restow.capacity.pending.groups import Competition
-from restow.capacity.pods.pod_info import Demand
+from restow.capacity.cycle_state import CycleState
+from restow.capacity.pending.groups import PodsAhead
+from restow.capacity.pods.pod_info import PodInfo
 from restow.capacity.rules import (
     attach_limits,
     claim_templates,
@@ -18,17 +18,17 @@ from restow.capacity.rules import (
     unmodelled,
     volumes,
 )
-from restow.capacity.store.cluster import Contents
+from restow.capacity.store.cluster import ClusterStore
 
-RULES: tuple[tuple[Callable[[Demand], object] | None, Callable[[Tally], None]], ...] = (
+RULES: tuple[tuple[Callable[[PodInfo], object] | None, Callable[[CycleState], None]], ...] = (
     # Which pods the rule applies to (None means all), and the rule.
     (lambda pod: pod.has_claims, volumes.apply),
     (lambda pod: pod.has_claims, claim_templates.apply),
-    (lambda pod: pod.attracts, pod_affinity.apply_affinity),
+    (lambda pod: pod.affinity_terms, pod_affinity.apply_affinity),
     (None, pod_affinity.apply_anti_affinity),
     (lambda pod: pod.spreads, spread.apply),
     (lambda pod: pod.shape.ports, host_ports.apply),
-    (lambda pod: (owner := pod.question.owner) and owner.kind == "DaemonSet", daemon_sets.apply),
+    (lambda pod: (owner := pod.request.owner) and owner.kind == "DaemonSet", daemon_sets.apply),
     (None, resources.apply),
     (None, unmodelled.apply),
     (lambda pod: pod.has_claims, attach_limits.apply),
@@ -37,11 +37,11 @@ RULES: tuple[tuple[Callable[[Demand], object] | None, Callable[[Tally], None]], 
 
 
 def run_rules(
-    contents: Contents, demand: Demand, rivals: Competition | None = None, planned: bool = False
-) -> Tally:
-    tally = Tally(contents, demand, rivals, planned)
+    store: ClusterStore, pod: PodInfo, ahead: PodsAhead | None = None, planned: bool = False
+) -> CycleState:
+    state = CycleState(store, pod, ahead, planned)
     for applies_to, rule in RULES:
-        if applies_to is None or applies_to(demand):
-            rule(tally)
-    np.maximum(tally.fit, contents.nodes.zeros, out=tally.fit)
-    return tally
+        if applies_to is None or applies_to(pod):
+            rule(state)
+    np.maximum(state.fit, store.nodes.zeros, out=state.fit)
+    return state

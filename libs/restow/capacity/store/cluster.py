@@ -14,7 +14,7 @@ from restow.model.pod import Pod
 from restow.model.storage import PersistentVolume
 
 
-class Contents:
+class ClusterStore:
     def __init__(self) -> None:
         self.nodes = NodeTable()
         self.pods = PodTable(self.nodes)

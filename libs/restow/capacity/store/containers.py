@@ -59,14 +59,14 @@ def linked(links: Links[K, V], key: K) -> AbstractSet[V]:
     return NONE if found is None else found if isinstance(found, set) else {found}
 
 
-def bump(counts: dict[K, int], key: K, step: int) -> None:
+def add_count(counts: dict[K, int], key: K, step: int) -> None:
     if count := counts.get(key, 0) + step:
         counts[key] = count
     else:
         del counts[key]
 
 
-def remembered(known: dict[K, Any], key: K, compute: Callable[[], T], most: int) -> T:
+def cached(known: dict[K, Any], key: K, compute: Callable[[], T], most: int) -> T:
     """The value from last time. Past `most` keys, the oldest is forgotten."""
     value: T | None = known.get(key)
     if value is None:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from restow.capacity.pods.resources import LARGEST, Pairs, pairs
-from restow.capacity.store.containers import Counts, Ids, Mask, grown, remembered
+from restow.capacity.store.containers import Counts, Ids, Mask, cached, grown
 from restow.model.node import Node
 from restow.model.quantity import rounded
 from restow.model.taints import Taint
@@ -24,8 +24,17 @@ NOWHERE = 0
 
 CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
 
-_REMEMBERED = 1024
+_CACHE_SIZE = 1024
 _GROUPINGS = 256
+
+
+class NodeInfo(NamedTuple):
+    labels: dict[str, str]
+    taints: tuple[Taint, ...]
+    cordoned: bool
+    allocatable: Pairs
+    planned: bool
+    """A node that a pool could add."""
 
 
 class Domains(NamedTuple):
@@ -40,7 +49,7 @@ class Domains(NamedTuple):
     def where(self, accepts: Callable[[Any], bool]) -> Mask:
         return np.array([accepts(None), *map(accepts, self.values)], bool)[self.ids]
 
-    def around(self, nodes: Mask) -> Mask:
+    def same_domain(self, nodes: Mask) -> Mask:
         """The nodes in the domains of these nodes."""
         reached = np.zeros(self.size, bool)
         reached[self.ids[nodes]] = True
@@ -60,41 +69,24 @@ class Domains(NamedTuple):
         return bool((new or value is None) and (old in (0, new) or old in self.ids))
 
 
-def domains_of(values: Sequence[Hashable]) -> Domains:
-    """Ids follow the order of the values, so that the order of rows cannot show in an answer."""
-    distinct = dict.fromkeys(values)
-    distinct.pop(None, None)
-    known = dict(zip(sorted(distinct, key=str), count(1)))
-    return Domains(np.fromiter(map(known.get, values, repeat(0)), np.intp, len(values)), known)
-
-
-class NodeFacts(NamedTuple):
-    labels: dict[str, str]
-    taints: tuple[Taint, ...]
-    cordoned: bool
-    allocatable: Pairs
-    planned: bool
-    """A node that a pool could add."""
-
-
 class NodeTable:
     """A row stays while there is a node or a pod of that name, since either may come first."""
 
     def __init__(self) -> None:
         self.rows = {"": NOWHERE}
         self.names = [""]
-        self.info: list[NodeFacts | None] = [None]
+        self.info: list[NodeInfo | None] = [None]
         self.version = 0
         self.zeros: Counts = np.zeros(1, np.int64)
         self.cells: dict[str, memoryview] = {}
         """The columns again: Python changes one cell three times faster through these."""
         self.columns: dict[str, Counts] = {}
         """What is free of each resource. Below zero where a node is overcommitted."""
-        self.verdicts: dict[Hashable, Any] = {}
+        self.filter_results: dict[Hashable, Any] = {}
         """What the rules that look at a node alone have said, until a node changes."""
         self._spare: list[int] = []
         self._derived: dict[Hashable, Any] = {}
-        self._grouped: dict[str | Callable[[NodeFacts], Hashable], Domains] = {}
+        self._grouped: dict[str | Callable[[NodeInfo], Hashable], Domains] = {}
         self.add_columns((("pods", 0),))
 
     @property
@@ -104,7 +96,7 @@ class NodeTable:
     def put(self, node: Node, planned: bool = False) -> bool:
         """Whether anything that we read has changed."""
         offered = pairs(node.status.allocatable or node.status.capacity)
-        info = NodeFacts(
+        info = NodeInfo(
             {intern(key): intern(value) for key, value in node.metadata.labels.items()},
             tuple([Taint(each.key, each.value, each.effect) for each in node.spec.taints]),
             node.spec.unschedulable,
@@ -157,11 +149,11 @@ class NodeTable:
 
     def derived(self, key: Hashable, compute: Callable[[], T]) -> T:
         """A value that depends on the nodes alone, kept until one of them changes."""
-        return remembered(self._derived, key, compute, _REMEMBERED)
+        return cached(self._derived, key, compute, _CACHE_SIZE)
 
-    def grouped(self, by: str | Callable[[NodeFacts], Hashable]) -> Domains:
+    def grouped(self, by: str | Callable[[NodeInfo], Hashable]) -> Domains:
         """By a label, or by what a function says of each node. Kept current as nodes change."""
-        return remembered(self._grouped, by, lambda: domains_of(_read(by, self.info)), _GROUPINGS)
+        return cached(self._grouped, by, lambda: domains_of(_read(by, self.info)), _GROUPINGS)
 
     def present(self, planned: bool = False) -> Mask:
         by = _is_any if planned else _is_real
@@ -176,7 +168,7 @@ class NodeTable:
         mask[[self.rows[name] for name in names if name and name in self.rows]] = True
         return mask
 
-    def _set(self, row: int, info: NodeFacts | None) -> bool:
+    def _set(self, row: int, info: NodeInfo | None) -> bool:
         if row == NOWHERE or info == self.info[row]:
             return False
         for each, sign in ((self.info[row], -1), (info, 1)):
@@ -206,21 +198,29 @@ class NodeTable:
 
     def _changed(self) -> None:
         self.version += 1
-        self.verdicts.clear()
+        self.filter_results.clear()
         self._derived.clear()
 
 
+def domains_of(values: Sequence[Hashable]) -> Domains:
+    """Ids follow the order of the values, so that the order of rows cannot show in an answer."""
+    distinct = dict.fromkeys(values)
+    distinct.pop(None, None)
+    known = dict(zip(sorted(distinct, key=str), count(1)))
+    return Domains(np.fromiter(map(known.get, values, repeat(0)), np.intp, len(values)), known)
+
+
 def _read(
-    by: str | Callable[[NodeFacts], Hashable], nodes: Sequence[NodeFacts | None]
+    by: str | Callable[[NodeInfo], Hashable], nodes: Sequence[NodeInfo | None]
 ) -> list[Hashable]:
     if isinstance(by, str):
         return [each and each.labels.get(by) for each in nodes]
     return [each and by(each) for each in nodes]
 
 
-def _is_any(_: NodeFacts) -> bool:
+def _is_any(_: NodeInfo) -> bool:
     return True
 
 
-def _is_real(info: NodeFacts) -> bool | None:
+def _is_real(info: NodeInfo) -> bool | None:
     return None if info.planned else True

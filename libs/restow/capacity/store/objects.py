@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from restow.capacity.pods.resources import pairs
-from restow.capacity.store.containers import remembered
+from restow.capacity.store.containers import cached
 from restow.model.admission import LimitRange, Namespace, ResourceQuota, RuntimeClass
 from restow.model.meta import Key, Meta, Object
 from restow.model.quantity import ResourceList
@@ -27,7 +27,7 @@ ANNOTATIONS = (*DEFAULT_CLASS, *NODE_SELECTORS, BETA_CLASS, SELECTED_NODE)
 """All the annotations that a rule reads."""
 
 _NAMESPACED = (Claim, LimitRange, ResourceQuota)
-_REMEMBERED = 64
+_CACHE_SIZE = 64
 _EMPTY: Mapping[str, Any] = {}
 
 
@@ -95,7 +95,7 @@ class ObjectTable:
 
     def derived(self, view: type[Object], key: Hashable, compute: Callable[[], T]) -> T:
         """A value that depends on the objects of one kind, kept until one of them changes."""
-        return remembered(self._derived[view], key, compute, _REMEMBERED)
+        return cached(self._derived[view], key, compute, _CACHE_SIZE)
 
     def _changed(self, view: type[Object]) -> None:
         self._derived.pop(view, None)

@@ -15,7 +15,16 @@ import numpy as np
 
 from restow.capacity.pods.constraints import Selector, Term
 from restow.capacity.pods.records import PodRecord
-from restow.capacity.store.containers import NONE, Counts, Links, bump, grown, link, linked, unlink
+from restow.capacity.store.containers import (
+    NONE,
+    Counts,
+    Links,
+    add_count,
+    grown,
+    link,
+    linked,
+    unlink,
+)
 from restow.capacity.store.nodes import NOWHERE, NodeTable
 
 H = TypeVar("H", bound=Hashable)
@@ -107,7 +116,7 @@ class PodTable:
         for name, value in shape.requests:
             cells[name][row] -= step * value
         if record.claims or shape.ephemeral_classes:
-            bump(self.mounting.setdefault(row, {}), number, step)
+            add_count(self.mounting.setdefault(row, {}), number, step)
             if not self.mounting[row]:
                 del self.mounting[row]
             self.remounted.add(row)
@@ -120,6 +129,93 @@ class PodTable:
         self._row_cells = self._rows.data
         for column in (self._ids, self._places):
             column.frombytes(bytes(more * column.itemsize))
+
+
+class By(Enum):
+    NAMESPACE = auto()
+    OWNER = auto()
+    PORT = auto()
+    CLAIM = auto()
+    DEVICES = auto()
+    NOMINATED = auto()
+    TERMINATING = auto()
+
+    __hash__ = object.__hash__
+
+
+class RecordIndex:
+    """Gives each record a small id for as long as somebody holds it. Id 0 is never used."""
+
+    def __init__(self) -> None:
+        self.ids: dict[PodRecord, int] = {}
+        self.records: list[Any] = [None]
+        self.repelling: TermIndex[int] = TermIndex()
+        self._holders = [0]
+        self._spare: list[int] = []
+        self._fields: dict[By | str, Links[Hashable, int]] = {}
+
+    def hold(self, record: PodRecord) -> int:
+        number = self.ids.get(record) or self._add(record)
+        self._holders[number] += 1
+        return number
+
+    def release(self, number: int) -> None:
+        self._holders[number] -= 1
+        if self._holders[number]:
+            return
+        record = self.records[number]
+        for field, value in _entries(record):
+            unlink(self._fields[field], value, number)
+            if not self._fields[field]:
+                del self._fields[field]
+        for term in set(record.anti_affinity_terms):
+            self.repelling.remove(term, number)
+        del self.ids[record]
+        self.records[number] = None
+        self._spare.append(number)
+
+    def find(self, field: By | str, value: Hashable = True) -> AbstractSet[int]:
+        """The records with this value. A string as the field is a label's key."""
+        values = self._fields.get(field)
+        return linked(values, value) if values else NONE
+
+    def select(self, selector: Selector | None, namespaces: Iterable[str] | None) -> set[int]:
+        """With None for the namespaces, in all of them."""
+        if selector is None:
+            return set()
+        choices = [
+            [self.find(each.key, value) for value in each.values]
+            for each in selector
+            if each.operator == "In"
+        ]
+        if namespaces is not None:
+            choices.append([self.find(By.NAMESPACE, each) for each in namespaces])
+        choices.sort(key=lambda sets: sum(map(len, sets)))
+        found = set[int]().union(*choices[0]) if choices else set(self.ids.values())
+        for sets in choices[1:]:
+            found = set[int]().union(*[found & each for each in sets])
+        for each in selector:
+            if each.operator == "NotIn":
+                found = found.difference(*[found & self.find(each.key, v) for v in each.values])
+            elif each.operator != "In":
+                key, wanted = each.key, each.operator != "DoesNotExist"
+                found = {n for n in found if (key in self.records[n].label_keys) == wanted}
+        return found
+
+    def _add(self, record: PodRecord) -> int:
+        if not self._spare:
+            self._spare.append(len(self.records))
+            self.records.append(None)
+            self._holders.append(0)
+        number = self.ids[record] = self._spare.pop()
+        self.records[number] = record
+        for field, value in _entries(record):
+            if (values := self._fields.get(field)) is None:
+                values = self._fields[field] = {}
+            link(values, value, number)
+        for term in record.anti_affinity_terms:
+            self.repelling.add(term, number)
+        return number
 
 
 class TermIndex(Generic[H]):
@@ -172,93 +268,6 @@ def _anchors(term: Term) -> Iterator[tuple[str | None, _Keys, _Values]]:
     for namespace in set(term.namespaces) if term.namespace_selector is None else (None,):
         for values in choices:
             yield label, tuple(keys), (namespace, *values)
-
-
-class By(Enum):
-    NAMESPACE = auto()
-    OWNER = auto()
-    PORT = auto()
-    CLAIM = auto()
-    DEVICES = auto()
-    NOMINATED = auto()
-    TERMINATING = auto()
-
-    __hash__ = object.__hash__
-
-
-class RecordIndex:
-    """Gives each record a small id for as long as somebody holds it. Id 0 is never used."""
-
-    def __init__(self) -> None:
-        self.ids: dict[PodRecord, int] = {}
-        self.records: list[Any] = [None]
-        self.repelling: TermIndex[int] = TermIndex()
-        self._holders = [0]
-        self._spare: list[int] = []
-        self._fields: dict[By | str, Links[Hashable, int]] = {}
-
-    def hold(self, record: PodRecord) -> int:
-        number = self.ids.get(record) or self._add(record)
-        self._holders[number] += 1
-        return number
-
-    def release(self, number: int) -> None:
-        self._holders[number] -= 1
-        if self._holders[number]:
-            return
-        record = self.records[number]
-        for field, value in _entries(record):
-            unlink(self._fields[field], value, number)
-            if not self._fields[field]:
-                del self._fields[field]
-        for term in set(record.repels):
-            self.repelling.remove(term, number)
-        del self.ids[record]
-        self.records[number] = None
-        self._spare.append(number)
-
-    def find(self, field: By | str, value: Hashable = True) -> AbstractSet[int]:
-        """The records with this value. A string as the field is a label's key."""
-        values = self._fields.get(field)
-        return linked(values, value) if values else NONE
-
-    def select(self, selector: Selector | None, namespaces: Iterable[str] | None) -> set[int]:
-        """With None for the namespaces, in all of them."""
-        if selector is None:
-            return set()
-        choices = [
-            [self.find(each.key, value) for value in each.values]
-            for each in selector
-            if each.operator == "In"
-        ]
-        if namespaces is not None:
-            choices.append([self.find(By.NAMESPACE, each) for each in namespaces])
-        choices.sort(key=lambda sets: sum(map(len, sets)))
-        found = set[int]().union(*choices[0]) if choices else set(self.ids.values())
-        for sets in choices[1:]:
-            found = set[int]().union(*[found & each for each in sets])
-        for each in selector:
-            if each.operator == "NotIn":
-                found = found.difference(*[found & self.find(each.key, v) for v in each.values])
-            elif each.operator != "In":
-                key, wanted = each.key, each.operator != "DoesNotExist"
-                found = {n for n in found if (key in self.records[n].label_keys) == wanted}
-        return found
-
-    def _add(self, record: PodRecord) -> int:
-        if not self._spare:
-            self._spare.append(len(self.records))
-            self.records.append(None)
-            self._holders.append(0)
-        number = self.ids[record] = self._spare.pop()
-        self.records[number] = record
-        for field, value in _entries(record):
-            if (values := self._fields.get(field)) is None:
-                values = self._fields[field] = {}
-            link(values, value, number)
-        for term in record.repels:
-            self.repelling.add(term, number)
-        return number
 
 
 def _entries(record: PodRecord) -> list[tuple[By | str, Hashable]]:

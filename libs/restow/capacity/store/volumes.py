@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import Struct
 
 from restow.capacity.pods.resources import pairs
-from restow.capacity.store.containers import Counts, Links, bump, grown, link, linked, unlink
+from restow.capacity.store.containers import Counts, Links, add_count, grown, link, linked, unlink
 from restow.capacity.store.nodes import NodeTable
 from restow.capacity.store.objects import BETA_CLASS, DEFAULT_CLASS, ObjectTable
 from restow.capacity.store.pods import By, PodTable
@@ -140,15 +140,15 @@ def _link(links: dict[str, list[str]], key: str, value: str, step: int) -> None:
         links[key].remove(value)
 
 
-class Place(Struct, frozen=True, gc=False, cache_hash=True):
+class VolumeTopology(Struct, frozen=True, gc=False, cache_hash=True):
     """A volume's node affinity, and the zone labels that older volumes have instead."""
 
     affinity: NodeSelector | None
     zones: tuple[tuple[str, str], ...]
 
 
-class Offer(Struct, frozen=True, gc=False):
-    place: Place
+class FreeVolume(Struct, frozen=True, gc=False):
+    topology: VolumeTopology
     size: int
     kind: tuple[tuple[str, ...], str, str]
     """Its access modes, volume mode and attributes class."""
@@ -157,11 +157,11 @@ class Offer(Struct, frozen=True, gc=False):
 
 class FreeVolumes:
     def __init__(self) -> None:
-        self.promised: Links[Key, str] = {}
+        self.prebound: Links[Key, str] = {}
         """The volumes that are set aside for a claim that is still to be made."""
-        self._by_class: dict[str, dict[Offer, int]] = {}
+        self._by_class: dict[str, dict[FreeVolume, int]] = {}
 
-    def offers(self, storage_class: str) -> Mapping[Offer, int]:
+    def volumes(self, storage_class: str) -> Mapping[FreeVolume, int]:
         return self._by_class.get(storage_class, {})
 
     def note(self, volume: PersistentVolume, step: int) -> None:
@@ -172,17 +172,21 @@ class FreeVolumes:
         if claim := spec.claim_ref:
             if volume.status.phase == "Available":
                 key = Key(claim.namespace, claim.name)
-                (link if step > 0 else unlink)(self.promised, key, meta.name)
+                (link if step > 0 else unlink)(self.prebound, key, meta.name)
             return
         size = dict(pairs(spec.capacity)).get("storage", 0)
         kind = spec.access_modes, spec.volume_mode, spec.volume_attributes_class_name
-        offers = self._by_class.setdefault(spec.storage_class_name, {})
-        bump(offers, Offer(place_of(volume), size, kind, tuple(sorted(meta.labels.items()))), step)
-        if not offers:
+        volumes = self._by_class.setdefault(spec.storage_class_name, {})
+        add_count(
+            volumes,
+            FreeVolume(topology_of(volume), size, kind, tuple(sorted(meta.labels.items()))),
+            step,
+        )
+        if not volumes:
             del self._by_class[spec.storage_class_name]
 
 
-def place_of(volume: PersistentVolume) -> Place:
+def topology_of(volume: PersistentVolume) -> VolumeTopology:
     labels = volume.metadata.labels
     zones = tuple([(key, labels[key]) for key in ZONE_LABELS if key in labels])
-    return Place(volume.spec.node_affinity.required, zones)
+    return VolumeTopology(volume.spec.node_affinity.required, zones)

@@ -22,7 +22,7 @@ _WORK = 150_000
 """Levels times nodes, after which the search settles for the level that it has reached."""
 
 
-class Layer(NamedTuple):
+class DomainLimit(NamedTuple):
     rule: str
     subject: str
     ids: Ids
@@ -39,7 +39,7 @@ class Layer(NamedTuple):
         return np.maximum(self.base + level, 0)
 
 
-class Supply(Struct, frozen=True, gc=False):
+class Capacity(Struct, frozen=True, gc=False):
     """The room on the nodes, some of which waiting pods may take."""
 
     most: Counts
@@ -54,14 +54,14 @@ class Bounds(Struct, frozen=True, gc=False):
     high: int
 
 
-def nest(supply: Supply, layers: Sequence[Layer]) -> "Nest | None":
+def nest(capacity: Capacity, limits: Sequence[DomainLimit]) -> "NestedLimits | None":
     """The layers from the finest to the coarsest, or None if the domains of two of them cross."""
-    rows = np.flatnonzero(supply.most)
+    rows = np.flatnonzero(capacity.most)
 
-    def fineness(layer: Layer) -> tuple[int, bool]:
-        return -int(np.count_nonzero(np.bincount(layer.ids[rows]))), layer.counts is not None
+    def fineness(limit: DomainLimit) -> tuple[int, bool]:
+        return -int(np.count_nonzero(np.bincount(limit.ids[rows]))), limit.counts is not None
 
-    ordered = sorted(layers, key=fineness) if len(layers) > 1 else list(layers)
+    ordered = sorted(limits, key=fineness) if len(limits) > 1 else list(limits)
     parents = [ordered[0].ids[rows]]
     for child, parent in pairwise(ordered):
         above = np.zeros(len(child.base), np.intp)
@@ -69,19 +69,21 @@ def nest(supply: Supply, layers: Sequence[Layer]) -> "Nest | None":
         if (above[child.ids[rows]] != parent.ids[rows]).any():
             return None
         parents.append(above)
-    return Nest(Supply(supply.most[rows], supply.sure[rows], supply.loss), ordered, parents)
+    return NestedLimits(
+        Capacity(capacity.most[rows], capacity.sure[rows], capacity.loss), ordered, parents
+    )
 
 
-class Nest:
-    def __init__(self, supply: Supply, layers: list[Layer], parents: list[Ids]) -> None:
-        self._supply, self._layers, self._parents = supply, layers, parents
-        self._levels = [layer.first_level for layer in layers]
-        self._inner = [n for n, layer in enumerate(layers[:-1]) if layer.counts is not None]
+class NestedLimits:
+    def __init__(self, capacity: Capacity, limits: list[DomainLimit], parents: list[Ids]) -> None:
+        self._supply, self._limits, self._parents = capacity, limits, parents
+        self._levels = [limit.first_level for limit in limits]
+        self._inner = [n for n, limit in enumerate(limits[:-1]) if limit.counts is not None]
 
-    def bounds(self, orderly: bool) -> Bounds:
-        """`orderly` says that only the template's own pods are still to land in the domains."""
+    def bounds(self, only_own: bool) -> Bounds:
+        """`only_own` says that only the template's own pods are still to land in the domains."""
         steps = 16 + _WORK // (len(self._supply.most) + 64)
-        for _ in range(steps if orderly else 0):
+        for _ in range(steps if only_own else 0):
             self._lift_top(sure=True)
             if not any(self._lift(n) for n in self._inner if self._must_rise(n)):
                 break
@@ -95,11 +97,11 @@ class Nest:
 
     def _budgets(self) -> list[Numbers]:
         return [
-            layer.budget(level) for layer, level in zip(self._layers, self._levels, strict=True)
+            limit.budget(level) for limit, level in zip(self._limits, self._levels, strict=True)
         ]
 
     def _up(self, depth: int, below: Numbers) -> Numbers:
-        return np.bincount(self._parents[depth], below, len(self._layers[depth].base))
+        return np.bincount(self._parents[depth], below, len(self._limits[depth].base))
 
     def _offers(self, budgets: Sequence[Numbers | float], sure: bool) -> list[Numbers]:
         """For each layer, what the domains below offer to each of its domains."""
@@ -124,7 +126,7 @@ class Nest:
 
     def _lift_top(self, sure: bool) -> None:
         """Nothing holds the emptiest of the coarsest domains back, so it fills up."""
-        if (counts := self._layers[-1].counts) is not None:
+        if (counts := self._limits[-1].counts) is not None:
             reached = (counts + self._offers(self._budgets(), sure)[-1]).min()
             self._levels[-1] = max(self._levels[-1], float(reached))
 
@@ -134,7 +136,7 @@ class Nest:
 
     def _lacking(self, depth: int) -> Numbers:
         """What each domain needs for the layer to reach its next level."""
-        counts: Any = self._layers[depth].counts
+        counts: Any = self._limits[depth].counts
         lacking: Numbers = np.maximum(self._levels[depth] + 1 - counts, 0)
         return lacking
 
@@ -142,8 +144,8 @@ class Nest:
         """Whether every domain gets what it lacks, even if its neighbours are served first."""
         budgets = self._budgets()
         loosest: list[Numbers | float] = [
-            budget if n == depth or layer.counts is None else np.inf
-            for n, (layer, budget) in enumerate(zip(self._layers, budgets, strict=True))
+            budget if n == depth or limit.counts is None else np.inf
+            for n, (limit, budget) in enumerate(zip(self._limits, budgets, strict=True))
         ]
         offers = self._offers(loosest, False)
         allowed = budgets[-1]

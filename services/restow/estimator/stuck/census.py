@@ -52,44 +52,44 @@ class Census:
     """The workload's observedGeneration is below its generation."""
 
 
-def stalls(census: Census) -> dict[str, Counter[Stall]]:
+def stalls(workload: Census) -> dict[str, Counter[Stall]]:
     """The stuck replicas of each revision."""
     found: dict[str, Counter[Stall]] = {}
-    stalled = [(pod, pod.stall) for pod in census.pods if pod.stall]
+    stalled = [(pod, pod.stall) for pod in workload.pods if pod.stall]
     for pod, stall in stalled:
         found.setdefault(pod.revision, Counter())[stall] += 1
-    for refused in census.refused:
+    for refused in workload.refused:
         found.setdefault(refused.revision, Counter())[refused.stall] += refused.replicas
-    if census.one_by_one and stalled and not census.refused:
+    if workload.one_by_one and stalled and not workload.refused:
         first, stall = min(stalled, key=lambda pair: pair[0].slot)
-        above = sum(first.slot < pod.slot < census.asked for pod in census.pods)
-        found[first.revision][stall] += max(0, census.asked - first.slot - 1 - above)
+        above = sum(first.slot < pod.slot < workload.asked for pod in workload.pods)
+        found[first.revision][stall] += max(0, workload.asked - first.slot - 1 - above)
     return found
 
 
-def report(census: Census) -> StuckReport | None:
+def report(workload: Census) -> StuckReport | None:
     """None if nothing is stuck. Older revisions count only while the newest has nothing stuck."""
-    by_revision = stalls(census)
+    by_revision = stalls(workload)
     if not by_revision:
         return None
-    revision = census.revision
+    revision = workload.revision
     if revision not in by_revision:
         revision = min(by_revision, key=lambda each: min(by_revision[each]))
     groups: Counter[tuple[float, StuckCause]] = Counter()
     for stall, count in by_revision[revision].items():
         groups[stall.since, stall.cause] += count
-    placed = [pod for pod in census.pods if pod.placed]
+    placed = [pod for pod in workload.pods if pod.placed]
     mixed = any(pod.revision != revision for pod in placed)
-    if census.ordered:  # it removes by ordinal, so pods that are up to date are safe
-        mixed &= any(pod.revision != census.revision for pod in placed)
+    if workload.ordered:  # it removes by ordinal, so pods that are up to date are safe
+        mixed &= any(pod.revision != workload.revision for pod in placed)
     return StuckReport(
-        asked=census.asked,
-        floor=max((pod.slot + 1 for pod in placed), default=0) if census.ordered else len(placed),
+        asked=workload.asked,
+        floor=max((pod.slot + 1 for pod in placed), default=0) if workload.ordered else len(placed),
         stuck=tuple(StuckReplicas(count, *group) for group, count in sorted(groups.items())),
         message=min(by_revision[revision]).message,
-        rolling=mixed or (census.unfinished_rollout and bool(placed)),
-        ordered=census.ordered,
-        claims=census.claims,
+        rolling=mixed or (workload.unfinished_rollout and bool(placed)),
+        ordered=workload.ordered,
+        claims=workload.claims,
     )
 
 

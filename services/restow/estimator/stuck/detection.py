@@ -10,7 +10,7 @@ from restow.estimator.stuck.views import (
     FailedCreate,
     OwnedPod,
     Reference,
-    blames_quota,
+    is_quota_error,
     latest_possible,
 )
 from restow.kube.api import Api
@@ -28,7 +28,7 @@ from restow.runtime.clock import Clock
 MAX_MESSAGE = 600
 
 
-class _Waiting(NamedTuple):
+class _PendingPod(NamedTuple):
     uid: str
     transition: datetime | None
     since: float
@@ -36,43 +36,43 @@ class _Waiting(NamedTuple):
     """None while something other than a lack of nodes holds the pod, such as a gate."""
 
 
-class Unschedulable:
+class UnschedulablePods:
     """When each pod was first turned down, more exactly than its condition says."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._waiting: dict[Key, _Waiting] = {}
+        self._pending: dict[Key, _PendingPod] = {}
 
     def update(self, key: Key, pod: Pod | None) -> tuple[Reference | None, Reference | None]:
         """The pod's controller if the pod was unschedulable, and if it is now."""
-        old = self._waiting.pop(key, None)
+        old = self._pending.pop(key, None)
         condition = _not_scheduled(pod) if pod else None
         controller = None
         if pod and condition:
-            controller = controller_of(pod.metadata) if _turned_down(pod, condition) else None
+            controller = controller_of(pod.metadata) if _is_unschedulable(pod, condition) else None
             since = self._since(old, pod.metadata.uid, condition)
             transition = condition.last_transition_time
-            self._waiting[key] = _Waiting(pod.metadata.uid, transition, since, controller)
+            self._pending[key] = _PendingPod(pod.metadata.uid, transition, since, controller)
         return old.controller if old else None, controller
 
     def any_in(self, namespace: str) -> bool:
-        return any(key.namespace == namespace for key in self._waiting)
+        return any(key.namespace == namespace for key in self._pending)
 
     def stall_of(self, pod: OwnedPod) -> Stall | None:
         condition = _not_scheduled(pod)
-        if not (condition and _turned_down(pod, condition)):
+        if not (condition and _is_unschedulable(pod, condition)):
             return None
-        since = self._since(self._waiting.get(pod.metadata.key), pod.metadata.uid, condition)
+        since = self._since(self._pending.get(pod.metadata.key), pod.metadata.uid, condition)
         return Stall(since, StuckCause.UNSCHEDULABLE, shorten(condition.message, MAX_MESSAGE))
 
-    def _since(self, old: _Waiting | None, uid: str, condition: Condition) -> float:
+    def _since(self, old: _PendingPod | None, uid: str, condition: Condition) -> float:
         if old and (old.uid, old.transition) == (uid, condition.last_transition_time):
             # Lifting a gate changes the condition's reason, but not its time.
             return old.since if old.controller else self._clock()
         return latest_possible(condition.last_transition_time, self._clock())
 
 
-class Refusals:
+class FailedCreates:
     """Events are the one place where controllers of every kind tell of a refused pod."""
 
     def __init__(self, api: Api, refused: Callable[[Reference], object]) -> None:
@@ -83,7 +83,7 @@ class Refusals:
         self._about = self._events.index(lambda event: [event.involved_object])
         self._events.subscribe(
             lambda _, event: (
-                event and blames_quota(event.message) and refused(event.involved_object)
+                event and is_quota_error(event.message) and refused(event.involved_object)
             )
         )
 
@@ -107,7 +107,7 @@ def _not_scheduled(pod: Pod | OwnedPod) -> Condition | None:
     return condition if condition and condition.status == "False" else None
 
 
-def _turned_down(pod: Pod | OwnedPod, condition: Condition) -> bool:
+def _is_unschedulable(pod: Pod | OwnedPod, condition: Condition) -> bool:
     on_its_way = pod.spec.node_name or pod.status.nominated_node_name
     return condition.reason == "Unschedulable" and not (
         on_its_way or pod.metadata.deletion_timestamp

@@ -15,8 +15,8 @@ from restow.estimator.stuck.views import (
     FailedCreate,
     OwnedPod,
     Reference,
-    blames_quota,
     count,
+    is_quota_error,
     latest_possible,
     seconds,
 )
@@ -36,7 +36,7 @@ _KEEP_A_CONDITION = ("ReplicaSet", "ReplicationController")
 
 
 @dataclass(slots=True)
-class Looker:
+class Inspector:
     api: Api
     owners: Owners
     stall_of: Callable[[OwnedPod], Stall | None]
@@ -44,14 +44,14 @@ class Looker:
     pods_version: str = ""
     """The newest version of a pod that was heard of. No list may be older."""
 
-    async def look(
+    async def inspect(
         self,
         workload: Reference,
         refusals: Mapping[Reference, FailedCreate],
         known: Sequence[Refused] = (),
     ) -> Census:
         """`refusals` are the last ones of its pods' controllers, `known` the last look's."""
-        root = await self.owners.counted(workload)
+        root = await self.owners.read_with_scale(workload)
         owned = await self._pods(root)
         controllers = await self._controllers(root, {*owned, *refusals})
         last = max(controllers, key=lambda each: controllers[each].age_rank, default=workload)
@@ -107,7 +107,7 @@ class Looker:
         for reference in sorted(references):
             is_root = reference.uid == root.metadata.uid
             with suppress(NotFoundError):
-                found[reference] = root if is_root else await self.owners.counted(reference)
+                found[reference] = root if is_root else await self.owners.read_with_scale(reference)
         return found
 
     def _live_pod(self, pod: OwnedPod, controller: Controller) -> LivePod:
@@ -132,7 +132,7 @@ class Looker:
             since, message = now, event.message
         revision = _newest_revision(controller, pods)
         stall = Stall(since, StuckCause.QUOTA, message)
-        return Refused(revision, missing, stall) if blames_quota(message) else None
+        return Refused(revision, missing, stall) if is_quota_error(message) else None
 
 
 def _revision(pod: OwnedPod) -> str:

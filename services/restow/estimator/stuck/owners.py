@@ -16,12 +16,12 @@ from restow.model.meta import Key, Meta
 from restow.model.text import quoted
 from restow.model.view import decode
 
-_USUAL = {
+_BUILT_IN = {
     (each.api_version, each.kind): each for each in (DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS)
 }
 _REDISCOVER_AFTER = 2.0
-_TRUST_LINK_FOR = 60.0
-_MAX_LINKS = 20_000
+_OWNER_TTL = 60.0
+_MAX_CACHED = 20_000
 _MAX_DEPTH = 8
 
 
@@ -38,7 +38,7 @@ class Owners:
         self._discovery = Discovery({}, frozenset())
         self._discovered_at = float("-inf")
         self._discovering = asyncio.Lock()
-        self._links: OrderedDict[str, tuple[Reference | None, float]] = OrderedDict()
+        self._owner_of: OrderedDict[str, tuple[Reference | None, float]] = OrderedDict()
 
     async def read(self, reference: Reference) -> Controller:
         """Raises NotFoundError, also if another object has taken its name."""
@@ -48,13 +48,13 @@ class Owners:
         uid = found.metadata.uid
         if reference.uid not in ("", uid):
             raise NotFoundError(Status(404, message=f"{found.kind} {reference.name} was replaced"))
-        self._links.pop(uid, None)
-        self._links[uid] = controller_of(found.metadata), time.monotonic()
-        if len(self._links) > _MAX_LINKS:
-            self._links.popitem(last=False)
+        self._owner_of.pop(uid, None)
+        self._owner_of[uid] = controller_of(found.metadata), time.monotonic()
+        if len(self._owner_of) > _MAX_CACHED:
+            self._owner_of.popitem(last=False)
         return found
 
-    async def counted(self, reference: Reference) -> Controller:
+    async def read_with_scale(self, reference: Reference) -> Controller:
         """The object, with its scale subresource's replicas if its spec has them elsewhere."""
         found = await self.read(reference)
         served = self._discovery.kinds.get((reference.api_version, reference.kind))
@@ -68,8 +68,8 @@ class Owners:
         """`first` and its owners, up to the workload. Empty if a link is gone."""
         chain = [first]
         while len(chain) <= _MAX_DEPTH:
-            parent, read_at = self._links.get(chain[-1].uid, (None, float("-inf")))
-            if time.monotonic() - read_at > _TRUST_LINK_FOR:
+            parent, read_at = self._owner_of.get(chain[-1].uid, (None, float("-inf")))
+            if time.monotonic() - read_at > _OWNER_TTL:
                 try:
                     parent = controller_of((await self.read(chain[-1])).metadata)
                 except (NotFoundError, InputError):
@@ -91,8 +91,8 @@ class Owners:
 
     async def _resource(self, reference: Reference) -> Resource:
         kind = reference.api_version, reference.kind
-        if kind in _USUAL:
-            return _USUAL[kind]
+        if kind in _BUILT_IN:
+            return _BUILT_IN[kind]
         async with self._discovering:
             known = kind in self._discovery.kinds
             if not known and time.monotonic() - self._discovered_at > _REDISCOVER_AFTER:

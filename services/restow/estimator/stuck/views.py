@@ -138,7 +138,7 @@ class FailedCreate(Object):
         return seconds(self.last_timestamp or self.metadata.creation_timestamp)
 
 
-def blames_quota(message: str) -> bool:
+def is_quota_error(message: str) -> bool:
     return any(words in message for words in _QUOTA_WORDS)
 
 
