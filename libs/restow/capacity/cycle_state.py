@@ -27,7 +27,7 @@ class RuleResult(Struct, frozen=True, gc=False):
 
 
 class NodeResource(Struct, frozen=True, gc=False):
-    resource: str
+    name: str
     free: Counts
     request: int
 
@@ -80,9 +80,8 @@ class CycleState:
     @property
     def resources(self) -> list[NodeResource]:
         free, requests = self.store.nodes.free, self.pod.shape.requests
-        return [
-            NodeResource(name, free(name), request) for name, request in requests
-        ] + self.attach_limits
+        own = [NodeResource(name, free(name), request) for name, request in requests]
+        return own + self.attach_limits
 
     def waiting_pods(self, records: Collection[int]) -> MatchingPods | None:
         return self.ahead.among(records) if self.ahead else None

@@ -17,7 +17,7 @@ from restow.capacity.rules.table import run_rules
 from restow.capacity.topology.counting import count
 from restow.capacity.topology.nested import Bounds, Capacity
 
-_DOMAIN_MESSAGES = {
+_MESSAGES = {
     "anti-affinity": "one replica for each {}",
     "topology-spread": "the replicas must stay evenly spread over {}",
     "volume": "each replica needs free volumes of class {}",
@@ -38,11 +38,9 @@ def estimate(inventory: Inventory, request: EstimateRequest, reasons: bool = Tru
     growing = inventory.prepare()
     variants = inventory.admit(request)
     answer = estimate_admitted(inventory, variants, reasons)
-    return (
-        with_pools(answer, estimate_admitted(inventory, variants, planned=True))
-        if growing
-        else answer
-    )
+    if not growing:
+        return answer
+    return with_pools(answer, estimate_admitted(inventory, variants, planned=True))
 
 
 def with_pools(answer: Estimate, grown: Estimate) -> Estimate:
@@ -86,35 +84,28 @@ def _answer(inventory: Inventory, pod: PodInfo, reasons: bool, planned: bool) ->
     if not reasons:
         return Estimate(low, not inexact, (), inexact)
     pods_first = identical + (ahead.load.pods if ahead and contended else 0)
-    found = explain_limits(state, on_nodes, low, quotas, identical, pods_first)
-    return Estimate(low, not inexact, found, inexact)
+    return Estimate(low, not inexact, _reasons(state, on_nodes, low, quotas, pods_first), inexact)
 
 
-def explain_limits(
-    state: CycleState,
-    on_nodes: Bounds,
-    answer: int,
-    quotas: Sequence[Reason],
-    identical: int,
-    pods_first: int,
+def _reasons(
+    state: CycleState, on_nodes: Bounds, answer: int, quotas: Sequence[Reason], pods_first: int
 ) -> tuple[Reason, ...]:
-    """`pods_first` counts the waiting pods that take room first, `identical` those like the template."""
-    nodes_bind = answer == max(0, on_nodes.low - identical)
+    """Says why no more fit. `pods_first` is the number of waiting pods that take room first."""
+    identical = state.ahead.identical if state.ahead else 0
+    left = max(0, on_nodes.low - identical)
+    nodes_bind = answer == left
     room = int(state.fit.sum()) if state.domain_limits or state.colocations else on_nodes.high
     found = _by_node(state, room, nodes_bind and on_nodes.high == room)
     if on_nodes.low < room:
         said = [
-            (e.rule, e.subject, _DOMAIN_MESSAGES[e.rule].format(e.subject))
-            for e in state.domain_limits
+            (e.rule, e.subject, _MESSAGES[e.rule].format(e.subject)) for e in state.domain_limits
         ]
         for rule, subject, _, _ in state.colocations:
             said.append((rule, subject, f"the replicas must all be in one domain of {subject}"))
         found += [Reason(r, s, 0, on_nodes.low, nodes_bind, message) for r, s, message in said]
     if pods_first and room:
         message = f"pending or reserved pods that take room first: {pods_first}"
-        found.append(
-            Reason("waiting-pods", "", 0, max(0, on_nodes.low - identical), nodes_bind, message)
-        )
+        found.append(Reason("waiting-pods", "", 0, left, nodes_bind, message))
     for each in state.total_limits:
         found.append(replace(each, binds=(each.limit or 0) - identical <= answer))
     for each in quotas:

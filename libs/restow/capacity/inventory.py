@@ -100,10 +100,8 @@ class Inventory(ClusterStore):
         if request.owner:
             if len(self._admitted) >= _CACHE_SIZE:
                 self._admitted.clear()
-            self._admitted[request.namespace, request.owner] = (
-                self._admission_version(request),
-                variants[0],
-            )
+            key = self._admission_key(request)
+            self._admitted[request.namespace, request.owner] = key, variants[0]
         return variants
 
     def reserve(self, key: Hashable, request: EstimateRequest, count: int) -> None:
@@ -121,11 +119,11 @@ class Inventory(ClusterStore):
         group = self.waiting.groups.get(("reserved", key))
         return group.landing if group else 0
 
-    def reserved_group(self, pod: PodInfo, count: int, admitted_at: Hashable) -> Group:
+    def new_group(self, pod: PodInfo, count: int, admission_key: Hashable) -> Group:
         """Pods that are still to be created. Raises InputError for a claim that cannot be read."""
         if pod.own_claims:
             quota.usage_of(self, pod)  # Or it would fail another template's estimate.
-        return Group(pod, count, count, admitted_at)
+        return Group(pod, count, count, admission_key)
 
     def quota_limits(self, pod: PodInfo) -> list[Reason]:
         if (ResourceQuota, pod.namespace) not in self.objects.held:
@@ -176,9 +174,9 @@ class Inventory(ClusterStore):
         return self._unchecked, self._stuck.due, self._all.due
 
     def _set(self, key: Hashable, group: Group | None) -> None:
-        if (old := self.waiting.groups.get(key)) and old.admitted_at:
+        if (old := self.waiting.groups.get(key)) and old.admission_key:
             self._quota.remove(key, old.pod.namespace)
-        if group and group.admitted_at:
+        if group and group.admission_key:
             self._quota.add(key, group.pod, group.count)
         self.waiting.put(key, group)
         for due in self._queues():
@@ -200,13 +198,13 @@ class Inventory(ClusterStore):
             self._quota.stale.add(changed.metadata.namespace)
 
     def _reservation(self, request: EstimateRequest, count: int) -> Group:
-        admitted_at = self._admission_version(request)
+        admission_key = self._admission_key(request)
         then, pod = self._admitted.pop((request.namespace, request.owner), (None, None))
-        if not (pod and then == admitted_at and pod.request == request):
+        if not (pod and then == admission_key and pod.request == request):
             pod = admit(self, request)[0]
-        return self.reserved_group(pod, count, admitted_at)
+        return self.new_group(pod, count, admission_key)
 
-    def _admission_version(self, request: EstimateRequest) -> Hashable:
+    def _admission_key(self, request: EstimateRequest) -> Hashable:
         records = self.records_of(request.namespace, request.owner) if request.owner else ()
         return self.objects.version, self.knows_webhooks, sum(map(hash, records))
 
@@ -227,7 +225,7 @@ class Inventory(ClusterStore):
         for due in self._queues():
             due.pop(key, None)
         new = old = self.waiting.groups[key]
-        if old.admitted_at and old.admitted_at != self._admission_version(old.pod.request):
+        if old.admission_key and old.admission_key != self._admission_key(old.pod.request):
             new = self._reservation(old.pod.request, old.count)
             if new.pod != old.pod or new.pod.own_claims:
                 self._quota.readmitted(key, new.pod)

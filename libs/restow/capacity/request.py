@@ -48,12 +48,21 @@ class Reason(View, omit_defaults=False):
     """Whether this is what stops the next replica."""
     message: str = ""
 
+    @classmethod
+    def refusal(cls, rule: str, subject: str, message: str) -> "Reason":
+        """The API server would reject the pod, so the count is zero."""
+        return cls(rule, subject, 0, 0, True, message)
+
 
 class Inexactness(View, omit_defaults=False):
     """Why an answer is not exact."""
 
     cause: str
     message: str
+
+    @classmethod
+    def missing(cls, what: str) -> "Inexactness":
+        return cls("missing-object", f"{what} is not in the member yet")
 
 
 class Estimate(View, omit_defaults=False):

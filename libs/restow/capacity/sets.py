@@ -113,9 +113,7 @@ class _Search:
     def _assume(self, counts: list[int]) -> None:
         for index, count in enumerate(counts):
             if count != self._assumed[index]:
-                group = self._inventory.reserved_group(
-                    self._variants[index][0], count, admitted_at=self
-                )
+                group = self._inventory.new_group(self._variants[index][0], count, self)
                 self._inventory.waiting.put((self, index), group if count else None)
         self._assumed = counts
 

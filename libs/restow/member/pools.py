@@ -6,10 +6,10 @@ from pathlib import Path
 
 from restow.capacity.node_pools import MOST_NODES, NodePool
 from restow.manifests.files import read_documents
+from restow.manifests.unknown_fields import unknown_fields
 from restow.model.errors import InputError, blaming
 from restow.model.text import quoted
 from restow.model.view import View, decode
-from restow.policy.reading import unknown_fields
 
 # A template may be a copy of a real node, whose metadata and status hold much that is not read.
 _UNREAD = re.compile(
@@ -30,7 +30,7 @@ def read_pools(path: str | Path | None) -> list[NodePool]:
             raise InputError("pools: missing")
         pools = [pool for document in documents for pool in decode(document, _File).pools]
         for document in documents:
-            for field in unknown_fields(decode(document, dict), _File, ""):
+            for field in unknown_fields(decode(document, dict), _File):
                 if not _UNREAD.search(field):
                     raise InputError(f"unknown field {quoted(field)}")
         for name, count in Counter(pool.name for pool in pools).items():

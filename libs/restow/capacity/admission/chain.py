@@ -47,8 +47,10 @@ def admit(store: ClusterStore, request: EstimateRequest) -> list[PodInfo]:
         spec, refusal = namespaces.narrowed(ns.metadata, spec, inexact)
     if (spec.runtime_class_name or spec.overhead) and not refusal:
         spec, refusal = runtime_class.apply(objects, spec, inexact)
-    if spec.priority_class_name:
-        _check_priority_class(objects, spec.priority_class_name, inexact)
+    if name := spec.priority_class_name:
+        # Every cluster has built-in classes, so none at all means that we may not read them.
+        if (known := objects.named(PriorityClass)) and name not in known:
+            inexact.append(Inexactness.missing(f"PriorityClass {name}"))
     elif (ResourceQuota, namespace) in objects.held:
         spec = replace(spec, priority_class_name=_default_priority_class(objects))
     parts = parts_of(spec)
@@ -75,14 +77,6 @@ def admit(store: ClusterStore, request: EstimateRequest) -> list[PodInfo]:
             variants.append(pod_info_of(request, other, each, shape, inexact, refusal))
         variants.append(pod_info_of(request, spec, each, shape, inexact, refusal))
     return variants
-
-
-def _check_priority_class(objects: ObjectTable, name: str, inexact: list[Inexactness]) -> None:
-    """Every cluster has its built-in classes, so with none at all we were not shown them."""
-    if (known := objects.named(PriorityClass)) and name not in known:
-        inexact.append(
-            Inexactness("missing-object", f"PriorityClass {name} is not in the member yet")
-        )
 
 
 def _default_priority_class(objects: ObjectTable) -> str:

@@ -41,9 +41,7 @@ def refusal(objects: ObjectTable, namespace: str, parts: Sequence[Part]) -> Reas
 
 def refused(limit_range: LimitRange, who: str, breach: str) -> Reason:
     name = limit_range.metadata.name
-    return Reason(
-        "limit-range", name, 0, 0, True, f"LimitRange {name} wants {who} to have {breach}"
-    )
+    return Reason.refusal("limit-range", name, f"LimitRange {name} wants {who} to have {breach}")
 
 
 def breaches(item: LimitItem, requests: Amounts, limits: Amounts) -> Iterator[str]:

@@ -22,7 +22,7 @@ def refusal(
 ) -> Reason | None:
     """`mutable` says that a webhook may change the pod before Pod Security sees it."""
     if ns.deletion_timestamp:
-        return _refused("namespace", ns, f"the namespace {ns.name} is being deleted")
+        return Reason.refusal("namespace", ns.name, f"the namespace {ns.name} is being deleted")
     level = ns.labels.get(_ENFORCED, "privileged")
     if level == "privileged" or request.requests_only:
         return None
@@ -31,13 +31,12 @@ def refusal(
     minor = min(int(pinned[:9]) if pinned.isdecimal() else 99, pod_security.LATEST)
     who = f"the Pod Security level {level} of {ns.name}"
     for what in pod_security.barred(template, restricted, minor):
-        return _refused("pod-security", ns, f"{who} bars {shorten(what, 100)}")
+        return Reason.refusal("pod-security", ns.name, f"{who} bars {shorten(what, 100)}")
     for what in pod_security.lacking(template, minor) if restricted else ():
         if not mutable and (not request.owner or request.owner.kind in _COPY_THE_TEMPLATE):
-            return _refused("pod-security", ns, f"{who} needs {what}")
-        inexact.append(
-            Inexactness("pod-security", f"{who} needs {what}; the template does not set it")
-        )
+            return Reason.refusal("pod-security", ns.name, f"{who} needs {what}")
+        message = f"{who} needs {what}; the template does not set it"
+        inexact.append(Inexactness("pod-security", message))
         break
     return None
 
@@ -54,9 +53,5 @@ def narrowed(ns: Meta, spec: PodSpec, inexact: list[Inexactness]) -> tuple[PodSp
     for key, value in selector.items():
         if spec.node_selector.get(key, value) != value:
             message = f"the namespace {ns.name} and the pod select different values of {key}"
-            return spec, _refused("namespace", ns, message)
+            return spec, Reason.refusal("namespace", ns.name, message)
     return replace(spec, node_selector=spec.node_selector | selector), None
-
-
-def _refused(rule: str, ns: Meta, message: str) -> Reason:
-    return Reason(rule, ns.name, 0, 0, True, message)

@@ -15,18 +15,16 @@ def apply(
     name = spec.runtime_class_name
     found = objects.named(RuntimeClass).get(name)
     if name and not found:
-        inexact.append(
-            Inexactness("missing-object", f"RuntimeClass {name} is not in the member yet")
-        )
+        inexact.append(Inexactness.missing(f"RuntimeClass {name}"))
         return spec, None
     if not found or (spec.overhead and pairs(spec.overhead) != pairs(found.overhead.pod_fixed)):
         message = "the pod sets an overhead that is not that of its RuntimeClass"
-        return spec, Reason("runtime-class", name, 0, 0, True, message)
+        return spec, Reason.refusal("runtime-class", name, message)
     selector = found.scheduling.node_selector
     for key, value in sorted(selector.items()):
         if spec.node_selector.get(key, value) != value:
             message = f"RuntimeClass {name} and the pod select different values of {key}"
-            return spec, Reason("runtime-class", name, 0, 0, True, message)
+            return spec, Reason.refusal("runtime-class", name, message)
     admitted = replace(
         spec,
         overhead=found.overhead.pod_fixed,

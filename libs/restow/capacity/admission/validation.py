@@ -45,12 +45,12 @@ def refusal(parts: Sequence[Part]) -> Reason | None:
                 return _too_much(name, f"{described(part)} requests", requested, limits[name])
             if name not in _COMMON and requested != limits.get(name) and _is_whole(name):
                 message = f"{described(part)} needs a limit of {name} equal to its request"
-                return Reason("invalid", name, 0, 0, True, message)
+                return Reason.refusal("invalid", name, message)
         if limits and part.role != "pod" and _only_huge_pages(dict(part.requests).keys()):
             message = (
                 f"{described(part)} asks for huge pages but no CPU or memory, so it is invalid"
             )
-            return Reason("invalid", "hugepages", 0, 0, True, message)
+            return Reason.refusal("invalid", "hugepages", message)
         if part.role == "pod":
             containers = [each for each in parts if each is not part]
             summed = total(containers, "requests")
@@ -80,4 +80,4 @@ def _only_huge_pages(names: KeysView[str]) -> bool:
 def _too_much(name: str, who: str, value: int, most: int) -> Reason:
     shown, allowed = format_thousandths(name, value), format_thousandths(name, most)
     message = f"{who} {shown} of {name}, above the {allowed} allowed, so the pod is invalid"
-    return Reason("invalid", name, 0, 0, True, message)
+    return Reason.refusal("invalid", name, message)

@@ -24,8 +24,8 @@ from restow.capacity.store.cluster import ClusterStore
 from restow.capacity.store.containers import (
     Links,
     Mask,
-    add_count,
     bits_of,
+    bump,
     cached,
     link,
     linked,
@@ -61,7 +61,7 @@ class Group(Struct, frozen=True, eq=False, gc=False):
     """Of a reservation, only the pods that admission and the namespace's quotas allow."""
     landing: int
     """How many of them can get a node. The rest are stuck, and take no room."""
-    admitted_at: Hashable = None
+    admission_key: Hashable = None
     """What admission saw of the member, if the pods are still to be created."""
 
 
@@ -97,24 +97,22 @@ class WaitingPods:
         identical = self._identical.get(signature, 0)
         own = identical and self._identical_schedulable.get(signature, 0)
         only_own = own > 0 and self.loads.by_filter[ours].pods == own
-        loads, feasible = self.loads.overlapping(ours, planned, only_own)
-        unblocked = []
+        loads, feasible = self.loads.competing(ours, planned, only_own)
+        extra = []
         if self._affinity_waiters.terms.holders:
-            unblocked = [
+            extra = [
                 g
                 for g in self._affinity_waiters.unblocked_by(pod)
                 if self.signatures[g] != signature
             ]
-        load = loads[0] if len(loads) == 1 and not (own or unblocked) else Load.sum(loads)
+        load = loads[0] if len(loads) == 1 and not (own or extra) else Load.sum(loads)
         if own and loads:
             load.add(_requests(pod), -own)
-        if unblocked:
-            feasible = feasible | self.loads.feasible_nodes(
-                {g.pod.node_filter for g in unblocked}, planned
-            )
-            for group in unblocked:
+        if extra:
+            feasible = feasible | self.loads.nodes_for({g.pod.node_filter for g in extra}, planned)
+            for group in extra:
                 load.add(_requests(group.pod), group.count - group.landing)
-        return PodsAhead(self, signature, planned, identical, load, feasible, not unblocked)
+        return PodsAhead(self, signature, planned, identical, load, feasible, not extra)
 
     def groups_of(self, records: Collection[int]) -> list[Group]:
         numbers = self._by_record.keys() & records
@@ -124,17 +122,17 @@ class WaitingPods:
         if not group.count:
             return
         pod, requests = group.pod, _requests(group.pod)
-        add_count(self._identical, signature, sign * group.count)
-        if group.admitted_at and sign > 0:
+        bump(self._identical, signature, sign * group.count)
+        if group.admission_key and sign > 0:
             self.charges.add(group, pod, group.count)
-        elif group.admitted_at:
+        elif group.admission_key:
             self.charges.remove(group, pod.namespace)
         if pod.affinity_terms and group.landing < group.count:
             self._affinity_waiters.count_stuck(group, pod.affinity_terms[0], sign)
             self._note(requests, sign * (group.count - group.landing))
         if not group.landing:
             return
-        add_count(self._identical_schedulable, signature, sign * group.landing)
+        bump(self._identical_schedulable, signature, sign * group.landing)
         self.loads.add(pod.node_filter, requests, sign * group.landing)
         self._note(requests, sign * group.landing)
         if self._affinity_waiters.terms.holders:
@@ -177,7 +175,7 @@ class PodsAhead(Struct, frozen=True, gc=False):
         groups = [g for g in waiting.groups_of(records) if waiting.signatures[g] != self.signature]
         if not groups:
             return None
-        feasible = waiting.loads.feasible_nodes(
+        feasible = waiting.loads.nodes_for(
             {group.pod.node_filter for group in groups}, self.planned
         )
         return MatchingPods(sum(group.landing for group in groups), feasible)
@@ -199,9 +197,9 @@ class Load:
 
     def add(self, requests: Pairs, count: int) -> None:
         if self._sizes is not None:
-            add_count(self._sizes, requests, count)
+            bump(self._sizes, requests, count)
         for name, value in requests:
-            add_count(self.totals, name, value * count)
+            bump(self.totals, name, value * count)
 
     @classmethod
     def sum(cls, loads: Sequence["Load"]) -> "Load":
@@ -212,7 +210,7 @@ class Load:
                 total._sizes = None
             else:
                 for size, count in sizes.items():
-                    add_count(total._sizes, size, count)
+                    bump(total._sizes, size, count)
         return total
 
 
@@ -256,9 +254,7 @@ class Loads:
             del self.by_filter[node_filter]
             self._overlaps.clear()
 
-    def overlapping(
-        self, ours: NodeFilter, planned: bool, but_ours: bool
-    ) -> tuple[list[Load], Mask]:
+    def competing(self, ours: NodeFilter, planned: bool, but_ours: bool) -> tuple[list[Load], Mask]:
         """The loads that may land where ours may, and all the nodes that they may land on."""
         if len(self.by_filter) > _MOST_FILTERS:
             return [self._all], self._nodes.present(planned)
@@ -266,7 +262,7 @@ class Loads:
         key = ours, planned, but_ours
         return cached(self._overlaps, key, lambda: self._overlap(*key), _MOST_FILTERS)
 
-    def feasible_nodes(self, filters: Collection[NodeFilter], planned: bool) -> Mask:
+    def nodes_for(self, filters: Collection[NodeFilter], planned: bool) -> Mask:
         if len(filters) > _MOST_FILTERS:
             return self._nodes.present(planned)
         self._catch_up()
@@ -280,7 +276,7 @@ class Loads:
         filters = [each for each in self.by_filter if self._passed_by(each, planned).bits & wanted]
         whole = len(filters) == len(self.by_filter)
         loads = [self._all] if whole else [self.by_filter[each] for each in filters]
-        return loads, self.feasible_nodes(
+        return loads, self.nodes_for(
             [each for each in filters if not but_ours or each != ours], planned
         )
 

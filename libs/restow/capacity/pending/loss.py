@@ -27,16 +27,16 @@ def worst_case(state: CycleState, ahead: PodsAhead) -> tuple[Capacity, int]:
     # A closer look costs several estimates. Where much of the room is left, it gains little.
     room = 0 if by_domain or np.count_nonzero(fit) <= _MANY_NODES else int(np.add.reduce(fit))
     requests = dict(state.pod.shape.requests)
-    for resource in state.attach_limits:
-        requests[VOLUMES] = min(resource.request, requests.get(VOLUMES, resource.request))
+    for each in state.attach_limits:
+        requests[VOLUMES] = min(each.request, requests.get(VOLUMES, each.request))
     if room and 4 * (loss := _pod_by_pod(requests, ahead)) < room:
         return Capacity(fit, nodes.zeros, loss), 0
     feasible = _not_full(nodes, load, ahead.feasible)
     if not len(rows := np.logical_and(feasible, fit).nonzero()[0]):
         return Capacity(fit, fit, 0), 0
-    resources = [resource for resource in state.resources if resource.resource in load.totals]
+    needed = [each for each in state.resources if each.name in load.totals]
     exposed = fit.take(rows)
-    there = [NodeResource(each.resource, each.free.take(rows), each.request) for each in resources]
+    there = [NodeResource(each.name, each.free.take(rows), each.request) for each in needed]
     shares = _shares(exposed, there)
     # On each node they take one replica, and then as many as their requests add up to.
     in_bulk = len(rows) + sum((load.totals[name] - 1) // share for name, share in shares.items())
@@ -45,7 +45,7 @@ def worst_case(state: CycleState, ahead: PodsAhead) -> tuple[Capacity, int]:
         return Capacity(fit, nodes.zeros, loss), 0
     capacity = _node_by_node(fit, rows, there, load, loss)
     known = capacity.loss and ahead.certain and load.sizes and not by_domain
-    return capacity, _least(fit, resources, load.sizes or {}, feasible) if known else 0
+    return capacity, _least(fit, needed, load.sizes or {}, feasible) if known else 0
 
 
 def _not_full(nodes: NodeTable, load: Load, feasible: Mask) -> Mask:
@@ -58,33 +58,31 @@ def _not_full(nodes: NodeTable, load: Load, feasible: Mask) -> Mask:
     return feasible
 
 
-def _shares(room: Counts, resources: Sequence[NodeResource]) -> Amounts:
+def _shares(room: Counts, needed: Sequence[NodeResource]) -> Amounts:
     """What is plentiful can be shared out among the replicas, as if they asked for more of it."""
     shares: Amounts = {}
-    for resource in resources:
-        share = int(np.minimum.reduce(resource.free / room))
-        shares[resource.resource] = min(share, shares.get(resource.resource, share))
+    for each in needed:
+        share = int(np.minimum.reduce(each.free / room))
+        shares[each.name] = min(share, shares.get(each.name, share))
     return shares
 
 
-def _evenly(room: Counts, resources: Sequence[NodeResource], load: Load) -> float:
+def _evenly(room: Counts, needed: Sequence[NodeResource], load: Load) -> float:
     """What each resource costs if spread over all nodes. A closer look finds little less."""
     replicas = int(np.add.reduce(room))
-    parts = [
-        load.totals[each.resource] / np.add.reduce(each.free, dtype=float) for each in resources
-    ]
+    parts = [load.totals[each.name] / np.add.reduce(each.free, dtype=float) for each in needed]
     return float(replicas * min(sum(parts), 1))
 
 
 def _node_by_node(
-    fit: Counts, rows: Ids, resources: Sequence[NodeResource], load: Load, loss: int
+    fit: Counts, rows: Ids, needed: Sequence[NodeResource], load: Load, loss: int
 ) -> Capacity:
-    """`resources` has only the rows that the pods may land on."""
+    """`needed` has only the rows that the pods may land on."""
     room = fit.take(rows)
     worst, by_resource = np.zeros(len(room), np.int64), 0
-    for resource in resources:
-        name, request = resource.resource, resource.request
-        total, slack = min(load.totals[name], 2**62), resource.free - room * request
+    for each in needed:
+        name, request = each.name, each.request
+        total, slack = min(load.totals[name], 2**62), each.free - room * request
         if total > np.minimum.reduce(slack):
             hit = np.minimum((total + request - 1 - np.minimum(slack, total)) // request, room)
             np.maximum(worst, hit, out=worst)
@@ -98,14 +96,14 @@ def _node_by_node(
 
 
 def _least(
-    fit: Counts, resources: Sequence[NodeResource], sizes: dict[Pairs, int], feasible: Mask
+    fit: Counts, needed: Sequence[NodeResource], sizes: dict[Pairs, int], feasible: Mask
 ) -> int:
     """What they take at least: known if one resource sets the count on every node they reach."""
     least = 0
-    for resource in resources:
-        name, request = resource.resource, resource.request
+    for each in needed:
+        name, request = each.name, each.request
         taken = sum(count * (dict(size).get(name, 0) // request) for size, count in sizes.items())
-        if taken > least and not ((resource.free // request > fit) & feasible).any():
+        if taken > least and not ((each.free // request > fit) & feasible).any():
             least = taken
     return least
 

@@ -99,10 +99,8 @@ class PodInfo(msgspec.Struct, frozen=True):
             shape = msgspec.structs.replace(
                 shape, ephemeral_classes=(*classes, *shape.ephemeral_classes)
             )
-        owner = self.request.owner
-        return PodRecord(
-            self.namespace, keys, values, owner, shape, self.anti_affinity_terms, self.claims
-        )
+        owner, terms = self.request.owner, self.anti_affinity_terms
+        return PodRecord(self.namespace, keys, values, owner, shape, terms, self.claims)
 
     def signature(self) -> Hashable:
         """Equal for pods that kube-scheduler cannot tell apart."""
@@ -131,10 +129,7 @@ def pod_info_of(
     refusal: Reason | None = None,
 ) -> PodInfo:
     affinity, namespace = spec.affinity, request.namespace
-    affinity_terms, anti_affinity_terms = (
-        affinity.pod_affinity.required,
-        affinity.pod_anti_affinity.required,
-    )
+    near, away = affinity.pod_affinity.required, affinity.pod_anti_affinity.required
     claims = claims_of(spec.volumes) if spec.volumes else ()
     return PodInfo(
         request,
@@ -148,8 +143,8 @@ def pod_info_of(
             spec.tolerations,
             spec.node_name,
         ),
-        terms_of(affinity_terms, namespace, labels) if affinity_terms else (),
-        terms_of(anti_affinity_terms, namespace, labels) if anti_affinity_terms else (),
+        terms_of(near, namespace, labels) if near else (),
+        terms_of(away, namespace, labels) if away else (),
         _spreads(spec, labels) if spec.topology_spread_constraints else (),
         claims,
         bool(claims or shape.ephemeral_classes or request.claim_templates),

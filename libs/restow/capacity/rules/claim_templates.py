@@ -28,10 +28,8 @@ def apply(state: CycleState) -> None:
         by_class[state.store.attachments.class_name(claim)].append(claim)
         _check_size(state, claim)
     for name, claims in by_class.items():
-        topologies = [
-            topology_of(v) for each in kept for v in each if v.spec.storage_class_name == name
-        ]
-        provisioning.own(state, claims, topologies)
+        where = [topology_of(v) for each in kept for v in each if v.spec.storage_class_name == name]
+        provisioning.own(state, claims, where)
     state.kept_volumes = kept
 
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from restow.capacity.cycle_state import Colocation, CycleState
 from restow.capacity.pods.resources import pairs
+from restow.capacity.request import Inexactness
 from restow.capacity.rules import node_affinity
 from restow.capacity.store.cluster import ClusterStore
 from restow.capacity.store.containers import Ids, Mask
@@ -98,8 +99,8 @@ def _free_volumes(
     """`kept` are the places of volumes that only these claims may use."""
 
     def count() -> VolumeGroups:
-        topologies = _serving(store, claims, storage_class) + [(topology, 1) for topology in kept]
-        return _grouped(store.nodes, topologies)
+        where = _serving(store, claims, storage_class) + [(topology, 1) for topology in kept]
+        return _grouped(store.nodes, where)
 
     specs = msgspec.json.encode([claim.spec for claim in claims])
     key = storage_class, store.nodes.version, specs, tuple(kept)
@@ -129,11 +130,11 @@ def _serving(
     ]
 
 
-def _grouped(nodes: NodeTable, topologies: Sequence[tuple[VolumeTopology, int]]) -> VolumeGroups:
+def _grouped(nodes: NodeTable, where: Sequence[tuple[VolumeTopology, int]]) -> VolumeGroups:
     known: dict[VolumeTopology, tuple[str, list[int]]] = nodes.derived("places", dict)
     counts: dict[str, int] = {}
     rows: dict[str, list[int]] = {}
-    for topology, count in topologies:
+    for topology, count in where:
         if topology not in known:
             found = _rows(nodes, topology)
             # By name, so that the order in which nodes arrived cannot show in an answer.
@@ -173,7 +174,7 @@ def _class_of(
     if len(_free_volumes(state.store, [claim], name, kept).counts) > 1:
         return StorageClass(metadata=Meta(name))
     what = f"the storage class {name}" if name else "a default storage class"
-    state.mark_inexact("missing-object", f"{what} is not in the member yet")
+    state.inexact += (Inexactness.missing(what),)
     return None
 
 

@@ -1,6 +1,7 @@
 """Claims that all replicas share: where their volumes can be reached, and by how many pods."""
 
 from restow.capacity.cycle_state import CycleState
+from restow.capacity.request import Inexactness
 from restow.capacity.rules import provisioning
 from restow.capacity.rules.provisioning import reachable_from
 from restow.capacity.store.objects import SELECTED_NODE
@@ -13,7 +14,7 @@ def apply(state: CycleState) -> None:
     for name in state.pod.claims:
         claim = state.store.objects.named(Claim, state.pod.namespace).get(name)
         if claim is None:
-            state.mark_inexact("missing-object", f"the claim {name} is not in the member yet")
+            state.inexact += (Inexactness.missing(f"the claim {name}"),)
         elif claim.metadata.deletion_timestamp:
             state.cap_total("volume", name, 0, f"the claim {name} is being deleted")
         elif claim.status.phase == "Lost":
@@ -36,9 +37,7 @@ def _filter_by_volume(state: CycleState, claim: Claim) -> None:
         reachable = reachable_from(nodes, topology_of(volume))
         state.keep("volume", name, reachable, f"cannot reach the volume of {name}")
     else:
-        state.mark_inexact(
-            "missing-object", f"the volume of the claim {name} is not in the member yet"
-        )
+        state.inexact += (Inexactness.missing(f"the volume of the claim {name}"),)
 
 
 def _one_pod(state: CycleState, name: str) -> None:

@@ -59,7 +59,7 @@ def linked(links: Links[K, V], key: K) -> AbstractSet[V]:
     return NONE if found is None else found if isinstance(found, set) else {found}
 
 
-def add_count(counts: dict[K, int], key: K, step: int) -> None:
+def bump(counts: dict[K, int], key: K, step: int) -> None:
     if count := counts.get(key, 0) + step:
         counts[key] = count
     else:

@@ -15,16 +15,7 @@ import numpy as np
 
 from restow.capacity.pods.constraints import Selector, Term
 from restow.capacity.pods.records import PodRecord
-from restow.capacity.store.containers import (
-    NONE,
-    Counts,
-    Links,
-    add_count,
-    grown,
-    link,
-    linked,
-    unlink,
-)
+from restow.capacity.store.containers import NONE, Counts, Links, bump, grown, link, linked, unlink
 from restow.capacity.store.nodes import NOWHERE, NodeTable
 
 H = TypeVar("H", bound=Hashable)
@@ -116,7 +107,7 @@ class PodTable:
         for name, value in shape.requests:
             cells[name][row] -= step * value
         if record.claims or shape.ephemeral_classes:
-            add_count(self.mounting.setdefault(row, {}), number, step)
+            bump(self.mounting.setdefault(row, {}), number, step)
             if not self.mounting[row]:
                 del self.mounting[row]
             self.remounted.add(row)

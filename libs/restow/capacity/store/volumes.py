@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import Struct
 
 from restow.capacity.pods.resources import pairs
-from restow.capacity.store.containers import Counts, Links, add_count, grown, link, linked, unlink
+from restow.capacity.store.containers import Counts, Links, bump, grown, link, linked, unlink
 from restow.capacity.store.nodes import NodeTable
 from restow.capacity.store.objects import BETA_CLASS, DEFAULT_CLASS, ObjectTable
 from restow.capacity.store.pods import By, PodTable
@@ -177,7 +177,7 @@ class FreeVolumes:
         size = dict(pairs(spec.capacity)).get("storage", 0)
         kind = spec.access_modes, spec.volume_mode, spec.volume_attributes_class_name
         volumes = self._by_class.setdefault(spec.storage_class_name, {})
-        add_count(
+        bump(
             volumes,
             FreeVolume(topology_of(volume), size, kind, tuple(sorted(meta.labels.items()))),
             step,

@@ -22,38 +22,34 @@ _MOST_NODES_TRIED = 512
 _MOST_DOMAINS_TRIED = 64
 
 
-def count(state: CycleState, capacity: Capacity) -> Bounds:
+def count(state: CycleState, nodes: Capacity) -> Bounds:
     taken = state.budget_taken
     for domains, feasible, pods, key in state.conflicts:
-        if [(limit.rule, limit.subject) for limit in state.domain_limits] == [
-            ("anti-affinity", key)
-        ]:
+        if [(each.rule, each.subject) for each in state.domain_limits] == [("anti-affinity", key)]:
             taken += pods  # A domain is worth one replica, however much room it has.
             continue
         exposed = domains.same_domain(feasible)
-        closed = largest(np.bincount(domains.ids, capacity.most * exposed).astype(np.int64), pods)
-        capacity = Capacity(capacity.most, capacity.sure * ~exposed, capacity.loss + closed)
+        closed = largest(np.bincount(domains.ids, nodes.most * exposed).astype(np.int64), pods)
+        nodes = Capacity(nodes.most, nodes.sure * ~exposed, nodes.loss + closed)
     only_own = not state.budget_taken
     if state.colocations:
-        found = _in_one_domain(state, capacity, only_own)
+        found = _in_one_domain(state, nodes, only_own)
     else:
-        found = _under_limits(capacity, state.domain_limits, only_own)
+        found = _under_limits(nodes, state.domain_limits, only_own)
     return Bounds(max(0, found.low - taken), found.high) if taken else found
 
 
-def _under_limits(capacity: Capacity, limits: list[DomainLimit], only_own: bool) -> Bounds:
+def _under_limits(nodes: Capacity, limits: list[DomainLimit], only_own: bool) -> Bounds:
     if not limits:
-        most = int(np.add.reduce(capacity.most))
-        return Bounds(
-            max(most - capacity.loss, int(capacity.sure.sum())) if capacity.loss else most, most
-        )
-    nested = nest(capacity, limits)
-    return nested.bounds(only_own) if nested else _crossing(capacity, limits, only_own)
+        most = int(np.add.reduce(nodes.most))
+        return Bounds(max(most - nodes.loss, int(nodes.sure.sum())) if nodes.loss else most, most)
+    nested = nest(nodes, limits)
+    return nested.bounds(only_own) if nested else _crossing(nodes, limits, only_own)
 
 
-def _in_one_domain(state: CycleState, capacity: Capacity, only_own: bool) -> Bounds:
+def _in_one_domain(state: CycleState, nodes: Capacity, only_own: bool) -> Bounds:
     """The worst and the best of the domains that the replicas may be confined to."""
-    ids = np.zeros(len(capacity.most), np.intp)
+    ids, limits = np.zeros(len(nodes.most), np.intp), state.domain_limits
     for each in state.colocations:
         ids = np.unique(ids * (each.ids.max() + 1) + each.ids, return_inverse=True)[1]
     start = state.feasible_nodes()
@@ -61,21 +57,19 @@ def _in_one_domain(state: CycleState, capacity: Capacity, only_own: bool) -> Bou
     choices = np.unique(ids[np.logical_or.reduce([start, *forced])])
     if not len(choices):
         return Bounds(0, 0)
-    most = np.bincount(ids, capacity.most)[choices]
-    sure = np.maximum(np.bincount(ids, capacity.sure)[choices], most - capacity.loss)
+    most = np.bincount(ids, nodes.most)[choices]
+    sure = np.maximum(np.bincount(ids, nodes.sure)[choices], most - nodes.loss)
     # Volumes and partners that are placed without regard to us may also land in several domains.
-    high = (
-        _under_limits(capacity, state.domain_limits, only_own).high if forced else int(most.max())
-    )
-    if not state.domain_limits:
+    high = _under_limits(nodes, limits, only_own).high if forced else int(most.max())
+    if not limits:
         return Bounds(int(sure.min()), high)
     if len(choices) > _MOST_DOMAINS_TRIED:
-        return Bounds(int(not (forced or capacity.loss)), high)
+        return Bounds(int(not (forced or nodes.loss)), high)
     masks = (ids == choice for choice in choices)
     found = [
         _under_limits(
-            Capacity(capacity.most * mask, capacity.sure * mask, capacity.loss),
-            state.domain_limits,
+            Capacity(nodes.most * mask, nodes.sure * mask, nodes.loss),
+            limits,
             only_own,
         )
         for mask in masks
@@ -83,26 +77,26 @@ def _in_one_domain(state: CycleState, capacity: Capacity, only_own: bool) -> Bou
     return Bounds(min(b.low for b in found), high if forced else max(b.high for b in found))
 
 
-def _crossing(capacity: Capacity, limits: Sequence[DomainLimit], only_own: bool) -> Bounds:
-    high = min(each.bounds(True).high for limit in limits if (each := nest(capacity, [limit])))
+def _crossing(nodes: Capacity, limits: Sequence[DomainLimit], only_own: bool) -> Bounds:
+    high = min(each.bounds(True).high for limit in limits if (each := nest(nodes, [limit])))
     # Every way of placing pods until none fits gets at least this share of any other way.
-    low = _until_a_cell_fills(capacity, limits) or -(-_first_fit(capacity, limits) // len(limits))
+    low = _until_a_cell_fills(nodes, limits) or -(-_first_fit(nodes, limits) // len(limits))
     if only_own and low < high:
-        return _try_orders(capacity, limits, Bounds(low, high))
+        return _try_orders(nodes, limits, Bounds(low, high))
     return Bounds(low, high)
 
 
-def _try_orders(capacity: Capacity, limits: Sequence[DomainLimit], known: Bounds) -> Bounds:
+def _try_orders(nodes: Capacity, limits: Sequence[DomainLimit], known: Bounds) -> Bounds:
     """Nodes that are in the same domain of every layer are one cell. Round n places pod n."""
     if known.low * _ROUND > _WORK:
         return known
-    rows = np.flatnonzero(capacity.most)
+    rows = np.flatnonzero(nodes.most)
     domains = np.stack([limit.ids[rows] for limit in limits], axis=1)
     cells, of_node = np.unique(domains, axis=0, return_inverse=True)
     if known.low * _ROUND + len(cells) ** 2 > _WORK:
         return known
-    most = np.bincount(of_node, capacity.most[rows])
-    sure = np.maximum(np.bincount(of_node, capacity.sure[rows]), most - capacity.loss)
+    most = np.bincount(of_node, nodes.most[rows])
+    sure = np.maximum(np.bincount(of_node, nodes.sure[rows]), most - nodes.loss)
     members = [np.equal.outer(ids, np.unique(ids)) for ids in cells.T]
     states, low, placed, work = np.zeros((1, len(cells)), int), None, 0, 0
     while (work := work + states.size + _ROUND) <= _WORK:
@@ -124,28 +118,26 @@ def _try_orders(capacity: Capacity, limits: Sequence[DomainLimit], known: Bounds
     return Bounds(max(known.low, placed if low is None else low), known.high)
 
 
-def _first_fit(capacity: Capacity, limits: Sequence[DomainLimit]) -> int:
+def _first_fit(nodes: Capacity, limits: Sequence[DomainLimit]) -> int:
     budgets = [limit.budget(limit.first_level) for limit in limits]
-    rows = np.flatnonzero(capacity.most)
+    rows = np.flatnonzero(nodes.most)
     # Sorted by what the nodes are, so that the order in which they arrived cannot matter.
-    rows = rows[
-        np.lexsort([capacity.sure[rows], capacity.most[rows], *(e.ids[rows] for e in limits)])
-    ]
+    rows = rows[np.lexsort([nodes.sure[rows], nodes.most[rows], *(e.ids[rows] for e in limits)])]
     placed = kept = 0
     for row in rows[:: 1 + len(rows) // _MOST_NODES_TRIED]:
         cells = [(budget, limit.ids[row]) for budget, limit in zip(budgets, limits, strict=True)]
-        taken = int(min(capacity.most[row], *(budget[cell] for budget, cell in cells)))
+        taken = int(min(nodes.most[row], *(budget[cell] for budget, cell in cells)))
         for budget, cell in cells:
             budget[cell] -= taken
         placed += taken
-        kept += min(taken, int(capacity.sure[row]))
-    return max(kept, placed - capacity.loss)
+        kept += min(taken, int(nodes.sure[row]))
+    return max(kept, placed - nodes.loss)
 
 
-def _until_a_cell_fills(capacity: Capacity, limits: Sequence[DomainLimit]) -> int:
+def _until_a_cell_fills(nodes: Capacity, limits: Sequence[DomainLimit]) -> int:
     """Spreads stop only when the nodes in the emptiest domain of each are all full."""
-    rows = np.flatnonzero(capacity.most)
-    most, sure = capacity.most[rows], capacity.sure[rows]
+    rows = np.flatnonzero(nodes.most)
+    most, sure = nodes.most[rows], nodes.sure[rows]
     counts, places = [], []
     for limit in limits:
         ids = limit.ids[rows]
@@ -162,9 +154,7 @@ def _until_a_cell_fills(capacity: Capacity, limits: Sequence[DomainLimit]) -> in
     if not shape or np.prod(shape, dtype=float) > len(rows):
         return 0
     cells, size = np.ravel_multi_index(places, shape), int(np.prod(shape))
-    room = np.maximum(
-        np.bincount(cells, sure, size), np.bincount(cells, most, size) - capacity.loss
-    )
+    room = np.maximum(np.bincount(cells, sure, size), np.bincount(cells, most, size) - nodes.loss)
     totals = []
     for axis, each in enumerate(counts):
         least = np.moveaxis(room.reshape(shape), axis, 0).reshape(len(each), -1).min(axis=1)

@@ -54,9 +54,9 @@ class Bounds(Struct, frozen=True, gc=False):
     high: int
 
 
-def nest(capacity: Capacity, limits: Sequence[DomainLimit]) -> "NestedLimits | None":
+def nest(nodes: Capacity, limits: Sequence[DomainLimit]) -> "NestedLimits | None":
     """The layers from the finest to the coarsest, or None if the domains of two of them cross."""
-    rows = np.flatnonzero(capacity.most)
+    rows = np.flatnonzero(nodes.most)
 
     def fineness(limit: DomainLimit) -> tuple[int, bool]:
         return -int(np.count_nonzero(np.bincount(limit.ids[rows]))), limit.counts is not None
@@ -69,14 +69,12 @@ def nest(capacity: Capacity, limits: Sequence[DomainLimit]) -> "NestedLimits | N
         if (above[child.ids[rows]] != parent.ids[rows]).any():
             return None
         parents.append(above)
-    return NestedLimits(
-        Capacity(capacity.most[rows], capacity.sure[rows], capacity.loss), ordered, parents
-    )
+    return NestedLimits(Capacity(nodes.most[rows], nodes.sure[rows], nodes.loss), ordered, parents)
 
 
 class NestedLimits:
-    def __init__(self, capacity: Capacity, limits: list[DomainLimit], parents: list[Ids]) -> None:
-        self._supply, self._limits, self._parents = capacity, limits, parents
+    def __init__(self, nodes: Capacity, limits: list[DomainLimit], parents: list[Ids]) -> None:
+        self._supply, self._limits, self._parents = nodes, limits, parents
         self._levels = [limit.first_level for limit in limits]
         self._inner = [n for n, limit in enumerate(limits[:-1]) if limit.counts is not None]
 

@@ -1,6 +1,5 @@
 """Follow a chain of owners in a member, reading each link only when it is needed."""
 
-import asyncio
 import time
 from collections import OrderedDict
 
@@ -8,7 +7,7 @@ from msgspec.structs import replace
 
 from restow.estimator.stuck.views import Controller, Reference
 from restow.kube.api import Api
-from restow.kube.discovery import Discovery, discover
+from restow.kube.discovery import CachedDiscovery
 from restow.kube.errors import ApiError, NotFoundError, Status
 from restow.kube.resources import DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS, Resource
 from restow.model.errors import InputError
@@ -35,9 +34,7 @@ def controller_of(metadata: Meta) -> Reference | None:
 class Owners:
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._discovery = Discovery({}, frozenset())
-        self._discovered_at = float("-inf")
-        self._discovering = asyncio.Lock()
+        self._discovery = CachedDiscovery(api, _REDISCOVER_AFTER)
         self._owner_of: OrderedDict[str, tuple[Reference | None, float]] = OrderedDict()
 
     async def read(self, reference: Reference) -> Controller:
@@ -57,7 +54,7 @@ class Owners:
     async def read_with_scale(self, reference: Reference) -> Controller:
         """The object, with its scale subresource's replicas if its spec has them elsewhere."""
         found = await self.read(reference)
-        served = self._discovery.kinds.get((reference.api_version, reference.kind))
+        served = self._discovery.current.kinds.get((reference.api_version, reference.kind))
         if found.replicas is None and served and "scale" in served.subresources:
             scale = await self._api.get(served.resource, found.metadata.key, "scale")
             replicas = decode(scale, Controller).replicas or 0
@@ -91,12 +88,6 @@ class Owners:
 
     async def _resource(self, reference: Reference) -> Resource:
         kind = reference.api_version, reference.kind
-        if kind in _BUILT_IN:
-            return _BUILT_IN[kind]
-        async with self._discovering:
-            known = kind in self._discovery.kinds
-            if not known and time.monotonic() - self._discovered_at > _REDISCOVER_AFTER:
-                self._discovery, self._discovered_at = await discover(self._api), time.monotonic()
-        if kind not in self._discovery.kinds:
-            raise InputError(f"this cluster serves no kind {quoted(kind[1])} in {quoted(kind[0])}")
-        return self._discovery.kinds[kind].resource
+        if resource := _BUILT_IN.get(kind) or await self._discovery.find(kind):
+            return resource
+        raise InputError(f"this cluster serves no kind {quoted(kind[1])} in {quoted(kind[0])}")
