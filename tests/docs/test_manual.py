@@ -1,5 +1,6 @@
 """The manual leads nowhere that is not there, and its reference leaves nothing out."""
 
+import importlib.util
 import re
 import runpy
 import shlex
@@ -47,6 +48,18 @@ def test_the_readme_leads_to_every_page():
     reached = {target for target, _ in links(ROOT / "README.md")}
     pages = (page for page in PAGES if page.parent != ROOT)
     assert [page.name for page in pages if reached.isdisjoint((page, page.parent))] == []
+
+
+def test_the_readme_links_the_concepts_before_it_says_binding():
+    introduction, _, _ = PAGES[ROOT / "README.md"].partition("binding")
+    assert "](docs/concepts.md)" in introduction
+
+
+def test_every_module_that_the_manual_runs_or_imports_is_there():
+    text = "".join(PAGES.values())
+    modules = set(re.findall(r"(?:python -m|^from) ((?:tests|restow)\.[\w.]+)", text, re.MULTILINE))
+    assert len(modules) > 10
+    assert [name for name in modules if not importlib.util.find_spec(name)] == []
 
 
 def test_the_flags_in_the_reference_are_those_of_the_commands():
