@@ -1,4 +1,4 @@
-"""The working state of one estimate, to which each rule adds what it has to say."""
+"""The working state of one estimate, like kube-scheduler's CycleState. Each rule adds to it."""
 
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -18,7 +18,7 @@ from restow.model.storage import PersistentVolume
 
 
 class RuleResult(Struct, frozen=True, gc=False):
-    """A rule's word on each node: whether the pod may go there, or how many replicas."""
+    """One rule's result for each node: whether the pod may run there, or how many replicas may."""
 
     rule: str
     subject: str
@@ -33,17 +33,17 @@ class NodeResource(Struct, frozen=True, gc=False):
 
 
 class Colocation(NamedTuple):
-    """All replicas end up in one domain, and we do not get to pick it."""
+    """All replicas must share one topology domain, and Restow cannot know which one."""
 
     rule: str
     subject: str
     ids: Ids
     chosen_among: Mask | None
-    """The nodes of the domains that may be picked. None means those where the pod fits."""
+    """The nodes of the possible domains. None means every domain in which the pod fits."""
 
 
 class Conflict(NamedTuple):
-    """Waiting pods that will each close one domain to the template."""
+    """Waiting pods that will each make one domain infeasible, as by taking a host port."""
 
     domains: Domains
     feasible: Mask
@@ -61,15 +61,15 @@ class CycleState:
         self.store, self.pod, self.ahead, self.planned = store, pod, ahead, planned
         self.filtered = filter_nodes(store.nodes, pod.node_filter, planned)
         self.fit: Counts = np.minimum(store.nodes.columns["pods"], self.filtered.ceiling)
-        """The replicas that each node could take by itself."""
+        """The replicas that each node could take, before limits on whole domains."""
         self.results: list[RuleResult] = []
         self.attach_limits: list[NodeResource] = []
-        """What each replica needs of a node besides its requests."""
+        """The volume slots that each replica needs on its node, for each CSI driver."""
         self.domain_limits: list[DomainLimit] = []
         self.colocations: list[Colocation] = []
         self.conflicts: list[Conflict] = []
         self.budget_taken = 0
-        """Waiting pods of other templates that use up the budgets of the layers."""
+        """How many waiting pods of other templates count against `domain_limits`."""
         self.total_limits: list[Reason] = []
         self.inexact: tuple[Inexactness, ...] = ()
 
@@ -94,7 +94,7 @@ class CycleState:
         return mask
 
     def keep(self, rule: str, subject: str, nodes: Mask, message: str) -> None:
-        """Rule out the other nodes. The message says what is wrong with those."""
+        """Filters out all nodes but these. The message says what is wrong with the others."""
         self.results.append(RuleResult(rule, subject, nodes, message))
         self.fit *= nodes
 
@@ -111,7 +111,7 @@ class CycleState:
             self.colocations.append(Colocation(rule, key, ids, chosen_among))
 
     def conflict_with(self, records: Collection[int], domains: Domains, topology_key: str) -> None:
-        """Each waiting pod of these records will close the domain that it lands in."""
+        """Notes that each waiting pod of these records makes the domain that it gets infeasible."""
         if waiting := self.waiting_pods(records):
             self.conflicts.append(Conflict(domains, waiting.feasible, waiting.pods, topology_key))
 

@@ -1,7 +1,4 @@
-"""How many more pods of a template a member will take.
-
-Why no more fit: the nodes that each rule ruled out, and the limit that binds.
-"""
+"""Estimates how many more pods of a template fit in a member, and explains the limit."""
 
 from collections.abc import Sequence
 
@@ -34,7 +31,7 @@ _REVISION = Inexactness(
 
 
 def estimate(inventory: Inventory, request: EstimateRequest, reasons: bool = True) -> Estimate:
-    """Raises InputError for a template that cannot be read. Leaving out reasons saves time."""
+    """Raises InputError for a malformed template. The call is faster without `reasons`."""
     growing = inventory.prepare()
     variants = inventory.admit(request)
     answer = estimate_admitted(inventory, variants, reasons)
@@ -50,6 +47,7 @@ def with_pools(answer: Estimate, grown: Estimate) -> Estimate:
 def estimate_admitted(
     inventory: Inventory, variants: list[PodInfo], reasons: bool = False, planned: bool = False
 ) -> Estimate:
+    """Returns the lowest estimate of the pods that admission may make of one template."""
     if len(variants) == 1:
         return _answer(inventory, variants[0], reasons, planned)
     answers = [_answer(inventory, pod, reasons, planned) for pod in variants]
@@ -74,7 +72,7 @@ def _answer(inventory: Inventory, pod: PodInfo, reasons: bool, planned: bool) ->
     most = MOST_REPLICAS
     for each in state.total_limits:
         most = min(most, (each.limit or 0) - identical)
-    for each in quotas:  # They have been charged for the waiting pods already.
+    for each in quotas:  # These already include the waiting pods.
         most = min(most, each.limit or 0)
     low = max(0, min(on_nodes.low - identical, most))
     inexact = pod.inexact + state.inexact
@@ -114,7 +112,7 @@ def _reasons(
 
 
 def _by_node(state: CycleState, room: int, binding: bool) -> list[Reason]:
-    """Each node counts for the first rule that rules it out, or that stops its next replica."""
+    """Attributes each node to the first rule that filters it out or stops its next replica."""
     found = list(state.filtered.reasons)
     if not room:
         found = [replace(each, binds=True) for each in found]

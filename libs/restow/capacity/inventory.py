@@ -1,7 +1,4 @@
-"""One member as the engine sees it: its objects, and the pods that are about to take room.
-
-The kinds of object that decide how many pods fit.
-"""
+"""The input of an estimate: one member's objects, and its pending and reserved pods."""
 
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -39,7 +36,7 @@ class Kind(NamedTuple):
     kind: str
     plural: str
     advisory: bool = False
-    """It only ever adds a doubt, so a role that may not read it goes without."""
+    """It can only mark an estimate inexact, so a role that may not read it is no error."""
 
 
 _ADMISSION = "admissionregistration.k8s.io/v1"
@@ -78,10 +75,11 @@ KINDS = (
 
 
 class Inventory(ClusterStore):
-    """Whether a waiting pod can get a node at all is costly to find out, and changes with the room.
+    """A `ClusterStore` that also tracks waiting pods and node pools.
 
-    With `auto_settle`, each estimate first brings that up to date. A service turns it off and calls
-    `settle` a few times a second; until its turn comes, a new waiting pod is taken to fit.
+    It is costly to check whether a waiting pod is schedulable. With `auto_settle`, each estimate
+    does so first. A service calls `settle` a few times a second instead, and a new waiting pod
+    counts as schedulable until it has been checked.
     """
 
     def __init__(self, auto_settle: bool = True, pools: Iterable[NodePool] = ()) -> None:
@@ -95,7 +93,7 @@ class Inventory(ClusterStore):
         self._admitted: dict[Hashable, tuple[Hashable, PodInfo]] = {}
 
     def admit(self, request: EstimateRequest) -> list[PodInfo]:
-        """A scheduler reserves for what it has just asked about, which then needs no admission."""
+        """Runs admission and caches the result, since a reservation for the pod often follows."""
         variants = admit(self, request)
         if request.owner:
             if len(self._admitted) >= _CACHE_SIZE:
@@ -105,7 +103,7 @@ class Inventory(ClusterStore):
         return variants
 
     def reserve(self, key: Hashable, request: EstimateRequest, count: int) -> None:
-        """Hold room for pods that are still to be created, as far as they can be. 0 lets go."""
+        """Reserves room for pods that do not exist yet, as far as admission would create them."""
         self._set(("reserved", key), self._reservation(request, count) if count > 0 else None)
         self.version += 1
 
@@ -114,15 +112,15 @@ class Inventory(ClusterStore):
         self.version += 1
 
     def reserved(self, key: Hashable) -> int:
-        """The pods for which a reservation holds room."""
+        """Returns the number of pods for which a reservation holds room."""
         self._apply_quotas()
         group = self.waiting.groups.get(("reserved", key))
         return group.landing if group else 0
 
     def new_group(self, pod: PodInfo, count: int, admission_key: Hashable) -> Group:
-        """Pods that are still to be created. Raises InputError for a claim that cannot be read."""
+        """Groups pods that do not exist yet. Raises InputError for a malformed claim."""
         if pod.own_claims:
-            quota.usage_of(self, pod)  # Or it would fail another template's estimate.
+            quota.usage_of(self, pod)  # Fail now, and not in another template's estimate.
         return Group(pod, count, count, admission_key)
 
     def quota_limits(self, pod: PodInfo) -> list[Reason]:
@@ -132,7 +130,7 @@ class Inventory(ClusterStore):
 
     @contextmanager
     def assuming(self, components: Iterable[Component]) -> Iterator[None]:
-        """Reserve for the length of the block."""
+        """Reserves room for these pods until the block ends."""
         keys: list[object] = []
         try:
             for component in components:
@@ -145,7 +143,7 @@ class Inventory(ClusterStore):
                 self._set(key, None)
 
     def prepare(self) -> bool:
-        """Bring the pools and the waiting pods up to date. Says whether any pool can grow."""
+        """Updates the node pools and the waiting pods, and returns whether any pool can grow."""
         growing = self.pools is not None and self.pools.plan()
         if self.pods.pending:
             self._take_pending()
@@ -157,11 +155,11 @@ class Inventory(ClusterStore):
         return growing
 
     def settle(self, limit: int = SETTLED_AT_ONCE) -> bool:
-        """Judge up to `limit` templates of waiting pods anew. Says whether more are due."""
+        """Rechecks up to `limit` waiting templates of each queue. Returns whether more are due."""
         self._take_pending()
         self._apply_quotas()
         room = self.nodes.version, self.pods.version, self.objects.version
-        # Stuck pods have a round of their own: to miss that one fits now overstates the room.
+        # Stuck pods get their own pass: if one fits now and we miss it, the estimate is too high.
         self._stuck.start(room, self.waiting.stuck)
         self._all.start(room, self.waiting.groups)
         for due in self._queues():
@@ -185,7 +183,7 @@ class Inventory(ClusterStore):
             self._unchecked[key] = None
 
     def _apply_quotas(self) -> None:
-        """What caused a change here has raised the version already, unless it was assumed."""
+        """Trims reservations to their quotas. Its cause, unless assumed, has raised the version."""
         for key, allowed in self._quota.changes():
             old = self.waiting.groups[key]
             landing = allowed if old.landing == old.count else min(old.landing, allowed)
@@ -217,7 +215,7 @@ class Inventory(ClusterStore):
                     old = self.waiting.groups.get(record)
                     pod = old.pod if old else _pending_pod(record)
                     stuck = old.count - old.landing if old else 0
-                    # More of a template that is stuck are stuck too.
+                    # If some pods of a template are stuck, its new pods are stuck too.
                     group = Group(pod, pods, min(pods, old.landing) if old and stuck else pods)
             self._set(record, group)
 
@@ -234,7 +232,7 @@ class Inventory(ClusterStore):
         )
         if new is not old or landing != old.landing:
             self.waiting.put(key, replace(new, landing=landing))
-            # What a claim is charged to follows the default storage class.
+            # The quota that a claim is charged to depends on the default storage class.
             changed = (landing, new.pod) != (old.landing, old.pod) or new.pod.own_claims
             self.version += bool(changed)
 
@@ -245,7 +243,7 @@ class Inventory(ClusterStore):
 
 
 class _Pass:
-    """One pass over some waiting pods. It ends before the next starts, so none is starved."""
+    """One pass over some waiting pods. It ends before the next starts, so that no pod starves."""
 
     def __init__(self) -> None:
         self.due: dict[Hashable, None] = {}

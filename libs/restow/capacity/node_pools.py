@@ -1,4 +1,4 @@
-"""Node pools: the nodes that an autoscaler could add, as rows that real estimates pass over."""
+"""Node pools. The nodes that an autoscaler could add are "planned" rows of the node table."""
 
 from collections.abc import Iterable
 from typing import Annotated
@@ -17,7 +17,7 @@ from restow.model.text import quoted
 from restow.model.view import View
 
 MOST_NODES = 50_000
-"""In all pools together: ten times what Kubernetes supports."""
+"""The limit for all pools together, which is ten times what Kubernetes supports."""
 
 _KUBELET_MAX_PODS = 110
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
@@ -28,7 +28,7 @@ class NodePool(View, forbid_unknown_fields=True):
     max_nodes: Annotated[int, Check(ge=0, le=MOST_NODES)]
     template: Node
     selector: dict[str, str] | None = None
-    """The labels of the nodes that the pool has now. By default, those of the template."""
+    """Selects the nodes that the pool has now. The default is the template's labels."""
 
     def __post_init__(self) -> None:
         if not pairs(self.template.status.allocatable):
@@ -52,7 +52,7 @@ class Pools:
         self._version = -1
 
     def plan(self) -> bool:
-        """Match the planned nodes to what each pool lacks. Says whether any can grow."""
+        """Gives each pool the planned nodes that it lacks. Returns whether any pool can grow."""
         nodes = self._nodes
         if self._version != nodes.version:
             lacking = [max(0, pool.max_nodes - self._size(pool)) for pool in self._pools]

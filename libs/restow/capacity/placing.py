@@ -1,4 +1,4 @@
-"""Put pods on nodes as kube-scheduler might, to see what room is left after them."""
+"""Simulates a drain, by placing the evicted pods one at a time as kube-scheduler might."""
 
 from collections.abc import Hashable, Iterable
 
@@ -19,9 +19,9 @@ from restow.model.pod import Pod
 def stranded(
     inventory: Inventory, pods: Iterable[Pod], nodes: Iterable[str]
 ) -> dict[Key, Estimate]:
-    """The pods whose replacements have nowhere to go once these nodes are cordoned, with why.
+    """Finds the pods whose replacements fit nowhere once these nodes are cordoned, and says why.
 
-    The pods must have come into the inventory through `put`. It is left as it was.
+    The pods must have been added with `Inventory.put`. The inventory is restored afterwards.
     """
     held = [(pod, found) for pod in pods if (found := inventory.pod_of(pod.metadata.key))]
     held.sort(key=lambda each: (_size(each[1][1]), each[0].metadata.key), reverse=True)
@@ -36,7 +36,7 @@ def stranded(
                     placed.append(object())
                     inventory.put_pod(placed[-1], node, new.record())
                 else:
-                    if not result:  # Once is enough for the reasons, and it can be costly.
+                    if not result:  # This can be costly, and once is enough for the reasons.
                         inventory.prepare()
                     result[pod.metadata.key] = estimate_admitted(inventory, [new], reasons=True)
         finally:

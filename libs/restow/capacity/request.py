@@ -1,4 +1,4 @@
-"""What an estimate is asked, and what it answers."""
+"""The request for an estimate, and the estimate that answers it."""
 
 from typing import NamedTuple
 
@@ -17,16 +17,16 @@ class Owner(NamedTuple):
 
 
 class EstimateRequest(View):
-    """How many more pods of this template fit? The template is as its author wrote it."""
+    """Asks how many more pods of a template fit. The template has not been through admission."""
 
     template: PodTemplate
     namespace: str = "default"
     owner: Owner | None = None
-    """Lets the workload's running pods show what admission adds to the template."""
+    """Identifies the workload's running pods, which show what admission adds to the template."""
     claim_templates: tuple[Claim, ...] = ()
     """A StatefulSet's volumeClaimTemplates."""
     requests_only: bool = False
-    """The template stands for a pod whose labels, limits, ports and volumes are unknown."""
+    """Only the pod's requests are known, and not its labels, limits, ports or volumes."""
 
 
 class Component(View):
@@ -39,9 +39,9 @@ class Reason(View, omit_defaults=False):
 
     rule: str
     subject: str = ""
-    """The resource, topology key, taint or object that the rule tripped on."""
+    """The resource, topology key, taint or object that the rule is about."""
     nodes: int = 0
-    """The nodes that this rule was the first to rule out."""
+    """The number of nodes that this rule was the first to filter out."""
     limit: int | None = None
     """The replicas that this rule allows, if it sets a number."""
     binds: bool = False
@@ -72,4 +72,4 @@ class Estimate(View, omit_defaults=False):
     reasons: tuple[Reason, ...] = ()
     doubts: tuple[Inexactness, ...] = ()
     pool_replicas: int = 0
-    """What would fit on top of that if every node pool grew to its maximum."""
+    """How many more would fit if every node pool grew to its maximum."""

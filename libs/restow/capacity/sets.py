@@ -1,4 +1,4 @@
-"""How many whole sets of several components fit, such as one job manager with its workers."""
+"""Estimates how many whole sets of components fit, such as a job manager with its workers."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -17,7 +17,7 @@ from restow.capacity.store.containers import Counts
 from restow.model.errors import InputError
 
 _CLOSE_ENOUGH = 128
-"""The search stops within one part in this many: each step costs an estimate."""
+"""The search stops within one part in this many, because each step costs an estimate."""
 
 _WAITING_PODS = "waiting-pods"
 _ORDER = Inexactness(
@@ -26,9 +26,9 @@ _ORDER = Inexactness(
 
 
 def estimate_sets(inventory: Inventory, components: Sequence[Component]) -> Estimate:
-    """A number of sets is sure if each component fits after all the others, wherever they land.
+    """Finds the most sets for which each component fits after all others, wherever those go.
 
-    The reasons are those of the component that one more set has no room for.
+    The reasons are those of the component for which one more set has no room.
     """
     if len(components) > MOST_COMPONENTS:
         raise InputError(f"components: more than {MOST_COMPONENTS}")
@@ -59,7 +59,7 @@ class _Search:
         replicas, indexes = self._replicas, range(len(self._replicas))
         alone = [self._room(index, 0) for index in indexes]
         most = [each.max_replicas // size for each, size in zip(alone, replicas, strict=True)]
-        # A component that must be near another has no room alone.
+        # A component with pod affinity may fit only once the other components are there.
         free = [
             most[n]
             for n in indexes
@@ -87,7 +87,7 @@ class _Search:
         return Estimate(sets, not inexact, reasons, tuple(inexact))
 
     def _own_pods_apart(self, reasons: tuple[Reason, ...], index: int) -> tuple[Reason, ...]:
-        """The search counts the other components as waiting pods, but they are not pending."""
+        """Reports the other components apart from waiting pods, as which the search counts them."""
         own, found = sum(self._assumed), list[Reason]()
         for reason in reasons:
             if not (own and reason.rule == _WAITING_PODS):
@@ -102,11 +102,11 @@ class _Search:
         return tuple(found)
 
     def _spare(self, index: int, sets: int) -> float:
-        """The sets' worth of room that a component has left after so many whole sets."""
+        """Returns the room that a component has left after so many sets, measured in sets."""
         return self._room(index, sets).max_replicas / self._replicas[index] - sets
 
     def _room(self, index: int, sets: int, reasons: bool = False) -> Estimate:
-        """For one component, after so many sets of the others."""
+        """Estimates one component after so many sets of the other components."""
         self._assume([size * sets * (n != index) for n, size in enumerate(self._replicas)])
         return estimate_admitted(self._inventory, self._variants[index], reasons, self._planned)
 
@@ -118,7 +118,7 @@ class _Search:
         self._assumed = counts
 
     def _by_resources(self) -> int:
-        """The sets that would fit if the nodes that any component can use were one."""
+        """Returns the sets that would fit if all usable nodes were one large node."""
         nodes = self._inventory.nodes
         wanted: Amounts = {}
         usable = np.zeros(nodes.size, bool)
@@ -130,13 +130,13 @@ class _Search:
 
 
 def _total(free: Counts) -> int:
-    """Of those above zero. In two halves, since the sum may not fit in 64 bits."""
+    """Sums the positive values, in two halves because the sum may not fit in 64 bits."""
     free = free.clip(0)
     return (int((free >> 32).sum()) << 32) + int((free & 0xFFFFFFFF).sum())
 
 
 def _largest(spare: Callable[[int], float], high: int, at_zero: float) -> int:
-    """About the most sets, up to `high`, with room to spare. That room falls almost in a line."""
+    """Finds the most sets, up to `high`, that fit. It interpolates, as `spare` is almost linear."""
     if (below := spare(high)) >= 0:
         return high
     low, above, halve = 0, at_zero, False

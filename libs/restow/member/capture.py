@@ -1,4 +1,4 @@
-"""Save a member's objects as a snapshot. Only views are written, so nothing else can leak."""
+"""Saves a member's objects as a snapshot. Only fields that are read get written, so none leak."""
 
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import aclosing, contextmanager
@@ -23,7 +23,7 @@ from restow.model.pod import Pod
 
 
 async def write_snapshot(api: Api, file: BinaryIO) -> dict[str, int]:
-    """A List with one object a line. Returns how many there are of each kind."""
+    """Writes a List with one object on each line, and returns the count of each kind."""
     counts = dict.fromkeys([kind.kind for kind in KINDS], 0)
     file.write(b'{"apiVersion":"v1","kind":"List","items":[\n' + msgspec.json.encode(MARKER))
     for kind in KINDS:
@@ -37,7 +37,7 @@ async def write_snapshot(api: Api, file: BinaryIO) -> dict[str, int]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only once it is whole."""
+    """Opens a temporary file that replaces `path` only once it has been written completely."""
     try:
         if path.exists() and not path.is_file():
             with path.open("wb") as device:

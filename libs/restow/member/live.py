@@ -1,9 +1,4 @@
-"""Put what a watch sees into an inventory, and take out what a new list no longer has.
-
-A running member as an inventory: listed once, or watched for as long as a service runs.
-
-Which answers are in doubt when a role may not read some of a member's kinds.
-"""
+"""Keeps an inventory in sync with a running member, by listing it once or by watching it."""
 
 import time
 from collections.abc import Callable, Iterable
@@ -37,7 +32,7 @@ from restow.runtime.tasks import each, forever, running
 _UNFINISHED = Scope(fields="status.phase!=Succeeded,status.phase!=Failed")
 _REQUIRED = (Node, Pod)
 _ADVISORY = {kind.view for kind in KINDS if kind.advisory}
-# Each watch proves itself current this often, at the price of one request.
+# Each watch is renewed this often, in seconds, to prove that it is current.
 _PERIODS: dict[type[Object], float] = {Node: 5, Pod: 5, ResourceQuota: 5}
 _USUAL_PERIOD = 15
 
@@ -67,7 +62,7 @@ class Member:
             await forever()
 
     async def load(self) -> None:
-        """List everything once, in place of `run`."""
+        """Lists everything once. Commands call this instead of `run`."""
 
         async def load(view: type[Object]) -> None:
             watch = self._watches[view]
@@ -99,7 +94,7 @@ class Member:
         return ""
 
     def qualified(self, estimate: Estimate, *requests: EstimateRequest) -> Estimate:
-        """The estimate, marked inexact if it needs a kind that the last check found forbidden."""
+        """Marks the estimate inexact if it needs a kind that RBAC forbade at the last check."""
         if not self._forbidden:
             return estimate
         missed = [
@@ -114,23 +109,8 @@ class Member:
         return replace(estimate, exact=False, doubts=causes)
 
 
-def _needs(request: EstimateRequest, view: type[Object], inventory: Inventory) -> bool:
-    spec = request.template.spec
-    if view is RuntimeClass:
-        return bool(spec.runtime_class_name)
-    if view is ResourceSlice:
-        return bool(spec.resource_claims)
-    if view is PriorityClass:
-        quotas = inventory.objects.named(ResourceQuota, request.namespace)
-        return bool(quotas) and not spec.priority_class_name
-    if view.__module__ == storage.__name__:
-        mounts = any(each.persistent_volume_claim or each.ephemeral for each in spec.volumes)
-        return mounts or bool(request.claim_templates)
-    return True
-
-
 class ObjectSink:
-    """An object that cannot be read counts as absent, as it would after a fresh start."""
+    """Applies a watch to the inventory. A malformed object counts as absent, as after a restart."""
 
     def __init__(self, inventory: Inventory, resource: Resource, view: type[Object]) -> None:
         self._inventory, self._resource, self._view = inventory, resource, view
@@ -160,9 +140,9 @@ class ObjectSink:
 class PodSink:
     def __init__(self, inventory: Inventory) -> None:
         self.on_unbound: Callable[[Key, Pod | None], object] = lambda _key, _pod: None
-        """Hears of each change of a pod that has no node, and None once it has one or is gone."""
+        """Called when an unbound pod changes, and with None once it is bound or deleted."""
         self.on_owner: Callable[[str, Owner], object] = lambda _namespace, _owner: None
-        """Hears of a workload whose count of pods may have changed."""
+        """Called with each workload whose number of pods may have changed."""
         self._inventory = inventory
         self._unseen: set[object] = set()
         self._unbound: dict[object, Key] = {}
@@ -201,7 +181,7 @@ class PodSink:
             self._unbound[identity] = name = unbound.metadata.key
             self._named[name] = identity
             self.on_unbound(name, unbound)
-        # A list may bring a pod's successor of the same name before the pod is found to be gone.
+        # A relist may bring a new pod of the same name before the old one is found to be gone.
         elif (key := self._unbound.pop(identity, None)) and self._named.get(key) == identity:
             del self._named[key]
             self.on_unbound(key, None)
@@ -209,3 +189,18 @@ class PodSink:
 
 def _key(item: Object | Malformed) -> Key:
     return item.key if isinstance(item, Malformed) else item.metadata.key
+
+
+def _needs(request: EstimateRequest, view: type[Object], inventory: Inventory) -> bool:
+    spec = request.template.spec
+    if view is RuntimeClass:
+        return bool(spec.runtime_class_name)
+    if view is ResourceSlice:
+        return bool(spec.resource_claims)
+    if view is PriorityClass:
+        quotas = inventory.objects.named(ResourceQuota, request.namespace)
+        return bool(quotas) and not spec.priority_class_name
+    if view.__module__ == storage.__name__:
+        mounts = any(each.persistent_volume_claim or each.ephemeral for each in spec.volumes)
+        return mounts or bool(request.claim_templates)
+    return True

@@ -1,4 +1,4 @@
-"""Estimate for the workloads in files: from an inventory, or from a running estimator."""
+"""Estimates the workloads in files, from an inventory or by calling a running estimator."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
@@ -42,7 +42,7 @@ async def read_workloads(
     bad: Report,
     warn: Callable[[str], object] = lambda _: None,
 ) -> list[Asked]:
-    """One that is given twice alike is there once."""
+    """Returns the request of each workload in the manifests. Exact duplicates are dropped."""
     found: dict[bytes, Asked] = {}
     async with Interpreter() as interpreter:
         take_in(interpreter.tiers, manifests, bad)
@@ -67,7 +67,7 @@ async def read_workloads(
 async def ask_all(
     address: Address, workloads: Sequence[Asked], dialer: "Dialer", timeout: float, cluster: str
 ) -> list[Answered]:
-    """From a running estimator."""
+    """Sends the workloads' requests to a running estimator."""
     from restow.rpc.client import estimate_at  # the other ways start faster without gRPC
 
     asks = [each.ask for each in workloads if not isinstance(each.ask, RestowError)]
@@ -80,7 +80,7 @@ def answer_all(
     workloads: Iterable[Asked],
     qualified: Callable[..., Estimate] = lambda found, *_: found,
 ) -> list[Answered]:
-    """Each workload on its own: one does not use up the room of the next."""
+    """Estimates each workload on its own, so that one does not use up the room of the next."""
 
     def qualified_answer(ask: _Input) -> Estimate | RestowError:
         if isinstance(ask, RestowError):
@@ -107,8 +107,8 @@ def answer(
 def add_companions(
     inventory: Inventory, manifests: Sequence[Manifest], namespace: str, bad: Report
 ) -> None:
-    """Count the claims, quotas and such that come with a workload, unless the member has them."""
-    for manifest in reversed(manifests):  # Of two with one name, applying them leaves the last.
+    """Adds the claims, quotas and such from a workload's files, unless the member has them."""
+    for manifest in reversed(manifests):  # As with kubectl apply, the last of a name wins.
         with reporting(bad):
             if (kind := kind_of(manifest)) and kind.view not in (Pod, Node):
                 view = manifest.view(kind.view)

@@ -1,6 +1,6 @@
-"""Read pods in protobuf, which an API server writes three times faster than JSON.
+"""Decodes pods from protobuf, which an API server writes three times faster than JSON.
 
-Only the first pod of a template is decoded into views. The others cost a look-up of their bytes.
+Only the first pod of a template is decoded in full. The others are looked up by their bytes.
 """
 
 import asyncio
@@ -46,7 +46,7 @@ class PodWire:
     list_accept = watch_accept = PROTOBUF
 
     def __init__(self, cache_size: int | None = 4096) -> None:
-        """`cache_size` bounds how many templates are known by their bytes."""
+        """`cache_size` is the most templates whose records are cached by their bytes."""
         self._cache_size = cache_size
         self._records: dict[int, PodRecord | None] = {}
 
@@ -67,7 +67,7 @@ class PodWire:
         yield from map(self._seen, heads.items, _known(pb.Bodies, raw).items)
 
     def _seen(self, head: pb.Head, body: pb.Body) -> SeenPod | Malformed:
-        # Hashes stand for uids and bodies. Among a million, two are equal 3 times in 10^8.
+        # Hashes replace uids and bodies. Among a million, the chance of a collision is 3 in 10^8.
         bound = head.spec.nodeName
         node = bound or head.status.nominatedNodeName
         key = hash(body.SerializeToString()) + bool(node) + bool(bound)
@@ -84,9 +84,9 @@ class PodWire:
 
 
 async def cached_pods(api: Api, scope: Scope, version: str) -> AsyncGenerator[Page[SeenPod], None]:
-    """One answer from the server's cache, read as it comes: a third of the time of a paged list.
+    """Streams all pods from the API server's watch cache, in a third of a paged list's time.
 
-    It is written a pod at a time, so here compression saves more in reads than it costs.
+    The server writes one pod at a time, so compression saves more in reads than it costs.
     """
     path, query = PODS.collection(scope.namespace), scope.query | {"resourceVersion": version}
     # An older server's cache has no order, so a template may come again at any point.
@@ -115,7 +115,7 @@ def _record(body: pb.Body, bound: bool, nominated: bool) -> PodRecord | None:
 
 @lru_cache(maxsize=256)
 def _spec(raw: bytes, bound: bool) -> PodSpec:
-    """The pods of a StatefulSet or an indexed Job differ in their labels, but often not here."""
+    """Cached, since the pods of a StatefulSet or an indexed Job often differ only in labels."""
     spec = convert(tree_of(pb.PodSpec.FromString(raw)), PodSpec)
     return replace(spec, node_name=_SOME_NODE) if bound else spec
 

@@ -19,7 +19,7 @@ UNREAD = (
     *("managedFields", "args", "command", "env", "envFrom", "volumeMounts", "sources"),
     *("state", "lastState", "hostIPs", "podIPs", "addresses", "images", "nodeInfo"),
 )
-"""The bulk of pods and nodes. No view of a member's objects may have a field of these names."""
+"""Large fields that are skipped when reading. No view of a member's objects may use these names."""
 
 _KINDS = {(group_of(kind.api_version), kind.kind.lower()): kind for kind in KINDS}
 
@@ -32,7 +32,7 @@ def kind_of(manifest: Manifest) -> Kind | None:
 
 
 def read_snapshot(paths: Sequence[str | Path], pools: Iterable[NodePool] = ()) -> Inventory:
-    """Other kinds are passed over. A bad object is an error, since a count needs them all."""
+    """Ignores other kinds. A malformed object is an error, since the count would be wrong."""
     inventory, views = Inventory(pools=pools), set[type]()
     for manifest in each_manifest(paths, unread=UNREAD):
         if kind := kind_of(manifest):

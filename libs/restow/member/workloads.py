@@ -1,4 +1,4 @@
-"""The question that a workload puts to the engine."""
+"""Builds the estimate request for a workload of any kind."""
 
 from restow.capacity.request import Component, EstimateRequest, Owner
 from restow.interpreter.fields import find
@@ -32,7 +32,7 @@ class _Requirements(View):
 async def ask_of(
     interpreter: Interpreter, tree: Tree, namespace: str = "default"
 ) -> EstimateRequest | list[Component] | None:
-    """None for an object that makes no pods. `namespace` is for one that names none."""
+    """Returns None for an object that makes no pods. `namespace` is the default namespace."""
 
     def asked(template: Tree | None, requirements: Tree | None) -> EstimateRequest:
         with blaming("the pod template"):
@@ -61,7 +61,7 @@ async def ask_of(
 def request_of(
     tree: Tree, template: Tree | None, requirements: Tree | None, namespace: str
 ) -> EstimateRequest:
-    """The whole template if the interpreter knows it, or else a binding's requirements."""
+    """Uses the whole template if the interpreter knows it, or else a binding's requirements."""
     namespace = str(find(tree, "metadata.namespace") or namespace)
     if not template:
         return EstimateRequest(_template_from(requirements or {}), namespace, requests_only=True)

@@ -1,11 +1,4 @@
-"""Karmada's three calls, answered by the same engine as Restow's own.
-
-What all of the estimator's calls have in common: their statuses and their metrics.
-
-The estimator's metrics, under Karmada's names where they mean the same.
-
-Restow's own calls: batches of estimates, reservations, and the stream of changes.
-"""
+"""The estimator's gRPC calls, both Restow's and Karmada's, and their metrics."""
 
 import asyncio
 import time
@@ -59,7 +52,7 @@ _PART_OF_DEADLINE = 0.8
 
 
 def unary(if_unavailable: Any = None) -> Callable[[_Method[S, Q, A]], _Handler[S, Q, A]]:
-    """`if_unavailable` is a response to send in place of the status UNAVAILABLE."""
+    """Adds metrics and status codes to a call. `if_unavailable` is sent instead of UNAVAILABLE."""
 
     def decorate(method: _Method[S, Q, A]) -> _Handler[S, Q, A]:
         name = method.__name__
@@ -96,6 +89,8 @@ def unary(if_unavailable: Any = None) -> Callable[[_Method[S, Q, A]], _Handler[S
 
 
 class RestowService:
+    """Restow's own calls: batches of estimates, reservations, and the stream of changes."""
+
     def __init__(self, state: State) -> None:
         self._state = state
         self._reserved = asyncio.Condition()
@@ -174,7 +169,7 @@ class RestowService:
         reasons: bool,
         into: pb.EstimateResponse,
     ) -> None:
-        """A long batch must not hold up the member's events and other callers."""
+        """Answers for one time slice, so that a long batch cannot block watches and other calls."""
         started = time.perf_counter()
         with self._state.inventory.assuming(assumed):
             now = time.perf_counter()
@@ -202,7 +197,7 @@ class RestowService:
             raise RefusalError(grpc.StatusCode.FAILED_PRECONDITION, message) from None
 
     def _stuck_changes(self, sent: dict[Workload, StuckWorkload]) -> Iterator[pb.WatchResponse]:
-        """What differs from `sent`, which is brought up to date."""
+        """Yields the stuck reports that differ from `sent`, and updates `sent`."""
         current = dict(self._state.stuck.reports())
         cleared = [workload.message() for workload in sent.keys() - current.keys()]
         changed = [report for workload, report in current.items() if sent.get(workload) != report]
@@ -214,6 +209,8 @@ class RestowService:
 
 
 class KarmadaService:
+    """Karmada's three calls, which are answered from the same state."""
+
     def __init__(self, state: State) -> None:
         self._state = state
 

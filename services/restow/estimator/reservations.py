@@ -1,4 +1,4 @@
-"""Reservations: each scheduler's shares, less the pods that the member already has. No I/O."""
+"""Reserves room for each scheduler's shares, less the pods that the member already has. No I/O."""
 
 import time
 from collections.abc import Iterable
@@ -19,7 +19,7 @@ from restow.runtime.clock import Clock
 log = structlog.get_logger()
 
 ORPHAN_TTL = 30.0
-"""How long an ended stream's reservations wait for its scheduler's successor."""
+"""How long a closed stream's reservations are kept for the scheduler that takes over."""
 
 _Workload: TypeAlias = tuple[str, Owner]
 
@@ -52,7 +52,7 @@ class ReservationStore:
         self._most_pods: dict[str, int] = {}
         """The most pods that each key's workload has had at one time."""
         self._expiry: dict[str, float] = {}
-        """When each key that holds room lapses, soonest first."""
+        """When each reservation that holds room expires, the soonest first."""
         self._stale: set[str] = set()
 
     def __len__(self) -> int:
@@ -91,7 +91,7 @@ class ReservationStore:
             self._stale.update(keys)
 
     def refresh(self) -> None:
-        """Bring the inventory's reservations up to date, at the cost of what has changed."""
+        """Updates the inventory's reservations for the shares and workloads that have changed."""
         while self._stale:
             self._reserve(self._stale.pop())
 
@@ -103,7 +103,7 @@ class ReservationStore:
             if stream.ended_at is not None and stream.ended_at + ORPHAN_TTL <= now
         )
         while self._expiry and self._expiry[key := next(iter(self._expiry))] <= now:
-            log.info("reservation lapsed: its pods did not appear", key=key)
+            log.info("reservation expired: its pods did not appear in time", key=key)
             self._release(key)
 
     def _drop_replaced(self) -> None:
@@ -143,7 +143,7 @@ class ReservationStore:
         first, pods = share.parts[0][0], sum(present.values())
         self._most_pods[key] = most = max(pods, self._most_pods.get(key, 0))
         if pods < max(most, share.ready) and pods < share.total and _pods_finish(share):
-            # Its pods that are gone have done their work, so they are not missing.
+            # The missing pods of a Job have finished, so they need no room.
             present[first] += max(most, share.ready) - pods
         elif not pods:
             present[first] = share.ready
@@ -163,7 +163,9 @@ class ReservationStore:
             for number, (component, count) in enumerate(zip(components, missing, strict=True)):
                 self._inventory.reserve((key, number), component.question, count)
         except InputError as error:
-            log.warning("cannot use a reservation", key=key, error=error)
+            log.warning(
+                "ignoring a reservation whose pod template is invalid", key=key, error=error
+            )
             self._release(key)
 
     def _release(self, key: str) -> None:

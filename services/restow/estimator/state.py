@@ -1,4 +1,4 @@
-"""All that an estimator knows: its member, the reservations and the stuck workloads."""
+"""The estimator's state: the member's inventory, the reservations and the stuck workloads."""
 
 import asyncio
 from collections.abc import Iterable, Iterator
@@ -54,7 +54,7 @@ class State:
             raise RefusalError(grpc.StatusCode.NOT_FOUND, message)
 
     def check(self, cluster: str) -> None:
-        """Refuse a call unless its answer would be current."""
+        """Raises RefusalError for a call to the wrong cluster, or while the watches are behind."""
         self.check_cluster(cluster)
         if cause := self.member.check():
             raise RefusalError(grpc.StatusCode.UNAVAILABLE, cause)
@@ -62,7 +62,7 @@ class State:
             self._in_step = True
             log.info("in step with the member", pods=len(self.inventory.pod_identities()))
             self.reservations.refresh()
-            # Or else every pod that has been stuck for long would be taken to fit.
+            # Check all pending pods now, or those that have long been stuck would count as fitting.
             while self.inventory.settle():
                 pass
 
@@ -82,7 +82,7 @@ class State:
 
     @contextmanager
     def listening(self) -> Iterator[asyncio.Event]:
-        """An event that is set whenever a stream may have something to tell."""
+        """Yields an event that is set whenever a Watch stream may have an update to send."""
         self._listeners.add(event := asyncio.Event())
         try:
             yield event

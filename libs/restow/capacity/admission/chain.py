@@ -1,4 +1,4 @@
-"""Turn a template into the pod that its controller and the API server would make of it."""
+"""Turns a template into the pod that its controller and the API server would make of it."""
 
 from collections.abc import Mapping
 
@@ -37,8 +37,8 @@ _TOLERATED = ("unschedulable", "disk-pressure", "memory-pressure", "pid-pressure
 
 
 def admit(store: ClusterStore, request: EstimateRequest) -> list[PodInfo]:
-    """One demand, or one for each pod that it may become. The likeliest comes first."""
-    # Most of the steps apply to few pods, and an estimate is so short that each call shows.
+    """Returns each pod that the template may become, the likeliest first. Usually there is one."""
+    # Each step is guarded, because few pods need it and even a call would slow an estimate.
     objects, namespace, owner = store.objects, request.namespace, request.owner
     spec, labels, refusal = request.template.spec, request.template.metadata.labels, None
     inexact = [_REQUESTS_ONLY] if request.requests_only else []
@@ -80,7 +80,7 @@ def admit(store: ClusterStore, request: EstimateRequest) -> list[PodInfo]:
 
 
 def _default_priority_class(objects: ObjectTable) -> str:
-    """It matters only to the scopes of quotas."""
+    """The default class matters here only because a ResourceQuota's scope can select on it."""
     defaults = [each for each in objects.ordered(PriorityClass) if each.global_default]
     return min(defaults, key=lambda each: each.value).metadata.name if defaults else ""
 
@@ -92,7 +92,7 @@ def _mutated(
     records: Mapping[PodRecord, int],
     inexact: list[Inexactness],
 ) -> tuple[list[Part], bool, list[PodRecord] | None]:
-    """The pod's parts, whether a mutating webhook matches it, and pods that show its work."""
+    """Returns the real containers, whether a mutating webhook matches, and pods that it changed."""
     objects, labels = store.objects, request.template.metadata.labels
     mutators = webhooks.mutators(objects, request.namespace, labels)
     if not request.requests_only and (own := running_pods.of_template(parts, labels, records)):
@@ -106,7 +106,7 @@ def _mutated(
 def _revisions(
     request: EstimateRequest, labels: dict[str, str], records: Mapping[PodRecord, int]
 ) -> list[dict[str, str]]:
-    """A template does not say whether it is the one that runs, so both cases are tried."""
+    """Returns the labels to try, since a template may be a running revision or a new one."""
     given = REVISION_LABELS.get(request.owner.kind, ()) if request.owner else ()
     spec, own = request.template.spec, labels
     labels = dict.fromkeys(given, _NEW_REVISION) | labels  # A selector may ask that they exist.

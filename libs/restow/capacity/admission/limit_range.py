@@ -1,4 +1,4 @@
-"""A LimitRange fills in the resources that containers leave out, and refuses those out of range."""
+"""LimitRanger: fills in default requests and limits, and refuses those that are out of range."""
 
 from collections.abc import Iterator, Sequence
 

@@ -1,4 +1,4 @@
-"""What a namespace does to its new pods: it may refuse them, or keep them to some nodes."""
+"""Admission by namespace: NamespaceLifecycle, PodSecurity and PodNodeSelector."""
 
 from msgspec.structs import replace
 
@@ -42,7 +42,7 @@ def refusal(
 
 
 def narrowed(ns: Meta, spec: PodSpec, inexact: list[Inexactness]) -> tuple[PodSpec, Reason | None]:
-    """The plugins that read these annotations are off by default, and we cannot see if they run."""
+    """Adds the namespace's node selector. We cannot see whether the plugin that does so is on."""
     listed = ",".join(ns.annotations.get(key, "") for key in NODE_SELECTORS)
     split = [each.partition("=") for each in listed.split(",") if each.strip()]
     selector = {key.strip(): value.strip() for key, _, value in split}

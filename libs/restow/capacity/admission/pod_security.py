@@ -32,7 +32,7 @@ _SYSCTLS = {"kernel.shm_rmid_forced": 0} | {
 
 
 def barred(template: PodTemplate, restricted: bool, minor: int) -> Iterator[str]:
-    """What the pod asks for and the level forbids."""
+    """Yields each setting of the pod that the level forbids."""
     spec = template.spec
     containers = spec.containers + spec.init_containers
     if spec.host_network or spec.host_pid or spec.host_ipc:
@@ -56,7 +56,7 @@ def barred(template: PodTemplate, restricted: bool, minor: int) -> Iterator[str]
 
 
 def lacking(template: PodTemplate, minor: int) -> Iterator[str]:
-    """What the restricted level wants the pod to set."""
+    """Yields each setting that the restricted level requires and the pod leaves out."""
     spec = template.spec
     for container in spec.containers + spec.init_containers:
         own, pods = container.security_context, spec.security_context

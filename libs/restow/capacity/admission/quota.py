@@ -1,10 +1,6 @@
-"""How many pods of each reservation the API server would let its controller create.
+"""ResourceQuota: limits an estimate, and shares each namespace's quotas among its reservations.
 
-What pods that are still to be created will add to the quotas of their namespaces.
-
-A ResourceQuota caps what a namespace's pods and claims use, if its scopes cover them.
-
-It adds up exactly, so all usage is in thousandths, of a count too.
+A quota adds up exactly, so all usage is in thousandths, even a count of objects.
 """
 
 from collections.abc import Collection, Hashable, Iterator, Mapping
@@ -25,7 +21,7 @@ from restow.model.storage import Claim
 _ONE = 1000
 _STANDARD = ("cpu", "memory", "ephemeral-storage")
 _OF_CLASS = ":"
-"""A claim's usage stands a second time behind this, after its volume attributes class."""
+"""A claim's usage is also listed as "CLASS:NAME", for scopes on its volume attributes class."""
 _MUST_BE_SET = {
     f"{prefix}{name}": (side, name)
     for prefix, side in (("", "requests"), ("requests.", "requests"), ("limits.", "limits"))
@@ -34,7 +30,7 @@ _MUST_BE_SET = {
 
 
 class Scoped(NamedTuple):
-    """All that scopes can ask about a pod."""
+    """Everything about a pod on which a quota's scopes can select."""
 
     traits: QuotaTraits
     best_effort: bool
@@ -43,7 +39,7 @@ class Scoped(NamedTuple):
 def limits(
     store: ClusterStore, pod: PodInfo, reserved: Mapping[Scoped, Amounts]
 ) -> Iterator[Reason]:
-    """`reserved` is the usage of the namespace's pods that are still to be created."""
+    """Yields the replicas that each quota allows. `reserved` is the usage of reserved pods."""
     scoped, all_usage = usage_of(store, pod)
     for quota in store.objects.ordered(ResourceQuota, pod.namespace):
         if not (usage := _charged(quota, scoped, all_usage)):
@@ -66,8 +62,16 @@ def limits(
                 yield Reason("quota", subject, limit=most, message=message)
 
 
+def usage_of(store: ClusterStore, pod: PodInfo) -> tuple[Scoped, Amounts]:
+    """Returns what one more replica uses, under each resource name that a quota may have."""
+    usage = _pod_usage(pod.shape, pod.request.requests_only)
+    for claim in pod.own_claims:
+        add(usage, _claim_usage(store, claim).items())
+    return _scoped(pod.shape), usage
+
+
 class Headroom:
-    """What the quotas of a namespace have left, to be handed out to pods that are still to come."""
+    """What the quotas of a namespace have left for reserved pods."""
 
     def __init__(self, store: ClusterStore, namespace: str) -> None:
         self._left = [
@@ -76,7 +80,7 @@ class Headroom:
         ]
 
     def take(self, pod: PodInfo, scoped: Scoped, all_usage: Amounts, count: int) -> int:
-        """Charge as many of `count` pods as every quota allows, and give that number."""
+        """Charges as many of `count` pods as every quota allows, and returns that number."""
         charges = []
         for quota, left in self._left:
             if usage := _charged(quota, scoped, all_usage):
@@ -91,119 +95,8 @@ class Headroom:
         return count
 
 
-def _unused(store: ClusterStore, quota: ResourceQuota, names: Collection[str]) -> Amounts:
-    spec, status, left = quota.spec.hard, quota.status, {}
-    counted = _counted(store, quota) if status.used.keys() & names != {*names} else {}
-    for name in names:
-        # The lower of the two, because the status takes a moment to follow the spec.
-        hard = min([thousandths(name, each[name]) for each in (spec, status.hard) if name in each])
-        used = status.used.get(name)
-        left[name] = hard - (counted.get(name, 0) if used is None else thousandths(name, used))
-    return left
-
-
-def usage_of(store: ClusterStore, pod: PodInfo) -> tuple[Scoped, Amounts]:
-    """What one more replica adds, under each name that a quota may use."""
-    usage = _pod_usage(pod.shape, pod.request.requests_only)
-    for claim in pod.own_claims:
-        add(usage, _claim_usage(store, claim).items())
-    return _scoped(pod.shape), usage
-
-
-def _pod_usage(shape: Shape, requests_only: bool = False) -> Amounts:
-    usage, requests = {"count/pods": _ONE, "pods": _ONE}, total(shape.parts, "requests")
-    add(requests, shape.overhead)
-    for name, value in requests.items():
-        usage[f"requests.{name}"] = value
-        if name in _STANDARD or name.startswith("hugepages-"):
-            usage[name] = value
-    limited = total(shape.parts, "limits")
-    add(limited, [(name, value) for name, value in shape.overhead if limited.get(name)])
-    if requests_only:
-        raise_to(limited, requests.items())
-    return usage | {f"limits.{name}": limited[name] for name in _STANDARD if name in limited}
-
-
-def _claim_usage(store: ClusterStore, claim: Claim) -> Amounts:
-    size = dict(pairs(claim.spec.resources.requests)).get("storage", 0)
-    # Unlike a pod's memory, a claim's size is charged in whole bytes.
-    usage = {"persistentvolumeclaims": _ONE, "requests.storage": rounded("storage", size) * _ONE}
-    prefix = f"{store.attachments.class_name(claim)}.storageclass.storage.k8s.io/"
-    usage |= {prefix + name: usage[name] for name in usage}
-    usage["count/persistentvolumeclaims"] = _ONE
-    attributes = claim.spec.volume_attributes_class_name
-    return usage | {f"{attributes}{_OF_CLASS}{name}": usage[name] for name in usage}
-
-
-def _counted(store: ClusterStore, quota: ResourceQuota) -> Amounts:
-    """What the quota controller will report of a quota that it has not seen yet."""
-    used: Amounts = {}
-    pods, namespace = store.pods, quota.metadata.namespace
-    for number in pods.index.find(By.NAMESPACE, namespace):
-        shape = pods.index.records[number].shape
-        add(used, _charged(quota, _scoped(shape), _pod_usage(shape)).items(), pods.count(number))
-    for claim in store.objects.named(Claim, namespace).values():
-        add(used, _charged(quota, None, _claim_usage(store, claim)).items())
-    return used
-
-
-def _unset_in(pod: PodInfo, resource: str) -> str:
-    """A quota on CPU or memory refuses a container that is silent about it."""
-    parts = pod.shape.parts
-    if resource not in _MUST_BE_SET or pod.request.requests_only:
-        return ""
-    if any(part.role == "pod" for part in parts):
-        return ""
-    side, name = _MUST_BE_SET[resource]
-    for part in parts:
-        if name not in dict(getattr(part, side)):
-            return part.name or "?"
-    return ""
-
-
-def _scoped(shape: Shape) -> Scoped:
-    whole = [part for part in shape.parts if part.role == "pod"]
-    asked = [pair for part in whole or shape.parts for pair in part.requests + part.limits]
-    return Scoped(
-        shape.traits, not any(value and name in ("cpu", "memory") for name, value in asked)
-    )
-
-
-def _charged(quota: ResourceQuota, scoped: Scoped | None, usage: Amounts) -> Amounts:
-    """What the quota's scopes cover of the usage of a pod and its claims."""
-    scopes = [*map(Scope, quota.spec.scopes), *quota.spec.scope_selector.match_expressions]
-    if not scopes:
-        return usage
-    if any(scope.scope_name != "VolumeAttributesClass" for scope in scopes):
-        return usage if scoped and all(_in_scope(scope, scoped) for scope in scopes) else {}
-    charged: Amounts = {}
-    for key, value in usage.items():
-        attributes, of_claim, name = key.partition(_OF_CLASS)
-        if of_claim and all(_accepts(scope, attributes) for scope in scopes):
-            add(charged, [(name, value)])
-    return charged
-
-
-def _accepts(scope: Scope, name: str) -> bool:
-    if scope.operator not in ("In", "NotIn", "Exists", "DoesNotExist"):
-        return True
-    return Requirement("", scope.operator, scope.values).accepts(name or None)
-
-
-def _in_scope(scope: Scope, scoped: Scoped) -> bool:
-    if scope.scope_name == "PriorityClass":
-        return _accepts(scope, scoped.traits.priority_class)
-    return {
-        "Terminating": scoped.traits.deadline,
-        "NotTerminating": not scoped.traits.deadline,
-        "BestEffort": scoped.best_effort,
-        "NotBestEffort": not scoped.best_effort,
-        "CrossNamespacePodAffinity": scoped.traits.cross_namespace,
-    }.get(scope.scope_name, False)
-
-
 class ReservedUsage:
-    """A namespace's pods are added up only when it is asked about, and so only under a quota."""
+    """The quota usage of reserved pods. It is summed lazily, only in namespaces with a quota."""
 
     def __init__(self, store: ClusterStore) -> None:
         self._store = store
@@ -247,9 +140,10 @@ class _Reservation:
 
 
 class ReservationQuota:
-    """The reservations of a namespace share its quotas, in the order in which they came.
+    """Decides how many pods of each reservation the API server would create.
 
-    A namespace with no quota and no refused pod is never looked at.
+    A namespace's reservations share its quotas, first come, first served. A namespace with no quota
+    and no refused pod costs nothing.
     """
 
     def __init__(self, store: ClusterStore) -> None:
@@ -259,7 +153,7 @@ class ReservationQuota:
         self._by_namespace: dict[str, dict[Hashable, _Reservation]] = {}
 
     def add(self, key: Hashable, pod: PodInfo, count: int) -> None:
-        """All of them count as allowed until `changes` says otherwise."""
+        """Adds a reservation. All of its pods count as allowed until `changes` says otherwise."""
         self._by_namespace.setdefault(pod.namespace, {})[key] = _Reservation(pod, count, count)
         if pod.refusal or self._has_quota(pod.namespace):
             self.stale.add(pod.namespace)
@@ -272,13 +166,13 @@ class ReservationQuota:
             self.stale.add(namespace)
 
     def readmitted(self, key: Hashable, pod: PodInfo) -> None:
-        """Admission now makes another pod of the template. It keeps its place in the order."""
+        """Replaces a reservation's pod after admission has changed, and keeps its place in line."""
         each = self._by_namespace[pod.namespace][key]
         each.pod, each.usage = pod, None
         self.stale.add(pod.namespace)
 
     def changes(self) -> Iterator[tuple[Hashable, int]]:
-        """Each reservation of which another number of pods is allowed now, with that number."""
+        """Yields each reservation whose number of allowed pods has changed, with the new number."""
         while self.stale:
             namespace = self.stale.pop()
             if not (reserved := self._by_namespace.get(namespace)):
@@ -295,3 +189,106 @@ class ReservationQuota:
 
     def _has_quota(self, namespace: str) -> bool:
         return (ResourceQuota, namespace) in self._store.objects.held
+
+
+def _unused(store: ClusterStore, quota: ResourceQuota, names: Collection[str]) -> Amounts:
+    spec, status, left = quota.spec.hard, quota.status, {}
+    counted = _counted(store, quota) if status.used.keys() & names != {*names} else {}
+    for name in names:
+        # The lower of the two, because the status takes a moment to follow the spec.
+        hard = min([thousandths(name, each[name]) for each in (spec, status.hard) if name in each])
+        used = status.used.get(name)
+        left[name] = hard - (counted.get(name, 0) if used is None else thousandths(name, used))
+    return left
+
+
+def _pod_usage(shape: Shape, requests_only: bool = False) -> Amounts:
+    usage, requests = {"count/pods": _ONE, "pods": _ONE}, total(shape.parts, "requests")
+    add(requests, shape.overhead)
+    for name, value in requests.items():
+        usage[f"requests.{name}"] = value
+        if name in _STANDARD or name.startswith("hugepages-"):
+            usage[name] = value
+    limited = total(shape.parts, "limits")
+    add(limited, [(name, value) for name, value in shape.overhead if limited.get(name)])
+    if requests_only:
+        raise_to(limited, requests.items())
+    return usage | {f"limits.{name}": limited[name] for name in _STANDARD if name in limited}
+
+
+def _claim_usage(store: ClusterStore, claim: Claim) -> Amounts:
+    size = dict(pairs(claim.spec.resources.requests)).get("storage", 0)
+    # Unlike a pod's memory, a claim's size is charged in whole bytes.
+    usage = {"persistentvolumeclaims": _ONE, "requests.storage": rounded("storage", size) * _ONE}
+    prefix = f"{store.attachments.class_name(claim)}.storageclass.storage.k8s.io/"
+    usage |= {prefix + name: usage[name] for name in usage}
+    usage["count/persistentvolumeclaims"] = _ONE
+    attributes = claim.spec.volume_attributes_class_name
+    return usage | {f"{attributes}{_OF_CLASS}{name}": usage[name] for name in usage}
+
+
+def _counted(store: ClusterStore, quota: ResourceQuota) -> Amounts:
+    """Computes status.used for a quota that the quota controller has not filled in yet."""
+    used: Amounts = {}
+    pods, namespace = store.pods, quota.metadata.namespace
+    for number in pods.index.find(By.NAMESPACE, namespace):
+        shape = pods.index.records[number].shape
+        add(used, _charged(quota, _scoped(shape), _pod_usage(shape)).items(), pods.count(number))
+    for claim in store.objects.named(Claim, namespace).values():
+        add(used, _charged(quota, None, _claim_usage(store, claim)).items())
+    return used
+
+
+def _unset_in(pod: PodInfo, resource: str) -> str:
+    """Names a container that a CPU or memory quota refuses for not setting that resource."""
+    parts = pod.shape.parts
+    if resource not in _MUST_BE_SET or pod.request.requests_only:
+        return ""
+    if any(part.role == "pod" for part in parts):
+        return ""
+    side, name = _MUST_BE_SET[resource]
+    for part in parts:
+        if name not in dict(getattr(part, side)):
+            return part.name or "?"
+    return ""
+
+
+def _scoped(shape: Shape) -> Scoped:
+    whole = [part for part in shape.parts if part.role == "pod"]
+    asked = [pair for part in whole or shape.parts for pair in part.requests + part.limits]
+    return Scoped(
+        shape.traits, not any(value and name in ("cpu", "memory") for name, value in asked)
+    )
+
+
+def _charged(quota: ResourceQuota, scoped: Scoped | None, usage: Amounts) -> Amounts:
+    """Returns the part of a pod's and its claims' usage that the quota's scopes cover."""
+    scopes = [*map(Scope, quota.spec.scopes), *quota.spec.scope_selector.match_expressions]
+    if not scopes:
+        return usage
+    if any(scope.scope_name != "VolumeAttributesClass" for scope in scopes):
+        return usage if scoped and all(_in_scope(scope, scoped) for scope in scopes) else {}
+    charged: Amounts = {}
+    for key, value in usage.items():
+        attributes, of_claim, name = key.partition(_OF_CLASS)
+        if of_claim and all(_accepts(scope, attributes) for scope in scopes):
+            add(charged, [(name, value)])
+    return charged
+
+
+def _accepts(scope: Scope, name: str) -> bool:
+    if scope.operator not in ("In", "NotIn", "Exists", "DoesNotExist"):
+        return True
+    return Requirement("", scope.operator, scope.values).accepts(name or None)
+
+
+def _in_scope(scope: Scope, scoped: Scoped) -> bool:
+    if scope.scope_name == "PriorityClass":
+        return _accepts(scope, scoped.traits.priority_class)
+    return {
+        "Terminating": scoped.traits.deadline,
+        "NotTerminating": not scoped.traits.deadline,
+        "BestEffort": scoped.best_effort,
+        "NotBestEffort": not scoped.best_effort,
+        "CrossNamespacePodAffinity": scoped.traits.cross_namespace,
+    }.get(scope.scope_name, False)

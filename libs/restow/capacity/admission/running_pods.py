@@ -1,4 +1,4 @@
-"""A workload's pods show what admission really makes of its template, such as added sidecars."""
+"""Learns from a workload's running pods what admission adds to its template, such as sidecars."""
 
 from collections.abc import Collection, Hashable, Iterable
 
@@ -22,7 +22,7 @@ _UNEXPLAINED = Inexactness(
 def of_template(
     parts: list[Part], labels: dict[str, str], records: Iterable[PodRecord]
 ) -> list[PodRecord]:
-    """Those of a workload's records that may come from this template, if it has several."""
+    """Returns the pod records that may come from this template. A workload may have several."""
     names = {part.name for part in parts if part.role == "app"}
     # A StatefulSet has a record for each pod, but few shapes.
     distinct: dict[Hashable, PodRecord] = {}
@@ -36,11 +36,11 @@ def of_template(
 def real_parts(
     parts: list[Part], records: Collection[PodRecord], mutable: bool, inexact: list[Inexactness]
 ) -> list[Part]:
-    """`mutable` says that something in the member may rewrite the template's own containers."""
+    """Returns the containers of a new pod. `mutable` says that a webhook may rewrite them."""
     wanted = {part.name: part for part in parts}
     seen = {record.shape.parts for record in records}
     agreeing = [each for each in seen if _agrees(wanted, each)]
-    # Where nothing adds containers, more of them may be those that the template has dropped.
+    # Without a webhook, extra containers may be ones that the template has since dropped.
     if len(agreeing) == 1 and (mutable or len(agreeing[0]) == len(parts)):
         return list(agreeing[0])
     # Pods that differ from the template were either rewritten or are of another revision.
@@ -68,9 +68,10 @@ def other_specs(
     records: list[PodRecord],
     inexact: list[Inexactness],
 ) -> list[PodSpec]:
-    """The spec with each selector, node affinity and tolerations that a webhook may give it.
+    """Returns the spec with each node selector, affinity and tolerations that a webhook may add.
 
-    What a pod has beyond its template may also be what the template has since dropped.
+    These are only candidates: a running pod's extra constraint may also come from an older
+    template.
     """
     wanted = constraints_of(spec, request.owner)
     others: dict[Hashable, Constraints | None] = {}
@@ -84,7 +85,7 @@ def other_specs(
         is_uncounted |= constraints.inter_pod != wanted.inter_pod or len(record.claims) > claims
         is_uncounted |= _needs(record.shape) != _needs(shape)
         if constraints is not wanted and (key := _of_nodes(constraints)) != _of_nodes(wanted):
-            if record.pending_spec:  # It may be stuck for what the template no longer says.
+            if record.pending_spec:  # It may be stuck on a constraint of an older template.
                 others.setdefault(key, None)
             else:
                 others[key] = constraints

@@ -1,4 +1,4 @@
-"""Templates that make no sense, and resources that the API server's validation refuses."""
+"""Rejects malformed templates, and predicts which resources the API server finds invalid."""
 
 from collections.abc import KeysView, Sequence
 
@@ -9,7 +9,7 @@ from restow.model.errors import InputError
 from restow.model.quantity import format_thousandths
 
 MOST_RULES = 1024
-"""Each costs a pass over the nodes. Real pods have a few dozen."""
+"""The most constraints in one pod, since each costs a pass over the nodes. A few dozen is usual."""
 
 _COMMON = ("cpu", "memory")
 

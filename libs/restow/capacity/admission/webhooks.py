@@ -1,6 +1,6 @@
-"""Webhooks and admission policies can change or refuse a pod in any way, so they leave a doubt.
+"""Finds the webhooks and admission policies that match a pod, which make an estimate inexact.
 
-Their match conditions are taken to hold.
+Their matchConditions are not evaluated, and are assumed to be true.
 """
 
 from collections.abc import Mapping
@@ -34,7 +34,7 @@ def mutators(objects: ObjectTable, namespace: str, labels: Mapping[str, str]) ->
 def unknown_effects(
     objects: ObjectTable, namespace: str, labels: Mapping[str, str], changing: list[str]
 ) -> list[Inexactness]:
-    """For a pod that has none of its kind in the member to show what these do to it."""
+    """Names the matching webhooks and policies, for a workload with no pod to show their effect."""
     found = []
     if changing:
         message = f"the pod may be changed by the mutating webhook {_listed(changing)}"
@@ -87,7 +87,7 @@ def _policies(objects: ObjectTable, namespace: str, labels: Mapping[str, str]) -
 
 
 def _covers(match: MatchResources) -> bool:
-    """Only a binding may have no rules, and then it covers all that its policy does."""
+    """Whether the rules match new pods. A binding without rules covers all that its policy does."""
     return (not match.resource_rules or any(map(_sees_new_pods, match.resource_rules))) and not any(
         _sees_new_pods(rule) and not rule.resource_names for rule in match.exclude_resource_rules
     )

@@ -1,10 +1,6 @@
-"""Pods that have no node yet but will get one first: pending pods, and reserved replicas.
+"""Tracks waiting pods by template, and finds those that compete with a template for its nodes.
 
-Waiting pods as sums, so that the cost of allowing for them does not grow with their number.
-
-Waiting pods by the nodes that they may land on. Only those that reach ours can take from us.
-
-Stuck pods with pod affinity. They will take room after all if the pod they wait for comes.
+Their requests are kept as sums, so that the cost of an estimate does not grow with their number.
 """
 
 from bisect import bisect_left
@@ -37,7 +33,7 @@ from restow.capacity.store.pods import TermIndex
 VOLUMES = "attachable volumes"
 """The name under which a pod's volumes count as a resource of its node."""
 
-# Steps in the base that people write each resource in, so that usual sizes stay as they are.
+# Histogram buckets, in the base that each resource is written in, so that usual sizes are exact.
 _BINARY = sorted({digits << shift for digits in range(1, 8) for shift in range(51)})
 _DECIMAL = sorted({digits * 10**power for digits in range(1, 100) for power in range(5)})
 _DECIMAL += [each for each in _BINARY if each > _DECIMAL[-1]]
@@ -45,7 +41,7 @@ _STEPS = {name: (each, np.array(each) - 1) for name, each in (("cpu", _DECIMAL),
 
 _FEW_SIZES = 16
 _MOST_FILTERS = 128
-"""With more different ones, any waiting pod is taken to reach any node."""
+"""With more distinct node filters, every node counts as feasible for every waiting pod."""
 
 
 class MatchingPods(NamedTuple):
@@ -58,11 +54,11 @@ class Group(Struct, frozen=True, eq=False, gc=False):
 
     pod: PodInfo
     count: int
-    """Of a reservation, only the pods that admission and the namespace's quotas allow."""
+    """For a reservation, this counts only the pods that admission and quotas allow."""
     landing: int
     """How many of them can get a node. The rest are stuck, and take no room."""
     admission_key: Hashable = None
-    """What admission saw of the member, if the pods are still to be created."""
+    """The version of the objects that admission read. It is None for pods that already exist."""
 
 
 class WaitingPods:
@@ -71,7 +67,7 @@ class WaitingPods:
         self.stuck: set[Hashable] = set()
         self.charges = ReservedUsage(store)
         self.histograms: dict[str, Histogram] = {}
-        """Of all pods that may land."""
+        """The requests of all waiting pods that may get a node, by resource."""
         self._store = store
         self.loads = Loads(store.nodes)
         self.signatures: dict[Group, Hashable] = {}
@@ -92,7 +88,7 @@ class WaitingPods:
             self._count(group, signature, 1)
 
     def ahead_of(self, pod: PodInfo, planned: bool) -> "PodsAhead":
-        """Pods just like the template are its first replicas; only the others are rivals."""
+        """Pods identical to the template count as its first replicas. The others are the load."""
         signature, ours = pod.signature(), pod.node_filter
         identical = self._identical.get(signature, 0)
         own = identical and self._identical_schedulable.get(signature, 0)
@@ -155,7 +151,7 @@ class WaitingPods:
 
 
 class PodsAhead(Struct, frozen=True, gc=False):
-    """The waiting pods as one template sees them."""
+    """The waiting pods that kube-scheduler will place before one template's new replicas."""
 
     waiting: WaitingPods
     signature: Hashable
@@ -164,7 +160,7 @@ class PodsAhead(Struct, frozen=True, gc=False):
     load: "Load"
     feasible: Mask
     certain: bool
-    """Whether all of the load will land."""
+    """Whether every pod of the load is sure to get a node."""
 
     @property
     def volumes(self) -> int:
@@ -182,6 +178,8 @@ class PodsAhead(Struct, frozen=True, gc=False):
 
 
 class Load:
+    """The summed requests of some waiting pods."""
+
     def __init__(self) -> None:
         self.totals: Amounts = {}
         self._sizes: dict[Pairs, int] | None = {}
@@ -192,7 +190,7 @@ class Load:
 
     @property
     def sizes(self) -> dict[Pairs, int] | None:
-        """How many pods have just these requests. None if there are too many to go through."""
+        """The number of pods of each size, or None if there are too many sizes to go through."""
         return self._sizes if self._sizes is None or len(self._sizes) <= _FEW_SIZES else None
 
     def add(self, requests: Pairs, count: int) -> None:
@@ -215,7 +213,7 @@ class Load:
 
 
 class Histogram:
-    """How many pods ask for about this much of one resource, rounded up."""
+    """Counts waiting pods by their request for one resource, rounded up to a bucket."""
 
     def __init__(self, resource: str) -> None:
         self.pods = 0
@@ -227,7 +225,7 @@ class Histogram:
         self._counts[min(bisect_left(self._steps, value), len(self._steps) - 1)] += count
 
     def beyond(self, request: int) -> int:
-        """The replicas of this size that the pods displace, after the first that each does."""
+        """Returns the replicas of this size that the pods displace, after one for each pod."""
         return int(self._counts.dot(self._below // request))
 
 
@@ -237,6 +235,8 @@ class _Nodes(NamedTuple):
 
 
 class Loads:
+    """The load of the waiting pods, for each node filter among them."""
+
     def __init__(self, nodes: NodeTable) -> None:
         self.by_filter: dict[NodeFilter, Load] = {}
         self._nodes, self._all = nodes, Load()
@@ -255,7 +255,7 @@ class Loads:
             self._overlaps.clear()
 
     def competing(self, ours: NodeFilter, planned: bool, but_ours: bool) -> tuple[list[Load], Mask]:
-        """The loads that may land where ours may, and all the nodes that they may land on."""
+        """Returns the loads that share a feasible node with ours, and their feasible nodes."""
         if len(self.by_filter) > _MOST_FILTERS:
             return [self._all], self._nodes.present(planned)
         self._catch_up()
@@ -293,12 +293,17 @@ class Loads:
 
 
 class AffinityWaiters:
-    """Only a pod's first term is read, and of two waiting pods no namespace selector is."""
+    """Stuck pods with pod affinity, which will take room once the pod that they need arrives.
 
-    def __init__(self, store: ClusterStore, landing: Callable[[set[int]], Iterable[Group]]) -> None:
-        """`landing` gives the groups of these records that can get a node."""
+    Only a pod's first term is read. Between two waiting pods, namespace selectors are ignored.
+    """
+
+    def __init__(
+        self, store: ClusterStore, groups_of: Callable[[set[int]], Iterable[Group]]
+    ) -> None:
+        """`groups_of` returns the schedulable groups of some pod records."""
         self.terms: TermIndex[Group] = TermIndex()
-        self._store, self._landing = store, landing
+        self._store, self._groups_of = store, groups_of
         self._partners: dict[Term, set[Group]] = {}
 
     def count_stuck(self, group: Group, term: Term, sign: int) -> None:
@@ -309,7 +314,7 @@ class AffinityWaiters:
             return
         if term not in self.terms.holders:
             where = term.namespaces if term.namespace_selector is None else None
-            if found := {*self._landing(self._store.pods.index.select(term.selector, where))}:
+            if found := {*self._groups_of(self._store.pods.index.select(term.selector, where))}:
                 self._partners[term] = found
         self.terms.add(term, group)
 
@@ -322,7 +327,7 @@ class AffinityWaiters:
                     del self._partners[term]
 
     def unblocked_by(self, pod: PodInfo) -> set[Group]:
-        """Those that wait for this template, or for other pods that are about to land."""
+        """Returns the groups that wait for this template, or for a schedulable waiting pod."""
         near, objects = self.terms.near(pod.namespace, pod.labels), self._store.objects
         found: set[Group] = set()
         for term in near:

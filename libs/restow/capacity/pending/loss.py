@@ -1,8 +1,7 @@
-"""The most room that waiting pods can take from a template, wherever they land.
+"""Bounds the replicas that a template can lose to waiting pods, wherever those are scheduled.
 
-A pod that lands on a node takes whole replicas from it: none if it fits in what the replicas
-leave over, and perhaps one more than its size suggests. Each bound here holds for every way of
-landing, so the lowest is used.
+A waiting pod displaces whole replicas from its node: none if it fits in what the replicas leave
+over, and perhaps one more than its size suggests. Every bound here is safe, so the lowest is used.
 """
 
 import math
@@ -21,10 +20,10 @@ _MANY_NODES = 256
 
 
 def worst_case(state: CycleState, ahead: PodsAhead) -> tuple[Capacity, int]:
-    """The room with what the pods may take of it, and how much they are certain to take."""
+    """Returns the capacity with its greatest possible loss, and the loss that is certain."""
     fit, nodes, load = state.fit, state.store.nodes, ahead.load
     by_domain = bool(state.domain_limits or state.colocations)
-    # A closer look costs several estimates. Where much of the room is left, it gains little.
+    # Going node by node costs several estimates, and gains little if most of the room is left.
     room = 0 if by_domain or np.count_nonzero(fit) <= _MANY_NODES else int(np.add.reduce(fit))
     requests = dict(state.pod.shape.requests)
     for each in state.attach_limits:
@@ -38,7 +37,7 @@ def worst_case(state: CycleState, ahead: PodsAhead) -> tuple[Capacity, int]:
     exposed = fit.take(rows)
     there = [NodeResource(each.name, each.free.take(rows), each.request) for each in needed]
     shares = _shares(exposed, there)
-    # On each node they take one replica, and then as many as their requests add up to.
+    # The pods displace one replica on each node, and then as many as their requests add up to.
     in_bulk = len(rows) + sum((load.totals[name] - 1) // share for name, share in shares.items())
     loss = min(_pod_by_pod(shares, ahead), in_bulk)
     if room and 3 * (loss - _evenly(exposed, there, load)) <= max(room - loss, 0):
@@ -49,7 +48,7 @@ def worst_case(state: CycleState, ahead: PodsAhead) -> tuple[Capacity, int]:
 
 
 def _not_full(nodes: NodeTable, load: Load, feasible: Mask) -> Mask:
-    """Without the nodes that are too full for any of the pods."""
+    """Drops the nodes that are too full for any of the waiting pods."""
     if load.sizes:
         sizes = [dict(size) for size in load.sizes]
         for name in load.totals.keys() - {VOLUMES}:
@@ -59,7 +58,7 @@ def _not_full(nodes: NodeTable, load: Load, feasible: Mask) -> Mask:
 
 
 def _shares(room: Counts, needed: Sequence[NodeResource]) -> Amounts:
-    """What is plentiful can be shared out among the replicas, as if they asked for more of it."""
+    """Divides each free resource among the replicas, so that a plentiful one displaces fewer."""
     shares: Amounts = {}
     for each in needed:
         share = int(np.minimum.reduce(each.free / room))
@@ -68,7 +67,7 @@ def _shares(room: Counts, needed: Sequence[NodeResource]) -> Amounts:
 
 
 def _evenly(room: Counts, needed: Sequence[NodeResource], load: Load) -> float:
-    """What each resource costs if spread over all nodes. A closer look finds little less."""
+    """Returns the loss if the load were spread evenly. Going node by node finds little less."""
     replicas = int(np.add.reduce(room))
     parts = [load.totals[each.name] / np.add.reduce(each.free, dtype=float) for each in needed]
     return float(replicas * min(sum(parts), 1))
@@ -77,7 +76,7 @@ def _evenly(room: Counts, needed: Sequence[NodeResource], load: Load) -> float:
 def _node_by_node(
     fit: Counts, rows: Ids, needed: Sequence[NodeResource], load: Load, loss: int
 ) -> Capacity:
-    """`needed` has only the rows that the pods may land on."""
+    """Bounds the loss on each node. `needed` has only the rows that the waiting pods can use."""
     room = fit.take(rows)
     worst, by_resource = np.zeros(len(room), np.int64), 0
     for each in needed:
@@ -98,7 +97,7 @@ def _node_by_node(
 def _least(
     fit: Counts, needed: Sequence[NodeResource], sizes: dict[Pairs, int], feasible: Mask
 ) -> int:
-    """What they take at least: known if one resource sets the count on every node they reach."""
+    """Returns the certain loss, which is known if one resource limits every feasible node."""
     least = 0
     for each in needed:
         name, request = each.name, each.request
@@ -118,14 +117,14 @@ def _pod_by_pod(requests: Amounts, ahead: PodsAhead) -> int:
     loss = load.pods
     for name, request in requests.items():
         if name != "pods" and name in load.totals:
-            # The histogram has the pods that land elsewhere too, so the total may say more.
+            # The histogram includes pods for other nodes, so the total may be a tighter bound.
             beyond = ahead.waiting.histograms[name].beyond(request)
             loss += min(beyond, load.totals[name] // request)
     return loss
 
 
 def _cheapest_first(slack: Counts, hit: Counts, request: int, total: int, grain: int) -> int:
-    """The replicas lost if `total` of one resource is spent where it does the most harm."""
+    """Returns the replicas lost if `total` of one resource goes where it displaces the most."""
     first = (slack // grain + 1) * grain if grain > 1 else slack + 1
     cheap = (first <= request).nonzero()[0]
     prices = first.take(cheap)

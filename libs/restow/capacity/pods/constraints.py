@@ -1,7 +1,4 @@
-"""What a pod says of where it may run, in a form to compare a pod with its template.
-
-Selectors of pods in a form that can be hashed, with matchLabelKeys worked in.
-"""
+"""A pod's scheduling constraints, in hashable forms that can be compared and indexed."""
 
 from collections.abc import Hashable, Iterable, Mapping
 from functools import lru_cache
@@ -21,7 +18,7 @@ _DEFAULTS = {Toleration(key, "Exists", "", "NoExecute") for key in TOLERATED_BY_
 
 
 class Term(NamedTuple):
-    """Some pods, and the node label that says which nodes are near them."""
+    """A required pod affinity or anti-affinity term, with matchLabelKeys merged in."""
 
     topology_key: str
     selector: Selector | None
@@ -40,7 +37,7 @@ def selector_of(
     same: Iterable[str] = (),
     different: Iterable[str] = (),
 ) -> Selector | None:
-    """The selector, narrowed to pods that share or do not share some of these labels."""
+    """Merges matchLabelKeys (`same`) and mismatchLabelKeys (`different`) into a selector."""
     if selector is None:
         return None
     found = {*selector.requirements}
@@ -52,7 +49,7 @@ def selector_of(
 def terms_of(
     terms: Iterable[PodAffinityTerm], namespace: str, labels: Mapping[str, str]
 ) -> tuple[Term, ...]:
-    """Give no labels for a pod that exists: the API server has merged them into its terms."""
+    """Pass no labels for a pod that exists, since the API server has merged them into its terms."""
     return tuple(
         [
             Term(
@@ -69,15 +66,17 @@ def terms_of(
 
 
 class Constraints(Struct, frozen=True, gc=False, cache_hash=True):
+    """Where a pod may run. It shows whether a webhook has made a pod differ from its template."""
+
     selector: frozenset[tuple[str, str]]
     affinity: NodeSelector | None
     tolerations: frozenset[Toleration]
-    """Without those that the API server adds."""
+    """The default tolerations that the API server adds are left out."""
     inter_pod: tuple[Hashable, ...]
-    """The scheduler, and the rules about other pods. Their selectors differ from pod to pod."""
+    """The scheduler's name, pod affinity and spread, without the selectors, which vary by pod."""
 
     def includes(self, other: "Constraints") -> bool:
-        """Whether adding to the other's selector, node affinity and tolerations can give these."""
+        """Whether these have all of the other's node selector, node affinity and tolerations."""
         if not (self.selector >= other.selector and self.tolerations >= other.tolerations):
             return False
         if other.affinity is None or self.affinity is None:
@@ -98,7 +97,7 @@ def constraints_of(spec: PodSpec, owner: Owner | None) -> Constraints:
         if each.when_unsatisfiable == "DoNotSchedule":
             inter_pod.append((each.topology_key, each.max_skew, each.min_domains))
     if required and owner and owner.kind == "DaemonSet":
-        # Its controller puts the name of one node in place of the template's terms.
+        # The DaemonSet controller replaces the template's terms with the name of one node.
         terms, required = required.node_selector_terms, None
         inter_pod += [term.match_expressions for term in terms if term.match_fields]
     selector = tuple(spec.node_selector.items())
@@ -112,7 +111,7 @@ def _constraints(
     tolerations: tuple[Toleration, ...],
     inter_pod: tuple[Hashable, ...],
 ) -> Constraints:
-    """Cached so that records share it."""
+    """The cache lets records share one instance."""
     found = {Toleration(t.key, t.operator or "Equal", t.value, t.effect) for t in tolerations}
     return Constraints(frozenset(selector), affinity, frozenset(found - _DEFAULTS), inter_pod)
 

@@ -1,4 +1,4 @@
-"""A pod as it stands after admission, in the terms that the rules of scheduling use."""
+"""The pod to be estimated, after admission and parsed once, like kube-scheduler's PodInfo."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import lru_cache
@@ -37,13 +37,13 @@ REVISION_LABELS = {
     "Job": _OF_A_JOB,
     "CronJob": (*_OF_A_JOB, *JOB_NAME_LABELS),
 }
-"""Labels that a controller gives its pods, with a value that the template does not tell."""
+"""The labels that each controller adds to its pods, whose values the template does not show."""
 
 _ANY_REVISION = {key for keys in REVISION_LABELS.values() for key in keys}
 
 
 class NodeFilter(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
-    """What a pod asks of a node itself, whatever runs there."""
+    """The constraints that depend on a node alone, and not on the pods that run there."""
 
     selector: tuple[tuple[str, str], ...]
     affinity: NodeSelector | None
@@ -90,7 +90,7 @@ class PodInfo(msgspec.Struct, frozen=True):
         )
 
     def record(self) -> PodRecord:
-        """What the pod will be to others once it has a node."""
+        """Returns the record that this pod will have once it is bound to a node."""
         keys = tuple(sorted(self.labels))
         values = tuple([self.labels[key] for key in keys])
         shape = self.shape
@@ -103,7 +103,7 @@ class PodInfo(msgspec.Struct, frozen=True):
         return PodRecord(self.namespace, keys, values, owner, shape, terms, self.claims)
 
     def signature(self) -> Hashable:
-        """Equal for pods that kube-scheduler cannot tell apart."""
+        """Returns a key that is equal for pods which kube-scheduler cannot tell apart."""
         mounts = self.shape.ephemeral_classes or self.request.claim_templates
         return (
             self.namespace,
@@ -175,7 +175,7 @@ def _node_filter(
     tolerations: Sequence[Toleration],
     node_name: str,
 ) -> NodeFilter:
-    """The API server adds two tolerations, unless the pod says something of those taints."""
+    """Adds the API server's two default tolerations, unless the pod has its own for them."""
     for index, each in enumerate(tolerations):
         if each.operator not in ("", "Equal", "Exists", "Gt", "Lt"):
             cause = f"{quoted(each.operator)} is not Equal or Exists"

@@ -1,4 +1,4 @@
-"""All that the engine keeps of a pod. Pods of one template share one record."""
+"""What the store keeps of an existing pod. All pods of one template share one record."""
 
 from collections.abc import Sequence
 from sys import intern
@@ -24,7 +24,7 @@ class HostPort(NamedTuple):
 
 
 class QuotaTraits(msgspec.Struct, frozen=True, gc=False):
-    """What the scopes of a quota ask about a pod, apart from its resources."""
+    """The fields of a pod, other than its resources, on which ResourceQuota scopes select."""
 
     deadline: bool
     priority_class: str
@@ -32,7 +32,7 @@ class QuotaTraits(msgspec.Struct, frozen=True, gc=False):
 
 
 class Shape(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
-    """The part of a record that comes from the pod's spec. Many workloads have the same one."""
+    """What a pod uses of a node: resources, host ports and volumes. Many workloads share one."""
 
     parts: tuple[Part, ...]
     overhead: Pairs
@@ -53,11 +53,11 @@ class PodRecord(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
     claims: tuple[str, ...]
     terminating: bool = False
     nominated: bool = False
-    """Held for a node that it has not got yet."""
+    """The pod has a nominated node, but is not bound yet."""
     pending_spec: bytes = b""
-    """The spec, as JSON, of a pod that is looking for a node."""
+    """The spec as JSON, kept only while the pod waits for kube-scheduler."""
     constraints: Constraints | None = None
-    """Kept for a pod with an owner, to show what admission does to that workload's template."""
+    """Set for a pod with an owner, to show what admission does to that workload's template."""
 
     @property
     def labels(self) -> dict[str, str]:
@@ -68,7 +68,7 @@ class PodRecord(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
 
 
 def record_of(pod: Pod) -> PodRecord | None:
-    """None for a pod that has finished, and so takes no room."""
+    """Returns None for a pod that has finished, since it takes no room."""
     if pod.finished:
         return None
     meta, spec, status = pod.metadata, pod.spec, pod.status
@@ -117,7 +117,7 @@ def claims_of(volumes: Sequence[Volume]) -> tuple[str, ...]:
 
 
 def owner_of(meta: Meta) -> Owner | None:
-    """A ReplicaSet that is named after its pods' template hash stands for its Deployment."""
+    """Returns the pod's controller. A ReplicaSet named by template hash means its Deployment."""
     if not (controller := meta.controller):
         return None
     stem, _, suffix = controller.name.rpartition("-")
@@ -154,9 +154,9 @@ def _crosses_namespaces(affinity: Affinity) -> bool:
 
 
 def _encoded(spec: PodSpec) -> bytes:
-    """Only what kube-scheduler reads, less the containers, which the shape stands for.
+    """Encodes the fields that kube-scheduler reads, except the containers, which `Shape` has.
 
-    Each pod's token volume has a name of its own, which must not split a template's record.
+    Volume names are dropped: each pod's token volume has its own, which would split the record.
     """
     volumes = [
         Volume("", each.persistent_volume_claim, each.ephemeral)

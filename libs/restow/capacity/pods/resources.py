@@ -1,6 +1,6 @@
-"""What a pod takes of a node: its containers' resources, added up as kube-scheduler does.
+"""Adds up the resources of a pod's containers, as kube-scheduler does.
 
-Parts and their totals are in thousandths, also of a byte. Only `requests_of` rounds.
+Amounts are in thousandths of a unit, even of a byte. Only `requests_of` rounds them.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -21,11 +21,11 @@ Pairs: TypeAlias = tuple[tuple[str, int], ...]
 Role: TypeAlias = Literal["app", "sidecar", "init", "pod"]
 
 LARGEST = 2**52
-"""Amounts are cut at 4 PiB, so that their sums fit in 64 bits and stay exact as floats."""
+"""Amounts are capped at 4 PiB, so that their sums fit in 64 bits and stay exact as floats."""
 
 
 class Part(Struct, frozen=True, gc=False, order=True):
-    """The resources of one container, or those set for the pod as a whole."""
+    """The requests and limits of one container, or the pod-level ones."""
 
     name: str
     role: Role
@@ -34,7 +34,7 @@ class Part(Struct, frozen=True, gc=False, order=True):
 
 
 def pairs(resources: ResourceList) -> Pairs:
-    """In thousandths."""
+    """Parses a resource list into thousandths, sorted by name."""
     found = []
     for name in resources:
         found.append(_pair(name, resources[name]))
@@ -47,7 +47,7 @@ def frozen(amounts: Mapping[str, int]) -> Pairs:
 
 
 def parts_of(spec: PodSpec) -> list[Part]:
-    """The pod's parts, with the requests that the API server derives from limits."""
+    """Returns each container's resources. As in the API server, requests default to limits."""
     parts = []
     for each in spec.containers:
         parts.append(_container(each, "app"))
@@ -59,7 +59,7 @@ def parts_of(spec: PodSpec) -> list[Part]:
 
 
 def resized(parts: Sequence[Part], status: PodStatus) -> list[Part]:
-    """While a resize is under way a container holds the most of what it has and wants."""
+    """During an in-place resize, a container holds the larger of its old and new requests."""
     statuses = {
         each.name: each for each in status.container_statuses + status.init_container_statuses
     }
@@ -103,14 +103,14 @@ def total(parts: Iterable[Part], of: Literal["requests", "limits"]) -> Amounts:
 
 
 def requests_of(parts: Iterable[Part], overhead: Pairs) -> Pairs:
-    """All that the pod asks of a node, its pod slot included."""
+    """Returns the pod's effective requests, with its overhead and one pod slot."""
     requests = total(parts, "requests")
     if overhead:
         add(requests, overhead)
     found = [("pods", 1)]
     for name, value in requests.items():
         if value and name != "pods":
-            # As `rounded`, whose call would show in the time of an estimate.
+            # This inlines `rounded`, because the call would slow every estimate.
             found.append((name, value if name == "cpu" else -(-value // 1000)))
     found.sort()
     return tuple(found)
@@ -129,7 +129,7 @@ def raise_to(amounts: Amounts, floor: Iterable[tuple[str, int]]) -> None:
 
 @lru_cache(maxsize=16384)
 def _pair(name: str, quantity: Quantity) -> tuple[str, int]:
-    """Cached so that records share it. What is cut stays one more than any node can offer."""
+    """The cache lets records share a pair. A capped amount stays above what any node can offer."""
     value = read_thousandths(name, quantity)
     if value > LARGEST and rounded(name, value) > LARGEST:
         value = (LARGEST + 1) * (1 if name == "cpu" else 1000)

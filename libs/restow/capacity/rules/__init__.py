@@ -1,1 +1,4 @@
-"""One module for each rule of admission and of kube-scheduler."""
+"""kube-scheduler's filters, with a module for each. `table.py` lists them in order.
+
+A rule reads the pod and the cluster from a `CycleState`, and adds its limits to that state.
+"""

@@ -1,4 +1,4 @@
-"""A CSI driver can attach only so many volumes to a node."""
+"""NodeVolumeLimits: a CSI driver can attach only so many volumes to a node."""
 
 from collections import Counter, defaultdict
 
@@ -25,7 +25,7 @@ def apply(state: CycleState) -> None:
         limits = _limits(store, driver)
         if (limits == LARGEST).all():
             continue
-        # A shared volume takes one place on a node, however many pods use it there.
+        # A shared volume takes one slot on a node, however many pods use it there.
         new = np.zeros(store.nodes.size, np.int64)
         for name in shared[driver]:
             users = store.pods.index.find(By.CLAIM, (pod.namespace, name))

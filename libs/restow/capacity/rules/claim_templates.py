@@ -1,4 +1,4 @@
-"""Claims that each replica gets for itself: a StatefulSet's, and those of ephemeral volumes."""
+"""VolumeBinding for each replica's own claims: volumeClaimTemplates and ephemeral volumes."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -34,9 +34,9 @@ def apply(state: CycleState) -> None:
 
 
 def apply_kept(state: CycleState) -> None:
-    """A replica must go to the volumes that it has, and later ones wait for it.
+    """Stops the count at the first StatefulSet replica with no room beside its existing volumes.
 
-    This reads the room on each node, so it comes after every other rule.
+    This reads the room on each node, so it must run after every other rule.
     """
     if not state.kept_volumes:
         return
@@ -70,7 +70,7 @@ def _kept_volumes(state: CycleState) -> Iterator[list[PersistentVolume]]:
 
 
 def _next_pods(store: ClusterStore, namespace: str, owner: Owner) -> Iterator[str]:
-    """A StatefulSet fills its gaps first."""
+    """Yields the names of a StatefulSet's next pods. It fills gaps in its ordinals first."""
     records = store.records_of(namespace, owner)
     named = {each.label(_POD_NAME) for each in records}
     for ordinal in count(sum(records.values()) if None in named else 0):

@@ -1,4 +1,4 @@
-"""A DaemonSet runs one pod on each node, and its controller lets it onto troubled ones."""
+"""A DaemonSet runs one pod on each node, so only the nodes without its pod have room."""
 
 from restow.capacity.cycle_state import CycleState
 from restow.capacity.store.pods import By

@@ -1,4 +1,4 @@
-"""A host port serves one pod on each node and address."""
+"""NodePorts: only one pod on a node can use a host port on the same address."""
 
 from restow.capacity.cycle_state import CycleState
 from restow.capacity.pods.records import ANY_ADDRESS, HostPort

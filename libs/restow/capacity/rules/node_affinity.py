@@ -1,4 +1,4 @@
-"""Node selectors and required node affinity."""
+"""NodeAffinity: finds the nodes that match a node selector or a required node affinity."""
 
 import numpy as np
 
@@ -25,7 +25,7 @@ def selected(nodes: NodeTable, selector: NodeSelector | None) -> Mask:
 def meeting(nodes: NodeTable, requirement: Requirement) -> Mask:
     label = nodes.grouped(requirement.key)
     if requirement.operator in ("In", "NotIn"):
-        # Looked up, because a label such as the host name has as many values as there are nodes.
+        # Values are looked up and not scanned, since a label may have one for each node.
         listed = np.zeros(label.size, bool)
         listed[[label.values[each] for each in requirement.values if each in label.values]] = True
         return (listed if requirement.operator == "In" else ~listed).take(label.ids)

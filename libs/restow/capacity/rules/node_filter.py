@@ -1,6 +1,6 @@
-"""The rules that look at a node alone. Their verdict is kept until a node changes.
+"""The filters that read a node alone: node name, cordon, taints, node selector and affinity.
 
-Taints and cordons.
+They run before all other rules, and their result is cached until a node changes.
 """
 
 from collections.abc import Collection, Iterable
@@ -26,10 +26,10 @@ _CACHE_SIZE = 256
 class NodeFilterResult(Struct, frozen=True, gc=False):
     passed: Mask
     ceiling: Counts
-    """The same as a cap on each node, which NumPy applies twice as fast as a mask."""
+    """`passed` as a cap on each node's replicas, which NumPy applies twice as fast as a mask."""
     count: int
     selected: Mask
-    """By the selector and the affinity."""
+    """The nodes that match the node selector and the node affinity."""
     tolerated: Mask
     reasons: tuple[Reason, ...]
 
@@ -73,7 +73,7 @@ def _run_filters(nodes: NodeTable, wanted: NodeFilter, planned: bool) -> NodeFil
 def _tolerating(
     nodes: NodeTable, tolerations: frozenset[Toleration], name: str, planned: bool
 ) -> tuple[_Filter, Mask]:
-    """The nodes that let the pod on, and those whose taints it tolerates."""
+    """Applies the node name, cordons and taints. The mask has the nodes with tolerated taints."""
     nodes_left = _Filter(nodes.present(planned))
     if name:
         nodes_left.keep(nodes.named([name]), "node-name", name, f"the pod names the node {name}")
@@ -97,7 +97,7 @@ def _cordoned(nodes: NodeTable, tolerations: Collection[Toleration]) -> Mask:
 
 
 def _first_untolerated(nodes: NodeTable, tolerations: Collection[Toleration]) -> Domains:
-    """The nodes by the taint that keeps the pod away."""
+    """Groups the nodes by their first taint that the pod does not tolerate."""
     sets = nodes.grouped(_TAINTS)
     listed = list(tolerations)
     first = domains_of([None, *(untolerated(taints, listed) for taints in sets.values)])

@@ -1,7 +1,4 @@
-"""Required pod anti-affinity: the pod's own, that of the pods already there, and among replicas.
-
-Required pod affinity: the pod must be near a pod that matches all of its terms.
-"""
+"""InterPodAffinity: required pod affinity and anti-affinity, also among the new replicas."""
 
 from collections import defaultdict
 
@@ -17,6 +14,7 @@ from restow.model.admission import Namespace
 
 
 def apply_affinity(state: CycleState) -> None:
+    """Keeps the nodes in the domain of a pod that matches all of the affinity terms."""
     pod, store = state.pod, state.store
     partners = set.intersection(*(_matched_by(store, term) for term in pod.affinity_terms))
     nominated = partners & store.pods.index.find(By.NOMINATED)
@@ -25,7 +23,7 @@ def apply_affinity(state: CycleState) -> None:
     labels = [store.nodes.grouped(key) for key in keys]
     near = [label.same_domain(hosts) for label in labels]
     waiting = state.waiting_pods(partners)
-    # With no partner anywhere, a pod that matches its own terms may be the first of its group.
+    # If no pod matches yet, a pod that matches its own terms may go to any domain.
     if not np.any(near) and (
         waiting or all(pod.is_matched(term, store.objects) for term in pod.affinity_terms)
     ):
@@ -85,7 +83,7 @@ def _one_in_each(state: CycleState, key: str) -> None:
 
 
 def _matched_by(store: ClusterStore, term: Term) -> set[int]:
-    """The records of the pods that a term selects."""
+    """Returns the ids of the pod records that a term selects."""
     index, objects, selector = store.pods.index, store.objects, term.namespace_selector
     found = index.select(term.selector, term.namespaces if selector is None else None)
     if not selector:

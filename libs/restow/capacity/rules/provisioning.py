@@ -1,9 +1,4 @@
-"""The nodes from which a volume can be used.
-
-Claims with no volume yet: where their storage class can make or find one.
-
-The free volumes that can serve some claims, grouped by the nodes that reach them.
-"""
+"""VolumeBinding for unbound claims: finds the nodes for which a volume can be made or found."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -31,15 +26,17 @@ _STATIC = ("", "kubernetes.io/no-provisioner")
 
 
 class VolumeGroups(NamedTuple):
+    """The number of free PersistentVolumes that each group of nodes can use."""
+
     ids: Ids
-    """Group 0 is for the nodes that reach none."""
+    """Each node's group. Group 0 has the nodes that can use no free volume."""
     counts: list[int]
     partial: bool
-    """Some were left out, because their nodes reach others too and might use up either."""
+    """Some volumes were left out, because their nodes overlap with those of another group."""
 
 
 def shared(state: CycleState, claim: Claim) -> None:
-    """All replicas follow the volume, which goes where the first of them does."""
+    """Applies a claim that all replicas share. They must follow the first one to its volume."""
     name = claim.metadata.name
     if not (storage_class := _class_of(state, claim)):
         return
@@ -49,7 +46,7 @@ def shared(state: CycleState, claim: Claim) -> None:
         state.keep("volume", name, free.ids != 0, f"no free volume for the claim {name}")
     else:
         _provision(state, storage_class, together=True)
-    # A volume that is there already is taken before one is made.
+    # Kubernetes binds an existing volume before it provisions a new one.
     if len(free.counts) > 1:
         among = None if late else free.ids != 0
         state.colocations.append(Colocation("volume", name, free.ids, among))
@@ -58,7 +55,7 @@ def shared(state: CycleState, claim: Claim) -> None:
 
 
 def own(state: CycleState, claims: Sequence[Claim], kept: Sequence[VolumeTopology]) -> None:
-    """Each replica gets these claims of one class for itself. The next ones have `kept`."""
+    """Applies claims of one class that each replica gets. `kept` are the next replicas' volumes."""
     if not (storage_class := _class_of(state, claims[0], kept)):
         return
     if storage_class.provisioner not in _STATIC:
@@ -80,6 +77,7 @@ def own(state: CycleState, claims: Sequence[Claim], kept: Sequence[VolumeTopolog
 
 
 def reachable_from(nodes: NodeTable, topology: VolumeTopology) -> Mask:
+    """Returns the nodes that match a volume's node affinity and zone labels."""
     mask = node_affinity.selected(nodes, topology.affinity)
     for key, listed in topology.zones:
         zones = tuple(listed.split("__"))
@@ -96,7 +94,7 @@ def _free_volumes(
     storage_class: str,
     kept: Sequence[VolumeTopology] = (),
 ) -> VolumeGroups:
-    """`kept` are the places of volumes that only these claims may use."""
+    """Counts the volumes that suit these claims. Only these claims may use the `kept` ones."""
 
     def count() -> VolumeGroups:
         where = _serving(store, claims, storage_class) + [(topology, 1) for topology in kept]
@@ -137,7 +135,7 @@ def _grouped(nodes: NodeTable, where: Sequence[tuple[VolumeTopology, int]]) -> V
     for topology, count in where:
         if topology not in known:
             found = _rows(nodes, topology)
-            # By name, so that the order in which nodes arrived cannot show in an answer.
+            # The key is made of names, so that the order in which nodes arrived cannot matter.
             known[topology] = " ".join(sorted([nodes.names[row] for row in found])), found
         group, rows[group] = known[topology]
         counts[group] = counts.get(group, 0) + count
@@ -170,7 +168,7 @@ def _class_of(
     name = state.store.attachments.class_name(claim)
     if found := state.store.objects.named(StorageClass).get(name):
         return found
-    # Volumes made by hand may name a class that does not exist, or none.
+    # Statically provisioned volumes may name a class that does not exist, or none.
     if len(_free_volumes(state.store, [claim], name, kept).counts) > 1:
         return StorageClass(metadata=Meta(name))
     what = f"the storage class {name}" if name else "a default storage class"

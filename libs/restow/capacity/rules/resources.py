@@ -1,4 +1,4 @@
-"""A node holds as many pods as its scarcest resource allows. Pod slots are one such resource."""
+"""NodeResourcesFit: a node holds as many pods as its scarcest resource or its pod slots allow."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ def apply(state: CycleState) -> None:
     nodes, fit = state.store.nodes, state.fit
     for name, request in state.pod.shape.requests:
         caps = nodes.columns.get(name, nodes.zeros)
-        if name != "pods":  # Every count starts from the free slots.
+        if name != "pods":  # `fit` started out as the free pod slots.
             caps = caps // request
             np.minimum(fit, caps, out=fit)
         state.results.append(RuleResult("resources", name, caps, name))

@@ -1,4 +1,4 @@
-"""Topology spread: no domain may get more than maxSkew ahead of the emptiest one."""
+"""PodTopologySpread: no domain may get more than maxSkew pods ahead of the emptiest one."""
 
 import numpy as np
 
@@ -24,7 +24,7 @@ def apply(state: CycleState) -> None:
 
 
 def _peers(state: CycleState, spread: Spread) -> set[int]:
-    """A nominated pod counts only against its own node for now, and for its domain later."""
+    """Returns the pod records that count toward the skew. A nominated pod blocks only its node."""
     pods = state.store.pods
     selected = pods.index.select(spread.selector, [state.pod.namespace])
     if nominated := selected & pods.index.find(By.NOMINATED):

@@ -1,4 +1,7 @@
-"""Run every rule of scheduling over the nodes, in the order in which reasons are given."""
+"""The ordered table of capacity rules. The node filter runs before them, in `CycleState`.
+
+The order decides which rule is named as the reason for a node that several rules filter out.
+"""
 
 from collections.abc import Callable
 

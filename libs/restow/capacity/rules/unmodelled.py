@@ -1,4 +1,4 @@
-"""What the engine cannot count exactly. Each leaves a doubt, and the lowest sensible number."""
+"""Pod features that Restow cannot count exactly. Each marks the estimate as inexact."""
 
 import numpy as np
 

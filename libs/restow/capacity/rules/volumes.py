@@ -1,4 +1,4 @@
-"""Claims that all replicas share: where their volumes can be reached, and by how many pods."""
+"""VolumeBinding, VolumeZone and VolumeRestrictions for the claims that all replicas share."""
 
 from restow.capacity.cycle_state import CycleState
 from restow.capacity.request import Inexactness

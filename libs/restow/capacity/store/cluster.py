@@ -1,4 +1,4 @@
-"""What there is in one member, kept current one event at a time."""
+"""All objects of one member, updated one watch event at a time, like kube-scheduler's cache."""
 
 from collections.abc import Hashable, KeysView
 
@@ -22,12 +22,12 @@ class ClusterStore:
         self.attachments = Attachments(self.nodes, self.pods, self.objects)
         self.free_volumes = FreeVolumes()
         self.knows_webhooks = True
-        """False if the member may have mutating webhooks that we were not told of."""
+        """False if the member may have mutating webhooks that we could not read."""
         self.version = 0
         """Grows with each change that can alter an answer."""
 
     def put(self, new: Object) -> None:
-        """Add or replace an object of any of the KINDS. A bad one raises and changes nothing."""
+        """Adds or replaces an object. A malformed one raises InputError and changes nothing."""
         if isinstance(new, Pod):
             node = new.spec.node_name or new.status.nominated_node_name
             self.put_pod(_identity(new.metadata.key), node, record_of(new))
@@ -48,14 +48,14 @@ class ClusterStore:
             self._replaced(old, None)
 
     def keys(self, view: type[Object]) -> list[Key]:
-        """The objects held of a kind other than Pod, for a relist to find those that are gone."""
+        """Lists the objects of a kind other than Pod, so that a relist can find deleted ones."""
         if view is not Node:
             return self.objects.keys(view)
         nodes = zip(self.nodes.names, self.nodes.info, strict=True)
         return [Key("", name) for name, info in nodes if info and not info.planned]
 
     def put_pod(self, identity: Hashable, node: str, record: PodRecord | None) -> None:
-        """`node` is the one that the pod is bound or nominated to. No record removes the pod."""
+        """`node` is where the pod is bound or nominated. A record of None removes the pod."""
         if record is None:
             self.remove_pod(identity)
         else:
@@ -72,7 +72,7 @@ class ClusterStore:
         return self.pods.get(_identity(key))
 
     def records_of(self, namespace: str, owner: Owner) -> dict[PodRecord, int]:
-        """The workload's pods that have neither finished nor been deleted."""
+        """Counts a workload's pods by record, without the finished and the terminating ones."""
         index, members = self.pods.index, self.pods.members
         found = {}
         for number in index.find(By.OWNER, (namespace, *owner)):

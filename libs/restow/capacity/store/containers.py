@@ -1,6 +1,6 @@
-"""Dicts that count, or that hold several values for a key. A key with nothing left is dropped.
+"""The store's array types, and dicts that count or that hold several values for a key.
 
-The array types of the engine. Each has one cell for each row of the node table.
+Each array has one cell for each row of the node table. The dicts drop a key with nothing left.
 """
 
 from collections.abc import Callable, Hashable
@@ -18,7 +18,7 @@ V = TypeVar("V", bound=Hashable)
 T = TypeVar("T")
 
 Links: TypeAlias = dict[K, V | set[V]]
-"""Most keys have one value, and a bare value is a tenth the size of a set."""
+"""A multimap. Most keys have one value, and a bare value is a tenth the size of a set."""
 
 NONE: frozenset[Any] = frozenset()
 
@@ -30,12 +30,12 @@ def grown(array: NDArray[Any], size: int) -> NDArray[Any]:
 
 
 def bits_of(mask: Mask) -> int:
-    """Two of these are tested for a common node far faster than two masks."""
+    """Packs a mask into an integer, since integers are intersected far faster than masks."""
     return int.from_bytes(np.packbits(mask).tobytes())
 
 
 def largest(values: Counts, count: int) -> int:
-    """The sum of the `count` largest."""
+    """Returns the sum of the `count` largest values."""
     return int((values if count >= len(values) else np.partition(values, -count)[-count:]).sum())
 
 
@@ -67,7 +67,7 @@ def bump(counts: dict[K, int], key: K, step: int) -> None:
 
 
 def cached(known: dict[K, Any], key: K, compute: Callable[[], T], most: int) -> T:
-    """The value from last time. Past `most` keys, the oldest is forgotten."""
+    """Returns the key's value, computing it once. Beyond `most` keys, the oldest is evicted."""
     value: T | None = known.get(key)
     if value is None:
         value = known[key] = compute()

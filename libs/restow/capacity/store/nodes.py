@@ -1,7 +1,4 @@
-"""Nodes as columns: what is free of each resource, and each label as a column of ids.
-
-Nodes grouped by something that they share, such as the value of a label.
-"""
+"""The node table: a column for the free amount of each resource, and a column for each label."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -34,12 +31,14 @@ class NodeInfo(NamedTuple):
     cordoned: bool
     allocatable: Pairs
     planned: bool
-    """A node that a pool could add."""
+    """The node does not exist, but a node pool could add it."""
 
 
 class Domains(NamedTuple):
+    """The nodes, grouped by the value of a label or of some other property."""
+
     ids: Ids
-    """Id 0 is for the nodes that lack it."""
+    """Each node's domain. Id 0 is for the nodes without a value."""
     values: dict[Any, int]
 
     @property
@@ -50,7 +49,7 @@ class Domains(NamedTuple):
         return np.array([accepts(None), *map(accepts, self.values)], bool)[self.ids]
 
     def same_domain(self, nodes: Mask) -> Mask:
-        """The nodes in the domains of these nodes."""
+        """Returns all nodes that share a domain with one of these."""
         reached = np.zeros(self.size, bool)
         reached[self.ids[nodes]] = True
         reached[0] = False
@@ -63,7 +62,7 @@ class Domains(NamedTuple):
         return dict(zip(self.values, lists[1:], strict=True))
 
     def move(self, row: int, value: Hashable) -> bool:
-        """False if that starts or ends a domain, so that the ids must be given anew."""
+        """Updates a node. Returns False if a domain appears or ends, so that the ids are stale."""
         old, new = self.ids[row], self.values.get(value, 0)
         self.ids[row] = new
         return bool((new or value is None) and (old in (0, new) or old in self.ids))
@@ -79,11 +78,11 @@ class NodeTable:
         self.version = 0
         self.zeros: Counts = np.zeros(1, np.int64)
         self.cells: dict[str, memoryview] = {}
-        """The columns again: Python changes one cell three times faster through these."""
+        """Views of the columns, through which Python changes one cell three times faster."""
         self.columns: dict[str, Counts] = {}
-        """What is free of each resource. Below zero where a node is overcommitted."""
+        """The free amount of each resource. It is negative where a node is overcommitted."""
         self.filter_results: dict[Hashable, Any] = {}
-        """What the rules that look at a node alone have said, until a node changes."""
+        """The results of `rules.node_filter`, cached until a node changes."""
         self._spare: list[int] = []
         self._derived: dict[Hashable, Any] = {}
         self._grouped: dict[str | Callable[[NodeInfo], Hashable], Domains] = {}
@@ -94,7 +93,7 @@ class NodeTable:
         return len(self.names)
 
     def put(self, node: Node, planned: bool = False) -> bool:
-        """Whether anything that we read has changed."""
+        """Adds or replaces a node, and returns whether a field that rules read has changed."""
         offered = pairs(node.status.allocatable or node.status.capacity)
         info = NodeInfo(
             {intern(key): intern(value) for key, value in node.metadata.labels.items()},
@@ -113,7 +112,7 @@ class NodeTable:
 
     @contextmanager
     def cordoned(self, names: Iterable[str]) -> Iterator[None]:
-        """For the length of the block, with the taint that a cordon brings."""
+        """Cordons these nodes, with the taint that this brings, until the block ends."""
         rows = {self.rows.get(name, NOWHERE) for name in names}
         before = {row: info for row in rows if (info := self.info[row])}
         for row, info in before.items():
@@ -148,11 +147,11 @@ class NodeTable:
         return self.columns.get(resource, self.zeros)
 
     def derived(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """A value that depends on the nodes alone, kept until one of them changes."""
+        """Caches a value that depends on the nodes alone, until one of them changes."""
         return cached(self._derived, key, compute, _CACHE_SIZE)
 
     def grouped(self, by: str | Callable[[NodeInfo], Hashable]) -> Domains:
-        """By a label, or by what a function says of each node. Kept current as nodes change."""
+        """Groups the nodes by a label or a function. The result is updated as nodes change."""
         return cached(self._grouped, by, lambda: domains_of(_read(by, self.info)), _GROUPINGS)
 
     def present(self, planned: bool = False) -> Mask:
@@ -160,7 +159,7 @@ class NodeTable:
         return self.derived(by, lambda: self.grouped(by).ids.astype(bool))
 
     def each(self) -> Domains:
-        """Every node as a domain of its own."""
+        """Returns a grouping in which every node is its own domain."""
         return self.derived("each", lambda: domains_of([None, *range(1, self.size)]))
 
     def named(self, names: Iterable[str]) -> Mask:

@@ -39,7 +39,7 @@ class ObjectTable:
         """By kind and namespace, then by name. A kind with no object there has no entry."""
 
     def put(self, new: Object) -> bool:
-        """Whether anything that we read has changed."""
+        """Adds or replaces an object, and returns whether a field that rules read has changed."""
         # A bad quantity is refused here, so that it cannot fail every later estimate.
         for resources in _quantities(new):
             pairs(resources)
@@ -76,7 +76,7 @@ class ObjectTable:
         return self.held.get((view, namespace), _EMPTY)
 
     def ordered(self, view: type[V], namespace: str = "") -> list[V]:
-        """By name, so that the order in which they arrived cannot show in an answer."""
+        """Sorts by name, so that the order in which objects arrived cannot change an estimate."""
         named = self.held.get((view, namespace))
         return [named[name] for name in sorted(named)] if named else []
 
@@ -89,12 +89,12 @@ class ObjectTable:
         ]
 
     def namespace_labels(self, name: str) -> dict[str, str]:
-        """A namespace that is still to come will have at least the label with its name."""
+        """A namespace that does not exist yet will have at least the label with its name."""
         found = self.named(Namespace).get(name)
         return (found.metadata.labels if found else {}) | {"kubernetes.io/metadata.name": name}
 
     def derived(self, view: type[Object], key: Hashable, compute: Callable[[], T]) -> T:
-        """A value that depends on the objects of one kind, kept until one of them changes."""
+        """Caches a value that depends on the objects of one kind, until one of them changes."""
         return cached(self._derived[view], key, compute, _CACHE_SIZE)
 
     def _changed(self, view: type[Object]) -> None:

@@ -1,8 +1,6 @@
-"""The distinct pod records of a member, found by label, namespace, owner, port or claim.
+"""The pod table, and its indexes by label, namespace, owner, port, claim and affinity term.
 
-Affinity terms, found by the pods that they select.
-
-Pods as two columns, a node row and a record id. A pod's event changes one row of each table.
+Each pod has a slot in two columns: its node's row and its record's id. Indexes hold record ids.
 """
 
 from array import array
@@ -33,9 +31,9 @@ class PodTable:
         self.mounting: dict[int, dict[int, int]] = {}
         """For each node, the counts of its records that have volumes."""
         self.remounted: set[int] = set()
-        """The rows where that has changed, until their reader clears them."""
+        """The nodes whose entry in `mounting` has changed. `Attachments` clears this."""
         self.pending: dict[PodRecord, int] = {}
-        """The count of each pending record that has changed, until their reader clears them."""
+        """The new count of each pending record that has changed. `Inventory` clears this."""
         self.version = 0
         """Grows when a node gains or loses a pod."""
         self._nodes = nodes
@@ -45,7 +43,7 @@ class PodTable:
         self._row_cells = self._rows.data
         self._ids = array("i")
         self._places = array("i")
-        """Where each slot stands among the members of its record."""
+        """Each slot's position in the `members` of its record."""
 
     def get(self, identity: Hashable) -> tuple[str, PodRecord] | None:
         if (slot := self.slots.get(identity)) is None:
@@ -53,7 +51,7 @@ class PodTable:
         return self._nodes.names[self._row_cells[slot]], self.index.records[self._ids[slot]]
 
     def put(self, identity: Hashable, node: str, record: PodRecord) -> bool:
-        """Whether anything has changed."""
+        """Adds or replaces a pod, and returns whether anything has changed."""
         if identity in self.slots:
             if self.get(identity) == (node, record):
                 return False
@@ -135,7 +133,7 @@ class By(Enum):
 
 
 class RecordIndex:
-    """Gives each record a small id for as long as somebody holds it. Id 0 is never used."""
+    """Gives each pod record a small, reference-counted id. Id 0 is never used."""
 
     def __init__(self) -> None:
         self.ids: dict[PodRecord, int] = {}
@@ -166,12 +164,12 @@ class RecordIndex:
         self._spare.append(number)
 
     def find(self, field: By | str, value: Hashable = True) -> AbstractSet[int]:
-        """The records with this value. A string as the field is a label's key."""
+        """Returns the ids of the records with this value. A string as `field` is a label's key."""
         values = self._fields.get(field)
         return linked(values, value) if values else NONE
 
     def select(self, selector: Selector | None, namespaces: Iterable[str] | None) -> set[int]:
-        """With None for the namespaces, in all of them."""
+        """Returns the ids of the records that match. None for `namespaces` means all of them."""
         if selector is None:
             return set()
         choices = [
@@ -210,6 +208,8 @@ class RecordIndex:
 
 
 class TermIndex(Generic[H]):
+    """Finds affinity terms by the labels of the pods that they select."""
+
     def __init__(self) -> None:
         self.holders: Links[Term, H] = {}
         self._by_label: dict[str | None, dict[_Keys, Links[_Values, Term]]] = {}
@@ -232,7 +232,7 @@ class TermIndex(Generic[H]):
                     del self._by_label[label]
 
     def near(self, namespace: str, labels: Mapping[str, str]) -> list[Term]:
-        """At least the terms that select such a pod."""
+        """Returns every term that selects such a pod, and perhaps some that do not."""
         found: list[Term] = []
         for label in (None, *labels):
             if label in self._by_label:
@@ -245,7 +245,7 @@ class TermIndex(Generic[H]):
 
 
 def _anchors(term: Term) -> Iterator[tuple[str | None, _Keys, _Values]]:
-    """A label that any selected pod must have, and values that it must have for some keys."""
+    """Yields a term's index keys: a label that a selected pod must have, and required values."""
     if term.selector is None:
         return
     listing = [each for each in term.selector if each.operator == "In"]

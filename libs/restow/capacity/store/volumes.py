@@ -1,7 +1,4 @@
-"""The volumes that no claim is bound to, as counts of those that are alike.
-
-The volumes that each node has attached, by CSI driver. Only changed nodes are counted again.
-"""
+"""Indexes of a member's volumes: those attached to each node, and those still unbound."""
 
 from collections import Counter
 from collections.abc import Hashable, Mapping
@@ -27,7 +24,63 @@ ZONE_LABELS = {
 }
 
 
+class VolumeTopology(Struct, frozen=True, gc=False, cache_hash=True):
+    """A volume's node affinity, and the zone labels that older volumes have instead."""
+
+    affinity: NodeSelector | None
+    zones: tuple[tuple[str, str], ...]
+
+
+class FreeVolume(Struct, frozen=True, gc=False):
+    topology: VolumeTopology
+    size: int
+    kind: tuple[tuple[str, ...], str, str]
+    """Its access modes, volume mode and attributes class."""
+    labels: tuple[tuple[str, str], ...]
+
+
+def topology_of(volume: PersistentVolume) -> VolumeTopology:
+    labels = volume.metadata.labels
+    zones = tuple([(key, labels[key]) for key in ZONE_LABELS if key in labels])
+    return VolumeTopology(volume.spec.node_affinity.required, zones)
+
+
+class FreeVolumes:
+    """The unbound PersistentVolumes of each storage class. Equal ones are kept as a count."""
+
+    def __init__(self) -> None:
+        self.prebound: Links[Key, str] = {}
+        """The volumes whose claimRef names a claim that does not exist yet."""
+        self._by_class: dict[str, dict[FreeVolume, int]] = {}
+
+    def volumes(self, storage_class: str) -> Mapping[FreeVolume, int]:
+        return self._by_class.get(storage_class, {})
+
+    def note(self, volume: PersistentVolume, step: int) -> None:
+        """Call with -1 for the old state of a volume, and with 1 for the new one."""
+        meta, spec = volume.metadata, volume.spec
+        if meta.deletion_timestamp:
+            return
+        if claim := spec.claim_ref:
+            if volume.status.phase == "Available":
+                key = Key(claim.namespace, claim.name)
+                (link if step > 0 else unlink)(self.prebound, key, meta.name)
+            return
+        size = dict(pairs(spec.capacity)).get("storage", 0)
+        kind = spec.access_modes, spec.volume_mode, spec.volume_attributes_class_name
+        volumes = self._by_class.setdefault(spec.storage_class_name, {})
+        bump(
+            volumes,
+            FreeVolume(topology_of(volume), size, kind, tuple(sorted(meta.labels.items()))),
+            step,
+        )
+        if not volumes:
+            del self._by_class[spec.storage_class_name]
+
+
 class Attachments:
+    """Counts each node's attached volumes by CSI driver. Only changed nodes are recounted."""
+
     def __init__(self, nodes: NodeTable, pods: PodTable, objects: ObjectTable) -> None:
         self._nodes, self._pods, self._objects = nodes, pods, objects
         self._columns: dict[str, Counts] = {}
@@ -69,7 +122,7 @@ class Attachments:
         return self._columns.get(driver, np.zeros(self._nodes.size, np.int64))
 
     def volume_of(self, claim: Claim) -> tuple[str, Hashable]:
-        """The driver of a claim's volume, if it has one, and what tells it from others."""
+        """Returns the CSI driver of a claim's volume, if any, and the volume's identity."""
         if volume := self._objects.named(PersistentVolume).get(claim.spec.volume_name):
             csi = volume.spec.csi
             return (
@@ -138,55 +191,3 @@ def _link(links: dict[str, list[str]], key: str, value: str, step: int) -> None:
         del links[key]
     else:
         links[key].remove(value)
-
-
-class VolumeTopology(Struct, frozen=True, gc=False, cache_hash=True):
-    """A volume's node affinity, and the zone labels that older volumes have instead."""
-
-    affinity: NodeSelector | None
-    zones: tuple[tuple[str, str], ...]
-
-
-class FreeVolume(Struct, frozen=True, gc=False):
-    topology: VolumeTopology
-    size: int
-    kind: tuple[tuple[str, ...], str, str]
-    """Its access modes, volume mode and attributes class."""
-    labels: tuple[tuple[str, str], ...]
-
-
-class FreeVolumes:
-    def __init__(self) -> None:
-        self.prebound: Links[Key, str] = {}
-        """The volumes that are set aside for a claim that is still to be made."""
-        self._by_class: dict[str, dict[FreeVolume, int]] = {}
-
-    def volumes(self, storage_class: str) -> Mapping[FreeVolume, int]:
-        return self._by_class.get(storage_class, {})
-
-    def note(self, volume: PersistentVolume, step: int) -> None:
-        """Call with -1 for the old state of a volume, and with 1 for the new one."""
-        meta, spec = volume.metadata, volume.spec
-        if meta.deletion_timestamp:
-            return
-        if claim := spec.claim_ref:
-            if volume.status.phase == "Available":
-                key = Key(claim.namespace, claim.name)
-                (link if step > 0 else unlink)(self.prebound, key, meta.name)
-            return
-        size = dict(pairs(spec.capacity)).get("storage", 0)
-        kind = spec.access_modes, spec.volume_mode, spec.volume_attributes_class_name
-        volumes = self._by_class.setdefault(spec.storage_class_name, {})
-        bump(
-            volumes,
-            FreeVolume(topology_of(volume), size, kind, tuple(sorted(meta.labels.items()))),
-            step,
-        )
-        if not volumes:
-            del self._by_class[spec.storage_class_name]
-
-
-def topology_of(volume: PersistentVolume) -> VolumeTopology:
-    labels = volume.metadata.labels
-    zones = tuple([(key, labels[key]) for key in ZONE_LABELS if key in labels])
-    return VolumeTopology(volume.spec.node_affinity.required, zones)

@@ -1,8 +1,7 @@
-"""From what the rules have said to the fewest and the most replicas that the nodes will take.
+"""Turns the rules' results into the fewest and the most replicas that the nodes will take.
 
-Try every order of placement, as far as a small budget of work allows.
-
-Bounds on the count where the domains of two layers cross, as zones and machine types do.
+The two differ where the count depends on the order in which kube-scheduler picks nodes. `only_own`
+says that no waiting pod of another template counts against the domain limits.
 """
 
 from collections.abc import Sequence
@@ -14,10 +13,10 @@ from restow.capacity.store.containers import largest
 from restow.capacity.topology.nested import Bounds, Capacity, DomainLimit, nest
 
 _WORK = 6000
-"""States times cells: about ten milliseconds."""
+"""The budget of `_try_orders`, in states times cells. It comes to about ten milliseconds."""
 
 _ROUND = 100
-"""What a round costs however few its states are."""
+"""The fixed cost of one round, however few states it has."""
 _MOST_NODES_TRIED = 512
 _MOST_DOMAINS_TRIED = 64
 
@@ -48,7 +47,7 @@ def _under_limits(nodes: Capacity, limits: list[DomainLimit], only_own: bool) ->
 
 
 def _in_one_domain(state: CycleState, nodes: Capacity, only_own: bool) -> Bounds:
-    """The worst and the best of the domains that the replicas may be confined to."""
+    """Returns the counts of the worst and the best domain that all replicas may have to share."""
     ids, limits = np.zeros(len(nodes.most), np.intp), state.domain_limits
     for each in state.colocations:
         ids = np.unique(ids * (each.ids.max() + 1) + each.ids, return_inverse=True)[1]
@@ -59,7 +58,7 @@ def _in_one_domain(state: CycleState, nodes: Capacity, only_own: bool) -> Bounds
         return Bounds(0, 0)
     most = np.bincount(ids, nodes.most)[choices]
     sure = np.maximum(np.bincount(ids, nodes.sure)[choices], most - nodes.loss)
-    # Volumes and partners that are placed without regard to us may also land in several domains.
+    # Volumes and affinity targets that are placed independently may end up in several domains.
     high = _under_limits(nodes, limits, only_own).high if forced else int(most.max())
     if not limits:
         return Bounds(int(sure.min()), high)
@@ -78,8 +77,9 @@ def _in_one_domain(state: CycleState, nodes: Capacity, only_own: bool) -> Bounds
 
 
 def _crossing(nodes: Capacity, limits: Sequence[DomainLimit], only_own: bool) -> Bounds:
+    """Bounds the count where the domains of two limits cross, as zones and machine types do."""
     high = min(each.bounds(True).high for limit in limits if (each := nest(nodes, [limit])))
-    # Every way of placing pods until none fits gets at least this share of any other way.
+    # Any greedy placement reaches at least 1/len(limits) of any other placement.
     low = _until_a_cell_fills(nodes, limits) or -(-_first_fit(nodes, limits) // len(limits))
     if only_own and low < high:
         return _try_orders(nodes, limits, Bounds(low, high))
@@ -87,7 +87,7 @@ def _crossing(nodes: Capacity, limits: Sequence[DomainLimit], only_own: bool) ->
 
 
 def _try_orders(nodes: Capacity, limits: Sequence[DomainLimit], known: Bounds) -> Bounds:
-    """Nodes that are in the same domain of every layer are one cell. Round n places pod n."""
+    """Tries every order. Round n places pod n, and a cell is the nodes that share all domains."""
     if known.low * _ROUND > _WORK:
         return known
     rows = np.flatnonzero(nodes.most)
@@ -135,13 +135,13 @@ def _first_fit(nodes: Capacity, limits: Sequence[DomainLimit]) -> int:
 
 
 def _until_a_cell_fills(nodes: Capacity, limits: Sequence[DomainLimit]) -> int:
-    """Spreads stop only when the nodes in the emptiest domain of each are all full."""
+    """Returns a lower bound: spreads stop only once a cell in their emptiest domains is full."""
     rows = np.flatnonzero(nodes.most)
     most, sure = nodes.most[rows], nodes.sure[rows]
     counts, places = [], []
     for limit in limits:
         ids = limit.ids[rows]
-        if np.bincount(ids).max() == 1:  # It limits single nodes, to no less than it does now.
+        if np.bincount(ids).max() == 1:  # Each domain is one node, whose budget can only grow.
             caps = limit.budget(limit.first_level)[ids]
             most, sure = np.minimum(most, caps), np.minimum(sure, caps)
         elif limit.counts is None:

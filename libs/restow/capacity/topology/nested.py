@@ -1,9 +1,8 @@
-"""Count replicas under limits on whole domains, such as one a zone or a spread over racks.
+"""Counts replicas under limits on nested topology domains, such as hosts within zones.
 
-Each limit is a layer that gives every domain a budget. A spread's budgets rise with its level,
-the count in its emptiest domain. Where domains nest, the final levels decide the total whatever
-the order of placement, so the work is to find the lowest and the highest levels at which
-kube-scheduler can come to a stop.
+A limit gives each domain a budget of replicas. A spread's budgets rise with its level, which is the
+pod count of its emptiest domain. The final levels decide the total in any order of placement, so
+the search is for the lowest and the highest levels at which kube-scheduler can come to a stop.
 """
 
 from collections.abc import Sequence
@@ -19,10 +18,12 @@ from restow.capacity.store.containers import Counts, Ids
 Numbers: TypeAlias = NDArray[Any]
 
 _WORK = 150_000
-"""Levels times nodes, after which the search settles for the level that it has reached."""
+"""The search's budget, in levels times nodes. After that it keeps the level that it has reached."""
 
 
 class DomainLimit(NamedTuple):
+    """A budget of replicas for each domain of a topology key. `ids` gives each node's domain."""
+
     rule: str
     subject: str
     ids: Ids
@@ -40,13 +41,13 @@ class DomainLimit(NamedTuple):
 
 
 class Capacity(Struct, frozen=True, gc=False):
-    """The room on the nodes, some of which waiting pods may take."""
+    """The replicas that each node can take, before and after waiting pods are scheduled."""
 
     most: Counts
     sure: Counts
-    """What each node keeps if they all land there."""
+    """What each node can still take if all waiting pods go there."""
     loss: int
-    """The most that they can take from all nodes together."""
+    """The most replicas that waiting pods can displace from all nodes together."""
 
 
 class Bounds(Struct, frozen=True, gc=False):
@@ -55,7 +56,7 @@ class Bounds(Struct, frozen=True, gc=False):
 
 
 def nest(nodes: Capacity, limits: Sequence[DomainLimit]) -> "NestedLimits | None":
-    """The layers from the finest to the coarsest, or None if the domains of two of them cross."""
+    """Orders the limits from the finest to the coarsest. Returns None if their domains cross."""
     rows = np.flatnonzero(nodes.most)
 
     def fineness(limit: DomainLimit) -> tuple[int, bool]:
@@ -79,7 +80,7 @@ class NestedLimits:
         self._inner = [n for n, limit in enumerate(limits[:-1]) if limit.counts is not None]
 
     def bounds(self, only_own: bool) -> Bounds:
-        """`only_own` says that only the template's own pods are still to land in the domains."""
+        """`only_own` says that no waiting pod of another template counts against the limits."""
         steps = 16 + _WORK // (len(self._supply.most) + 64)
         for _ in range(steps if only_own else 0):
             self._lift_top(sure=True)
@@ -102,7 +103,7 @@ class NestedLimits:
         return np.bincount(self._parents[depth], below, len(self._limits[depth].base))
 
     def _offers(self, budgets: Sequence[Numbers | float], sure: bool) -> list[Numbers]:
-        """For each layer, what the domains below offer to each of its domains."""
+        """Returns, for each limit, how many replicas the finer domains let each domain take."""
         most, kept, loss = self._supply.most, self._supply.sure, self._supply.loss
         offers = []
         for depth, budget in enumerate(budgets):
@@ -123,7 +124,7 @@ class NestedLimits:
         return int(total)
 
     def _lift_top(self, sure: bool) -> None:
-        """Nothing holds the emptiest of the coarsest domains back, so it fills up."""
+        """Raises the coarsest spread's level: nothing limits its emptiest domain, so that fills."""
         if (counts := self._limits[-1].counts) is not None:
             reached = (counts + self._offers(self._budgets(), sure)[-1]).min()
             self._levels[-1] = max(self._levels[-1], float(reached))
@@ -133,7 +134,7 @@ class NestedLimits:
         return True
 
     def _lacking(self, depth: int) -> Numbers:
-        """What each domain needs for the layer to reach its next level."""
+        """Returns the pods that each domain needs for the spread to reach its next level."""
         counts: Any = self._limits[depth].counts
         lacking: Numbers = np.maximum(self._levels[depth] + 1 - counts, 0)
         return lacking

@@ -1,4 +1,4 @@
-"""Count a workload's stuck replicas from its pods. No I/O."""
+"""Counts a workload's stuck replicas from its pods, and builds its report. No I/O."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -21,10 +21,10 @@ class LivePod(NamedTuple):
 
     revision: str
     placed: bool
-    """It has a node, or has been promised one."""
+    """The pod is bound or nominated to a node."""
     stall: Stall | None = None
     slot: int = 0
-    """Its place among a StatefulSet's pods, from 0."""
+    """The pod's position among a StatefulSet's pods, from 0."""
 
 
 class Refused(NamedTuple):
@@ -37,23 +37,51 @@ class Refused(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Census:
+    """What one inspection found of a workload. `asked` is its spec.replicas."""
+
     asked: int
     pods: Sequence[LivePod]
     revision: str
-    """The newest one."""
+    """The workload's newest revision."""
     refused: Sequence[Refused] = ()
     unfinished_rollout: bool = False
-    """The workload's status says so, though the new revision may have no pod to show it."""
+    """The status shows a rollout, though the new revision may have no pod yet."""
     ordered: bool = False
     one_by_one: bool = False
-    """No pod is made until those below it are ready."""
+    """The policy is OrderedReady: no pod is created until those below it are ready."""
     claims: bool = False
     behind: bool = False
     """The workload's observedGeneration is below its generation."""
 
 
-def stalls(workload: Census) -> dict[str, Counter[Stall]]:
-    """The stuck replicas of each revision."""
+def report(workload: Census) -> StuckReport | None:
+    """Returns None if nothing is stuck. Old revisions count only if the newest has none stuck."""
+    by_revision = stuck_by_revision(workload)
+    if not by_revision:
+        return None
+    revision = workload.revision
+    if revision not in by_revision:
+        revision = min(by_revision, key=lambda each: min(by_revision[each]))
+    groups: Counter[tuple[float, StuckCause]] = Counter()
+    for stall, count in by_revision[revision].items():
+        groups[stall.since, stall.cause] += count
+    placed = [pod for pod in workload.pods if pod.placed]
+    mixed = any(pod.revision != revision for pod in placed)
+    if workload.ordered:  # It scales down by ordinal, so up-to-date pods are safe.
+        mixed &= any(pod.revision != workload.revision for pod in placed)
+    return StuckReport(
+        asked=workload.asked,
+        floor=max((pod.slot + 1 for pod in placed), default=0) if workload.ordered else len(placed),
+        stuck=tuple(StuckReplicas(count, *group) for group, count in sorted(groups.items())),
+        message=min(by_revision[revision]).message,
+        rolling=mixed or (workload.unfinished_rollout and bool(placed)),
+        ordered=workload.ordered,
+        claims=workload.claims,
+    )
+
+
+def stuck_by_revision(workload: Census) -> dict[str, Counter[Stall]]:
+    """Counts the stuck replicas of each revision, by cause and start time."""
     found: dict[str, Counter[Stall]] = {}
     stalled = [(pod, pod.stall) for pod in workload.pods if pod.stall]
     for pod, stall in stalled:
@@ -67,34 +95,8 @@ def stalls(workload: Census) -> dict[str, Counter[Stall]]:
     return found
 
 
-def report(workload: Census) -> StuckReport | None:
-    """None if nothing is stuck. Older revisions count only while the newest has nothing stuck."""
-    by_revision = stalls(workload)
-    if not by_revision:
-        return None
-    revision = workload.revision
-    if revision not in by_revision:
-        revision = min(by_revision, key=lambda each: min(by_revision[each]))
-    groups: Counter[tuple[float, StuckCause]] = Counter()
-    for stall, count in by_revision[revision].items():
-        groups[stall.since, stall.cause] += count
-    placed = [pod for pod in workload.pods if pod.placed]
-    mixed = any(pod.revision != revision for pod in placed)
-    if workload.ordered:  # it removes by ordinal, so pods that are up to date are safe
-        mixed &= any(pod.revision != workload.revision for pod in placed)
-    return StuckReport(
-        asked=workload.asked,
-        floor=max((pod.slot + 1 for pod in placed), default=0) if workload.ordered else len(placed),
-        stuck=tuple(StuckReplicas(count, *group) for group, count in sorted(groups.items())),
-        message=min(by_revision[revision]).message,
-        rolling=mixed or (workload.unfinished_rollout and bool(placed)),
-        ordered=workload.ordered,
-        claims=workload.claims,
-    )
-
-
 def carry_over(known: Sequence[Refused], seen: Refused, now: float) -> list[Refused]:
-    """Date refused replicas. A member dates only the first refusal; later ones count from now."""
+    """Gives refused replicas a start time. A member dates only the first; later ones start now."""
     kept, left = [], seen.replicas
     for each in known:
         if each.revision == seen.revision and left:

@@ -1,4 +1,4 @@
-"""The two signs of a stuck replica: an unschedulable pod, and an event of a quota's refusal."""
+"""Notices stuck replicas: unschedulable pods, and FailedCreate events that name a quota."""
 
 from collections.abc import Callable, Iterable
 from datetime import datetime
@@ -37,14 +37,14 @@ class _PendingPod(NamedTuple):
 
 
 class UnschedulablePods:
-    """When each pod was first turned down, more exactly than its condition says."""
+    """Records when each pod became unschedulable, more exactly than its condition does."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._pending: dict[Key, _PendingPod] = {}
 
     def update(self, key: Key, pod: Pod | None) -> tuple[Reference | None, Reference | None]:
-        """The pod's controller if the pod was unschedulable, and if it is now."""
+        """Returns the pod's controller before and after, or None where it is not unschedulable."""
         old = self._pending.pop(key, None)
         condition = _not_scheduled(pod) if pod else None
         controller = None
@@ -73,7 +73,7 @@ class UnschedulablePods:
 
 
 class FailedCreates:
-    """Events are the one place where controllers of every kind tell of a refused pod."""
+    """Watches FailedCreate events, which controllers of every kind write for a refused pod."""
 
     def __init__(self, api: Api, refused: Callable[[Reference], object]) -> None:
         self._events = Cache(api, EVENTS, FailedCreate)
@@ -91,7 +91,7 @@ class FailedCreates:
         await self._watch.run()
 
     def of(self, controllers: Iterable[Reference]) -> dict[Reference, FailedCreate]:
-        """The last failure of each controller that has one."""
+        """Returns the last event of each controller that has one."""
         found = {}
         for controller in controllers:
             if events := list(filter(None, map(self._events.get, self._about.get(controller, ())))):

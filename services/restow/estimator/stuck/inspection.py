@@ -1,7 +1,4 @@
-"""Take one look at a workload in a member: its count, its pods and their owners.
-
-Where a pod stands in a StatefulSet, Kubernetes' or OpenKruise's.
-"""
+"""Reads one workload from the member's API server: its replicas, its pods and their owners."""
 
 import re
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
@@ -42,7 +39,7 @@ class Inspector:
     stall_of: Callable[[OwnedPod], Stall | None]
     clock: Clock
     pods_version: str = ""
-    """The newest version of a pod that was heard of. No list may be older."""
+    """The newest resourceVersion that the pod watch has seen. No list may be older."""
 
     async def inspect(
         self,
@@ -50,7 +47,7 @@ class Inspector:
         refusals: Mapping[Reference, FailedCreate],
         known: Sequence[Refused] = (),
     ) -> Census:
-        """`refusals` are the last ones of its pods' controllers, `known` the last look's."""
+        """`refusals` has each controller's last FailedCreate. `known` is from the last call."""
         root = await self.owners.read_with_scale(workload)
         owned = await self._pods(root)
         controllers = await self._controllers(root, {*owned, *refusals})
@@ -80,7 +77,7 @@ class Inspector:
         )
 
     async def _pods(self, root: Controller) -> dict[Reference, list[OwnedPod]]:
-        """Live pods by their controller. The labels only shorten the list; owners decide."""
+        """Lists live pods by controller. Labels only narrow the list; owner references decide."""
         found: dict[Reference, list[OwnedPod]] = {}
         async with aclosing(self._pages(root)) as listed:
             async for page in listed:
@@ -128,7 +125,7 @@ class Inspector:
             made = (seconds(pod.metadata.creation_timestamp) for pod in pods)
             if event is None or event.at < max(made, default=0):
                 return None
-            # An event may be left from an earlier refusal, so it dates nothing.
+            # The event may be left from an earlier refusal, so its time is not used.
             since, message = now, event.message
         revision = _newest_revision(controller, pods)
         stall = Stall(since, StuckCause.QUOTA, message)
@@ -154,7 +151,10 @@ def _named(controller_uid: str, revision: str | None) -> str:
 
 
 def slot_of(pod_name: str, owner: Controller) -> int:
-    """A count of n keeps slots 0 to n - 1. A pod that cannot be placed among them keeps all."""
+    """Returns a pod's position in a StatefulSet, where n replicas keep positions 0 to n - 1.
+
+    OpenKruise's reserved ordinals are skipped. A pod without an ordinal comes after all others.
+    """
     suffix = pod_name.rpartition("-")[2]
     if not suffix.isdecimal():
         return _BEYOND
@@ -170,7 +170,7 @@ def slot_of(pod_name: str, owner: Controller) -> int:
 
 
 def _span(entry: object) -> tuple[int, int]:
-    """A reserved ordinal such as 3, or a range such as "3-5"."""
+    """Parses a reserved ordinal such as 3, or a range such as "3-5"."""
     first, _, last = str(entry)[:24].partition("-")
     if first.isdecimal() and (last or first).isdecimal():
         return int(first), int(last or first)

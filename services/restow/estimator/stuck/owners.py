@@ -1,4 +1,4 @@
-"""Follow a chain of owners in a member, reading each link only when it is needed."""
+"""Follows owner references from a pod's controller up to its workload, and caches them."""
 
 import time
 from collections import OrderedDict
@@ -38,7 +38,7 @@ class Owners:
         self._owner_of: OrderedDict[str, tuple[Reference | None, float]] = OrderedDict()
 
     async def read(self, reference: Reference) -> Controller:
-        """Raises NotFoundError, also if another object has taken its name."""
+        """Raises NotFoundError if the object is gone, or another object has taken its name."""
         resource = await self._resource(reference)
         raw = await self._api.get(resource, Key(reference.namespace, reference.name))
         found = decode(raw, Controller)
@@ -52,7 +52,7 @@ class Owners:
         return found
 
     async def read_with_scale(self, reference: Reference) -> Controller:
-        """The object, with its scale subresource's replicas if its spec has them elsewhere."""
+        """Reads the object, and asks its scale subresource if it has no spec.replicas."""
         found = await self.read(reference)
         served = self._discovery.current.kinds.get((reference.api_version, reference.kind))
         if found.replicas is None and served and "scale" in served.subresources:
@@ -62,7 +62,7 @@ class Owners:
         return found
 
     async def chain(self, first: Reference) -> list[Reference]:
-        """`first` and its owners, up to the workload. Empty if a link is gone."""
+        """Returns `first` and its owners up to the workload, or nothing if one of them is gone."""
         chain = [first]
         while len(chain) <= _MAX_DEPTH:
             parent, read_at = self._owner_of.get(chain[-1].uid, (None, float("-inf")))
@@ -82,7 +82,7 @@ class Owners:
         try:
             return any(link.uid == workload_uid for link in await self.chain(controller))
         except ApiError as error:
-            if error.code == 403:  # a stranger's kind: the workload's own were readable
+            if error.code == 403:  # Another workload's kind, since this one's were readable.
                 return False
             raise
 

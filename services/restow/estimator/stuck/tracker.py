@@ -1,7 +1,7 @@
-"""Keep a report of each workload that has stuck replicas in this member.
+"""Keeps a current report of each workload that has stuck replicas in this member.
 
-A healthy member costs nothing here. A workload is looked at only once kube-scheduler or a quota
-has turned down one of its pods, and is forgotten as soon as nothing of it is stuck.
+A healthy member costs nothing here. A workload is inspected only after kube-scheduler or a quota
+has rejected one of its pods, and is forgotten as soon as none of its replicas is stuck.
 """
 
 import asyncio
@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import astuple, replace
 
-from restow.estimator.stuck.census import Refused, report, stalls
+from restow.estimator.stuck.census import Refused, report, stuck_by_revision
 from restow.estimator.stuck.detection import FailedCreates, UnschedulablePods
 from restow.estimator.stuck.inspection import Inspector
 from restow.estimator.stuck.owners import Owners, controller_of
@@ -42,7 +42,7 @@ class _Tracked:
     refused: Sequence[Refused] = ()
     changed: bool = True
     debounce: float = _DEBOUNCE
-    """The wait between a change and the next look. A large workload gets a longer one."""
+    """The wait between a change and the next inspection. A large workload gets a longer one."""
     backoff: float = _MIN_BACKOFF
 
 
@@ -70,7 +70,7 @@ class StuckTracker:
         return self._reports
 
     def pod_changed(self, key: Key, pod: Pod | None) -> None:
-        """Hear of a pod without a node, or with None that it is no longer one."""
+        """Takes each change of an unbound pod, and None once the pod is bound or deleted."""
         if pod and pod.metadata.resource_version:
             self._inspector.pods_version = pod.metadata.resource_version
         was, now = self._unschedulable.update(key, pod)
@@ -81,7 +81,7 @@ class StuckTracker:
                 self._mark_changed(self._workload_of[controller])
 
     async def unschedulable(self, workload: Workload, threshold: float) -> int:
-        """Karmada's question: the newest revision's replicas that are stuck past `threshold`."""
+        """Counts the newest revision's replicas that are stuck past `threshold`, for Karmada."""
         named = Reference(*workload)
         uid = (await self._owners.read(named)).metadata.uid
         reference = replace(named, uid=uid)
@@ -95,7 +95,7 @@ class StuckTracker:
         known = self._tracked.get(reference, _Tracked()).refused
         replicas = await self._inspector.inspect(reference, refusals, known)
         before = self._clock() - max(threshold, 0)
-        stuck = stalls(replicas).get(replicas.revision, Counter())
+        stuck = stuck_by_revision(replicas).get(replicas.revision, Counter())
         return sum(count for stall, count in stuck.items() if stall.since <= before)
 
     def _track(self, controller: Reference) -> None:
@@ -112,7 +112,7 @@ class StuckTracker:
             self._mark_changed(workload)
 
     def _mark_changed(self, workload: Reference) -> None:
-        """Its report stops counting at once, so that nobody acts on it before the next look."""
+        """Queues an inspection, and marks the report as changing so that nobody acts on it."""
         tracked = self._tracked[workload]
         tracked.changed, tracked.backoff = True, _MIN_BACKOFF
         if tracked.report:
@@ -139,7 +139,7 @@ class StuckTracker:
         self._publish(
             workload, found and replace(found, changing=tracked.changed or replicas.behind)
         )
-        # A status or a quota's refusal can change with no pod to tell of it.
+        # A workload's status or a quota can change without any pod event, so these are polled.
         unsettled = replicas.behind or bool(refusals) or replicas.unfinished_rollout
         if not (found or tracked.changed) and not (unsettled and tracked.backoff <= 4):
             self._forget(workload)
@@ -161,6 +161,6 @@ class StuckTracker:
         tracked.report, name = found, Workload(*astuple(workload)[:4])
         if found:
             self._reports[name] = tracked.message = to_message(name, found)
-        elif self._reports.get(name) is tracked.message:  # or else a namesake has replaced it
+        elif self._reports.get(name) is tracked.message:  # unless a new workload has taken its name
             del self._reports[name]
         self.on_change()

@@ -1,4 +1,4 @@
-"""What is read of a member's objects to find stuck replicas."""
+"""The fields of pods, controllers and events that are read to find stuck replicas."""
 
 from datetime import datetime
 from typing import Any
@@ -84,7 +84,7 @@ class Controller(Object):
 
     @property
     def selector(self) -> LabelSelector:
-        """An empty one, which matches everything, unless the kind has the usual one."""
+        """The pod selector. It matches everything if the kind has no usual label selector."""
         try:
             return convert(self.spec.selector or {}, LabelSelector)
         except InputError:
@@ -120,7 +120,7 @@ class Controller(Object):
 
     @property
     def replica_failure(self) -> Condition | None:
-        """Only for a ReplicaSet or a ReplicationController."""
+        """The true ReplicaFailure condition of a ReplicaSet or a ReplicationController."""
         conditions = convert(self.status.conditions or [], tuple[Condition, ...])
         found = find_condition(conditions, "ReplicaFailure")
         return found if found and found.status == "True" else None
