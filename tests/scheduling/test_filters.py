@@ -80,6 +80,22 @@ def test_each_filter_gives_its_verdict(member, placement, spec, when_new, when_h
         assert verdicts(one, fleet, decided(one, {}, fleet).eligibility) == {"a": verdict}
 
 
+def test_the_first_filter_that_rules_out_a_cluster_gives_its_verdict():
+    fleet = fleet_of(
+        cluster("a", deleting=True, ready=False),
+        cluster("b", ready=False),
+        cluster("c", ready=False, **taint("NoSchedule")),
+        cluster("d", **taint("NoSchedule")),
+    )
+    one = binding(1, DUPLICATED | only("c", "d"), kind="Odd")
+    assert verdicts(one, fleet, decided(one, {}, fleet).eligibility) == {
+        "a": "being deleted",
+        "b": "outside the cluster affinity",
+        "c": "not ready",
+        "d": "tainted gpu:NoSchedule",
+    }
+
+
 def test_a_disabled_plugin_rules_out_nothing():
     info = BindingInfo(options=SchedulerOptions(disabled_plugins=frozenset({"TaintToleration"})))
     fleet = fleet_of(cluster("a", **taint("NoSchedule")))

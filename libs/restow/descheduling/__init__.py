@@ -1,1 +1,8 @@
-"""From reports of stuck replicas to the patch that takes them out. No I/O."""
+"""Decide which replicas should leave their cluster. No I/O.
+
+In: a binding, its members' reports of stuck replicas, and the room in other clusters.
+Out: a DeschedulePatch, which lowers shares or asks for a move. The scheduler places the replicas.
+
+`stuck`     Why does a stuck replica leave or stay?
+`failback`  When do replicas return to the clusters that their policy prefers?
+"""

@@ -1,23 +1,39 @@
-"""Judge one cluster's report of stuck replicas: may they leave now, and how many?"""
+"""Decide which stuck replicas leave their cluster, and why the others stay.
+
+1. `judge` applies the rules to one cluster's report. It gets the holds from `migration.blockers`.
+2. `take_out` looks for room for the replicas that are due. `without_room` explains those left over.
+3. The descheduler service may still delay the patch, for its rate limit or in a dry run.
+"""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
+from msgspec.structs import replace as with_fields
+
 from restow.migration.blockers import Hold, hold
+from restow.migration.refill import refill
 from restow.migration.rollback import retry_at
 from restow.model.binding import DEFAULT_SCHEDULER, Binding
 from restow.model.duration import format_duration
 from restow.model.settings import UNSCHEDULABLE_THRESHOLD
-from restow.model.state import Cause
+from restow.model.state import STATE_ANNOTATION, Cause, Request, Shares, State, write_state
 from restow.model.stuck import StuckReport
+from restow.model.view import Tree
 from restow.scheduling.binding_info import BindingInfo
-from restow.scheduling.context import is_divided
+from restow.scheduling.context import cooling, is_divided
 from restow.scheduling.filters import placement_of
+from restow.scheduling.fleet import Fleet
+from restow.scheduling.readiness import note_changes
+from restow.scheduling.room import Room
+from restow.scheduling.shares import add, take
 from restow.scheduling.triggers import is_schedulable
 
 
 class StuckState(StrEnum):
+    """The verdicts that `restow stuck` shows, besides the holds. docs/explain.md lists both."""
+
     WAITING = "Waiting"
     DUE = "Due"
     MOVABLE = "Movable"
@@ -32,16 +48,18 @@ class StuckState(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Finding:
+    """The verdict on one workload's stuck replicas in one cluster."""
+
     cluster: str
     report: StuckReport
     verdict: StuckState | Hold
     why: str = ""
     count: int = 0
-    """The replicas that may leave. Only if it is DUE."""
+    """How many replicas may leave, if the verdict is DUE."""
     wake_at: float = math.inf
     """When time alone changes the verdict."""
     early: bool = False
-    """They may yet start in time, so there is nothing to tell."""
+    """The replicas may still start before the threshold, so no event is recorded yet."""
 
     @property
     def stays(self) -> bool:
@@ -50,27 +68,15 @@ class Finding:
         return not (self.early or self.verdict in passing)
 
 
-def cooldown(threshold: float) -> float:
-    """How long a cluster that replicas left gets none back. It outlasts their next threshold."""
-    return max(3 * threshold, 30)
+@dataclass(frozen=True, slots=True)
+class DeschedulePatch:
+    """One patch of a binding. In a rollout it lowers no share, and asks for a move instead."""
 
-
-def last_taken_at(binding: Binding, threshold: float) -> float:
-    """When replicas were last taken out, as their cool-down shows. 0 if there is none."""
-    ends = binding.state.cooldowns.values()
-    return max((until - cooldown(threshold) for until in ends), default=0)
-
-
-def open_gap(binding: Binding) -> bool:
-    """Karmada's scheduler fills a gap without clearing its record, so the shares must show it."""
-    placed = sum(cluster.replicas for cluster in binding.spec.clusters)
-    if placed >= binding.spec.replicas or not (state := binding.state).gaps:
-        return False
-    return not state.aim or placed < sum(state.aim.values())
-
-
-def half_done(binding: Binding) -> bool:
-    return binding.state.move is not None or open_gap(binding)
+    shares: Shares
+    state: State
+    taken: Shares
+    destinations: Shares
+    """Where the scheduler is expected to put them."""
 
 
 def judge(
@@ -81,7 +87,7 @@ def judge(
     threshold: float,
     now: float,
 ) -> Finding:
-    """`threshold` is the workload's own, if it has one."""
+    """Decide whether the stuck replicas in `cluster` may leave. The first reason to stay wins."""
     found = Finding(cluster, report, StuckState.WAITING)
     if math.isinf(threshold):
         why = "; ".join(info.settings.problems) or f"its {UNSCHEDULABLE_THRESHOLD} is never"
@@ -91,13 +97,15 @@ def judge(
         return replace(found, why=why, wake_at=due)
     later = (each.since + threshold for each in report.stuck)
     found = replace(found, wake_at=min((at for at in later if at > now), default=math.inf))
-    if stop := _standing_rule(binding, info, cluster, report) or _busy(binding):
-        return replace(found, verdict=stop[0], why=stop[1])
+    if reason := _lasting_reason_to_stay(binding, info, cluster, report) or _scheduler_is_busy(
+        binding
+    ):
+        return replace(found, verdict=reason[0], why=reason[1])
     share = binding.shares.get(cluster, 0)
     if report.changing or report.asked < share:
         return replace(found, why="the member has not caught up yet")
-    if report.rolling and now < (rested := retry_at(binding.state, info.options)):
-        return replace(found, verdict=Hold.TAKEN_BACK, why=Hold.TAKEN_BACK.message, wake_at=rested)
+    if report.rolling and now < (retry := retry_at(binding.state, info.options)):
+        return replace(found, verdict=Hold.TAKEN_BACK, why=Hold.TAKEN_BACK.message, wake_at=retry)
     if now < (again := _not_again_before(binding, cluster, report, threshold)):
         return replace(found, why="they were taken out a moment ago", wake_at=again)
 
@@ -116,14 +124,118 @@ def judge(
     return replace(found, why="the member runs its whole share without them")
 
 
+def take_out(
+    binding: Binding,
+    fleet: Fleet,
+    room: Room,
+    info: BindingInfo,
+    findings: Sequence[Finding],
+    threshold: float,
+    now: float,
+) -> DeschedulePatch | None:
+    """Take out as many due replicas as other clusters have room for. None if that is none."""
+    # Room that an autoscaler might add does not count, as the source's autoscaler might add it too.
+    # Whatever an estimator says, a cluster where these pods are stuck has no room for more.
+    usable = Room(room.now * ~fleet.named(found.cluster for found in findings))
+    if not usable.now.any():
+        return None
+    due = [found for found in findings if found.verdict is StuckState.DUE]
+    due.sort(key=lambda found: (found.report.stuck[0].since, found.cluster))
+    sources = {found.cluster for found in findings if found.verdict is not StuckState.WAITING}
+    cooldowns = {name: binding.state.cooldowns[name] for name in cooling(binding.state, now)}
+    cooldowns |= dict.fromkeys(sorted(sources), now + cooldown(threshold))
+    state = with_fields(binding.state, cooldowns=cooldowns)
+    taken = {found.cluster: found.count for found in due if not found.report.rolling}
+    while taken:
+        destinations = refill(binding, fleet, usable, info, now, taken)
+        if sum(destinations.values()) >= sum(taken.values()):
+            shares = {name: share - taken.get(name, 0) for name, share in binding.shares.items()}
+            changes = note_changes(binding, state, shares, info, now)
+            refilled = add(shares, destinations)
+            state = with_fields(state, gaps=taken, aim=refilled, changes=changes, request=None)
+            return DeschedulePatch(shares, state, taken, destinations)
+        taken = take(taken, sum(destinations.values()))
+    # A share in mid-rollout cannot be lowered safely, so ask the scheduler to move all of it.
+    destinations = {}
+    for found in (found for found in due if found.report.rolling):
+        more = taken | {found.cluster: found.count}
+        placed = refill(binding, fleet, usable, info, now, more)
+        if sum(placed.values()) >= sum(more.values()):
+            taken, destinations = more, placed
+    if not taken:
+        return None
+    message = f"the new revision does not fit in {', '.join(taken)}"
+    request = Request(Cause.STUCK, dict.fromkeys(taken, 0), message=message)
+    state = with_fields(state, gaps={}, aim={}, request=request)
+    return DeschedulePatch(binding.shares, state, taken, destinations)
+
+
+def without_room(binding: Binding, found: Finding, now: float) -> Finding:
+    """Turn a DUE finding into NO_ROOM, for replicas that `take_out` found no place for."""
+    if found.verdict is not StuckState.DUE:
+        return found
+    why = "no other cluster that the policy allows has room for them"
+    if found.report.rolling:
+        why = "a rollout is under way, and no other cluster has room for the whole share"
+    state = binding.state
+    cooling_down = sorted(cooling(state, now) - {found.cluster})
+    if cooling_down:
+        why += f" (replicas left {', '.join(cooling_down[:3])} too recently to go back)"
+    wake_at = min([found.wake_at, *(state.cooldowns[name] for name in cooling_down)])
+    return replace(found, verdict=StuckState.NO_ROOM, why=why, count=0, wake_at=wake_at)
+
+
+def withdrawal(binding: Binding, findings: Sequence[Finding]) -> DeschedulePatch | None:
+    """Withdraw a move request once the rollout has recovered, or it would move healthy pods."""
+    state, stuck = binding.state, {found.cluster for found in findings if found.report.rolling}
+    if state.request and state.request.cause is Cause.STUCK and state.request.limits.keys() - stuck:
+        return DeschedulePatch(binding.shares, with_fields(state, request=None), {}, {})
+    return None
+
+
+def patch_of(binding: Binding, change: DeschedulePatch) -> Tree:
+    """A merge patch. An emptied cluster stays listed, until the scheduler has filled the gap."""
+    patch: Tree = {"metadata": {"annotations": {STATE_ANNOTATION: write_state(change.state)}}}
+    if change.shares != binding.shares:
+        clusters = [{"name": name, "replicas": share} for name, share in change.shares.items()]
+        patch["spec"] = {"clusters": clusters}
+    return patch
+
+
 def due_at(report: StuckReport, threshold: float) -> float:
-    """Replicas that got stuck together wait for the last of them, and so move in one step."""
+    """When the threshold passes. Replicas that got stuck together wait for the last of them."""
     first = report.stuck[0].since
     together = first + max(1.5, threshold / 10)
     return max(each.since for each in report.stuck if each.since <= together) + threshold
 
 
-def _standing_rule(
+def cooldown(threshold: float) -> float:
+    """How long replicas may not return to a cluster: longer than it takes to get stuck again."""
+    return max(3 * threshold, 30)
+
+
+def last_taken_at(binding: Binding, threshold: float) -> float:
+    """When replicas were last taken out, as their cool-down shows. 0 if there is none."""
+    ends = binding.state.cooldowns.values()
+    return max((until - cooldown(threshold) for until in ends), default=0)
+
+
+def open_gap(binding: Binding) -> bool:
+    """Whether replicas were taken out and still wait to be placed again.
+
+    `state.gaps` alone cannot tell, because Karmada's scheduler fills a gap without clearing it.
+    """
+    placed = sum(cluster.replicas for cluster in binding.spec.clusters)
+    if placed >= binding.spec.replicas or not (state := binding.state).gaps:
+        return False
+    return not state.aim or placed < sum(state.aim.values())
+
+
+def half_done(binding: Binding) -> bool:
+    return binding.state.move is not None or open_gap(binding)
+
+
+def _lasting_reason_to_stay(
     binding: Binding, info: BindingInfo, cluster: str, report: StuckReport
 ) -> tuple[StuckState | Hold, str] | None:
     info = replace(info, volumes=info.volumes or report.claims)
@@ -141,7 +253,7 @@ def _standing_rule(
     return None
 
 
-def _busy(binding: Binding) -> tuple[StuckState, str] | None:
+def _scheduler_is_busy(binding: Binding) -> tuple[StuckState, str] | None:
     request = binding.state.request
     if half_done(binding) or (request and request.cause not in (Cause.STUCK, Cause.FAILBACK)):
         return StuckState.MOVING, "the scheduler is moving replicas of this workload"
@@ -155,12 +267,12 @@ def _busy(binding: Binding) -> tuple[StuckState, str] | None:
 def _not_again_before(
     binding: Binding, cluster: str, report: StuckReport, threshold: float
 ) -> float:
-    """If the scheduler gave them back or dropped the request, asking again at once would spin."""
-    state, rest = binding.state, max(threshold, 10)
+    """When to try again after the scheduler returned the replicas or dropped the request."""
+    state, backoff = binding.state, max(threshold, 10)
     if cluster not in state.cooldowns:
         return 0
     taken_at = state.cooldowns[cluster] - cooldown(threshold)
     change = state.changes.get(cluster)
     if change and change.at >= taken_at:
-        return change.at + rest
-    return taken_at + rest if report.rolling else 0
+        return change.at + backoff
+    return taken_at + backoff if report.rolling else 0

@@ -18,7 +18,7 @@ class SchedulerOptions:
     disabled_plugins: frozenset[str] = frozenset()
     """By Karmada's names, as `--plugins` takes them."""
     move_timeout: float = 600
-    """How long a move may make no progress before it is taken back."""
+    """How long a move may make no progress before it is rolled back."""
     status_lag: float = 30
     """How long a member's status may go on describing an earlier share."""
     reservation_lapse: float = LAPSE
@@ -28,18 +28,18 @@ class SchedulerOptions:
 class BindingInfo:
     settings: Settings = NO_SETTINGS
     volumes: bool = False
-    """Its pods use persistent volume claims."""
+    """The workload's pods use persistent volume claims."""
     retains_replicas: bool = False
-    """Its members own the count: the workload has the retain-replicas label."""
+    """The workload has the retain-replicas label, so each member owns its replica count."""
     pause: Pause = NO_PAUSE
     together: frozenset[str] | None = None
     """The clusters that hold all placed workloads of its affinity group. None if there is none."""
     apart: frozenset[str] = frozenset()
     """The clusters that hold another workload of its anti-affinity group."""
     anchors: frozenset[str] = frozenset()
-    """If it is no workload, the clusters in which workloads of its policy run."""
+    """For a resource without pods, such as a Service: where its policy's workloads run."""
     relabelled: bool = False
-    """One of its clusters was just seen to change its labels or fields."""
+    """The labels or fields of a cluster with a share have just changed."""
     options: SchedulerOptions = SchedulerOptions()
     traits: Traits = NO_TRAITS
     """What the interpreter says of the resource."""

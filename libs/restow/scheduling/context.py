@@ -1,4 +1,4 @@
-"""What a division is asked."""
+"""The input of the scheduling stages: one binding, with all that is known when it is decided."""
 
 from dataclasses import dataclass, field
 
@@ -24,16 +24,17 @@ class SchedulingContext:
     shares: Shares
     """The shares to start from. The room is on top of these."""
     ready: Shares
-    """A cluster that is not named counts as all ready."""
+    """The ready replicas. In a cluster that is not listed, the whole share counts as ready."""
     fresh: bool = False
+    """Divide from scratch, as for a rebalance, rather than on top of the present shares."""
     cooling: frozenset[str] = frozenset()
-    """Clusters whose room is used last."""
+    """The clusters that replicas left recently. Their room is used last."""
     limits: Shares = field(default_factory=dict)
-    """The most that these clusters may hold."""
+    """The highest share allowed in each of these clusters."""
     pinned: bool = False
-    """Give up no eligible cluster for a roomier one, and move no replica for the spread."""
+    """Keep every eligible cluster in use, even if another has more room or spreads better."""
     lowers_min_groups: bool = False
-    """Ask of each spread constraint only as many groups as can take a replica."""
+    """Lower each `minGroups` to the number of groups that can take a replica."""
 
     @property
     def whole(self) -> bool:
@@ -46,7 +47,7 @@ class SchedulingContext:
         return [name for name in self.shares if fleet.deleting[fleet.index[name]]]
 
     def lasting(self, shares: Shares) -> Shares:
-        """Without the clusters that are gone, being deleted or being evicted from."""
+        """`shares` without the clusters that are gone, being deleted or being evicted from."""
         fleet = self.fleet
         evicted = {task.from_cluster for task in self.binding.spec.graceful_eviction_tasks}
         return {
@@ -56,7 +57,7 @@ class SchedulingContext:
         }
 
     def returnable(self, origin: Shares) -> Shares:
-        """Without what would be more for a cluster that is not ready, and what does not last."""
+        """The part of `origin` that a rollback can restore. A NotReady cluster gets no more."""
         fleet, shares = self.fleet, self.shares
         return {
             name: share if ready else min(share, shares[name])
@@ -68,7 +69,7 @@ class SchedulingContext:
 def context_of(
     binding: Binding, fleet: Fleet, room: Room, info: BindingInfo, state: State, now: float
 ) -> SchedulingContext:
-    """A share in a cluster that is gone counts for nothing."""
+    """Build the context, leaving out any share in a cluster that no longer exists."""
     shares = {name: share for name, share in binding.shares.items() if name in fleet.index}
     ready = ready_replicas(binding, fleet, info, state, now)
     replicas = binding.spec.replicas
@@ -82,12 +83,12 @@ def cooling(state: State, now: float) -> frozenset[str]:
 
 
 def is_divided(binding: Binding) -> bool:
-    """Otherwise each chosen cluster gets a whole copy."""
+    """Whether the replicas are split among clusters, rather than copied to each."""
     return binding.has_replicas and placement_of(binding).strategy is not Strategy.DUPLICATED
 
 
 def is_whole(binding: Binding, traits: Traits) -> bool:
-    """Whether it cannot be divided, so that a Divided policy sends all of it to one cluster."""
+    """Whether a Divided policy must send the whole workload to one cluster."""
     uncounted = (binding.spec.components or traits.runs_to_completion) and not binding.has_replicas
     if not (traits.indivisible or uncounted):
         return False
@@ -95,7 +96,7 @@ def is_whole(binding: Binding, traits: Traits) -> bool:
 
 
 def is_single_set(binding: Binding) -> bool:
-    """Whether its components go, as one set, to exactly one cluster."""
+    """Whether the binding's components go, as one set, to exactly one cluster."""
     spreads = placement_of(binding).spread_constraints
     return bool(binding.spec.components) and (
         is_whole(binding, NO_TRAITS)

@@ -1,7 +1,10 @@
-"""Which clusters may hold a binding, and what rules out each of the others."""
+"""Filter stage: which clusters may hold a binding, and why each other one is ruled out.
 
+Every reason for ruling out a cluster is a row of FILTERS, at the end of this file.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
-from enum import IntEnum
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +13,7 @@ from restow.model.binding import Binding
 from restow.model.cluster import Cluster
 from restow.model.placement import AffinityGroup, ClusterAffinity, Placement, SpreadConstraint
 from restow.model.taints import Taint, untolerated
+from restow.model.text import shorten
 from restow.scheduling.binding_info import BindingInfo
 from restow.scheduling.fleet import Column, Fleet, Mask
 
@@ -25,83 +29,76 @@ PLUGINS = (
 )
 
 
-class FilterResult(IntEnum):
-    """Of several that apply to a cluster, it gets the first."""
+@dataclass(slots=True)
+class FilterInput:
+    binding: Binding
+    fleet: Fleet
+    info: BindingInfo
+    tiers: Column
 
-    ELIGIBLE = 0
-    DELETING = 1
-    AFFINITY = 2
-    EVICTING = 3
-    NOT_READY = 4
-    TAINT = 5
-    API = 6
-    NO_GROUP = 7
-    AWAY_FROM_PEERS = 8
-    BESIDE_RIVAL = 9
+
+@dataclass(frozen=True, slots=True)
+class Filter:
+    rejects: Callable[[FilterInput], Mask | None]
+    """Returns the clusters to rule out, or None if the filter does not apply to the binding."""
+    message: str | Callable[[Binding, Fleet], list[str]]
+    """The verdict that users see, or a function that returns one for each row of the fleet."""
+    plugin: str = ""
+    """The name by which `--plugins` disables the filter, if it can be disabled."""
+    only_new: bool = False
+    """The filter spares a cluster that already holds a share."""
 
 
 @dataclass(frozen=True, slots=True)
 class Eligibility:
-    verdicts: NDArray[np.int8]
+    rejected_by: NDArray[np.int8]
+    """For each cluster, the index of the first of FILTERS that rules it out, or -1."""
+    eligible: Mask
     tiers: Column
-    """0 for the affinity itself, then 1, 2, ... for its overflow groups."""
-
-    @property
-    def eligible(self) -> Mask:
-        mask: Mask = self.verdicts == 0
-        return mask
-
-
-def placement_of(binding: Binding) -> Placement:
-    return binding.spec.placement or Placement()
 
 
 def eligibility(
     binding: Binding, fleet: Fleet, info: BindingInfo, group: AffinityGroup | None
 ) -> Eligibility:
-    """A cluster that holds a share loses it only to affinity, spread, eviction or deletion."""
-    spec, placement = binding.spec, placement_of(binding)
-    disabled = info.options.disabled_plugins
-    new = ~fleet.named(cluster.name for cluster in spec.clusters)
-    verdicts = np.zeros(len(fleet), np.int8)
-
-    def rule_out(verdict: FilterResult, plugin: str, rows: Mask) -> None:
-        if plugin not in disabled:
-            verdicts[rows] = verdict.value
-
-    if info.apart:
-        rule_out(FilterResult.BESIDE_RIVAL, "WorkloadAntiAffinity", new & fleet.named(info.apart))
-    if info.together is not None:
-        rule_out(
-            FilterResult.AWAY_FROM_PEERS, "WorkloadAffinity", new & ~fleet.named(info.together)
-        )
-    for spread in placement.spread_constraints:
-        rule_out(FilterResult.NO_GROUP, "SpreadConstraint", _without_group(fleet, spread))
-    api = (spec.resource.api_version, spec.resource.kind)
-    served = fleet.where(("api", api), lambda cluster: cluster.serves(*api))
-    rule_out(FilterResult.API, "APIEnablement", new & ~served)
-    rule_out(FilterResult.TAINT, "TaintToleration", new & _tainted(fleet, placement))
-    rule_out(FilterResult.NOT_READY, "", new & ~fleet.ready)
-    if tasks := spec.graceful_eviction_tasks:
-        rule_out(
-            FilterResult.EVICTING, "ClusterEviction", fleet.named(t.from_cluster for t in tasks)
-        )
-    tiers = tiers_of(binding, fleet, group)
-    rule_out(FilterResult.AFFINITY, "ClusterAffinity", tiers < 0)
-    rule_out(FilterResult.DELETING, "", fleet.deleting)
-    return Eligibility(verdicts, tiers)
+    """Run every filter on every cluster, for one affinity group."""
+    given = FilterInput(binding, fleet, info, tiers_of(binding, fleet, group))
+    new = ~fleet.named(cluster.name for cluster in binding.spec.clusters)
+    rejected_by, disabled = np.empty(len(fleet), np.int8), info.options.disabled_plugins
+    rejected_by.fill(-1)
+    for index in reversed(range(len(FILTERS))):  # so that an earlier row overwrites a later one
+        row = FILTERS[index]
+        if row.plugin not in disabled and (rejected := row.rejects(given)) is not None:
+            rejected_by[rejected & new if row.only_new else rejected] = index
+    return Eligibility(rejected_by, rejected_by < 0, given.tiers)
 
 
 def candidates(binding: Binding, fleet: Fleet, info: BindingInfo) -> Mask:
-    """The clusters whose room can matter: those eligible in any affinity group."""
+    """The clusters that are eligible in any affinity group, so that their room can matter."""
     mask = np.zeros(len(fleet), bool)
     for group in placement_of(binding).cluster_affinities or (None,):
         mask |= eligibility(binding, fleet, info, group).eligible
     return mask
 
 
+def placement_of(binding: Binding) -> Placement:
+    return binding.spec.placement or Placement()
+
+
+def tiers_of(binding: Binding, fleet: Fleet, group: AffinityGroup | None) -> Column:
+    """Each cluster's tier: 0 in the affinity, 1, 2, ... in its overflow groups, -1 in neither."""
+    first = group or placement_of(binding).cluster_affinity
+    if first is None:
+        return np.zeros(len(fleet), np.int64)
+    overflow = group.overflow_affinities if group and binding.is_workload else ()
+    affinities: list[ClusterAffinity] = [first, *overflow]
+    tiers = np.full(len(fleet), -1, np.int64)
+    for tier, affinity in reversed(list(enumerate(affinities))):
+        tiers[fleet.matching(affinity)] = tier
+    return tiers
+
+
 def groups_of(cluster: Cluster, spread: SpreadConstraint) -> tuple[str, ...]:
-    """A cluster that spans several zones counts for each of them."""
+    """The spread groups that a cluster is in. One that spans several zones is in each."""
     if spread.spread_by_label:
         value = cluster.metadata.labels.get(spread.spread_by_label)
         return () if value is None else (value,)
@@ -112,12 +109,11 @@ def groups_of(cluster: Cluster, spread: SpreadConstraint) -> tuple[str, ...]:
     return (value,) if value else ()
 
 
-def _without_group(fleet: Fleet, spread: SpreadConstraint) -> Mask:
-    return fleet.where(("no group", str(spread)), lambda one: not groups_of(one, spread))
-
-
 def repelling_taint(cluster: Cluster, placement: Placement) -> Taint | None:
-    """A NoExecute taint that is tolerated only for a while would evict a new share again."""
+    """The first taint that keeps new replicas out of the cluster.
+
+    A toleration with `tolerationSeconds` does not count for NoExecute: they would be evicted again.
+    """
     tolerations = placement.cluster_tolerations
     lasting = [one for one in tolerations if one.toleration_seconds is None]
     for taint in cluster.spec.taints:
@@ -126,21 +122,74 @@ def repelling_taint(cluster: Cluster, placement: Placement) -> Taint | None:
     return None
 
 
-def _tainted(fleet: Fleet, placement: Placement) -> Mask:
-    return fleet.where(
+def _evicting(given: FilterInput) -> Mask | None:
+    tasks = given.binding.spec.graceful_eviction_tasks
+    return given.fleet.named(task.from_cluster for task in tasks) if tasks else None
+
+
+def _tainted(given: FilterInput) -> Mask:
+    placement = placement_of(given.binding)
+    return given.fleet.where(
         ("tainted", placement.cluster_tolerations),
         lambda cluster: bool(cluster.spec.taints and repelling_taint(cluster, placement)),
     )
 
 
-def tiers_of(binding: Binding, fleet: Fleet, group: AffinityGroup | None) -> Column:
-    """-1 for a cluster that matches no tier."""
-    first = group or placement_of(binding).cluster_affinity
-    if first is None:
-        return np.zeros(len(fleet), np.int64)
-    overflow = group.overflow_affinities if group and binding.is_workload else ()
-    affinities: list[ClusterAffinity] = [first, *overflow]
-    tiers = np.full(len(fleet), -1, np.int64)
-    for tier, affinity in reversed(list(enumerate(affinities))):
-        tiers[fleet.matching(affinity)] = tier
-    return tiers
+def _taint_messages(binding: Binding, fleet: Fleet) -> list[str]:
+    placement = placement_of(binding)
+    taints = (repelling_taint(cluster, placement) for cluster in fleet.clusters)
+    return fleet.remember(
+        ("taint messages", placement.cluster_tolerations),
+        lambda: [f"tainted {shorten(str(taint), 80)}" if taint else "" for taint in taints],
+    )
+
+
+def _lacks_api(given: FilterInput) -> Mask:
+    api = given.binding.spec.resource.api_version, given.binding.spec.resource.kind
+    return given.fleet.where(("lacks api", api), lambda cluster: not cluster.serves(*api))
+
+
+def _lacks_spread_group(given: FilterInput) -> Mask | None:
+    if not (spreads := placement_of(given.binding).spread_constraints):
+        return None
+    key = ("lacks group", *map(str, spreads))
+    return given.fleet.where(key, lambda cluster: not all(groups_of(cluster, s) for s in spreads))
+
+
+def _spread_messages(binding: Binding, fleet: Fleet) -> list[str]:
+    spreads = placement_of(binding).spread_constraints
+    lacking = (next((s for s in spreads if not groups_of(one, s)), "") for one in fleet.clusters)
+    key = ("spread messages", *map(str, spreads))
+    return fleet.remember(key, lambda: [f"without a {spread} to spread by" for spread in lacking])
+
+
+def _lacks_affine_workloads(given: FilterInput) -> Mask | None:
+    return None if given.info.together is None else ~given.fleet.named(given.info.together)
+
+
+def _has_anti_affine_workload(given: FilterInput) -> Mask | None:
+    return given.fleet.named(given.info.apart) if given.info.apart else None
+
+
+FILTERS = (
+    Filter(lambda given: given.fleet.deleting, "being deleted"),
+    Filter(lambda given: given.tiers < 0, "outside the cluster affinity", "ClusterAffinity"),
+    Filter(_evicting, "being evicted from", "ClusterEviction"),
+    Filter(lambda given: ~given.fleet.ready, "not ready", only_new=True),
+    Filter(_tainted, _taint_messages, "TaintToleration", only_new=True),
+    Filter(_lacks_api, "without the API {api_version} {kind}", "APIEnablement", only_new=True),
+    Filter(_lacks_spread_group, _spread_messages, "SpreadConstraint"),
+    Filter(
+        _lacks_affine_workloads,
+        "without the workloads of its affinity group",
+        "WorkloadAffinity",
+        only_new=True,
+    ),
+    Filter(
+        _has_anti_affine_workload,
+        "with a workload of its anti-affinity group",
+        "WorkloadAntiAffinity",
+        only_new=True,
+    ),
+)
+"""A cluster's verdict is the message of the first row that rules it out."""

@@ -1,4 +1,4 @@
-"""The clusters of a hub as columns: one row a cluster, in the order of their names."""
+"""The clusters of a hub as NumPy columns, with a row for each cluster in name order."""
 
 import hashlib
 from collections.abc import Callable, Hashable, Iterable, Mapping
@@ -18,38 +18,38 @@ T = TypeVar("T")
 Mask: TypeAlias = NDArray[np.bool_]
 Column: TypeAlias = NDArray[np.int64]
 
-_MAX_REMEMBERED = 4096
+_MAX_CACHED = 4096
 KARMADA_FINALIZER = "karmada.io/cluster-controller"
 
 
 class Fleet:
-    """Never changes. Give the fleet that it replaces as `previous`, to keep what still holds."""
+    """An immutable list of clusters. It reuses the cache of `previous` if only room has changed."""
 
     def __init__(self, clusters: Iterable[Cluster], previous: "Fleet | None" = None) -> None:
         self.clusters = tuple(sorted(clusters, key=lambda cluster: cluster.metadata.name))
         self.names = tuple(cluster.metadata.name for cluster in self.clusters)
         self.index = {name: row for row, name in enumerate(self.names)}
-        self._remembered: dict[Hashable, Any] = {}
+        self._cache: dict[Hashable, Any] = {}
         if previous is not None and self.same_shape(previous):
-            self._remembered = previous._remembered
+            self._cache = previous._cache
 
     def __len__(self) -> int:
         return len(self.names)
 
     def same_shape(self, other: "Fleet") -> bool:
-        """Whether the two differ in nothing that a filter reads, and so in room at most."""
+        """Whether the two fleets agree in everything that a filter reads: see `_shape`."""
         return self.names == other.names and all(
             ours is theirs or _shape(ours) == _shape(theirs)
             for ours, theirs in zip(self.clusters, other.clusters, strict=True)
         )
 
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """Compute once what depends on `key` and the fleet's shape. Do not change the result."""
-        found: T | None = self._remembered.get(key)
+        """Cache a value that depends only on `key` and the fleet's shape. Never mutate it."""
+        found: T | None = self._cache.get(key)
         if found is None:
-            if len(self._remembered) >= _MAX_REMEMBERED:
-                self._remembered.clear()
-            found = self._remembered[key] = compute()
+            if len(self._cache) >= _MAX_CACHED:
+                self._cache.clear()
+            found = self._cache[key] = compute()
         return found
 
     def where(self, key: Hashable, holds: Callable[[Cluster], bool]) -> Mask:
@@ -74,7 +74,7 @@ class Fleet:
         return mask
 
     def matching(self, affinity: ClusterAffinity) -> Mask:
-        """`ClusterAffinity.matches` for every row, from parts that policies have in common."""
+        """`ClusterAffinity.matches` for every row, with each selector requirement cached."""
         mask = ~self.named(affinity.exclude)
         if affinity.cluster_names:
             mask &= self.named(affinity.cluster_names)
@@ -85,7 +85,7 @@ class Fleet:
         return mask
 
     def column(self, values: Mapping[str, int]) -> Column:
-        """0 for a cluster that is not named. A name that is not in the fleet is skipped."""
+        """Turn values by name into a column, with 0 for the rest. Unknown names are skipped."""
         column = np.zeros(len(self), np.int64)
         for name, value in values.items():
             if (row := self.index.get(name)) is not None:
@@ -99,12 +99,12 @@ class Fleet:
     def names_of(self, rows: Column) -> list[str]:
         return [self.names[row] for row in rows.tolist()]
 
-    def lots(self, workload: str) -> Column:
-        """Breaks ties: the same for one workload and cluster, and unrelated between any two."""
+    def tie_breaker(self, workload: str) -> Column:
+        """A hash of the workload and each cluster: stable, but different for every workload."""
         hashes = self.remember("hashes", lambda: np.array([*map(_hash, self.names)], np.uint64))
         mixed = (hashes ^ np.uint64(_hash(workload))) * np.uint64(0x9E3779B97F4A7C15)
-        lots: Column = ((mixed ^ (mixed >> 32)) * np.uint64(0xD6E8FEB86659FD93)).view(np.int64)
-        return lots
+        column: Column = ((mixed ^ (mixed >> 32)) * np.uint64(0xD6E8FEB86659FD93)).view(np.int64)
+        return column
 
     def _with_label(self, wanted: Requirement) -> Mask:
         return self.where(("label", wanted), lambda one: wanted.matches(one.metadata.labels))

@@ -14,12 +14,12 @@ _JUDGED = ("Healthy", "Unhealthy")
 
 
 def counted(binding: Binding, shares: Shares) -> Shares:
-    """Shares as things that become ready: what is placed whole counts as one."""
+    """`shares`, but 1 for each cluster if the binding has no replica count."""
     return shares if binding.has_replicas else dict.fromkeys(shares, 1)
 
 
 def occupied(binding: Binding) -> Shares:
-    """Its `counted` shares, or none while it is suspended: its pods are new when it resumes."""
+    """The binding's counted shares. Suspended work has none, as it resumes with new pods."""
     run = binding.state.run
     return {} if run and run.suspended else counted(binding, binding.shares)
 
@@ -43,9 +43,10 @@ def available_replicas(member: MemberStatus | None, traits: Traits) -> int | Non
 
 
 def is_healthy(member: MemberStatus, like: Iterable[MemberStatus] = ()) -> bool:
-    """Karmada calls a kind that it cannot interpret Healthy, so the conditions must agree.
+    """Whether the copy is Healthy and its Ready condition, if it has one, agrees.
 
-    A new copy must also have a Ready condition if one of those that it is `like` has a true one.
+    Karmada calls any kind that it cannot interpret Healthy. So if a copy in `like` has a true Ready
+    condition, this copy needs one too.
     """
     if member.health != "Healthy":
         return False
@@ -57,7 +58,7 @@ def is_healthy(member: MemberStatus, like: Iterable[MemberStatus] = ()) -> bool:
 def ready_replicas(
     binding: Binding, fleet: Fleet, info: BindingInfo, state: State, now: float
 ) -> Shares:
-    """For each share. Without a status, old replicas count as ready and new ones do not."""
+    """Count each share's ready replicas. Without a status, old ones count and new ones do not."""
     members, ready = statuses(binding), {}
     by_count = binding.has_replicas and not info.retains_replicas
     old = counted(binding, state.move.kept) if state.move else None
@@ -66,7 +67,7 @@ def ready_replicas(
         member, change = members.get(name), state.changes.get(name, _NO_CHANGE)
         count = available_replicas(member, info.traits) if by_count else None
         if name not in fleet.index or not fleet.ready[fleet.index[name]]:
-            count = 0
+            count = 0  # replicas in a NotReady cluster do not count as ready
         elif info.traits.runs_to_completion or not binding.is_workload:
             count = share
         elif count is not None:
@@ -104,7 +105,7 @@ def stopping(binding: Binding, fleet: Fleet, state: State, now: float) -> Shares
         if member and member.status and (member.status.replicas or 0) > share:
             beyond[name] = member.status.replicas - share
         elif not share and now < state.changes.get(name, _NO_CHANGE).trust_at:
-            # A status goes away with its object, ahead of the object's pods.
+            # The status disappears with the copy, while the copy's pods may still be stopping.
             beyond[name] = 1
     return beyond
 
@@ -112,7 +113,7 @@ def stopping(binding: Binding, fleet: Fleet, state: State, now: float) -> Shares
 def note_changes(
     binding: Binding, state: State, shares: Shares, info: BindingInfo, now: float
 ) -> dict[str, Change]:
-    """The record of changes once these shares are written."""
+    """The state's `changes` after writing `shares`, which say how long to distrust each status."""
     if not binding.is_workload:
         return {}
     options = info.options

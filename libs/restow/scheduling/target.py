@@ -1,4 +1,4 @@
-"""The shares that a binding should end up with."""
+"""Compute the shares that a binding should end up with: filter, score, spread, assign."""
 
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -7,10 +7,15 @@ import numpy as np
 
 from restow.model.placement import AffinityGroup
 from restow.model.state import Shares
-from restow.scheduling.assignment import Columns
+from restow.scheduling.assignment import assign
 from restow.scheduling.context import SchedulingContext, is_divided
-from restow.scheduling.filters import Eligibility, eligibility, placement_of
-from restow.scheduling.spread import Rule, rules_of, unmet
+from restow.scheduling.filters import FILTERS, Eligibility, eligibility, placement_of
+from restow.scheduling.fleet import Column
+from restow.scheduling.scoring import SCORERS, Candidates, rank
+from restow.scheduling.spread import SpreadRule, fill_empty_groups, rules_of, select, unmet
+
+PLUGINS = sorted(({row.plugin for row in FILTERS} | {row.plugin for row in SCORERS}) - {""})
+"""The names that `--plugins` takes."""
 
 
 class Reason(StrEnum):
@@ -27,20 +32,20 @@ class Reason(StrEnum):
 class Target:
     reason: Reason
     shares: Shares
-    """If it falls short, what does fit."""
+    """If scheduling failed for lack of room, the part that does fit."""
     group: str
     eligibility: Eligibility
     shortfall: int = 0
-    spread: Rule | None = None
+    spread: SpreadRule | None = None
     """The constraint that cannot be met, or that keeps out clusters with room."""
-    unmet: Rule | None = None
+    unmet: SpreadRule | None = None
     """The constraint whose `minGroups` was lowered to find these shares."""
     whole: bool = False
-    """It found no single cluster with room for all of it."""
+    """The workload cannot be divided, and no single cluster has room for it."""
 
 
 def target(context: SchedulingContext, first: int = 0) -> Target:
-    """Try the affinity groups from `first` on, then the earlier ones."""
+    """Try the affinity groups from index `first` on, then the earlier ones, until one fits."""
     groups = placement_of(context.binding).cluster_affinities
     failures = []
     for group in (*groups[first:], *groups[:first]) or (None,):
@@ -54,56 +59,75 @@ def target(context: SchedulingContext, first: int = 0) -> Target:
 
 
 def target_in(context: SchedulingContext, group: AffinityGroup | None) -> Target:
-    binding, fleet = context.binding, context.fleet
+    """Run the stages for one affinity group."""
+    binding, fleet, name = context.binding, context.fleet, group.affinity_name if group else ""
+    # 1. Filter: which clusters may hold the binding?
     filtered = eligibility(binding, fleet, context.info, group)
-    name, eligible = group.affinity_name if group else "", filtered.eligible
-    if not eligible.any():
+    if not filtered.eligible.any():
         return Target(Reason.NO_CLUSTER_FIT, {}, name, filtered, context.replicas)
-    columns = Columns(context, filtered)
+    # 2. Score: which are best? That only matters if some of them may be left out.
+    candidates = Candidates(context, filtered)
     if context.whole:
-        if (row := columns.best()) is None:
-            return Target(Reason.UNSCHEDULABLE, {}, name, filtered, context.replicas, whole=True)
-        share = context.replicas if binding.has_replicas else 0
-        wanted = share or not binding.has_replicas or context.info.options.empty_workloads
-        return Target(Reason.SUCCESS, {fleet.names[row]: share} if wanted else {}, name, filtered)
+        return _in_best_cluster(candidates, rank(candidates), name)
     rules = rules_of(placement_of(binding).spread_constraints, fleet)
-    if not context.lowers_min_groups:
-        return _spread_over(context, columns, rules, name, filtered)
-    rows = np.flatnonzero(columns.usable).tolist()
-    reachable = [max(min(rule.least, rule.covered(rows).bit_count()), 1) for rule in rules]
-    # Constraints that cross may each be within reach, and not all together.
-    for minimums in (reachable, [1] * len(rules)):
-        lowered = [replace(rule, least=n) for rule, n in zip(rules, minimums, strict=True)]
-        if (found := _spread_over(context, columns, lowered, name, filtered)).shares:
-            return replace(
-                found, unmet=unmet(rules, np.flatnonzero(fleet.named(found.shares)).tolist())
-            )
+    ranked = rank(candidates) if rules else np.empty(0, np.int64)
+    for tried in _lowered(rules, ranked) if context.lowers_min_groups else [rules]:
+        # 3. Spread: which of them satisfy the spread constraints together?
+        if (chosen := select(tried, candidates, ranked)) is None:
+            found = _spread_failure(tried, candidates, name)
+            continue
+        # 4. Assign: how many replicas does each of those get?
+        found = _assigned(tried, candidates, ranked, chosen, name)
+        if found.shares and context.lowers_min_groups:
+            used = np.flatnonzero(fleet.named(found.shares)).tolist()
+            return replace(found, unmet=unmet(rules, used))
     return found
 
 
-def _spread_over(
-    context: SchedulingContext,
-    columns: Columns,
-    rules: list[Rule],
-    name: str,
-    filtered: Eligibility,
-) -> Target:
-    binding, fleet, eligible = context.binding, context.fleet, filtered.eligible
-    chosen = columns.choose(rules)
-    if chosen is None:
-        rule = unmet(rules, np.flatnonzero(eligible).tolist())
-        blamed = rule or unmet(rules, np.flatnonzero(columns.usable).tolist())
-        reason = Reason.UNSCHEDULABLE if blamed and not rule else Reason.NO_CLUSTER_FIT
-        return Target(reason, {}, name, filtered, context.replicas, blamed or rules[0])
+def _in_best_cluster(candidates: Candidates, ranked: Column, group: str) -> Target:
+    context, filtered = candidates.context, candidates.filtered
+    if not len(ranked):
+        return Target(Reason.UNSCHEDULABLE, {}, group, filtered, context.replicas, whole=True)
+    share = context.replicas if context.binding.has_replicas else 0
+    wanted = share or not context.binding.has_replicas or context.info.options.empty_workloads
+    shares = {context.fleet.names[ranked[0]]: share} if wanted else {}
+    return Target(Reason.SUCCESS, shares, group, filtered)
 
-    if not binding.has_replicas:
-        return Target(Reason.SUCCESS, dict.fromkeys(fleet.names_of(chosen), 0), name, filtered)
-    column = columns.divide(chosen, rules)
+
+def _lowered(rules: list[SpreadRule], ranked: Column) -> list[list[SpreadRule]]:
+    """The rules with `minGroups` cut to what each can reach, then to 1 in case they conflict."""
+    reach = [max(rule.covered(ranked.tolist()).bit_count(), 1) for rule in rules]
+    pairs = zip(rules, reach, strict=True)
+    return [
+        [replace(rule, min_groups=min(rule.min_groups, groups)) for rule, groups in pairs],
+        [replace(rule, min_groups=1) for rule in rules],
+    ]
+
+
+def _spread_failure(rules: list[SpreadRule], candidates: Candidates, group: str) -> Target:
+    """Unschedulable if there are enough eligible groups but too few with room."""
+    rule = unmet(rules, np.flatnonzero(candidates.eligible).tolist())
+    blamed = rule or unmet(rules, np.flatnonzero(candidates.usable).tolist())
+    reason = Reason.UNSCHEDULABLE if blamed and not rule else Reason.NO_CLUSTER_FIT
+    replicas = candidates.context.replicas
+    return Target(reason, {}, group, candidates.filtered, replicas, blamed or rules[0])
+
+
+def _assigned(
+    rules: list[SpreadRule], candidates: Candidates, ranked: Column, chosen: Column, group: str
+) -> Target:
+    context, filtered, fleet = candidates.context, candidates.filtered, candidates.context.fleet
+    if not context.binding.has_replicas:
+        return Target(Reason.SUCCESS, dict.fromkeys(fleet.names_of(chosen), 0), group, filtered)
+    column, divided = assign(candidates, chosen), is_divided(context.binding)
+    if rules and divided and not context.pinned:
+        column = fill_empty_groups(rules, candidates, ranked, chosen, column)
     shares = fleet.shares(column)
     if context.info.options.empty_workloads:
         shares = dict.fromkeys(fleet.names_of(chosen), 0) | shares
-    if is_divided(binding) and (shortfall := context.replicas - int(column.sum())):
-        left_out = len(chosen) < np.count_nonzero(columns.usable)
-        limit = next((rule for rule in rules if rule.most and left_out), None)
-        return Target(Reason.UNSCHEDULABLE, shares, name, filtered, shortfall, limit)
-    return Target(Reason.SUCCESS, shares, name, filtered)
+    if divided and (shortfall := context.replicas - int(column.sum())):
+        limit = next(
+            (rule for rule in rules if rule.max_groups and len(chosen) < len(ranked)), None
+        )
+        return Target(Reason.UNSCHEDULABLE, shares, group, filtered, shortfall, limit)
+    return Target(Reason.SUCCESS, shares, group, filtered)

@@ -1,4 +1,4 @@
-"""Where the workloads of each affinity and anti-affinity group are."""
+"""Track where each workload affinity and anti-affinity group runs, for the filters to read."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ class _Group:
 
 
 class Peers:
-    """Put every binding here, and again after each decision. Groups end at the namespace."""
+    """An index of bindings by group, within each namespace. `put` a binding whenever it changes."""
 
     def __init__(self) -> None:
         self._groups: dict[tuple[str, str, bool], _Group] = {}

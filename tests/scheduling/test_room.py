@@ -3,7 +3,7 @@ import pytest
 from restow.hub.reservations import pending
 from restow.model.errors import InputError
 from restow.scheduling.fleet import Fleet
-from restow.scheduling.summaries import Summaries
+from restow.scheduling.room import Summaries
 from tests.scheduling.builders import NOW, Hub, binding, binding_tree, cluster, fleet_of
 
 SUMMARY = {

@@ -6,8 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from restow.descheduling.patch import patch_of, take_out, withdrawal
-from restow.descheduling.stuck import StuckState, judge
+from restow.descheduling.stuck import StuckState, judge, patch_of, take_out, withdrawal
 from restow.migration.blockers import Hold
 from restow.migration.decide import decide
 from restow.model.pause import Pause
