@@ -3,7 +3,7 @@ from msgspec.structs import replace
 from restow.migration.decide import refused
 from restow.model.binding import Binding
 from restow.model.view import convert
-from restow.scheduler.history import DecisionRecord, History
+from restow.scheduler.recorder import DecisionRecord, History
 from restow.scheduling.fleet import Fleet
 from restow.scheduling.target import Reason
 from tests.scheduler.stage import binding

@@ -1,4 +1,4 @@
-"""Network addresses in Go's spelling."""
+"""Network addresses, written as Go programs write them: `host:port` or `:port`."""
 
 import ipaddress
 from typing import NamedTuple

@@ -1,7 +1,4 @@
-"""How long to wait before trying again.
-
-A token bucket that is told the time.
-"""
+"""Rate limiters: exponential backoff after failures, and a token bucket."""
 
 import random
 from dataclasses import dataclass

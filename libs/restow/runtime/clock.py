@@ -12,11 +12,8 @@ Clock: TypeAlias = Callable[[], float]
 class TimerClock:
     """The real time, and timers on the running event loop. Call it for seconds since the epoch."""
 
-    def __call__(self) -> float:
-        return time.time()
-
-    def monotonic(self) -> float:
-        return time.monotonic()
+    __call__ = staticmethod(time.time)
+    monotonic = staticmethod(time.monotonic)
 
     def call_later(self, delay: float, call: Callable[..., object], *args: Any) -> asyncio.Handle:
         return asyncio.get_running_loop().call_later(delay, call, *args)

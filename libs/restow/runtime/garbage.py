@@ -4,20 +4,23 @@ import asyncio
 import gc
 import time
 
-_SHORTEST_REST = 10.0
-_REST_PER_WORK = 1000
+_SHORTEST_INTERVAL = 10.0
+_INTERVAL_PER_SECOND_OF_WORK = 1000
 
 
 async def collecting() -> None:
-    """Caches hold many long-lived objects and few cycles, so frequent scans only add latency.
+    """Run the garbage collector on a timer, and seldom by the count of new objects.
 
-    But a failed call leaves a cycle with its buffers, which a count of objects does not weigh.
+    Caches hold many long-lived objects and few cycles, so frequent scans only add latency. The
+    timer frees the cycles of failed calls, which are few objects but hold large buffers.
     """
     gc.freeze()
     gc.set_threshold(50_000, 20, 100)
-    rest = _SHORTEST_REST
+    interval = _SHORTEST_INTERVAL
     while True:
-        await asyncio.sleep(rest)
+        await asyncio.sleep(interval)
         started = time.process_time()
         gc.collect()
-        rest = max(_SHORTEST_REST, _REST_PER_WORK * (time.process_time() - started))
+        interval = max(
+            _SHORTEST_INTERVAL, _INTERVAL_PER_SECOND_OF_WORK * (time.process_time() - started)
+        )

@@ -38,7 +38,7 @@ class Readiness:
 async def serving_probes(
     readiness: Readiness, metrics_at: Address | None, health_at: Address | None
 ) -> AsyncIterator[None]:
-    """From a thread of its own, so that a busy process is not taken for a dead one."""
+    """Serves from a separate thread, so that a busy process still passes its liveness probe."""
     if not (metrics_at or health_at):
         yield
         return
@@ -56,7 +56,7 @@ async def _serving(
     hangs: Callable[[], bool],
 ) -> AsyncIterator[None]:
     async def on_main_loop(read: Callable[[], T]) -> T:
-        """For whatever reads the service's state."""
+        """The service's state may be read only on the main event loop."""
 
         async def call() -> T:
             return read()

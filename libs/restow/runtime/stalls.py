@@ -11,26 +11,9 @@ from typing import Any
 from restow.runtime.tasks import forever, running
 
 HANGS_AFTER = 60.0
-"""An event loop that has not come round for this many seconds counts as hung."""
+"""An event loop that has run no timer for this many seconds counts as hung."""
 
 _BEAT_EVERY = 1.0
-
-
-@contextmanager
-def _heartbeat() -> Iterator[Callable[[], bool]]:
-    """Gives a function by which any thread can ask whether the running loop hangs."""
-    loop, last = asyncio.get_running_loop(), time.monotonic()
-    timer: asyncio.TimerHandle
-
-    def beat() -> None:
-        nonlocal last, timer
-        last, timer = time.monotonic(), loop.call_later(_BEAT_EVERY, beat)
-
-    timer = loop.call_later(_BEAT_EVERY, beat)
-    try:
-        yield lambda: time.monotonic() - last > HANGS_AFTER
-    finally:
-        timer.cancel()
 
 
 @asynccontextmanager
@@ -52,6 +35,23 @@ async def in_own_thread(
         async with running(_run_in_thread(lambda: stay(hangs))):
             await entered.wait()
             yield
+
+
+@contextmanager
+def _heartbeat() -> Iterator[Callable[[], bool]]:
+    """Yields a function with which any thread can ask whether the running loop hangs."""
+    loop, last = asyncio.get_running_loop(), time.monotonic()
+    timer: asyncio.TimerHandle
+
+    def beat() -> None:
+        nonlocal last, timer
+        last, timer = time.monotonic(), loop.call_later(_BEAT_EVERY, beat)
+
+    timer = loop.call_later(_BEAT_EVERY, beat)
+    try:
+        yield lambda: time.monotonic() - last > HANGS_AFTER
+    finally:
+        timer.cancel()
 
 
 async def _run_in_thread(main: Callable[[], Coroutine[Any, Any, None]]) -> None:

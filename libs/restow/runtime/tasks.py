@@ -45,16 +45,16 @@ async def running(*coroutines: Coroutine[Any, Any, object]) -> AsyncIterator[Non
 
 
 async def each(items: Iterable[T], work: Callable[[T], Awaitable[R]], at_once: int = 16) -> list[R]:
-    """Results in order. The first error cancels the rest, and is raised as it is."""
-    turns = asyncio.Semaphore(at_once)
+    """Run `work` on the items concurrently. The first error cancels the others and is raised."""
+    slots = asyncio.Semaphore(at_once)
 
-    async def in_turn(item: T) -> R:
-        async with turns:
+    async def limited(item: T) -> R:
+        async with slots:
             return await work(item)
 
     try:
         async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(in_turn(item)) for item in items]
+            tasks = [group.create_task(limited(item)) for item in items]
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None
     return [task.result() for task in tasks]
@@ -65,7 +65,7 @@ async def forever() -> None:
 
 
 async def until_signalled(main: Coroutine[Any, Any, object]) -> bool:
-    """Run `main`. On SIGTERM or SIGINT cancel it, so that its clean-up runs, and give False."""
+    """Run `main`. On SIGTERM or SIGINT cancel it, so that its clean-up runs, and return False."""
     loop, task = asyncio.get_running_loop(), asyncio.create_task(main)
     signals = (signal.SIGTERM, signal.SIGINT)
     for number in signals:

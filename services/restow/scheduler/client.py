@@ -1,4 +1,4 @@
-"""Call a running scheduler."""
+"""The client of a running scheduler's gRPC service, for `restow explain` and `status`."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager

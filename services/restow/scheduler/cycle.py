@@ -1,7 +1,6 @@
 """The scheduler's cycle: take a batch, ask for room, decide in order, hand over the writes."""
 
 import asyncio
-import time
 from collections import deque
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,7 +15,8 @@ from restow.migration.decide import decide, refused
 from restow.model.binding import Binding
 from restow.model.meta import Key
 from restow.planner.what_if import Outcome, growth, outcome
-from restow.scheduler.queue import SchedulingQueue, input_of
+from restow.runtime.clock import TimerClock
+from restow.scheduler.queue import SchedulingQueue, same_but_for_status
 from restow.scheduler.writer import Writer
 from restow.scheduling import triggers
 from restow.scheduling.room import Room
@@ -26,85 +26,89 @@ BATCH = 128
 
 _FEWEST_ASKED = 8
 _ANSWERS_AT_ONCE = 32_000
-"""Reading more would hold up the process for longer than an estimator's timeout allows."""
+"""Decoding more answers would block the event loop for longer than an estimator's timeout."""
 
 
 @dataclass(frozen=True, slots=True)
 class Cycle:
     hub: Hub
     estimator_client: EstimatorClient
-    agenda: SchedulingQueue
+    queue: SchedulingQueue
     writer: Writer
+    clock: TimerClock
 
     async def run(self) -> None:
-        most = BATCH
+        ask_limit = BATCH
         while True:
-            await self.writer.vacancy()
-            keys = await self.agenda.take(BATCH)
-            started = time.monotonic()
-            cases = deque(filter(None, await asyncio.gather(*map(self._case, keys))))
-            while cases:
-                widest = _ANSWERS_AT_ONCE // max(len(self.hub.fleet), 1)
-                asked = list(islice(cases, max(min(most, widest), _FEWEST_ASKED)))
+            # 1. Take a batch, once the writer has nearly caught up.
+            await self.writer.wait_for_short_backlog()
+            keys = await self.queue.take(BATCH)
+            started = self.clock.monotonic()
+            # 2. Keep the bindings that need a decision, and read their workloads.
+            pending = deque(filter(None, await asyncio.gather(*map(self._prepare, keys))))
+            while pending:
+                # 3. Ask the estimators how much room each cluster has for them.
+                affordable = _ANSWERS_AT_ONCE // max(len(self.hub.fleet), 1)
+                asked = list(islice(pending, max(min(ask_limit, affordable), _FEWEST_ASKED)))
                 snapshot, decided = await self.estimator_client.snapshot(asked), 0
-                # Each decision uses up room. Near a cluster's limit the rest ask again.
-                while decided < len(asked) and not snapshot.outdated(cases[0]):
-                    self._decide(cases.popleft(), snapshot, started)
+                # 4. Decide in order, and hand each decision to the writer. Each uses up room,
+                # so near a cluster's limit the remaining bindings go back to step 3.
+                while decided < len(asked) and not snapshot.outdated(pending[0]):
+                    self._decide(pending.popleft(), snapshot, started)
                     decided += 1
-                # There, most answers of a whole batch would go unused.
-                most = max(2 * decided, most if decided == len(asked) else 0)
+                # 5. If answers went unused, ask about fewer bindings next time.
+                ask_limit = max(2 * decided, ask_limit if decided == len(asked) else 0)
 
-    async def _case(self, key: Key) -> SchedulingInput | None:
-        """None if there is nothing to decide now. That is found out without reading any room."""
+    async def _prepare(self, key: Key) -> SchedulingInput | None:
+        """Returns None if the binding needs no estimate now, and then deals with it here."""
         try:
-            if (binding := self.agenda.ours(key)) is None:
-                self.agenda.done(key, None)
+            if (binding := self.queue.schedulable(key)) is None:
+                self.queue.done(key, None)
                 return None
-            case, fleet = self._with_facts(binding, Workload()), self.hub.fleet
-            if not (
-                triggers.cause(binding, fleet, case.info) or self.agenda.follows_progress(binding)
-            ):
-                none = Room(fleet.column({}))
-                self.writer.catch_up(binding, decide(binding, fleet, none, case.info, time.time()))
+            info, fleet = self._input(binding, Workload()).info, self.hub.fleet
+            if not (triggers.cause(binding, fleet, info) or self.queue.follows_progress(binding)):
+                decision = decide(binding, fleet, Room(fleet.column({})), info, self.clock())
+                self.writer.submit_status(binding, decision)
                 return None
             if workload := await self.hub.workloads.soon(
-                binding, fleet, partial(self.agenda.again, key), progress=True
+                binding, fleet, partial(self.queue.requeue, key), progress=True
             ):
-                return self._with_facts(binding, workload)
-            self.agenda.postponed(key)
+                return self._input(binding, workload)
+            self.queue.postponed(key)
         except Exception as error:
-            self.agenda.failed(key, error)
+            self.queue.failed(key, error)
         return None
 
-    def _decide(self, case: SchedulingInput, snapshot: CapacitySnapshot, started: float) -> None:
-        binding = case.binding
-        # The members' reports may have come in meanwhile. They leave the answers good.
-        newest = self.agenda.ours(binding.key)
-        if newest and input_of(newest) == input_of(binding):
+    def _decide(self, item: SchedulingInput, snapshot: CapacitySnapshot, started: float) -> None:
+        binding = item.binding
+        # A status that arrived while the estimators answered does not outdate their answers.
+        newest = self.queue.schedulable(binding.key)
+        if newest and same_but_for_status(newest, binding):
             binding = newest
         try:
-            case = self._with_facts(binding, case.workload)
-            found = self._unreadable_cluster(case, snapshot) or outcome(case, snapshot, time.time())
-            more = growth(binding, found.decision.shares)
-            snapshot.take(case, able_to_start(binding, found.decision.state, more))
+            item = self._input(binding, item.workload)
+            found = self._unreadable_cluster(item, snapshot) or outcome(
+                item, snapshot, self.clock()
+            )
+            added = growth(binding, found.decision.shares)
+            snapshot.take(item, able_to_start(binding, found.decision.state, added))
             self.writer.submit(found, started)
         except Exception as error:
-            self.agenda.failed(binding.key, error)
+            self.queue.failed(binding.key, error)
 
-    def _with_facts(self, binding: Binding, workload: Workload) -> SchedulingInput:
+    def _input(self, binding: Binding, workload: Workload) -> SchedulingInput:
         info = self.hub.info(binding, workload)
-        if binding.key in self.agenda.relabelled:
+        if binding.key in self.queue.relabelled:
             info = replace(info, relabelled=True)
         return SchedulingInput(binding, workload, info)
 
     def _unreadable_cluster(
-        self, case: SchedulingInput, snapshot: CapacitySnapshot
+        self, item: SchedulingInput, snapshot: CapacitySnapshot
     ) -> Outcome | None:
         """An unreadable Cluster is not in the fleet, and must not pass for a deleted one."""
         for key, error in self.hub.clusters.malformed.items():
-            if key.name in case.binding.shares and key.name not in snapshot.fleet.index:
+            if key.name in item.binding.shares and key.name not in snapshot.fleet.index:
                 why = f"Cluster {key.name} cannot be read: {error}"
-                return Outcome(
-                    case, refused(case.binding, Reason.SCHEDULER_ERROR, why), None, snapshot
-                )
+                decision = refused(item.binding, Reason.SCHEDULER_ERROR, why)
+                return Outcome(item, decision, None, snapshot)
         return None

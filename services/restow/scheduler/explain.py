@@ -1,9 +1,5 @@
-"""Find a workload on the hub, with who owns it and how it would be decided now.
+"""What `restow explain` shows: a workload's binding and policy, and a decision by cluster."""
 
-A recorded decision, cluster by cluster, as `restow explain` shows it.
-"""
-
-import time
 from dataclasses import dataclass
 from functools import partial
 
@@ -28,23 +24,65 @@ from restow.policy.ownership import Ownership, Preemption, decide_owner
 from restow.policy.reading import read_policy
 from restow.policy.selection import Subject
 from restow.rpc.v1 import scheduler_pb2 as pb
-from restow.scheduler.history import DecisionRecord, record_of
+from restow.runtime.clock import wall_clock
+from restow.scheduler.recorder import DecisionRecord, record_of
 from restow.scheduling.affinity_groups import current_group, group_at
 from restow.scheduling.filters import Eligibility, eligibility
 from restow.scheduling.messages import verdicts
 from restow.scheduling.room import MAX_ROOM, needs_room
 
 
+@dataclass(frozen=True, slots=True)
+class Found:
+    resource: Resource
+    key: Key
+    binding: Binding | None
+    ownership: Ownership | None
+    """None if the workload or the policies cannot be read."""
+    problems: list[Problem]
+
+
+async def find(hub: Hub, workload: str, namespace: str) -> Found:
+    kind, _, name = workload.partition("/")
+    if not (kind and name):
+        raise InputError(f"{quoted(workload)} is not KIND/NAME, such as deployment/web")
+    resources = (await discover(hub.api)).named(kind)
+    if not resources:
+        raise InputError(f"the hub serves no kind {quoted(kind)}")
+    for resource in resources:
+        key = Key(namespace if resource.namespaced else "", name)
+        own = (
+            binding
+            for binding in hub.bindings.of_workload(resource.kind, *key)
+            if group_of(binding.spec.resource.api_version) == group_of(resource.api_version)
+        )
+        binding, ownership = next(own, None), await _ownership(hub.api, resource, key)
+        if binding or ownership:
+            problems = await Inspector(hub).problems([binding]) if binding else {}
+            return Found(resource, key, binding, ownership, next(iter(problems.values()), []))
+    where = f" in namespace {quoted(namespace)}" if resources[0].namespaced else ""
+    raise RestowError(f"found neither {quoted(workload)} nor a binding of it{where}")
+
+
+async def decided_now(hub: Hub, estimator_client: EstimatorClient, binding: Binding) -> pb.Decision:
+    item = await hub.case(binding, progress=True)
+    snapshot = await estimator_client.snapshot([item], always=True)
+    group = group_at(binding, current_group(binding, snapshot.fleet, binding.state))
+    now = wall_clock()
+    record = record_of(outcome(item, snapshot, now), hub.reservations, now)
+    return explained(record, eligibility(binding, snapshot.fleet, item.info, group))
+
+
 def explained(record: DecisionRecord, eligibility: Eligibility | None = None) -> pb.Decision:
-    """`eligibility` is for a decision that had no cause to filter the clusters itself."""
+    """The decision, cluster by cluster. `eligibility` is used if the decision ran no filters."""
     binding, decision = record.binding, record.decision
     filtered = decision.eligibility or eligibility
-    said = verdicts(binding, record.fleet, filtered) if filtered else {}
+    filter_results = verdicts(binding, record.fleet, filtered) if filtered else {}
     before, clusters = binding.shares, []
     for name in sorted({*record.fleet.names, *before}):
         cluster = pb.ClusterVerdict(
             name=name,
-            verdict=said.get(name, "") if name in record.fleet.index else "gone",
+            verdict=filter_results.get(name, "") if name in record.fleet.index else "gone",
             reserved=min(record.reserved.get(name, 0), MAX_ROOM),
             before=before.get(name),
             share=decision.shares.get(name),
@@ -85,46 +123,6 @@ def _add_room(cluster: pb.ClusterVerdict, record: DecisionRecord) -> None:
         cluster.source = "summary"
         notes += record.absent.get(name, ""), answers.failures.get(name, "") if answers else ""
     cluster.note = "; ".join(filter(None, notes))
-
-
-@dataclass(frozen=True, slots=True)
-class Found:
-    resource: Resource
-    key: Key
-    binding: Binding | None
-    ownership: Ownership | None
-    """None if the workload or the policies cannot be read."""
-    problems: list[Problem]
-
-
-async def find(hub: Hub, workload: str, namespace: str) -> Found:
-    kind, _, name = workload.partition("/")
-    if not (kind and name):
-        raise InputError(f"{quoted(workload)} is not KIND/NAME, such as deployment/web")
-    resources = (await discover(hub.api)).named(kind)
-    if not resources:
-        raise InputError(f"the hub serves no kind {quoted(kind)}")
-    for resource in resources:
-        key = Key(namespace if resource.namespaced else "", name)
-        own = (
-            binding
-            for binding in hub.bindings.of_workload(resource.kind, *key)
-            if group_of(binding.spec.resource.api_version) == group_of(resource.api_version)
-        )
-        binding, ownership = next(own, None), await _ownership(hub.api, resource, key)
-        if binding or ownership:
-            problems = await Inspector(hub).problems([binding]) if binding else {}
-            return Found(resource, key, binding, ownership, next(iter(problems.values()), []))
-    where = f" in namespace {quoted(namespace)}" if resources[0].namespaced else ""
-    raise RestowError(f"found neither {quoted(workload)} nor a binding of it{where}")
-
-
-async def decided_now(hub: Hub, estimator_client: EstimatorClient, binding: Binding) -> pb.Decision:
-    case = await hub.case(binding, progress=True)
-    snapshot = await estimator_client.snapshot([case], always=True)
-    group = group_at(binding, current_group(binding, snapshot.fleet, binding.state))
-    record = record_of(outcome(case, snapshot, time.time()), hub.reservations)
-    return explained(record, eligibility(binding, snapshot.fleet, case.info, group))
 
 
 async def _ownership(api: Api, resource: Resource, key: Key) -> Ownership | None:

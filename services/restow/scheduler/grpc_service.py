@@ -1,7 +1,6 @@
 """The scheduler's gRPC service."""
 
 import asyncio
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -20,25 +19,27 @@ from restow.planner.status import sources
 from restow.rpc.statuses import Context, RefusalError, abort, check_batch
 from restow.rpc.v1 import scheduler_pb2 as pb
 from restow.rpc.v1.scheduler_pb2_grpc import SchedulerServicer
+from restow.runtime.clock import Clock
 from restow.scheduler.explain import explained
-from restow.scheduler.history import History
+from restow.scheduler.recorder import History
 
 PLANS_AT_ONCE = 2
 
 
 @dataclass
-class Calls(SchedulerServicer):
+class SchedulerService(SchedulerServicer):
     hub: Hub
     estimator_client: EstimatorClient
     history: History
-    deciding: bool = False
+    clock: Clock
+    is_leader: bool = False
     _planning: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(PLANS_AT_ONCE))
 
     async def Explain(self, request: pb.ExplainRequest, context: Context) -> pb.ExplainResponse:
         asked = request.workload
         if not (asked.kind and asked.name):
             await context.abort(grpc.StatusCode.INVALID_ARGUMENT, "workload: needs kind and name")
-        if not self.deciding:
+        if not self.is_leader:
             await context.abort(grpc.StatusCode.UNAVAILABLE, "this is a standby; ask the leader")
         found = [
             binding
@@ -66,7 +67,7 @@ class Calls(SchedulerServicer):
                     _manifests(request.objects),
                     await source_of(self.hub),
                     self.estimator_client.estimators,
-                    time.time(),
+                    self.clock(),
                     namespace=request.namespace or "default",
                     without=list(request.without),
                     independent=request.independent,

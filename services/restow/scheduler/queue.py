@@ -1,10 +1,15 @@
-"""Which bindings the scheduler must look at, and when."""
+"""The scheduling queue: which bindings the scheduler decides, and what wakes each of them.
+
+A binding is queued when it changes, or when a cluster changes in more than its room. The cycle
+takes it, and it passes through the `InFlight` states. Its decision then leaves it with a set of
+`Wait` states, which name the other events that queue it again.
+"""
 
 import asyncio
-import time
 from collections.abc import Collection, Iterable
+from enum import Enum, Flag, auto
 
-from prometheus_client import Counter
+from prometheus_client import Counter, Gauge
 
 from restow.hub.informers import Hub, reshaped
 from restow.hub.workloads import target_of
@@ -14,212 +19,244 @@ from restow.model.binding import Binding
 from restow.model.cluster import Cluster
 from restow.model.meta import Key
 from restow.runtime.backoff import Backoff
+from restow.runtime.clock import TimerClock
 from restow.runtime.queue import WorkQueue
 from restow.runtime.tasks import running
-from restow.scheduler import metrics
 from restow.scheduling.target import Reason
 from restow.scheduling.triggers import is_schedulable
 
-_SHORTEST_REST = 0.05
-_LONGEST_REST = 10.0
-_REST_PER_WORK = 3
+_SHORTEST_BACKOFF, _LONGEST_BACKOFF = 0.05, 10.0
+_BACKOFF_PER_SECOND_OF_WORK, _BACKOFF_PER_BINDING = 3, 0.005
 _SWEEP_CHUNK = 2000
 _GATHER_PROGRESS = 0.5
 
+_WAITING = Gauge("restow_scheduler_waiting_bindings", "Bindings that wait for room or a cluster.")
+_MOVING = Gauge("restow_scheduler_moving_bindings", "Bindings with a move under way.")
+_INCOMING = Counter(
+    "karmada_scheduler_queue_incoming_bindings", "Bindings queued, by what queued them.", ["event"]
+)
+_ADDED = _INCOMING.labels("BindingAdd")
+_UPDATED = _INCOMING.labels("BindingUpdate")
+_FAILED = _INCOMING.labels("ScheduleAttemptFailure")
+_POLICY_CHANGED = _INCOMING.labels("PolicyChanged")
+_CLUSTER_CHANGED = _INCOMING.labels("ClusterChanged")
+_ROOM_CHANGED = _INCOMING.labels("RoomChanged")
+
+
+class InFlight(Enum):
+    DECIDING = auto()
+    DECIDING_ON_STALE_ROOM = auto()  # room has appeared that its estimates may not include
+    WRITING = auto()
+
+
+class Wait(Flag):
+    NOTHING = 0
+    ROOM = auto()  # for more room, or for the next step of a related binding
+    UNSCHEDULABLE = auto()  # goes with ROOM if the decision failed; only a metric reads it
+    BLOCKED = auto()  # a requested move has not begun, or a Job is suspended
+    MOVING = auto()
+    STATUS = auto()  # for a member's report, although no move is under way
+
+
+_WOKEN_BY_STATUS = Wait.MOVING | Wait.STATUS
+_WOKEN_BY_SETTINGS = Wait.ROOM | Wait.BLOCKED | Wait.MOVING
+
+
+class Relabel(Enum):
+    """A cluster that holds a share of the binding has changed its labels, region or zones."""
+
+    PENDING = auto()
+    TAKEN = auto()  # a decision has been told of it
+
 
 class SchedulingQueue:
-    def __init__(self, hub: Hub, name: str, backoff: Backoff) -> None:
-        self.queue = WorkQueue[Key]("scheduler", backoff)
-        self.relabelled: set[Key] = set()
-        """Bindings with a share in a cluster whose labels or fields were seen to change."""
-        self._hub, self._name = hub, name
-        self._waiting: set[Key] = set()
-        self._short: set[Key] = set()
-        """Those of the waiting that lack room, and not only a peer's next step."""
-        self._held: set[Key] = set()
-        """Those that a change of a setting, a pause or their resource may set going."""
-        self._moving: set[Key] = set()
-        self._awaiting_status: set[Key] = set()
-        """Those whose next step depends on what their members report."""
-        self._deciding: set[Key] = set()
-        self._overtaken: set[Key] = set()
-        """Those being decided whose answers may lack room that has appeared since."""
-        self._writing: set[Key] = set()
+    def __init__(self, hub: Hub, name: str, backoff: Backoff, clock: TimerClock) -> None:
+        self._hub, self._name, self._clock = hub, name, clock
+        self.active = WorkQueue[Key]("scheduler", backoff, clock)
+        self.relabelled: dict[Key, Relabel] = {}
+        self._in_flight: dict[Key, InFlight] = {}
+        self._waits: dict[Key, Wait] = {}
         self._relabelled_clusters: set[str] = set()
-        self._relabelled_when_taken: set[Key] = set()
-        self._room, self._shape = asyncio.Event(), asyncio.Event()
-        metrics.WAITING.set_function(self._short.__len__)
-        metrics.MOVING.set_function(self._moving.__len__)
+        self._room_appeared, self._fleet_reshaped = asyncio.Event(), asyncio.Event()
+        _WAITING.set_function(lambda: len(self._waiting_for(Wait.UNSCHEDULABLE)))
+        _MOVING.set_function(lambda: len(self._waiting_for(Wait.MOVING)))
 
     async def run(self) -> None:
         hub = self._hub
         hub.clusters.subscribe(self._cluster_changed)
-        self._shape.clear()
+        self._fleet_reshaped.clear()
         hub.bindings.subscribe(self._binding_changed)
-        hub.on_change(self._facts_changed)
+        hub.on_change(self._settings_changed)
         hub.reservations.on_room = self.room_appeared
-        async with running(self._wake_waiting()):
-            await self._sweep_on_new_shapes()
+        async with running(self._requeue_when_room_appears()):
+            await self._requeue_when_fleet_is_reshaped()
 
     def room_appeared(self) -> None:
-        self._room.set()
+        self._room_appeared.set()
 
-    def ours(self, key: Key) -> Binding | None:
-        """None also while the newest version cannot be read: any write would be refused."""
+    def schedulable(self, key: Key) -> Binding | None:
+        """The binding, if it is ours to decide and its newest version can be read."""
         binding = self._hub.bindings.get(key)
         usable = binding and is_schedulable(binding) and not self._hub.bindings.problem(key)
         return binding if binding and usable and binding.belongs_to(self._name) else None
 
     def follows_progress(self, binding: Binding) -> bool:
-        """Whether it is work that runs to completion, with parts that have not finished."""
+        """Whether the workload runs to completion, and has parts that have not finished."""
         may = self._hub.interpreter.may_run_to_completion(target_of(binding))
         return may and has_open_parts(binding)
 
     async def take(self, limit: int) -> list[Key]:
-        keys = await self.queue.take(limit)
-        self._deciding.update(keys)
-        self._relabelled_when_taken.update(self.relabelled.intersection(keys))
+        """Wait for queued bindings. Each must end in `done`, `postponed` or `failed`."""
+        keys = await self.active.take(limit)
+        self._in_flight.update(dict.fromkeys(keys, InFlight.DECIDING))
+        self.relabelled.update(dict.fromkeys(self.relabelled.keys() & keys, Relabel.TAKEN))
         return keys
 
     def decided(self, key: Key, decision: Decision) -> None:
-        """Note what the binding waits for. Its write, if any, starts now."""
-        if key in self._overtaken and decision.waits_for_room:
-            # It alone: to wake all would overtake its next decision too, and so on for ever.
-            self._add([self.ours(key)], metrics.ROOM_CHANGED, urgent=False)
-        self._not_deciding(key)
-        self._writing.add(key)
-        _mark(self._waiting, key, decision.waits_for_room)
-        _mark(self._short, key, decision.waits_for_room and decision.reason is not Reason.SUCCESS)
-        is_suspended = bool(decision.state.run and decision.state.run.suspended)
-        _mark(self._held, key, bool(decision.hold or decision.state.request or is_suspended))
-        _mark(self._moving, key, decision.state.move is not None)
-        awaits = decision.state.move is not None or decision.waits_for_status
-        _mark(self._awaiting_status, key, awaits)
+        """Record what the binding waits for. Its write, if any, starts now."""
+        if decision.waits_for_room and self._in_flight.get(key) is InFlight.DECIDING_ON_STALE_ROOM:
+            # Calling room_appeared instead would make its next decision stale too, for ever.
+            self._add([self.schedulable(key)], _ROOM_CHANGED, urgent=False)
+        self._in_flight[key] = InFlight.WRITING
+        self._waits.pop(key, None)
+        if waits := _waits_after(decision):
+            self._waits[key] = waits
         if decision.wake_at is not None:
-            self.queue.add_after(key, max(decision.wake_at - time.time(), 0) + 0.01)
+            self.active.add_after(key, max(decision.wake_at - self._clock(), 0) + 0.01)
 
     def done(self, key: Key, written: Binding | None) -> None:
-        """`written` is the binding as the decision left it. None if it is not ours any more."""
-        self._not_deciding(key)
-        self._writing.discard(key)
-        self.queue.done(key)
+        """`written` is the binding as the decision left it, or None if it is no longer ours."""
+        self._in_flight.pop(key, None)
+        self.active.done(key)
         if written is None:
-            for keys in (
-                self._waiting,
-                self._short,
-                self._held,
-                self._moving,
-                self._awaiting_status,
-            ):
-                keys.discard(key)
-        if key in self._relabelled_when_taken and not (key in self._waiting or key in self._held):
-            self.relabelled.discard(key)
-        self._relabelled_when_taken.discard(key)
+            self._waits.pop(key, None)
+        is_told = self.relabelled.get(key) is Relabel.TAKEN
+        if is_told and self._waits_for(key, Wait.ROOM | Wait.BLOCKED):
+            self.relabelled[key] = Relabel.PENDING
+        elif is_told:
+            del self.relabelled[key]
         if written:
             self._binding_changed(written, self._hub.bindings.get(key))
 
     def postponed(self, key: Key) -> None:
-        """Until `again`."""
-        self._not_deciding(key)
-        self.queue.done(key)
+        """Release a binding whose workload is still being read. `requeue` brings it back."""
+        self._in_flight.pop(key, None)
+        self.active.done(key)
 
-    def again(self, key: Key) -> None:
-        self._add([self._hub.bindings.get(key)], metrics.UPDATED, urgent=True)
+    def requeue(self, key: Key) -> None:
+        self._add([self._hub.bindings.get(key)], _UPDATED, urgent=True)
 
     def failed(self, key: Key, error: Exception) -> None:
-        self._not_deciding(key)
-        self._writing.discard(key)
+        self._in_flight.pop(key, None)
         binding = self._hub.bindings.get(key)
-        metrics.FAILED.inc()
-        self.queue.failed(key, error, _priority(binding, urgent=True) if binding else 0)
-
-    def _not_deciding(self, key: Key) -> None:
-        self._deciding.discard(key)
-        self._overtaken.discard(key)
+        _FAILED.inc()
+        self.active.failed(key, error, _priority(binding, urgent=True) if binding else 0)
 
     def _binding_changed(self, old: Binding | None, new: Binding | None) -> None:
         binding = new or old
         assert binding
-        if (key := binding.key) in self._writing:
-            return  # `done` tells our own writes from those of others
+        if self._in_flight.get(key := binding.key) is InFlight.WRITING:
+            return  # `done` tells our own write from the writes of others
         if new is None or not new.belongs_to(self._name):
-            if key in self._waiting or key in self._held or key in self._awaiting_status:
-                self.queue.add(key)
+            if key in self._waits:
+                self.active.add(key)
         elif old is None:
             behind = new.status.scheduler_observed_generation != new.metadata.generation
-            self._add([new], metrics.ADDED, urgent=behind)
-        elif input_of(old) != input_of(new) or (
-            key in self._awaiting_status
+            self._add([new], _ADDED, urgent=behind)
+        elif not same_but_for_status(old, new) or (
+            self._waits_for(key, _WOKEN_BY_STATUS)
             and old.status.aggregated_status != new.status.aggregated_status
         ):
-            self._add([new], metrics.UPDATED, urgent=True)
-        elif self.follows_progress(new) and _version(old) != _version(new):
-            self.queue.add_after(key, _GATHER_PROGRESS)
+            self._add([new], _UPDATED, urgent=True)
+        elif self.follows_progress(new) and (
+            old.metadata.resource_version != new.metadata.resource_version
+        ):
+            self.active.add_after(key, _GATHER_PROGRESS)
 
-    def _facts_changed(self, keys: Collection[Key]) -> None:
-        """Settings, templates and pauses matter only to a binding that is not at rest."""
-        restless = self._waiting, self._held, self._moving, self._deciding
-        chosen = [key for key in keys if any(key in each for each in restless)]
-        self._add(map(self.ours, chosen), metrics.POLICY_CHANGED, urgent=True)
+    def _settings_changed(self, keys: Collection[Key]) -> None:
+        """A policy's settings, the pause or the workload changed. Stable bindings ignore that."""
+        affected = [
+            key
+            for key in keys
+            if self._waits_for(key, _WOKEN_BY_SETTINGS)
+            or self._in_flight.get(key) not in (None, InFlight.WRITING)
+        ]
+        self._add(map(self.schedulable, affected), _POLICY_CHANGED, urgent=True)
 
     def _cluster_changed(self, old: Cluster | None, new: Cluster | None) -> None:
         if reshaped(old, new):
-            self._shape.set()
-        if old and new and _place(old) != _place(new):
+            self._fleet_reshaped.set()
+        if old and new and _selectable_fields(old) != _selectable_fields(new):
             self._relabelled_clusters.add(new.name)
         if not (old and new) or old.status != new.status:
             self.room_appeared()
 
-    async def _sweep_on_new_shapes(self) -> None:
-        while await self._shape.wait():
-            self._shape.clear()
+    async def _requeue_when_fleet_is_reshaped(self) -> None:
+        while await self._fleet_reshaped.wait():
+            self._fleet_reshaped.clear()
             names, self._relabelled_clusters = self._relabelled_clusters, set()
             ours = [binding for binding in self._hub.bindings if binding.belongs_to(self._name)]
             for start in range(0, len(ours), _SWEEP_CHUNK):
                 chunk = ours[start : start + _SWEEP_CHUNK]
-                if names:
-                    self.relabelled.update(one.key for one in chunk if names & one.shares.keys())
-                self._add(chunk, metrics.CLUSTER_CHANGED, urgent=False)
+                for binding in chunk if names else ():
+                    if names & binding.shares.keys():
+                        self.relabelled.setdefault(binding.key, Relabel.PENDING)
+                self._add(chunk, _CLUSTER_CHANGED, urgent=False)
                 await asyncio.sleep(0)
 
-    async def _wake_waiting(self) -> None:
-        """Room changes all the time in a busy fleet, so this rests in step with what it costs."""
-        while await self._room.wait():
-            self._room.clear()
-            started = time.monotonic()
-            self._overtaken.update(self._deciding)
-            self._add(map(self.ours, self._waiting), metrics.ROOM_CHANGED, urgent=False)
-            while len(self.queue) and time.monotonic() - started < _LONGEST_REST:
-                await asyncio.sleep(_SHORTEST_REST)
-            worked = time.monotonic() - started
-            earned = min(_REST_PER_WORK * worked, len(self._waiting) * 0.005, _LONGEST_REST)
-            await asyncio.sleep(max(earned, _SHORTEST_REST))
+    async def _requeue_when_room_appears(self) -> None:
+        """Room changes all the time in a busy fleet, so each round backs off by what it cost."""
+        clock = self._clock
+        while await self._room_appeared.wait():
+            self._room_appeared.clear()
+            started = clock.monotonic()
+            for key, state in self._in_flight.items():
+                if state is InFlight.DECIDING:
+                    self._in_flight[key] = InFlight.DECIDING_ON_STALE_ROOM
+            waiting = map(self.schedulable, self._waiting_for(Wait.ROOM))
+            self._add(waiting, _ROOM_CHANGED, urgent=False)
+            while len(self.active) and clock.monotonic() - started < _LONGEST_BACKOFF:
+                await clock.sleep(_SHORTEST_BACKOFF)
+            by_work = _BACKOFF_PER_SECOND_OF_WORK * (clock.monotonic() - started)
+            by_count = _BACKOFF_PER_BINDING * len(self._waiting_for(Wait.ROOM))
+            await clock.sleep(max(min(by_work, by_count, _LONGEST_BACKOFF), _SHORTEST_BACKOFF))
+
+    def _waits_for(self, key: Key, any_of: Wait) -> bool:
+        return key in self._waits and bool(self._waits[key] & any_of)
+
+    def _waiting_for(self, wait: Wait) -> list[Key]:
+        return [key for key, waits in self._waits.items() if wait in waits]
 
     def _add(self, bindings: Iterable[Binding | None], count: Counter, urgent: bool) -> None:
         for binding in filter(None, bindings):
-            self.queue.add(binding.key, _priority(binding, urgent))
+            self.active.add(binding.key, _priority(binding, urgent))
             count.inc()
 
 
+def same_but_for_status(one: Binding, other: Binding) -> bool:
+    a, b = one.metadata, other.metadata
+    same_spec = a.uid == b.uid and a.generation == b.generation
+    return same_spec and a.annotations == b.annotations and a.labels == b.labels
+
+
+def _waits_after(decision: Decision) -> Wait:
+    state, waits = decision.state, Wait.NOTHING
+    if decision.waits_for_room:
+        waits |= Wait.ROOM if decision.reason is Reason.SUCCESS else Wait.ROOM | Wait.UNSCHEDULABLE
+    if decision.hold or state.request or (state.run and state.run.suspended):
+        waits |= Wait.BLOCKED
+    if state.move is not None:
+        waits |= Wait.MOVING
+    if decision.waits_for_status:
+        waits |= Wait.STATUS
+    return waits
+
+
 def _priority(binding: Binding, urgent: bool) -> int:
-    """Within one `schedulePriority`, a binding that has changed goes before one to look over."""
+    """Within one `schedulePriority`, a binding that has changed goes before one to recheck."""
     return 2 * binding.spec.schedule_priority.priority + urgent
 
 
-def input_of(binding: Binding) -> object:
-    """Equal for two versions of a binding that differ in their status alone."""
-    meta = binding.metadata
-    return meta.uid, meta.generation, meta.annotations, meta.labels
-
-
-def _version(binding: Binding) -> str:
-    return binding.metadata.resource_version
-
-
-def _place(cluster: Cluster) -> object:
-    """What a cluster affinity or a spread reads."""
+def _selectable_fields(cluster: Cluster) -> object:
+    """The fields that a cluster affinity or a spread constraint reads."""
     return cluster.metadata.labels, cluster.spec.provider, cluster.spec.region, cluster.zones
-
-
-def _mark(keys: set[Key], key: Key, member: bool) -> None:
-    (keys.add if member else keys.discard)(key)

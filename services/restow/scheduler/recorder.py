@@ -1,22 +1,111 @@
-"""Tell of each decision: in events, the log, the metrics and the history."""
+"""Records each decision: in events, the log, the metrics, and a history for `restow explain`."""
 
-import time
+from collections import OrderedDict
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 import structlog
+from prometheus_client import Counter, Histogram
 
+from restow.estimates.snapshot import Answers
 from restow.hub import bindings
+from restow.hub.reservations import Reservations
 from restow.kube.events import Recorder
-from restow.scheduler import metrics
-from restow.scheduler.history import DecisionRecord, History
+from restow.migration.decision import Decision
+from restow.model.binding import Binding
+from restow.model.meta import Key
+from restow.model.state import Cause
+from restow.model.traits import NO_TRAITS, Traits
+from restow.planner.what_if import Outcome
+from restow.runtime.clock import TimerClock
+from restow.scheduling.fleet import Fleet
 from restow.scheduling.messages import shares_text
+from restow.scheduling.room import Room
 from restow.scheduling.target import Reason
 
 log = structlog.get_logger()
 
+PER_BINDING = 5
+
+_BUDGET = 32 << 20
+_BYTES_PER_RECORD = 4000
+_BYTES_PER_CLUSTER = 100
+_BYTES_PER_ESTIMATE = 800
+
+# These metrics have Karmada's names and labels where the meaning is the same.
+_SECONDS = [0.001 * 2**power for power in range(15)]
+_OUTCOME = ["result", "schedule_type"]
+_ATTEMPTS = Counter("karmada_scheduler_schedule_attempts", "Decisions about bindings.", _OUTCOME)
+_DURATION = Histogram(
+    "karmada_scheduler_e2e_scheduling_duration_seconds",
+    "From taking a binding off the queue until its decision is written.",
+    _OUTCOME,
+    buckets=_SECONDS,
+)
+_MOVE_EVENTS = Counter("restow_scheduler_move_events", "Events of moves, by reason.", ["reason"])
+_ESTIMATE_AGE = Histogram(
+    "restow_scheduler_estimate_age_seconds",
+    "From asking the estimators until the decision on their answers.",
+    buckets=_SECONDS,
+)
+
+for _result in ("scheduled", "error"):
+    for _type in ("ReconcileSchedule", "ScaleSchedule"):
+        _ATTEMPTS.labels(_result, _type)
+        _DURATION.labels(_result, _type)
+for _reason in ("MoveStarted", "MoveFinished", "MoveTakenBack"):
+    _MOVE_EVENTS.labels(_reason)
+
+
+@dataclass(frozen=True, slots=True)
+class DecisionRecord:
+    at: float
+    binding: Binding
+    """The binding as it was before the decision."""
+    decision: Decision
+    fleet: Fleet
+    room: Room | None
+    answers: Answers | None
+    absent: Mapping[str, str]
+    reserved: Mapping[str, int]
+    template_problem: str
+    traits: Traits = NO_TRAITS
+
+    @property
+    def size(self) -> int:
+        estimates = len(self.answers.estimates) if self.answers else 0
+        clusters = len(self.fleet) * _BYTES_PER_CLUSTER
+        return _BYTES_PER_RECORD + clusters + estimates * _BYTES_PER_ESTIMATE
+
+    def repeats(self, other: "DecisionRecord") -> bool:
+        """Whether both decided the same for the same generation, whatever the room was."""
+        return self._essentials() == other._essentials()
+
+    def _essentials(self) -> object:
+        binding, decision = self.binding, self.decision
+        start = binding.metadata.uid, binding.metadata.generation
+        return start, decision.reason, decision.shares, decision.hold, decision.events
+
+
+def record_of(outcome: Outcome, reservations: Reservations, now: float) -> DecisionRecord:
+    item, decision, room, snapshot = outcome
+    return DecisionRecord(
+        now,
+        item.binding,
+        decision,
+        snapshot.fleet,
+        room,
+        snapshot.answers(item),
+        snapshot.absent,
+        dict(reservations.totals),
+        item.workload.problem,
+        item.info.traits,
+    )
+
 
 class DecisionRecorder:
-    def __init__(self, recorder: Recorder, history: History) -> None:
-        self._recorder, self._history = recorder, history
+    def __init__(self, recorder: Recorder, history: "History", clock: TimerClock) -> None:
+        self._recorder, self._history, self._clock = recorder, history, clock
 
     def written(self, record: DecisionRecord, started: float) -> None:
         binding, decision = record.binding, record.decision
@@ -24,7 +113,7 @@ class DecisionRecorder:
         if not self._history.add(record):
             return
         for event in decision.events:
-            metrics.MOVE_EVENTS.labels(event.reason).inc()
+            _MOVE_EVENTS.labels(event.reason).inc()
             bindings.record(self._recorder, binding, *event[:2], warning=event.warning)
         if decision.reason is not Reason.SUCCESS:
             reason, text = "ScheduleBindingFailed", decision.message
@@ -45,10 +134,38 @@ class DecisionRecorder:
     def _count(self, record: DecisionRecord, started: float) -> None:
         decision = record.decision
         if decision.cause:
-            success = decision.reason is Reason.SUCCESS
-            metrics.attempted(decision.cause, success, time.monotonic() - started)
+            result = "scheduled" if decision.reason is Reason.SUCCESS else "error"
+            type = "ScaleSchedule" if decision.cause is Cause.SCALE else "ReconcileSchedule"
+            _ATTEMPTS.labels(result, type).inc()
+            _DURATION.labels(result, type).observe(self._clock.monotonic() - started)
         if record.answers:
-            metrics.ESTIMATE_AGE.observe(record.at - record.answers.asked_at)
+            _ESTIMATE_AGE.observe(record.at - record.answers.asked_at)
+
+
+class History:
+    """Each binding's latest decisions. When full, it drops the least recently decided binding."""
+
+    def __init__(self, budget: int = _BUDGET) -> None:
+        self._records: OrderedDict[Key, list[DecisionRecord]] = OrderedDict()
+        self._free = budget
+
+    def of(self, key: Key) -> list[DecisionRecord]:
+        """The newest first."""
+        return self._records.get(key, [])
+
+    def add(self, record: DecisionRecord) -> bool:
+        """Returns False if the record only repeats the binding's last one, which it replaces."""
+        old = self._records.pop(record.binding.key, [])
+        repeats = bool(old) and record.repeats(old[0])
+        new = self._records[record.binding.key] = [record, *old[repeats:]][:PER_BINDING]
+        self._free += _size(old) - _size(new)
+        while self._free < 0 and len(self._records) > 1:
+            self._free += _size(self._records.popitem(last=False)[1])
+        return not repeats
+
+
+def _size(records: list[DecisionRecord]) -> int:
+    return sum(record.size for record in records)
 
 
 def _log(what: str, record: DecisionRecord) -> None:

@@ -1,8 +1,10 @@
-"""The scheduler as a process: warm caches first, then the Lease, then the cycle."""
+"""Starts the scheduler: fills the caches, serves gRPC, takes the Lease, and runs the cycle."""
 
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from functools import partial
+
+from prometheus_client import Gauge
 
 from restow.estimates.client import EstimatorClient
 from restow.hub.informers import watching_hub
@@ -15,18 +17,21 @@ from restow.rpc.server import Listener, Served, serving
 from restow.rpc.v1 import scheduler_pb2 as pb
 from restow.rpc.v1.scheduler_pb2_grpc import add_SchedulerServicer_to_server
 from restow.runtime.backoff import Backoff
+from restow.runtime.clock import TimerClock, wall_clock
 from restow.runtime.probes import Readiness
 from restow.runtime.tasks import running
-from restow.scheduler import metrics
 from restow.scheduler.cycle import Cycle
-from restow.scheduler.grpc_service import Calls
-from restow.scheduler.history import History
+from restow.scheduler.grpc_service import SchedulerService
 from restow.scheduler.queue import SchedulingQueue
-from restow.scheduler.recorder import DecisionRecorder
+from restow.scheduler.recorder import DecisionRecorder, History
 from restow.scheduler.writer import Writer
 from restow.scheduling.binding_info import SchedulerOptions
 
 _SERVICE = pb.DESCRIPTOR.services_by_name["Scheduler"].full_name
+_RESERVED = Gauge("restow_scheduler_reserved_replicas", "Replicas assigned and not yet ready.")
+_SUMMARY_ONLY = Gauge(
+    "restow_scheduler_summary_only_clusters", "Clusters whose room is known only by their summary."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +39,7 @@ class Config:
     name: str = DEFAULT_SCHEDULER
     options: SchedulerOptions = field(default_factory=SchedulerOptions)
     estimators: PoolSettings | None = field(default_factory=PoolSettings)
-    """None to go by the clusters' summaries alone."""
+    """With None, room comes only from the clusters' resource summaries."""
     estimators_in_pull_mode: bool = True
     election: Election | None = None
     listener: Listener | None = None
@@ -42,31 +47,35 @@ class Config:
     dry_run: bool = False
 
 
-async def run(api: Api, readiness: Readiness, config: Config) -> None:
+async def run(
+    api: Api, readiness: Readiness, config: Config, clock: TimerClock = wall_clock
+) -> None:
     async with AsyncExitStack() as stack:
         hub = await stack.enter_async_context(watching_hub(api, config.options))
-        agenda, history = SchedulingQueue(hub, config.name, config.backoff), History()
+        queue, history = SchedulingQueue(hub, config.name, config.backoff, clock), History()
         source = "" if config.dry_run else config.name
         pool = None
         if settings := config.estimators:
-            pool = Pool(api, settings, source=source, on_room=lambda _: agenda.room_appeared())
+            pool = Pool(api, settings, source=source, on_room=lambda _: queue.room_appeared())
         estimator_client = EstimatorClient(hub, pool, pull_mode=config.estimators_in_pull_mode)
         await stack.enter_async_context(running(estimator_client.run()))
-        metrics.RESERVED.set_function(hub.reservations.totals.total)
-        metrics.SUMMARY_ONLY.set_function(
+        _RESERVED.set_function(hub.reservations.totals.total)
+        _SUMMARY_ONLY.set_function(
             lambda: sum(bool(estimator_client.estimators.absence(name)) for name in hub.fleet.names)
         )
-        calls = Calls(hub, estimator_client, history)
+        service = SchedulerService(hub, estimator_client, history, clock)
         if config.listener:
-            served = Served(_SERVICE, partial(add_SchedulerServicer_to_server, calls))
+            served = Served(_SERVICE, partial(add_SchedulerServicer_to_server, service))
             await stack.enter_async_context(
                 serving(config.listener, served, healthy=lambda: hub.live)
             )
         readiness.require("the hub", lambda: hub.live)
 
         await stack.enter_async_context(leading(api, None if config.dry_run else config.election))
-        calls.deciding = True
+        service.is_leader = True
         recorder = Recorder(api, config.name)
-        writer = Writer(hub, agenda, DecisionRecorder(recorder, history), dry_run=config.dry_run)
-        async with running(agenda.run(), writer.run(), recorder.run()):
-            await Cycle(hub, estimator_client, agenda, writer).run()
+        writer = Writer(
+            hub, queue, DecisionRecorder(recorder, history, clock), clock, config.dry_run
+        )
+        async with running(queue.run(), writer.run(), recorder.run()):
+            await Cycle(hub, estimator_client, queue, writer, clock).run()

@@ -1,7 +1,6 @@
-"""The write pipeline: a binding's shares, then its status, each for the version that was read."""
+"""Writes decisions to the hub: the shares, then the status, each for the version that was read."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
@@ -16,10 +15,10 @@ from restow.model.errors import RestowError
 from restow.model.meta import Key
 from restow.model.view import Tree
 from restow.planner.what_if import Outcome
+from restow.runtime.clock import TimerClock
 from restow.runtime.queue import StaleError
-from restow.scheduler.history import DecisionRecord, record_of
 from restow.scheduler.queue import SchedulingQueue
-from restow.scheduler.recorder import DecisionRecorder
+from restow.scheduler.recorder import DecisionRecord, DecisionRecorder, record_of
 from restow.scheduling.target import Reason
 
 WRITERS = 96
@@ -33,12 +32,18 @@ _Job = tuple[Key, Callable[[], Awaitable[Binding]]]
 
 class Writer:
     def __init__(
-        self, hub: Hub, agenda: SchedulingQueue, reports: DecisionRecorder, *, dry_run: bool
+        self,
+        hub: Hub,
+        queue: SchedulingQueue,
+        recorder: DecisionRecorder,
+        clock: TimerClock,
+        dry_run: bool,
     ) -> None:
-        self._hub, self._agenda, self._reports, self._dry_run = hub, agenda, reports, dry_run
+        self._hub, self._queue, self._recorder = hub, queue, recorder
+        self._clock, self._dry_run = clock, dry_run
         self._jobs = asyncio.Queue[_Job]()
-        self._vacant = asyncio.Event()
-        self._worded: set[tuple[Key, int]] = set()
+        self._job_taken = asyncio.Event()
+        self._reworded: set[tuple[Key, int]] = set()
         """The bindings, with their generation, whose message was reworded a moment ago."""
 
     async def run(self) -> None:
@@ -46,45 +51,45 @@ class Writer:
             for _ in range(WRITERS):
                 group.create_task(self._work())
 
-    async def vacancy(self) -> None:
+    async def wait_for_short_backlog(self) -> None:
         """Wait until few writes are queued, so that decisions are fresh when they are written."""
         while self._jobs.qsize() > _BACKLOG:
-            self._vacant.clear()
-            await self._vacant.wait()
+            self._job_taken.clear()
+            await self._job_taken.wait()
 
     def submit(self, outcome: Outcome, started: float) -> None:
-        binding, decision, now = outcome.case.binding, outcome.decision, time.time()
-        self._agenda.decided(binding.key, decision)
-        record = record_of(outcome, self._hub.reservations)
+        binding, decision, now = outcome.case.binding, outcome.decision, self._clock()
+        self._queue.decided(binding.key, decision)
+        record = record_of(outcome, self._hub.reservations, now)
         if self._dry_run:
-            self._reports.would_write(record)
-            self._agenda.done(binding.key, binding)
+            self._recorder.would_write(record)
+            self._queue.done(binding.key, binding)
         elif (patch := spec_patch(binding, decision)) or self._status_is_due(binding, decision):
             self._hub.reservations.assume(applied(binding, decision, now), now)
             self._jobs.put_nowait((binding.key, partial(self._write, record, patch, started)))
         else:
-            self._reports.unchanged(record, started)
-            self._agenda.done(binding.key, binding)
+            self._recorder.unchanged(record, started)
+            self._queue.done(binding.key, binding)
 
-    def catch_up(self, binding: Binding, decision: Decision) -> None:
-        """For a binding whose shares stay: at most its status is behind."""
-        self._agenda.decided(binding.key, decision)
-        if self._dry_run or status_patch(binding, decision, time.time()) is None:
-            self._agenda.done(binding.key, binding)
+    def submit_status(self, binding: Binding, decision: Decision) -> None:
+        """Update the status, if it is behind, of a binding whose shares stay as they are."""
+        self._queue.decided(binding.key, decision)
+        if self._dry_run or status_patch(binding, decision, self._clock()) is None:
+            self._queue.done(binding.key, binding)
         else:
             self._jobs.put_nowait((binding.key, partial(self._write_status, binding, decision)))
 
     async def _work(self) -> None:
         while True:
             key, write = await self._jobs.get()
-            self._vacant.set()
+            self._job_taken.set()
             try:
-                self._agenda.done(key, await write())
+                self._queue.done(key, await write())
             except NotFoundError:
-                # It may have been made anew meanwhile.
-                self._agenda.failed(key, StaleError())
+                # The binding may have been deleted and created again meanwhile.
+                self._queue.failed(key, StaleError())
             except Exception as error:
-                self._agenda.failed(key, error)
+                self._queue.failed(key, error)
 
     async def _write(self, record: DecisionRecord, patch: Tree | None, started: float) -> Binding:
         binding, decision, bindings = record.binding, record.decision, self._hub.bindings
@@ -94,27 +99,27 @@ class Writer:
         except ApiError as error:
             if isinstance(error, ConflictError | NotFoundError):
                 raise
-            over = error.code == 403 and error.reason == Reason.QUOTA_EXCEEDED
-            reason = Reason.QUOTA_EXCEEDED if over else Reason.SCHEDULER_ERROR
+            over_quota = error.code == 403 and error.reason == Reason.QUOTA_EXCEEDED
+            reason = Reason.QUOTA_EXCEEDED if over_quota else Reason.SCHEDULER_ERROR
             decision = refused(binding, reason, f"The hub refused the shares: {error}")
-            self._reports.written(replace(record, decision=decision), started)
+            self._recorder.written(replace(record, decision=decision), started)
             await self._write_status(binding, decision)
             raise RestowError(decision.message) from None
         finally:
-            self._hub.reservations.settle(binding.key, bindings.get(binding.key), time.time())
-        self._reports.written(record, started)
+            self._hub.reservations.settle(binding.key, bindings.get(binding.key), self._clock())
+        self._recorder.written(record, started)
         await bindings.echo(binding)
         await self._write_status(binding, decision)
         return binding
 
     async def _write_status(self, binding: Binding, decision: Decision) -> Binding:
-        """The members' reports race with this write, and are no reason to decide again."""
+        """Retries a conflict with a member's status report, which does not change the decision."""
         bindings = self._hub.bindings
         newest = bindings.get(binding.key)
         current = newest if newest and _same_spec(newest, binding) else binding
         for tries_left in reversed(range(_STATUS_TRIES)):
             try:
-                if patch := status_patch(current, decision, time.time()):
+                if patch := status_patch(current, decision, self._clock()):
                     await bindings.patch(current, patch, "status")
                 break
             except ConflictError:
@@ -124,17 +129,17 @@ class Writer:
         return binding
 
     def _status_is_due(self, binding: Binding, decision: Decision) -> bool:
-        """The numbers in a waiting binding's message change with every pod, so those are paced."""
-        if status_patch(binding, decision, time.time()) is None:
+        """Limits how often an unschedulable binding's message is rewritten with new numbers."""
+        if status_patch(binding, decision, self._clock()) is None:
             return False
         old, key = binding.scheduled, binding.key
         if decision.reason is Reason.SUCCESS or old is None or old.reason != decision.reason:
             return True
-        if (stamp := (key, binding.metadata.generation)) in self._worded:
-            self._agenda.queue.add_after(key, _REWORD_EVERY)
+        if (stamp := (key, binding.metadata.generation)) in self._reworded:
+            self._queue.active.add_after(key, _REWORD_EVERY)
             return False
-        self._worded.add(stamp)
-        asyncio.get_running_loop().call_later(_REWORD_EVERY, self._worded.discard, stamp)
+        self._reworded.add(stamp)
+        self._clock.call_later(_REWORD_EVERY, self._reworded.discard, stamp)
         return True
 
 
