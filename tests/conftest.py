@@ -23,13 +23,17 @@ SLOW_FIRST = ("soak", *TOGETHER, "deploy", "e2e", "drain", "fairness")
 def pytest_collection_modifyitems(items):
     """Give parallel workers whole files, so that no clusters start twice, and slow ones first."""
 
+    def top_folder(item):
+        return item.path.relative_to(Path(__file__).parent).parts[0]
+
     def rank(item):
         folder = item.path.parent.name
+        folder = folder if folder in SLOW_FIRST else top_folder(item)
         return SLOW_FIRST.index(folder) if folder in SLOW_FIRST else len(SLOW_FIRST)
 
     for item in items:
-        folder = item.path.parent.name
-        group = folder if folder in TOGETHER else f"{folder}.{item.path.stem}"
+        folder = top_folder(item)
+        group = folder if folder in TOGETHER else f"{item.path.parent.name}.{item.path.stem}"
         item.add_marker(pytest.mark.xdist_group(group))
     items.sort(key=rank)
 

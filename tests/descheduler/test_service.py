@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import pytest
 
 from restow.admin.install import install
-from restow.descheduler.cycle import Options
 from restow.descheduler.grpc_service import Wanted, ask_descheduler, ask_estimators
+from restow.descheduler.options import Options
 from restow.descheduler.service import Descheduler
 from restow.estimates.client import EstimatorClient
 from restow.hub.informers import watching_hub
@@ -347,8 +347,8 @@ async def test_a_workload_that_is_slow_to_interpret_holds_up_no_other(rig, monke
     rig.m2.grow(9)
     async with watching_hub(rig.hub.api, all_workloads=False) as hub:
         descheduler = Descheduler(hub, PoolSettings(timeout=30), Options(threshold=1))
-        async with running(descheduler.estimator_client.run(), descheduler.agenda.run()):
-            descheduler.agenda.lead()
+        async with running(descheduler.estimator_client.run(), descheduler.queue.run()):
+            descheduler.queue.lead()
             rig.m1.report(slow, TWO_STUCK)
             await asyncio.wait_for(entered.wait(), 60)
             rig.m1.report(quick, TWO_STUCK)

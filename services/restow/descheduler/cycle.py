@@ -1,11 +1,4 @@
-"""One cycle: judge a batch of bindings, ask for room once, decide in order, and write.
-
-The descheduler's own flags. Times are in seconds.
-
-One binding's way through a cycle: its findings, and what was decided.
-
-Give out the room of a survey and the moves of a minute, one turn after another.
-"""
+"""The descheduler's cycle: evaluate a batch of bindings, find room, and write the moves."""
 
 import asyncio
 import math
@@ -14,13 +7,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from restow.descheduler.promises import Promises
+from restow.descheduler.options import Options as Options
 from restow.descheduler.rate_limit import RateLimiter
 from restow.descheduler.recorder import StuckRecorder, describe
-from restow.descheduler.reports import Polls, Reports
+from restow.descheduler.reports import PolledReports, StreamedReports
 from restow.descheduling.failback import decide_failback, wants_failback
 from restow.descheduling.patch import DeschedulePatch, patch_of, take_out, withdrawal, without_room
 from restow.descheduling.stuck import Finding, StuckState, due_at, judge, last_taken_at, open_gap
+from restow.estimates.assumed import AssumedMoves
 from restow.estimates.client import EstimatorClient
 from restow.estimates.snapshot import CapacitySnapshot
 from restow.hub.informers import Hub
@@ -29,247 +23,215 @@ from restow.kube.errors import ConflictError, KubeError, NotFoundError
 from restow.migration.blockers import Hold
 from restow.migration.refill import placed_elsewhere
 from restow.model.binding import Binding
-from restow.model.errors import InputError
 from restow.model.meta import Key
-from restow.model.settings import Settings
-from restow.runtime.clock import Clock
+from restow.model.state import Shares
+from restow.runtime.clock import TimerClock
 from restow.scheduling.context import context_of
+from restow.scheduling.fleet import Fleet
 from restow.scheduling.room import Room
 
 _SOON = 0.5
 _UNREAD = Workload()
 
 
-@dataclass(frozen=True, slots=True)
-class Options:
-    threshold: float = 300
-    interval: float = 120
-    moves_per_minute: int = 120
-    """0 sets no limit."""
-    dry_run: bool = False
-
-    def __post_init__(self) -> None:
-        if self.interval <= 0:
-            raise InputError("--descheduling-interval must be more than 0")
-        if self.moves_per_minute < 0:
-            raise InputError("--max-moves-per-minute must be 0, for no limit, or more")
-
-    def threshold_for(self, settings: Settings) -> float:
-        own = settings.unschedulable_threshold
-        return self.threshold if own is None else own
-
-
 @dataclass(slots=True)
-class Turn:
-    case: SchedulingInput
-    findings: list[Finding] = field(default_factory=list)
-    homesick: bool = False
-    unpromised: bool = False
-    """It has a gap that an earlier leader left, whose room is as good as taken."""
-    takeout: DeschedulePatch | None = None
+class Candidate:
+    """A binding in one cycle: what is stuck, and what was decided about it."""
+
+    input: SchedulingInput
+    findings: list[Finding]
+    wants_failback: bool
+    inherited_gap: bool
+    """An earlier leader lowered a share, and the room for those replicas is not yet assumed."""
+    patch: DeschedulePatch | None = None
     decided_at: float = 0
     wake_at: float = math.inf
     wants_room: bool = False
     error: Exception | None = None
 
-    def __post_init__(self) -> None:
-        if problem := self.case.workload.problem:
-            why = f"its workload cannot be read to rule out volumes: {problem}"
-            self.findings = [
-                replace(found, why=why) if found.verdict is Hold.VOLUMES else found
-                for found in self.findings
-            ]
-
     @property
     def due(self) -> bool:
         return any(found.verdict is StuckState.DUE for found in self.findings)
 
-    @property
-    def idle(self) -> bool:
-        return not (self.findings or self.homesick or self.unpromised)
-
-    @property
-    def next_look(self) -> float:
-        return min([self.wake_at, *(found.wake_at for found in self.findings)])
-
-    def overrule(self, verdict: StuckState, why: str, wake_at: float = math.inf) -> None:
-        """Give the due findings their last word."""
+    def conclude(self, state: StuckState, why: str, wake_at: float = math.inf) -> None:
+        """Give the findings that are due their final state for this cycle."""
         self.wake_at = min(self.wake_at, wake_at)
         self.findings = [
-            replace(found, verdict=verdict, why=why) if found.verdict is StuckState.DUE else found
+            replace(found, verdict=state, why=why) if found.verdict is StuckState.DUE else found
             for found in self.findings
         ]
-
-
-@dataclass(slots=True)
-class Allotter:
-    options: Options
-    board: StuckRecorder
-    brake: RateLimiter
-    promises: Promises = field(default_factory=Promises)
-    home_since: dict[Key, float] = field(default_factory=dict)
-
-    def allot(self, turn: Turn, snapshot: CapacitySnapshot, crowded: bool) -> None:
-        """While `crowded`, earlier moves may count twice, so a lack of room proves nothing."""
-        room, now = snapshot.room(turn.case, estimated_only=True), turn.decided_at
-        if turn.unpromised:
-            self._adopt(turn, snapshot, room)
-        if turn.due:
-            self._take_out(turn, snapshot, room, crowded)
-        if turn.homesick and not turn.takeout:
-            self._go_home(turn, snapshot, room)
-        if turn.takeout and now < (free_at := self.brake.free_at()):
-            why = f"the fleet has had its {self.brake.per_minute} moves this minute"
-            turn.takeout = None
-            turn.overrule(StuckState.RATE_LIMITED, why, max(free_at, now + _SOON))
-        if turn.takeout:
-            snapshot.take(turn.case, turn.takeout.destinations)
-            self.promises.make(turn.case, turn.takeout.destinations, now)
-            if self.board.acting:
-                self.brake.count(now)
-
-    def _adopt(self, turn: Turn, snapshot: CapacitySnapshot, room: Room) -> None:
-        (binding, _, info), now = turn.case, turn.decided_at
-        problem = context_of(binding, snapshot.fleet, room, info, binding.state, now)
-        destinations = placed_elsewhere(problem, binding.state, binding.state.gaps)
-        snapshot.take(turn.case, destinations)
-        self.promises.make(turn.case, destinations, now)
-        self.promises.written(binding, now)
-
-    def _take_out(self, turn: Turn, snapshot: CapacitySnapshot, room: Room, crowded: bool) -> None:
-        (binding, _, info), now = turn.case, turn.decided_at
-        threshold = self.options.threshold_for(info.settings)
-        turn.takeout = take_out(binding, snapshot.fleet, room, info, turn.findings, threshold, now)
-        if turn.takeout is None and crowded:
-            turn.overrule(StuckState.WAITING, "earlier moves are being placed", now + _SOON)
-        elif turn.takeout is None:
-            turn.wants_room = True
-            turn.findings = [without_room(binding, found, now) for found in turn.findings]
-
-    def _go_home(self, turn: Turn, snapshot: CapacitySnapshot, room: Room) -> None:
-        (binding, _, info), now = turn.case, turn.decided_at
-        room = Room(room.now * ~snapshot.fleet.named(found.cluster for found in turn.findings))
-        since = self.home_since.pop(binding.key, None)
-        found = decide_failback(binding, snapshot.fleet, room, info, since, now)
-        turn.takeout, turn.wake_at = found.request, min(turn.wake_at, found.wake_at)
-        if found.since is None:
-            turn.wants_room = True
-        else:
-            self.home_since[binding.key] = found.since
-        if found.hold:
-            text = f"No failback, because {found.hold.message}."
-            self.board.tell_once(binding, ("", found.hold), text, now)
 
 
 @dataclass(slots=True)
 class Cycle:
     hub: Hub
     estimator_client: EstimatorClient
-    reports: Reports
-    polls: Polls
-    board: StuckRecorder
-    allotter: Allotter
+    reports: StreamedReports
+    polls: PolledReports
+    recorder: StuckRecorder
+    rate_limiter: RateLimiter
     options: Options
-    clock: Clock
-    look_again: Callable[[Key], object]
+    clock: TimerClock
+    requeue: Callable[[Key], object]
+    assumed: AssumedMoves = field(default_factory=AssumedMoves)
+    _failback_room_since: dict[Key, float] = field(default_factory=dict)
 
-    async def run(self, keys: Sequence[Key]) -> list[Turn]:
-        """A turn for each binding that still concerns the descheduler."""
-        turns = list(filter(None, await asyncio.gather(*map(self._begin, keys))))
-        if asking := [turn for turn in turns if turn.due or turn.homesick or turn.unpromised]:
+    async def run(self, keys: Sequence[Key]) -> list[Candidate]:
+        # 1. Keep the bindings that have stuck replicas, want a failback, or have an open gap.
+        candidates = list(filter(None, await asyncio.gather(*map(self._prepare, keys))))
+        if asking := [
+            one for one in candidates if one.due or one.wants_failback or one.inherited_gap
+        ]:
+            # 2. Ask the estimators for room, less what our earlier moves will use.
             snapshot = await self.estimator_client.snapshot(())
-            crowded = self.allotter.promises.deduct(snapshot, self.clock())
-            await snapshot.refresh([turn.case for turn in asking], always=True)
-            asking.sort(key=lambda turn: not turn.unpromised)
-            for at, turn in enumerate(asking):
-                if snapshot.outdated(turn.case):
-                    await snapshot.refresh([later.case for later in asking[at:]], always=True)
-                self._decide(turn, snapshot, crowded)
-            await asyncio.gather(*(self._write(turn) for turn in asking if turn.takeout))
-        for turn in turns:
-            self.board.post(turn.case.binding, turn.findings, self.clock())
-        return turns
+            recent_moves = self.assumed.add_to(snapshot.assumed, self.clock())
+            await snapshot.refresh([one.input for one in asking], always=True)
+            # 3. Decide in order, inherited gaps first. Each move uses up room.
+            asking.sort(key=lambda one: not one.inherited_gap)
+            for at, candidate in enumerate(asking):
+                if snapshot.outdated(candidate.input):
+                    await snapshot.refresh([later.input for later in asking[at:]], always=True)
+                if self._reevaluate(candidate):
+                    self._decide(candidate, snapshot, recent_moves)
+            # 4. Write the moves.
+            await asyncio.gather(*(self._write(one, one.patch) for one in asking if one.patch))
+        # 5. Record what stays stuck, and why.
+        for candidate in candidates:
+            self.recorder.update(candidate.input.binding, candidate.findings, self.clock())
+        return candidates
 
     def lead(self) -> None:
-        """Act from now on. The last leader's moves of this minute still count."""
-        self.board.lead()
+        """Start to write. The previous leader's moves of the last minute still count."""
+        self.recorder.lead()
         now = self.clock()
         moves = (last_taken_at(each, self._threshold(each)) for each in self.hub.bindings)
         for at in sorted(at for at in moves if now - 60 < at <= now):
-            self.allotter.brake.count(at)
+            self.rate_limiter.count(at)
 
-    def _threshold(self, binding: Binding) -> float:
-        return self.options.threshold_for(self.hub.policies.settings(binding))
+    async def _prepare(self, key: Key) -> Candidate | None:
+        self.assumed.forget_unwritten(key)
+        candidate = None
+        if binding := self.hub.bindings.get(key):
+            never = math.isinf(threshold := self._threshold(binding))
+            await self.polls.refresh(binding, self.options.threshold if never else threshold)
+            first = self._evaluate(binding, _UNREAD)
+            if self.recorder.acting and (withdrawn := withdrawal(binding, first.findings)):
+                with suppress(ConflictError, NotFoundError):  # the other change queues it again
+                    binding = await self.hub.bindings.patch(binding, patch_of(binding, withdrawn))
+            if first.findings or first.wants_failback or first.inherited_gap:
+                self.hub.templates.follow(binding)
+                again = partial(self.requeue, key)
+                if not (workload := await self.hub.workloads.soon(binding, self.hub.fleet, again)):
+                    return None  # a slow override or script must not hold up the other bindings
+                candidate = self._evaluate(binding, workload)
+        if not (candidate and candidate.wants_failback):
+            self._failback_room_since.pop(key, None)
+        if candidate is None:
+            self.polls.forget(key)
+            self.recorder.remove(key)
+        return candidate
 
-    def _judged(self, binding: Binding, workload: Workload = _UNREAD) -> Turn:
+    def _evaluate(self, binding: Binding, workload: Workload) -> Candidate:
         info, threshold = self.hub.info(binding, workload), self._threshold(binding)
         findings, now = [], self.clock()
         for cluster, report in sorted((self.polls.of(binding) | self.reports.of(binding)).items()):
             found = judge(binding, info, cluster, report, threshold, now)
             if math.isinf(threshold) and now < (usual := due_at(report, self.options.threshold)):
                 found = replace(found, early=True, wake_at=usual)
+            if workload.problem and found.verdict is Hold.VOLUMES:
+                why = f"its workload cannot be read to rule out volumes: {workload.problem}"
+                found = replace(found, why=why)
             findings.append(found)
-        return Turn(
+        return Candidate(
             SchedulingInput(binding, workload, info),
             findings,
-            homesick=wants_failback(binding, self.hub.fleet, info.settings.failback_after),
-            unpromised=open_gap(binding) and binding.key not in self.allotter.promises,
+            wants_failback(binding, self.hub.fleet, info.settings.failback_after),
+            inherited_gap=open_gap(binding) and binding.key not in self.assumed,
         )
 
-    async def _begin(self, key: Key) -> Turn | None:
-        self.allotter.promises.withdraw(key)
-        turn = None
-        if binding := self.hub.bindings.get(key):
-            never = math.isinf(threshold := self._threshold(binding))
-            await self.polls.refresh(binding, self.options.threshold if never else threshold)
-            first = self._judged(binding)
-            if self.board.acting and (outlived := withdrawal(binding, first.findings)):
-                with suppress(ConflictError, NotFoundError):  # its change gives it another turn
-                    binding = await self.hub.bindings.patch(binding, patch_of(binding, outlived))
-            if not first.idle:
-                self.hub.templates.follow(binding)
-                again = partial(self.look_again, key)
-                if not (workload := await self.hub.workloads.soon(binding, self.hub.fleet, again)):
-                    return None  # a slow override or script must not hold up the other bindings
-                turn = self._judged(binding, workload)
-        if not (turn and turn.homesick):
-            self.allotter.home_since.pop(key, None)
-        if turn is None:
-            self.polls.forget(key)
-            self.board.remove(key)
-        return turn
-
-    def _decide(self, turn: Turn, snapshot: CapacitySnapshot, crowded: bool) -> None:
-        now, asked = self.clock(), turn.case.binding
+    def _reevaluate(self, candidate: Candidate) -> bool:
+        """Catch up with changes made while the estimators answered. False if the spec changed."""
+        now, asked = self.clock(), candidate.input.binding
         binding = self.hub.bindings.get(asked.key)
         if binding is None or binding.metadata.generation != asked.metadata.generation:
-            return turn.overrule(StuckState.WAITING, "the binding has just changed", now)
-        # The reports, the pause and the status may have changed while the estimators answered.
-        again = self._judged(binding, turn.case.workload)
-        turn.case, turn.findings, turn.decided_at = again.case, again.findings, now
-        turn.homesick, turn.unpromised = again.homesick, again.unpromised
-        return self.allotter.allot(turn, snapshot, crowded)
+            candidate.conclude(StuckState.WAITING, "the binding has just changed", now)
+            return False
+        new = self._evaluate(binding, candidate.input.workload)
+        candidate.input, candidate.findings, candidate.decided_at = new.input, new.findings, now
+        candidate.wants_failback, candidate.inherited_gap = new.wants_failback, new.inherited_gap
+        return True
 
-    async def _write(self, turn: Turn) -> None:
-        binding, takeout = turn.case.binding, turn.takeout
-        assert takeout
-        if not self.board.acting:
-            text = f"Not acting, or else: {describe(takeout, turn.findings)}"
-            self.board.tell_once(binding, ("", StuckState.DUE), text, turn.decided_at)
-            turn.wants_room = True
-            return turn.overrule(
-                StuckState.DUE, "they would move, but this descheduler only reports"
-            )
+    def _decide(self, candidate: Candidate, snapshot: CapacitySnapshot, recent_moves: bool) -> None:
+        (binding, _, info), now, fleet = candidate.input, candidate.decided_at, snapshot.fleet
+        room = snapshot.room(candidate.input, estimated_only=True)
+        if candidate.inherited_gap:
+            context = context_of(binding, fleet, room, info, binding.state, now)
+            destinations = placed_elsewhere(context, binding.state, binding.state.gaps)
+            self._assume(candidate, snapshot, destinations)
+            self.assumed.written(binding, now)
+        if candidate.due:
+            findings, threshold = candidate.findings, self.options.threshold_for(info.settings)
+            candidate.patch = take_out(binding, fleet, room, info, findings, threshold, now)
+            if candidate.patch is None and recent_moves:
+                # The scheduler may have reserved their room too, so it may be counted twice.
+                candidate.conclude(
+                    StuckState.WAITING, "earlier moves are being placed", now + _SOON
+                )
+            elif candidate.patch is None:
+                candidate.wants_room = True
+                candidate.findings = [without_room(binding, found, now) for found in findings]
+        if candidate.wants_failback and not candidate.patch:
+            self._decide_failback(candidate, fleet, room)
+        if candidate.patch and now < (free_at := self.rate_limiter.free_at()):
+            why = f"the fleet has had its {self.rate_limiter.per_minute} moves this minute"
+            candidate.patch = None
+            candidate.conclude(StuckState.RATE_LIMITED, why, max(free_at, now + _SOON))
+        if candidate.patch:
+            self._assume(candidate, snapshot, candidate.patch.destinations)
+            if self.recorder.acting:
+                self.rate_limiter.count(now)
+
+    def _decide_failback(self, candidate: Candidate, fleet: Fleet, room: Room) -> None:
+        (binding, _, info), now = candidate.input, candidate.decided_at
+        room = Room(room.now * ~fleet.named(found.cluster for found in candidate.findings))
+        since = self._failback_room_since.pop(binding.key, None)
+        found = decide_failback(binding, fleet, room, info, since, now)
+        candidate.patch, candidate.wake_at = found.request, min(candidate.wake_at, found.wake_at)
+        if found.since is None:
+            candidate.wants_room = True
+        else:
+            self._failback_room_since[binding.key] = found.since
+        if found.hold:
+            text = f"No failback, because {found.hold.message}."
+            self.recorder.skipped(binding, ("", found.hold), text, now)
+
+    def _assume(self, candidate: Candidate, snapshot: CapacitySnapshot, counts: Shares) -> None:
+        """Deduct the replicas from the room of this cycle and of later ones."""
+        binding, workload, _ = candidate.input
+        snapshot.assumed.add(workload, counts)
+        self.assumed.assume(binding.key, workload, counts, candidate.decided_at)
+
+    async def _write(self, candidate: Candidate, patch: DeschedulePatch) -> None:
+        binding = candidate.input.binding
+        if not self.recorder.acting:
+            text = f"Dry run or standby, so not done: {describe(patch, candidate.findings)}"
+            self.recorder.skipped(binding, ("", StuckState.DUE), text, candidate.decided_at)
+            candidate.wants_room = True
+            candidate.conclude(StuckState.DUE, "they would move, but this descheduler only reports")
+            return
         try:
-            written = await self.hub.bindings.patch(binding, patch_of(binding, takeout))
+            written = await self.hub.bindings.patch(binding, patch_of(binding, patch))
         except KubeError as error:
-            turn.error = error
-            self.allotter.promises.withdraw(binding.key)
-            self.allotter.brake.refund(turn.decided_at)
+            candidate.error = error
+            self.assumed.forget_unwritten(binding.key)
+            self.rate_limiter.refund(candidate.decided_at)
             if not isinstance(error, ConflictError | NotFoundError):
-                self.board.failed(binding, error)
-            return None
-        self.allotter.promises.written(self.hub.bindings.get(binding.key) or written, self.clock())
-        self.allotter.home_since.pop(binding.key, None)
-        self.board.moved(binding, takeout, turn.findings)
-        return turn.overrule(StuckState.MOVING, "the scheduler is moving them")
+                self.recorder.failed(binding, error)
+            return
+        self.assumed.written(self.hub.bindings.get(binding.key) or written, self.clock())
+        self._failback_room_since.pop(binding.key, None)
+        self.recorder.moved(binding, patch, candidate.findings)
+        candidate.conclude(StuckState.MOVING, "the scheduler is moving them")
+
+    def _threshold(self, binding: Binding) -> float:
+        return self.options.threshold_for(self.hub.policies.settings(binding))

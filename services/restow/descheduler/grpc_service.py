@@ -1,9 +1,5 @@
-"""Serve ListStuck.
+"""Lists stuck replicas: the ListStuck call, its client, and the same list from estimators."""
 
-List what is stuck, from a descheduler or straight from the estimators.
-"""
-
-import time
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,7 +8,7 @@ import grpc
 from msgspec.structs import asdict
 
 from restow.descheduler.recorder import StuckRecorder
-from restow.descheduler.reports import Reports, workload_of
+from restow.descheduler.reports import StreamedReports, workload_of
 from restow.descheduling.stuck import Finding, StuckState, judge
 from restow.hub.informers import Hub
 from restow.model.binding import Binding
@@ -33,7 +29,7 @@ _MOVABLE = "they move once they are past the threshold and another cluster has r
 
 
 class Wanted(NamedTuple):
-    """An empty field matches everything."""
+    """A filter of the list. An empty field matches everything."""
 
     namespace: str = ""
     kind: str = ""
@@ -85,14 +81,14 @@ async def ask_descheduler(
 
 
 async def ask_estimators(hub: Hub, pool: Pool, wanted: Wanted) -> StuckList:
-    """It knows neither the descheduler's threshold nor the room, and cannot ask Karmada's.
+    """List without a descheduler, so without its threshold, the room, or Karmada's estimators.
 
-    The pool must run, with an `on_stuck`.
+    The pool must be running, and have an `on_stuck` handler.
     """
     await pool.tried()
-    reports, unknown = Reports(hub.bindings, lambda _: None), []
+    reports, unknown = StreamedReports(hub.bindings, lambda _: None), []
     for link in filter(None, map(pool.get, hub.fleet.names)):
-        reports.hear(link.cluster, link.stuck)
+        reports.replace(link.cluster, link.stuck)
         if link.dialect is not Dialect.RESTOW:
             unknown.append(link.cluster)
     found = []
@@ -101,7 +97,7 @@ async def ask_estimators(hub: Hub, pool: Pool, wanted: Wanted) -> StuckList:
             info = (await hub.case(binding)).info
             threshold = info.settings.unschedulable_threshold or 0
             for name, report in reports.of(binding).items():
-                judged = judge(binding, info, name, report, threshold, time.time())
+                judged = judge(binding, info, name, report, threshold, hub.clock())
                 if judged.verdict is StuckState.DUE:
                     judged = replace(judged, verdict=StuckState.MOVABLE, why=_MOVABLE)
                 found.append((binding, judged))
@@ -135,15 +131,15 @@ def _entry(workload: Workload, found: Finding) -> StuckEntry:
     )
 
 
-def served(board: StuckRecorder, pool: Pool, hub: Hub) -> Served:
-    servicer = _Servicer(board, pool, hub)
+def served(recorder: StuckRecorder, pool: Pool, hub: Hub) -> Served:
+    servicer = _Servicer(recorder, pool, hub)
     name = pb.DESCRIPTOR.services_by_name["Descheduler"].full_name
     return Served(name, lambda server: stubs.add_DeschedulerServicer_to_server(servicer, server))
 
 
 class _Servicer(stubs.DeschedulerServicer):
-    def __init__(self, board: StuckRecorder, pool: Pool, hub: Hub) -> None:
-        self._board, self._pool, self._hub = board, pool, hub
+    def __init__(self, recorder: StuckRecorder, pool: Pool, hub: Hub) -> None:
+        self._recorder, self._pool, self._hub = recorder, pool, hub
 
     async def ListStuck(
         self, request: pb.ListStuckRequest, context: object
@@ -151,7 +147,7 @@ class _Servicer(stubs.DeschedulerServicer):
         links = {name: self._pool.get(name) for name in self._hub.fleet.names}
         unknown = [name for name, link in links.items() if not (link and link.dialect)]
         wanted = Wanted(request.namespace, request.kind, request.name, request.cluster)
-        listed = list_of(self._board.findings(), wanted, unknown)
+        listed = list_of(self._recorder.findings(), wanted, unknown)
         response = pb.ListStuckResponse(
             omitted=listed.omitted, unknown_clusters=listed.unknown_clusters
         )

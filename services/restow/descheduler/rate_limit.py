@@ -4,7 +4,7 @@ from collections import deque
 
 
 class RateLimiter:
-    """Exact over any 60 seconds. A token bucket would allow twice the limit in the first."""
+    """A sliding window of 60 seconds. A token bucket would allow twice the limit at first."""
 
     def __init__(self, per_minute: int) -> None:
         self.per_minute = per_minute
@@ -18,6 +18,6 @@ class RateLimiter:
         self._moves.append(at)
 
     def refund(self, at: float) -> None:
-        """For a move that was counted and then not made."""
+        """Take back a move that was counted, but whose write failed."""
         if at in self._moves:
             self._moves.remove(at)

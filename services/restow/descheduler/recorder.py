@@ -1,7 +1,4 @@
-"""What is stuck and what was decided about it, told through events, logs and metrics.
-
-The descheduler's metrics.
-"""
+"""Records what is stuck and what was decided about it, in events, the log and the metrics."""
 
 import collections
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -37,43 +34,20 @@ for cause in ("Unschedulable", "QuotaExceeded", "Rollout", "Failback"):
     MOVED.labels(cause)
 log = structlog.get_logger()
 
-_EVENTS_LAST = 3000.0
-
-
-@dataclass(eq=False)
-class StuckReplicas(Collector):
-    """Counted at each scrape, so that every member has a series and no former one does."""
-
-    clusters: Callable[[], Iterable[str]]
-    findings: Callable[[], Iterable[Finding]]
-
-    def collect(self) -> Iterator[GaugeMetricFamily]:
-        counts = collections.Counter(
-            {(name, str(StuckState.WAITING)): 0 for name in self.clusters()}
-        )
-        for found in self.findings():
-            counts[found.cluster, str(found.verdict)] += found.report.count
-        family = GaugeMetricFamily(
-            "restow_stuck_replicas",
-            "Replicas that cannot start where they are, by what the descheduler does about them.",
-            labels=["cluster", "verdict"],
-        )
-        for labels, count in counts.items():
-            family.add_metric(labels, count)
-        yield family
+_REPEAT_EVENT_AFTER = 3000.0
 
 
 @dataclass(slots=True)
 class _Entry:
     binding: Binding
     findings: Sequence[Finding] = ()
-    told: dict[tuple[str, str], float] = field(default_factory=dict)
+    recorded_at: dict[tuple[str, str], float] = field(default_factory=dict)
 
 
 class StuckRecorder:
     def __init__(self, recorder: Recorder) -> None:
         self.acting = False
-        """Until then it only logs: a standby and a dry run write no events."""
+        """False in a standby and in a dry run, which log but write no events."""
         self._recorder = recorder
         self._entries: dict[Key, _Entry] = {}
         self._recovering: dict[Key, float] = {}
@@ -90,38 +64,38 @@ class StuckRecorder:
     def lead(self) -> None:
         self.acting = True
         for entry in self._entries.values():
-            entry.told.clear()
+            entry.recorded_at.clear()
 
-    def post(self, binding: Binding, findings: Sequence[Finding], now: float) -> None:
+    def update(self, binding: Binding, findings: Sequence[Finding], now: float) -> None:
         entry = self._entries.setdefault(binding.key, _Entry(binding))
         entry.binding, entry.findings = binding, findings
         for found in findings:
             if found.stays:
-                text = f"Left {_stuck(found, found.report.count)}, because {found.why}."
-                self.tell_once(binding, (found.cluster, found.verdict), text + _said(found), now)
+                text = f"Left {_stuck_text(found, found.report.count)}, because {found.why}."
+                self.skipped(
+                    binding, (found.cluster, found.verdict), text + _member_message(found), now
+                )
 
     def remove(self, key: Key) -> None:
         self._entries.pop(key, None)
 
-    def tell_once(self, binding: Binding, topic: tuple[str, str], text: str, now: float) -> None:
-        """A decision not to move. It is told again only when its event is about to expire."""
-        told = self._entries.setdefault(binding.key, _Entry(binding)).told
-        if now - told.get(topic, float("-inf")) > _EVENTS_LAST:
-            told[topic] = now
+    def skipped(self, binding: Binding, topic: tuple[str, str], text: str, now: float) -> None:
+        """Record a decision not to move. It is repeated only when its event is about to expire."""
+        recorded_at = self._entries.setdefault(binding.key, _Entry(binding)).recorded_at
+        if now - recorded_at.get(topic, float("-inf")) > _REPEAT_EVENT_AFTER:
+            recorded_at[topic] = now
             log.info("not moving", binding=binding.key, verdict=topic[1], why=text)
             if self.acting:
                 record(self._recorder, binding, "DescheduleSkipped", text, warning=True)
 
-    def moved(
-        self, binding: Binding, takeout: DeschedulePatch, findings: Sequence[Finding]
-    ) -> None:
-        text, taken = describe(takeout, findings), _taken(takeout, findings)
+    def moved(self, binding: Binding, patch: DeschedulePatch, findings: Sequence[Finding]) -> None:
+        text, taken = describe(patch, findings), _moved_findings(patch, findings)
         cause = "Failback"
         if taken:
-            cause = "Rollout" if takeout.state.request else taken[0].report.stuck[0].cause
+            cause = "Rollout" if patch.state.request else taken[0].report.stuck[0].cause
             self._recovering.setdefault(binding.key, taken[0].report.stuck[0].since)
         MOVES.labels(cause).inc()
-        MOVED.labels(cause).inc(sum(takeout.taken.values()))
+        MOVED.labels(cause).inc(sum(patch.taken.values()))
         log.info("moving", binding=binding.key, why=text)
         reason = "DescheduleBindingSucceed" if taken else "FailbackRequested"
         record(self._recorder, binding, reason, text)
@@ -132,39 +106,63 @@ class StuckRecorder:
         record(self._recorder, binding, "DescheduleBindingFailed", text, warning=True)
 
     def observe(self, key: Key, binding: Binding | None, now: float) -> None:
+        """Measure the time to recover, once a moved workload is ready again."""
         if key not in self._recovering:
             return
         if binding is None:
             del self._recovering[key]
-        elif _whole(binding):
+        elif _has_recovered(binding):
             RECOVERY.observe(now - self._recovering.pop(key))
 
 
-def describe(takeout: DeschedulePatch, findings: Sequence[Finding]) -> str:
-    room = f"There is room in {shares_text(takeout.destinations)}."
-    request, taken = takeout.state.request, _taken(takeout, findings)
+@dataclass(eq=False)
+class StuckGauge(Collector):
+    """Counts at each scrape, so that every member has a series and no former member does."""
+
+    clusters: Callable[[], Iterable[str]]
+    recorder: StuckRecorder
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        counts = collections.Counter(
+            {(name, str(StuckState.WAITING)): 0 for name in self.clusters()}
+        )
+        for _, found in self.recorder.findings():
+            counts[found.cluster, str(found.verdict)] += found.report.count
+        family = GaugeMetricFamily(
+            "restow_stuck_replicas",
+            "Replicas that cannot start where they are, by what the descheduler does about them.",
+            labels=["cluster", "verdict"],
+        )
+        for labels, count in counts.items():
+            family.add_metric(labels, count)
+        yield family
+
+
+def describe(patch: DeschedulePatch, findings: Sequence[Finding]) -> str:
+    room = f"There is room in {shares_text(patch.destinations)}."
+    request, taken = patch.state.request, _moved_findings(patch, findings)
     if request is None:
-        what = " and ".join(_stuck(found, takeout.taken[found.cluster]) for found in taken)
-        return f"Taking out {what}. {room}{_said(taken[0])}"
-    text = f"Asking for a move out of {shares_text(takeout.taken)}, because {request.message}."
-    return f"{text} {room}{_said(taken[0]) if taken else ''}"
+        what = " and ".join(_stuck_text(found, patch.taken[found.cluster]) for found in taken)
+        return f"Taking out {what}. {room}{_member_message(taken[0])}"
+    text = f"Asking for a move out of {shares_text(patch.taken)}, because {request.message}."
+    return f"{text} {room}{_member_message(taken[0]) if taken else ''}"
 
 
-def _taken(takeout: DeschedulePatch, findings: Sequence[Finding]) -> list[Finding]:
-    if takeout.state.request and takeout.state.request.cause is Cause.FAILBACK:
+def _moved_findings(patch: DeschedulePatch, findings: Sequence[Finding]) -> list[Finding]:
+    if patch.state.request and patch.state.request.cause is Cause.FAILBACK:
         return []
-    return [found for found in findings if found.cluster in takeout.taken]
+    return [found for found in findings if found.cluster in patch.taken]
 
 
-def _stuck(found: Finding, count: int) -> str:
+def _stuck_text(found: Finding, count: int) -> str:
     return f"{count} stuck replica{'s' * (count != 1)} in {found.cluster}"
 
 
-def _said(found: Finding) -> str:
+def _member_message(found: Finding) -> str:
     return f" {found.cluster} says: {found.report.message}" if found.report.message else ""
 
 
-def _whole(binding: Binding) -> bool:
+def _has_recovered(binding: Binding) -> bool:
     if half_done(binding) or binding.state.request:
         return False
     ready = {

@@ -1,7 +1,4 @@
-"""Reports from Karmada's estimators, which stream nothing and give only a count.
-
-The fleet's current reports of stuck replicas, by workload.
-"""
+"""The current reports of stuck replicas: streamed by Restow's estimators, polled from Karmada's."""
 
 import asyncio
 from collections.abc import Callable, Iterable, Iterator
@@ -30,12 +27,12 @@ log = structlog.get_logger()
 _FRESH_FOR = 1.0
 
 
-class Reports:
-    """Those that Restow's estimators stream. A lost stream takes its reports with it."""
+class StreamedReports:
+    """StreamedReports from Restow's estimators. When a stream is lost, its reports are dropped."""
 
     def __init__(self, bindings: Bindings, changed: Callable[[Key], object]) -> None:
         self._bindings, self._changed = bindings, changed
-        self._heard: dict[str, dict[Workload, StuckWorkload]] = {}
+        self._messages: dict[str, dict[Workload, StuckWorkload]] = {}
         self._reports: dict[_Name, dict[str, StuckReport]] = {}
 
     def of(self, binding: Binding) -> dict[str, StuckReport]:
@@ -43,11 +40,11 @@ class Reports:
 
     def bindings(self) -> Iterator[Binding]:
         for name in self._reports:
-            yield from self._bound(name)
+            yield from self._bindings_of(name)
 
-    def hear(self, cluster: str, messages: dict[Workload, StuckWorkload]) -> None:
-        """`messages` are all of the cluster's."""
-        before, self._heard[cluster] = self._heard.get(cluster, {}), dict(messages)
+    def replace(self, cluster: str, messages: dict[Workload, StuckWorkload]) -> None:
+        """Replace all of the cluster's reports."""
+        before, self._messages[cluster] = self._messages.get(cluster, {}), dict(messages)
         for workload in before.keys() - messages.keys():
             self._put(cluster, workload, None)
         for workload, message in messages.items():
@@ -59,10 +56,10 @@ class Reports:
         others = {at: one for at, one in self._reports.pop(name, {}).items() if at != cluster}
         if reports := others | ({cluster: report} if report and report.stuck else {}):
             self._reports[name] = reports
-        for binding in self._bound(name):
+        for binding in self._bindings_of(name):
             self._changed(binding.key)
 
-    def _bound(self, name: _Name) -> Iterator[Binding]:
+    def _bindings_of(self, name: _Name) -> Iterator[Binding]:
         for binding in self._bindings.of_workload(*name[1:]):
             if _name(workload_of(binding)) == name:
                 yield binding
@@ -83,7 +80,9 @@ class _Answer(NamedTuple):
     at: float
 
 
-class Polls:
+class PolledReports:
+    """StreamedReports made from the counts of Karmada's estimators, which must be asked."""
+
     def __init__(self, pool: Pool, clock: Clock) -> None:
         self._pool, self._clock = pool, clock
         self._answers: dict[Key, dict[str, _Answer]] = {}
@@ -95,8 +94,8 @@ class Polls:
         )
 
     def want(self, binding: Binding) -> bool:
-        """Have the next `refresh` ask about it, if its status shows a reason to."""
-        if wanted := bool(self._short(binding)):
+        """Have the next `refresh` poll for the binding, if a member lacks ready replicas."""
+        if wanted := bool(self._links_to_poll(binding)):
             self._wanted.add(binding.key)
         return wanted
 
@@ -105,11 +104,11 @@ class Polls:
         self._wanted.discard(key)
 
     async def refresh(self, binding: Binding, threshold: float) -> None:
-        """Ask where it is wanted, and wherever an answer is too old to act on."""
+        """Poll if `want` asked for that, or if the binding's answers are too old to act on."""
         key = binding.key
         if key not in self._wanted and key not in self._answers:
             return
-        known, links = self._answers.get(key, {}), self._short(binding)
+        known, links = self._answers.get(key, {}), self._links_to_poll(binding)
         asks = (self._ask(link, binding, threshold, known.get(link.cluster)) for link in links)
         answers = zip(links, await asyncio.gather(*asks), strict=True)
         self.forget(key)
@@ -122,11 +121,11 @@ class Polls:
         members = statuses(binding)
         return {
             name: polled_report(binding.shares[name], counts, answers[name].stuck)
-            for name in (link.cluster for link in self._short(binding))
+            for name in (link.cluster for link in self._links_to_poll(binding))
             if name in answers and (counts := members[name].status)
         }
 
-    def _short(self, binding: Binding) -> list[Link]:
+    def _links_to_poll(self, binding: Binding) -> list[Link]:
         """Karmada's estimators of the members with fewer ready replicas than their share."""
         if workload_of(binding)[:2] != ("apps/v1", "Deployment"):  # they know no other kind
             return []
@@ -134,7 +133,7 @@ class Polls:
         links = (
             self._pool.get(member.cluster_name)
             for member in binding.status.aggregated_status
-            if member.status and _wanting(member.status, shares.get(member.cluster_name, 0))
+            if member.status and _lacks_replicas(member.status, shares.get(member.cluster_name, 0))
         )
         return [link for link in links if link and link.dialect is Dialect.KARMADA]
 
@@ -145,10 +144,12 @@ class Polls:
         if known and now - known.at < _FRESH_FOR and binding.key not in self._wanted:
             return known
         try:
-            # It counts from a time that is cut to whole seconds.
+            # The estimator counts from a time that is truncated to whole seconds.
             count = await link.unschedulable(workload_of(binding), threshold + 1)
         except CallError as error:
-            log.warning("cannot poll", cluster=link.cluster, binding=binding.key, error=error)
+            log.warning(
+                "cannot poll an estimator", cluster=link.cluster, binding=binding.key, error=error
+            )
             return None
         since = min(now - threshold - 1, known.stuck.since if known else now)
         return _Answer(StuckReplicas(count, since), now) if count > 0 else None
@@ -167,6 +168,6 @@ def polled_report(share: int, counts: Counts, stuck: StuckReplicas) -> StuckRepo
     )
 
 
-def _wanting(counts: Counts, share: int) -> bool:
+def _lacks_replicas(counts: Counts, share: int) -> bool:
     stalled = (counts.updated_replicas or 0) < (counts.replicas or 0)
     return share > 0 and ((counts.ready_replicas or 0) < share or stalled)

@@ -7,14 +7,13 @@ from functools import partial
 from itertools import islice
 
 from restow.estimates.client import EstimatorClient
-from restow.estimates.snapshot import CapacitySnapshot
+from restow.estimates.snapshot import CapacitySnapshot, Outcome, outcome
 from restow.hub.informers import Hub
-from restow.hub.reservations import able_to_start
+from restow.hub.reservations import able_to_start, growth
 from restow.hub.workloads import SchedulingInput, Workload
 from restow.migration.decide import decide, refused
 from restow.model.binding import Binding
 from restow.model.meta import Key
-from restow.planner.what_if import Outcome, growth, outcome
 from restow.runtime.clock import TimerClock
 from restow.scheduler.queue import SchedulingQueue, same_but_for_status
 from restow.scheduler.writer import Writer
@@ -91,7 +90,7 @@ class Cycle:
                 item, snapshot, self.clock()
             )
             added = growth(binding, found.decision.shares)
-            snapshot.take(item, able_to_start(binding, found.decision.state, added))
+            snapshot.assumed.add(item.workload, able_to_start(binding, found.decision.state, added))
             self.writer.submit(found, started)
         except Exception as error:
             self.queue.failed(binding.key, error)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from restow.estimates.client import EstimatorClient
+from restow.estimates.snapshot import outcome
 from restow.hub.informers import Hub
 from restow.kube.api import Api
 from restow.kube.discovery import discover
@@ -19,12 +20,10 @@ from restow.model.policy import Policy
 from restow.model.text import quoted
 from restow.model.view import decode
 from restow.planner.problems import Inspector, Problem
-from restow.planner.what_if import outcome
 from restow.policy.ownership import Ownership, Preemption, decide_owner
 from restow.policy.reading import read_policy
 from restow.policy.selection import Subject
 from restow.rpc.v1 import scheduler_pb2 as pb
-from restow.runtime.clock import wall_clock
 from restow.scheduler.recorder import DecisionRecord, record_of
 from restow.scheduling.affinity_groups import current_group, group_at
 from restow.scheduling.filters import Eligibility, eligibility
@@ -68,7 +67,7 @@ async def decided_now(hub: Hub, estimator_client: EstimatorClient, binding: Bind
     item = await hub.case(binding, progress=True)
     snapshot = await estimator_client.snapshot([item], always=True)
     group = group_at(binding, current_group(binding, snapshot.fleet, binding.state))
-    now = wall_clock()
+    now = hub.clock()
     record = record_of(outcome(item, snapshot, now), hub.reservations, now)
     return explained(record, eligibility(binding, snapshot.fleet, item.info, group))
 

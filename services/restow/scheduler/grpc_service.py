@@ -19,7 +19,6 @@ from restow.planner.status import sources
 from restow.rpc.statuses import Context, RefusalError, abort, check_batch
 from restow.rpc.v1 import scheduler_pb2 as pb
 from restow.rpc.v1.scheduler_pb2_grpc import SchedulerServicer
-from restow.runtime.clock import Clock
 from restow.scheduler.explain import explained
 from restow.scheduler.recorder import History
 
@@ -31,7 +30,6 @@ class SchedulerService(SchedulerServicer):
     hub: Hub
     estimator_client: EstimatorClient
     history: History
-    clock: Clock
     is_leader: bool = False
     _planning: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(PLANS_AT_ONCE))
 
@@ -67,7 +65,7 @@ class SchedulerService(SchedulerServicer):
                     _manifests(request.objects),
                     await source_of(self.hub),
                     self.estimator_client.estimators,
-                    self.clock(),
+                    self.hub.clock(),
                     namespace=request.namespace or "default",
                     without=list(request.without),
                     independent=request.independent,

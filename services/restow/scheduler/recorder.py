@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import structlog
 from prometheus_client import Counter, Histogram
 
-from restow.estimates.snapshot import Answers
+from restow.estimates.snapshot import Answers, Outcome
 from restow.hub import bindings
 from restow.hub.reservations import Reservations
 from restow.kube.events import Recorder
@@ -16,7 +16,6 @@ from restow.model.binding import Binding
 from restow.model.meta import Key
 from restow.model.state import Cause
 from restow.model.traits import NO_TRAITS, Traits
-from restow.planner.what_if import Outcome
 from restow.runtime.clock import TimerClock
 from restow.scheduling.fleet import Fleet
 from restow.scheduling.messages import shares_text

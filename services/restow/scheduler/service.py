@@ -51,7 +51,7 @@ async def run(
     api: Api, readiness: Readiness, config: Config, clock: TimerClock = wall_clock
 ) -> None:
     async with AsyncExitStack() as stack:
-        hub = await stack.enter_async_context(watching_hub(api, config.options))
+        hub = await stack.enter_async_context(watching_hub(api, config.options, clock=clock))
         queue, history = SchedulingQueue(hub, config.name, config.backoff, clock), History()
         source = "" if config.dry_run else config.name
         pool = None
@@ -63,7 +63,7 @@ async def run(
         _SUMMARY_ONLY.set_function(
             lambda: sum(bool(estimator_client.estimators.absence(name)) for name in hub.fleet.names)
         )
-        service = SchedulerService(hub, estimator_client, history, clock)
+        service = SchedulerService(hub, estimator_client, history)
         if config.listener:
             served = Served(_SERVICE, partial(add_SchedulerServicer_to_server, service))
             await stack.enter_async_context(

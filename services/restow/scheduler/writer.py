@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 
+from restow.estimates.snapshot import Outcome
 from restow.hub.informers import Hub
 from restow.kube.errors import ApiError, ConflictError, NotFoundError
 from restow.migration.decide import refused
@@ -14,7 +15,6 @@ from restow.model.binding import Binding
 from restow.model.errors import RestowError
 from restow.model.meta import Key
 from restow.model.view import Tree
-from restow.planner.what_if import Outcome
 from restow.runtime.clock import TimerClock
 from restow.runtime.queue import StaleError
 from restow.scheduler.queue import SchedulingQueue
