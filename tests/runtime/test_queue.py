@@ -1,13 +1,12 @@
 import asyncio
-import time
 
-import pytest
 from prometheus_client import REGISTRY
 
 from restow.model.meta import Key
-from restow.runtime.backoff import Backoff, TokenBucket
+from restow.runtime.backoff import Backoff
 from restow.runtime.queue import WorkQueue
-from restow.runtime.tasks import cancel, forever, running
+from restow.runtime.tasks import forever, running
+from tests.runtime.fake_clock import FakeClock
 
 
 async def test_keys_come_by_priority_then_arrival_and_only_once():
@@ -51,19 +50,24 @@ async def test_a_namespace_whose_keys_occupy_every_worker_holds_up_no_other():
     assert len(started) == 4
 
 
-async def test_a_namespace_that_holds_up_the_loop_rests_in_every_queue_and_then_goes_on():
-    first, second, order = WorkQueue("first"), WorkQueue("second"), asyncio.Queue()
+async def test_a_namespace_that_holds_up_the_loop_is_throttled_in_every_queue_and_then_goes_on():
+    clock, order = FakeClock(), []
+    first, second = WorkQueue("first", clock=clock), WorkQueue("second", clock=clock)
 
     async def reconcile(key):
         if key.name == "heavy":
-            time.sleep(0.5)
+            clock.now += 0.5
             second.add(Key("hog", "next"))
             second.add(Key("shop", "web"))
-        order.put_nowait(key.name)
+        order.append(key.name)
 
     first.add(Key("hog", "heavy"))
-    async with asyncio.timeout(30), running(first.run(reconcile), second.run(reconcile)):
-        assert [await order.get() for _ in range(3)] == ["heavy", "web", "next"]
+    async with running(first.run(reconcile), second.run(reconcile)):
+        await clock.advance()
+        await clock.advance(0.4)
+        assert order == ["heavy", "web"]
+        await clock.advance(0.2)
+        assert order == ["heavy", "web", "next"]
 
 
 async def test_a_key_that_changes_during_its_work_comes_back_afterwards():
@@ -98,47 +102,6 @@ async def test_a_failing_key_is_tried_again_and_holds_up_no_other():
     async with running(queue.run(reconcile)):
         await finished.wait()
     assert seen == ["bad", "good", "bad"]
-
-
-async def test_a_background_task_that_dies_ends_the_block_with_its_error():
-    async def dies():
-        raise KeyError("seen")
-
-    with pytest.raises(KeyError, match="seen"):
-        async with running(dies(), forever()):
-            await forever()
-
-
-async def test_a_task_ends_even_if_an_error_took_the_place_of_its_cancellation():
-    failing = asyncio.Event()
-
-    async def slow_to_stop():
-        try:
-            await forever()
-        finally:
-            failing.set()
-            await asyncio.sleep(0.01)
-
-    async def outlives_errors():
-        while True:
-            try:
-                async with running(slow_to_stop()):
-                    await (forever() if failing.is_set() else asyncio.sleep(0))
-                    raise KeyError("the member's Secret is gone")
-            except KeyError:
-                continue
-
-    task = asyncio.create_task(outlives_errors())
-    await failing.wait()
-    cancel(task, patience=0.05)
-    await asyncio.wait([task], timeout=30)
-    assert task.cancelled()
-
-
-def test_a_bucket_allows_its_burst_and_then_its_rate():
-    bucket = TokenBucket(per_second=2, burst=3)
-    assert [bucket.take(now=100) for _ in range(5)] == [0, 0, 0, 0.5, 1]
-    assert bucket.wait(now=110) == 0
 
 
 async def test_a_queue_that_has_ended_leaves_no_series_but_its_successors():

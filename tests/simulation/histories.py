@@ -25,6 +25,14 @@ _SETTLES_WITHIN = 12_000
 def play(seed):
     random = Random(seed)
     world = _world(random)
+    try:
+        _play(world, random)
+    finally:
+        world.scheduler.close()
+    return world
+
+
+def _play(world, random):
     _run(world, 40)
     for _ in range(random.randint(2, 9)):
         random.choices(list(_HAPPENINGS), _HAPPENINGS.values())[0](world, random)
@@ -36,7 +44,6 @@ def play(seed):
         if world.now > ended + _SETTLES_WITHIN:
             world.fail(*unsettled or (world.workloads[0], "the writes never end"))
         _run(world, 30)
-    return world
 
 
 def _run(world, seconds):
@@ -128,8 +135,11 @@ def _rebalance(world, random):
 def _restart(world, random):
     service = random.choice(list(world.down_until))
     world.down_until[service] = until = world.now + random.choice([1, 5, 30])
-    for workload in world.workloads:
-        setattr(workload, "decided" if service == "scheduler" else "home_since", None)
+    if service == "scheduler":
+        world.restart_scheduler()
+    else:
+        for workload in world.workloads:
+            workload.home_since = None
     world.note(f"the {service} is down until {until}")
 
 

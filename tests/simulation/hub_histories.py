@@ -6,9 +6,8 @@ that runs to completion runs exactly once.
 python -m tests.simulation.hub_histories [COUNT [FIRST_SEED]]
 """
 
-import math
 import sys
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from copy import deepcopy
 from itertools import count
 from random import Random
@@ -27,6 +26,7 @@ from restow.scheduling.fleet import Fleet
 from tests.scheduling import builders
 from tests.scheduling.builders import binding_tree, cluster_tree, merged, only, room_of, spread
 from tests.simulation import histories, propagator
+from tests.simulation.scheduler import Scheduler
 from tests.simulation.world import BrokenPromiseError
 
 NAMES = "abcd"
@@ -56,7 +56,8 @@ class World:
         self.strategy = random.choice(STRATEGIES)
         self.joined, self.copies, self.failing = {}, {}, set()
         self.ledger, self.deleted, self.runs = Ledger(), {}, []
-        self.backup, self.was_restored, self.decided = None, False, None
+        self.backup, self.was_restored = None, False
+        self.scheduler = Scheduler(self._decide, self.now, self.traits.runs_to_completion)
         self.asked_before = []
         """Until when it had each earlier number of replicas."""
         self.relies_on_propagator = False
@@ -174,10 +175,9 @@ class World:
             self.store(merged(self.tree, {"status": {"aggregatedStatus": entries}}))
 
     def _schedule(self):
-        """As the service, it decides again only on a change, or when the last decision said."""
-        seen = self.binding, self.fleet
-        if self.decided and self.decided[0] == seen and self.now < (self.decided[1] or math.inf):
-            return
+        self.scheduler.run(self.now, self.fleet, [self.binding])
+
+    def _decide(self, _key):
         entries = self.tree["status"].get("aggregatedStatus", ())
         progress = (
             None if self.serves else {e["clusterName"]: e["status"]["progress"] for e in entries}
@@ -191,7 +191,7 @@ class World:
             self.write(f"the scheduler ({decision.cause})", merged(self.tree, patch))
         if patch := status_patch(self.binding, decision, self.now):
             self.store(merged(self.tree, patch))
-        self.decided = seen, decision.wake_at
+        return decision, self.binding
 
     def _check_runs(self):
         begun = [(name, copy) for name, copy in self.runs if copy.tenths]
@@ -315,6 +315,12 @@ _HAPPENINGS = {
 def play(seed):
     random = Random(seed)
     world = World(random)
+    with closing(world.scheduler):
+        _play(world, random)
+    return world
+
+
+def _play(world, random):
     world.failing = set(random.sample(NAMES, random.choice([0, 0, 2, 4])))
     world.run(random.choice([4, 10, 30]))
     _back_up(world, "")
@@ -331,7 +337,6 @@ def play(seed):
         if world.was_restored:
             propagator.run_lost_parts_again(world)
     world.run(20)
-    return world
 
 
 def _mend(world):

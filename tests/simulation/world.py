@@ -22,6 +22,7 @@ from restow.scheduling.room import Room
 from tests.descheduler.builders import fleet_of, written
 from tests.scheduling.builders import with_traits
 from tests.simulation.member import Member
+from tests.simulation.scheduler import Scheduler
 from tests.simulation.workloads import Deployment, Revision, StatefulSet
 
 THRESHOLD = 12
@@ -65,7 +66,7 @@ class Workload:
     status: dict[str, Delayed] = field(default_factory=dict)
     reports: dict[str, Delayed] = field(default_factory=dict)
     home_since: float | None = None
-    decided: tuple | None = None
+    told_settings: tuple | None = None
     wanted: list[tuple[float, int]] = field(default_factory=lambda: [(0, 0)])
     """When its replicas changed, and to what. Growth counts once it has been placed."""
     losses: list[tuple[float, int]] = field(default_factory=list)
@@ -82,6 +83,7 @@ class World:
         self.fleet, self.now, self.pause = fleet_of(*members), 1000.0, NO_PAUSE
         self.down_until = {"scheduler": 0, "descheduler": 0}
         self.log, self.last_write, self.takeouts = [], self.now, 0
+        self.scheduler, self._told_capacity = Scheduler(self._decide, self.now), None
         for workload in workloads:
             for name, member in members.items():
                 copy = Deployment(workload.revision)
@@ -196,29 +198,38 @@ class World:
             status = replace(binding.status, aggregated_status=aggregated)
             workload.binding = replace(binding, status=status)
 
-    def _schedule(self):
-        for workload in self.workloads:
-            binding, info = workload.binding, self.info(workload)
-            if not self._wakes(workload, (binding, info, workload.revision)):
-                continue
-            room = self.room(workload)
-            decision = decide(binding, self.fleet, room, info, self.now)
-            why = " ".join([str(decision.cause), *(event.reason for event in decision.events)])
-            self._write(workload, applied(binding, decision, self.now), f"scheduler ({why})")
-            workload.decided = (binding, info, workload.revision), decision, room
-            replicas = binding.spec.replicas
-            placed = min(sum(decision.shares.values()), sum(decision.target.values()))
-            if placed >= replicas > workload.wanted[-1][1]:
-                workload.wanted.append((self.now, replicas))
+    def restart_scheduler(self):
+        self.scheduler.close()
+        self.scheduler = Scheduler(self._decide, self.now)
 
-    def _wakes(self, workload, seen):
-        """As the service, it decides again only on a change, or when the last decision said."""
-        if workload.decided is None:
-            return True
-        before, decision, room = workload.decided
-        if seen != before or self.now >= (decision.wake_at or math.inf):
-            return True
-        return decision.waits_for_room and (self.room(workload).now > room.now).any()
+    def _schedule(self):
+        if (capacity := self._capacity()) != self._told_capacity:
+            self._told_capacity = capacity
+            self.scheduler.room_appeared()
+        for workload in self.workloads:
+            if (settings := (self.pause, workload.revision)) != workload.told_settings:
+                workload.told_settings = settings
+                self.scheduler.settings_changed(workload.binding.key)
+        self.scheduler.run(self.now, self.fleet, [each.binding for each in self.workloads])
+
+    def _capacity(self):
+        """Everything that the estimators' answers depend on. They announce each change."""
+        return [each.binding.shares for each in self.workloads], [
+            (self.now < one.estimator_down_until, one.quota, dict(one.nodes), _placed(one))
+            for one in self.members.values()
+        ]
+
+    def _decide(self, key):
+        workload = next(each for each in self.workloads if each.binding.key == key)
+        binding = workload.binding
+        decision = decide(binding, self.fleet, self.room(workload), self.info(workload), self.now)
+        why = " ".join([str(decision.cause), *(event.reason for event in decision.events)])
+        self._write(workload, applied(binding, decision, self.now), f"scheduler ({why})")
+        replicas = binding.spec.replicas
+        placed = min(sum(decision.shares.values()), sum(decision.target.values()))
+        if placed >= replicas > workload.wanted[-1][1]:
+            workload.wanted.append((self.now, replicas))
+        return decision, workload.binding
 
     def _deschedule(self):
         promised = []
@@ -285,3 +296,7 @@ class World:
             members = self.members.items()
             ready = {name: each.copies[workload.name].ready(self.now) for name, each in members}
             self.note(f"{workload.name}: {who} wrote {binding.shares}; ready {ready}")
+
+
+def _placed(member):
+    return [(pod.node, pod.revision) for pod in member.pods]
