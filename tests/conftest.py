@@ -15,8 +15,8 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 # Each of these folders starts one set of clusters for all its files.
-TOGETHER = ("propagator", "scheduler")
-SLOW_FIRST = ("soak", *TOGETHER, "deploy", "e2e", "drain", "fairness")
+TOGETHER = ("propagator", "scheduler", "drain")
+SLOW_FIRST = ("soak", *TOGETHER, "deploy", "e2e", "fairness")
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -1,9 +1,9 @@
 """The descheduler's stories, with every service real and pods that are slow to start.
 
-They are played side by side on one fleet, each on nodes of its own. Shares are (m1, m2).
+They share one fleet, and each has a namespace and nodes of its own. Shares are (m1, m2).
 """
 
-import asyncio
+import itertools
 
 import pytest
 
@@ -16,9 +16,26 @@ from tests.descheduler.cloneset import control_clone_sets
 from tests.descheduler.manifests import CLONE_SETS, crd, quota
 from tests.descheduler.stage import open_stage
 
-pytestmark = pytest.mark.timed
-
 THRESHOLD = 2
+
+_numbers = itertools.count()
+
+
+@pytest.fixture(scope="module")
+async def fleet(sandbox):
+    fleet = await start_fleet(sandbox, ["m1", "m2"])
+    for plane in (fleet.hub, *fleet.members.values()):
+        await plane.api.create(CRDS, crd(CLONE_SETS))
+    await fleet.install()
+    await fleet.run_restow(f"--unschedulable-threshold={THRESHOLD}s")
+    async with running(*(control_clone_sets(member.api) for member in fleet.members.values())):
+        yield fleet
+
+
+@pytest.fixture
+async def stage(fleet):
+    async with open_stage(fleet, f"story-{next(_numbers)}") as stage:
+        yield stage
 
 
 async def _six_and_three(stage, resource, pod=None, **policy):
@@ -33,7 +50,8 @@ async def _six_and_three(stage, resource, pod=None, **policy):
     return last
 
 
-async def _lost_node(stage, resource):
+@pytest.mark.parametrize("resource", [DEPLOYMENTS, CLONE_SETS], ids=lambda each: each.kind)
+async def test_the_replicas_of_a_lost_node_move_in_one_step(stage, resource):
     await stage.fleet.members["m1"].break_node(await _six_and_three(stage, resource))
     await stage.reaches((4, 5))
 
@@ -41,14 +59,6 @@ async def _lost_node(stage, resource):
     assert stage.fewest_ready == 7
     message = await stage.told("DescheduleBindingSucceed", "2 stuck replicas in m1")
     assert "nodes are available" in message
-
-
-async def lost_node(stage):
-    await _lost_node(stage, DEPLOYMENTS)
-
-
-async def lost_node_of_a_clone_set(stage):
-    await _lost_node(stage, CLONE_SETS)
 
 
 async def _lose_ordinals(stage, tier_operator):
@@ -66,7 +76,7 @@ async def _lose_ordinals(stage, tier_operator):
     return [key.name for key in lost]
 
 
-async def stateful_set(stage):
+async def test_the_highest_ordinals_of_a_stateful_set_move(stage):
     assert await _lose_ordinals(stage, "Exists") == ["web-4", "web-5"]
     await stage.reaches((4, 5))
 
@@ -74,7 +84,7 @@ async def stateful_set(stage):
     assert stage.fewest_ready == 7
 
 
-async def stateful_set_that_lost_its_lowest_ordinals(stage):
+async def test_stuck_ordinals_below_a_running_one_stay(stage):
     assert await _lose_ordinals(stage, "DoesNotExist") == ["web-0", "web-1"]
     await stage.told("DescheduleSkipped", "higher ordinal")
 
@@ -82,7 +92,7 @@ async def stateful_set_that_lost_its_lowest_ordinals(stage):
     assert stage.fewest_ready == 7
 
 
-async def quota_refusal(stage):
+async def test_replicas_that_a_quota_refuses_move(stage):
     node = await _six_and_three(stage, DEPLOYMENTS)
     member = stage.fleet.members["m1"].api
     await member.create(RESOURCE_QUOTAS, quota(stage.key.namespace, pods=4))
@@ -106,7 +116,7 @@ async def _roll_out(stage, cpu, more_in_m2):
     await stage.fleet.hub.api.patch(DEPLOYMENTS, stage.key, {"spec": {"template": stage.pod(cpu)}})
 
 
-async def bad_rollout(stage):
+async def test_a_rollout_that_fits_nowhere_moves_nothing(stage):
     await _roll_out(stage, cpu=100, more_in_m2=[4])
     await stage.told("DescheduleSkipped", "in m1, because a rollout is under way")
     await stage.told("DescheduleSkipped", "in m2, because a rollout is under way")
@@ -116,7 +126,7 @@ async def bad_rollout(stage):
     assert stage.fewest_ready == 9
 
 
-async def rollout_that_fits_elsewhere(stage):
+async def test_a_rollout_that_fits_only_elsewhere_moves_whole(stage):
     await _roll_out(stage, cpu=5, more_in_m2=[32, 32, 32])
     await stage.reaches((0, 12))
 
@@ -124,7 +134,12 @@ async def rollout_that_fits_elsewhere(stage):
     assert stage.fewest_ready >= 9
 
 
-async def _failback(stage, where, away):
+@pytest.mark.parametrize(
+    ("where", "away"),
+    [(groups("m1", "m2"), (0, 4)), (overflow("m1", "m2"), (1, 3))],
+    ids=["next group", "overflow"],
+)
+async def test_replicas_fail_back_once_the_first_group_has_room(stage, where, away):
     await stage.nodes("m1", 1)
     await stage.nodes("m2", 8)
     await stage.deploy(DEPLOYMENTS, 4, placement=DYNAMIC | where, settings={FAILBACK_AFTER: "2s"})
@@ -136,15 +151,7 @@ async def _failback(stage, where, away):
     assert stage.fewest_ready == 4
 
 
-async def failback(stage):
-    await _failback(stage, groups("m1", "m2"), away=(0, 4))
-
-
-async def failback_from_overflow(stage):
-    await _failback(stage, overflow("m1", "m2"), away=(1, 3))
-
-
-async def threshold_of_never(stage):
+async def test_a_threshold_of_never_moves_nothing(stage):
     node = await _six_and_three(stage, DEPLOYMENTS, settings={UNSCHEDULABLE_THRESHOLD: "never"})
     await stage.fleet.members["m1"].break_node(node)
     await stage.told("DescheduleSkipped", "is never")
@@ -152,7 +159,7 @@ async def threshold_of_never(stage):
     assert stage.history == [(6, 3)]
 
 
-async def pause_and_rebalance(stage):
+async def test_a_pause_holds_moves_but_not_scaling_and_a_rebalance_keeps_all_ready(stage):
     hub, where = f"--kubeconfig={stage.fleet.hub.kubeconfig}", f"--namespace={stage.key.namespace}"
     restow = stage.fleet.sandbox.restow
     node = await _six_and_three(stage, DEPLOYMENTS)
@@ -170,46 +177,3 @@ async def pause_and_rebalance(stage):
     await restow("rebalance", "deploy/web", hub, where)
     await stage.reaches((0, 10))
     assert stage.fewest_ready == 10
-
-
-STORIES = [
-    lost_node,
-    lost_node_of_a_clone_set,
-    stateful_set,
-    stateful_set_that_lost_its_lowest_ordinals,
-    quota_refusal,
-    bad_rollout,
-    rollout_that_fits_elsewhere,
-    failback,
-    failback_from_overflow,
-    threshold_of_never,
-    pause_and_rebalance,
-]
-
-
-@pytest.fixture(scope="module")
-async def playing(sandbox, request):
-    """A task for each story that this run has selected."""
-    fleet = await start_fleet(sandbox, ["m1", "m2"])
-    for plane in (fleet.hub, *fleet.members.values()):
-        await plane.api.create(CRDS, crd(CLONE_SETS))
-    await fleet.install()
-    await fleet.run_restow(f"--unschedulable-threshold={THRESHOLD}s")
-
-    async def play(story):
-        async with open_stage(fleet, story.__name__.replace("_", "-")) as stage:
-            await story(stage)
-
-    items = (item for item in request.session.items if item.module is request.module)
-    async with running(*(control_clone_sets(member.api) for member in fleet.members.values())):
-        stories = (item.callspec.params["story"] for item in items)
-        tasks = {story: asyncio.create_task(play(story)) for story in stories}
-        yield tasks
-        for task in tasks.values():
-            task.cancel()
-        await asyncio.gather(*tasks.values(), return_exceptions=True)
-
-
-@pytest.mark.parametrize("story", STORIES, ids=lambda story: story.__name__)
-async def test_the_story_ends_well(playing, story):
-    await playing[story]

@@ -1,7 +1,7 @@
 """Nothing is lost, work runs once, and the hub tells the truth: every service, on rich members.
 
-The stories mostly wait, so they run at once on one fleet, each in its own namespace. Those that
-disturb a member take turns with m3, and those that disturb the hub come last.
+The tests share one fleet, and each has a namespace of its own. A test that disturbs a member uses
+m3 and puts it back. The test that restores the hub comes last.
 """
 
 import asyncio
@@ -41,15 +41,36 @@ PROBING = (
 WEB_BINDING = "web-deployment"
 TIMEOUT = f"--timeout={PATIENCE}s"
 
-INDEPENDENT, USING_M3, USING_THE_HUB = [], [], []
+
+@pytest.fixture(scope="module")
+async def fleet(sandbox):
+    fleet = await start_fleet(sandbox, ["m1", "m2", "m3"])
+    for name, member in fleet.members.items():
+        await member.add_node(name, cpu=8, resources={"pods": 500 if name == "m2" else 110})
+    await fleet.install()
+    no_lease = "--leader-elect=false"  # or a slow restore would end the services
+    await asyncio.gather(
+        fleet.service("propagator", no_lease, *PROBING),
+        fleet.service("scheduler", no_lease),
+        fleet.service("descheduler", no_lease),
+        *map(fleet.estimator, fleet.members),
+    )
+    return fleet
 
 
-def story(group):
-    def add(function):
-        group.append(function)
-        return function
+@pytest.fixture(scope="module")
+async def witness(fleet):
+    async with witnessing(fleet) as witness:
+        yield witness
 
-    return add
+
+@pytest.fixture
+async def tenant(fleet, witness, request):
+    name = request.function.__name__.removeprefix("test_").replace("_", "-")[:63].rstrip("-")
+    tenant = Tenant(fleet, witness, name)
+    await asyncio.gather(*(sees_cluster(tenant, name, ready=True) for name in fleet.members))
+    await fleet.hub.api.create(NAMESPACES, {"metadata": {"name": tenant.namespace}})
+    return tenant
 
 
 async def deploy(tenant, replicas, annotations=None, kind=DEPLOYMENTS, **spec):
@@ -84,8 +105,7 @@ async def m3_tainted(tenant):
         await tenant.hub.patch(CLUSTERS, Key("", "m3"), {"spec": {"taints": None}})
 
 
-@story(INDEPENDENT)
-async def a_new_binding_adopts_what_runs(tenant):
+async def test_a_new_binding_adopts_what_runs(tenant):
     aggregated = {"replicaSchedulingType": "Divided", "replicaDivisionPreference": "Aggregated"}
     await tenant.place([DEPLOYMENTS], ["m1"], aggregated)
     await deploy(tenant, 6)
@@ -105,8 +125,7 @@ async def a_new_binding_adopts_what_runs(tenant):
     assert [pod.is_ready for pod in tenant.witness.pods(tenant.key("web"))] == [True] * 6
 
 
-@story(INDEPENDENT)
-async def the_source_stays_until_the_new_pods_have_been_ready_for_min_ready_seconds(tenant):
+async def test_the_source_stays_until_the_new_pods_have_been_ready_for_min_ready_seconds(tenant):
     crashing = {CRASH_AFTER: "1s", RESTART_AFTER: "1s"}
     patch = {"path": "/spec/template/metadata/annotations", "operator": "add", "value": crashing}
     rule = {"targetCluster": {"clusterNames": ["m2"]}, "overriders": {"plaintext": [patch]}}
@@ -129,8 +148,7 @@ async def the_source_stays_until_the_new_pods_have_been_ready_for_min_ready_seco
     assert fewest_available(tenant, 4, min_ready_seconds=6) == 4
 
 
-@story(INDEPENDENT)
-async def each_index_of_a_job_under_a_divided_policy_runs_once(tenant):
+async def test_each_index_of_a_job_under_a_divided_policy_runs_once(tenant):
     await tenant.place([JOBS], ["m1", "m2"])
     key = tenant.key("work")
     await tenant.hub.create(JOBS, job(key, completionMode="Indexed", completions=6, parallelism=2))
@@ -139,8 +157,7 @@ async def each_index_of_a_job_under_a_divided_policy_runs_once(tenant):
     assert sorted(pod.index for pod in tenant.witness.runs(key)) == list("012345")
 
 
-@story(INDEPENDENT)
-async def a_job_does_every_completion_though_a_member_leaves_its_policy(tenant):
+async def test_a_job_does_every_completion_though_a_member_leaves_its_policy(tenant):
     await tenant.place([JOBS], ["m1", "m2"])
     key = tenant.key("work")
     await tenant.hub.create(JOBS, job(key, "1500ms", completions=8, parallelism=2))
@@ -152,8 +169,7 @@ async def a_job_does_every_completion_though_a_member_leaves_its_policy(tenant):
     assert [pod.succeeded_at <= time.time() for pod in tenant.witness.runs(key)] == [True] * 8
 
 
-@story(INDEPENDENT)
-async def a_finished_job_stays_finished_without_its_copy_and_under_a_new_policy(tenant):
+async def test_a_finished_job_stays_finished_without_its_copy_and_under_a_new_policy(tenant):
     await tenant.place([JOBS], ["m1"], scheduling=None)
     await tenant.run_a_job("work")
 
@@ -166,8 +182,7 @@ async def a_finished_job_stays_finished_without_its_copy_and_under_a_new_policy(
     assert has_condition(await tenant.read(JOBS, "work"), "Complete")
 
 
-@story(INDEPENDENT)
-async def a_job_with_a_ttl_runs_once_and_goes_from_the_hub_and_the_member(tenant):
+async def test_a_job_with_a_ttl_runs_once_and_goes_from_the_hub_and_the_member(tenant):
     await tenant.place([JOBS], ["m1"], scheduling=None)
     await tenant.hub.create(JOBS, job(tenant.key("work"), ttlSecondsAfterFinished=2))
 
@@ -177,8 +192,7 @@ async def a_job_with_a_ttl_runs_once_and_goes_from_the_hub_and_the_member(tenant
     assert pod.succeeded_at + 2 <= time.time()
 
 
-@story(INDEPENDENT)
-async def the_hub_says_when_a_deployment_is_available_and_when_its_rollout_is_stuck(tenant):
+async def test_the_hub_says_when_a_deployment_is_available_and_when_its_rollout_is_stuck(tenant):
     await tenant.place([DEPLOYMENTS], ["m1", "m2"])
     await deploy(tenant, 4)
     await tenant.kubectl("wait", "--for=condition=Available", "deployment/web", TIMEOUT)
@@ -192,8 +206,7 @@ async def the_hub_says_when_a_deployment_is_available_and_when_its_rollout_is_st
     assert "web" in await tenant.restow("status", f"--namespace={tenant.namespace}")
 
 
-@story(INDEPENDENT)
-async def a_partition_of_a_divided_stateful_set_makes_one_canary(tenant):
+async def test_a_partition_of_a_divided_stateful_set_makes_one_canary(tenant):
     await tenant.place([STATEFUL_SETS], ["m1", "m2"])
     strategy = {"rollingUpdate": {"partition": 3}}
     await deploy(tenant, 4, kind=STATEFUL_SETS, updateStrategy=strategy)
@@ -207,8 +220,7 @@ async def a_partition_of_a_divided_stateful_set_makes_one_canary(tenant):
     assert sorted(images) == ["app:1", "app:1", "app:1", "app:2"]
 
 
-@story(USING_M3)
-async def a_finished_job_stays_finished_when_its_cluster_is_unjoined(tenant):
+async def test_a_finished_job_stays_finished_when_its_cluster_is_unjoined(tenant):
     await tenant.place([JOBS], ["m3"])
     await tenant.run_a_job("work")
     await tenant.place([JOBS], ["m3", "m1"])
@@ -223,8 +235,7 @@ async def a_finished_job_stays_finished_when_its_cluster_is_unjoined(tenant):
     assert has_condition(await tenant.read(JOBS, "work"), "Complete")
 
 
-@story(USING_M3)
-async def a_copy_in_a_member_that_was_joined_again_goes_with_its_workload(tenant):
+async def test_a_copy_in_a_member_that_was_joined_again_goes_with_its_workload(tenant):
     await tenant.place([DEPLOYMENTS], ["m1", "m3"])
     await deploy(tenant, 4)
     await tenant.sees_ready("web", m1=2, m3=2)
@@ -238,8 +249,7 @@ async def a_copy_in_a_member_that_was_joined_again_goes_with_its_workload(tenant
     await tenant.sees_gone(DEPLOYMENTS, "web", "hub", "m1", "m3")
 
 
-@story(USING_M3)
-async def a_job_that_never_reached_a_member_runs_once_that_member_is_joined_again(tenant):
+async def test_a_job_that_never_reached_a_member_runs_once_that_member_is_joined_again(tenant):
     m3, key = tenant.fleet.members["m3"].api, tenant.key("work")
     await m3.apply(NAMESPACES, {"metadata": {"name": tenant.namespace}})
     no_jobs = {"hard": {"count/jobs.batch": 0}}
@@ -259,8 +269,7 @@ async def a_job_that_never_reached_a_member_runs_once_that_member_is_joined_agai
     assert [pod.member for pod in tenant.witness.pods(key)] == ["m1"]
 
 
-@story(USING_M3)
-async def a_spread_workload_outlasts_a_taint_and_its_service_comes_back_too(tenant):
+async def test_a_spread_workload_outlasts_a_taint_and_its_service_comes_back_too(tenant):
     two_clusters = [{"spreadByField": "cluster", "minGroups": 2, "maxGroups": 2}]
     await tenant.place([DEPLOYMENTS, SERVICES], ["m1", "m3"], spreadConstraints=two_clusters)
     ports = [{"name": "http", "port": 80}]
@@ -282,8 +291,7 @@ async def a_spread_workload_outlasts_a_taint_and_its_service_comes_back_too(tena
     assert fewest_available(tenant, 4) == 4
 
 
-@story(USING_M3)
-async def replicas_in_a_member_that_is_cut_off_do_not_count_as_ready(tenant):
+async def test_replicas_in_a_member_that_is_cut_off_do_not_count_as_ready(tenant):
     await tenant.place([DEPLOYMENTS], ["m1", "m3"])
     await deploy(tenant, 4)
     await tenant.sees(DEPLOYMENTS, "web", status_has(readyReplicas=4))
@@ -299,8 +307,7 @@ async def replicas_in_a_member_that_is_cut_off_do_not_count_as_ready(tenant):
     assert [pod.is_ready for pod in tenant.witness.pods(tenant.key("web"))] == [True] * 4
 
 
-@story(USING_THE_HUB)
-async def a_restored_hub_keeps_the_replicas_and_the_claim_that_it_does_not_know_of(tenant):
+async def test_a_restored_hub_keeps_the_replicas_and_the_claim_that_it_does_not_know_of(tenant):
     await tenant.place([DEPLOYMENTS], ["m1"])
     await tenant.place([CLAIMS], ["m1"], scheduling=None)
     await tenant.hub.create(CLAIMS, claim(tenant.key("old")))
@@ -319,51 +326,3 @@ async def a_restored_hub_keeps_the_replicas_and_the_claim_that_it_does_not_know_
     await tenant.hub.delete(CLAIMS, tenant.key("old"))
     await tenant.sees_gone(CLAIMS, "old", "hub", "m1")
     assert tenant.witness.deleted_claims == {("m1", tenant.key("old"))}
-
-
-STORIES = {each.__name__: each for each in (*INDEPENDENT, *USING_M3, *USING_THE_HUB)}
-
-
-@pytest.fixture(scope="module")
-async def playing(sandbox, request):
-    fleet = await start_fleet(sandbox, ["m1", "m2", "m3"])
-    for name, member in fleet.members.items():
-        await member.add_node(name, cpu=8, resources={"pods": 500 if name == "m2" else 110})
-    await fleet.install()
-    no_lease = "--leader-elect=false"  # or a slow restore would end the services
-    await asyncio.gather(
-        fleet.service("propagator", no_lease, *PROBING),
-        fleet.service("scheduler", no_lease),
-        fleet.service("descheduler", no_lease),
-        *map(fleet.estimator, fleet.members),
-    )
-
-    async def play(story, tenant, after):
-        await asyncio.gather(*after, return_exceptions=True)
-        await asyncio.gather(*(sees_cluster(tenant, name, ready=True) for name in fleet.members))
-        await fleet.hub.api.create(NAMESPACES, {"metadata": {"name": tenant.namespace}})
-        await story(tenant)
-
-    chosen = {item.callspec.id for item in request.session.items if item.module is request.module}
-    tasks = {}
-    async with witnessing(fleet) as witness:
-        for name, story in STORIES.items():
-            if name in chosen:
-                after = [
-                    task for other, task in tasks.items() if must_follow(story, STORIES[other])
-                ]
-                tenant = Tenant(fleet, witness, name.replace("_", "-")[:63].rstrip("-"))
-                tasks[name] = asyncio.create_task(play(story, tenant, after))
-        yield tasks
-        for task in tasks.values():
-            task.cancel()
-        await asyncio.gather(*tasks.values(), return_exceptions=True)
-
-
-def must_follow(story, earlier):
-    return story in USING_THE_HUB or (story in USING_M3 and earlier in USING_M3)
-
-
-@pytest.mark.parametrize("name", STORIES)
-async def test_that(playing, name):
-    await playing[name]

@@ -9,7 +9,7 @@ from restow.sandbox.processes import until
 from tests.drain.site import outcomes
 
 
-async def pods_with_volumes_go_one_at_a_time_by_priority_and_the_others_at_once(site):
+async def test_pods_with_volumes_go_one_at_a_time_by_priority_and_the_others_at_once(site):
     await site.app_with_disk("low")
     await site.app_with_disk("high", priority=900, kind=STATEFUL_SETS)
     await site.app_with_disk("middle", priority=500)
@@ -33,7 +33,7 @@ async def pods_with_volumes_go_one_at_a_time_by_priority_and_the_others_at_once(
     assert site.node(site.old).spec.unschedulable
 
 
-async def migrated_and_ephemeral_volumes_count_and_one_never_attached_does_not(site):
+async def test_migrated_and_ephemeral_volumes_count_and_one_never_attached_does_not(site):
     def ebs(name):
         return {"awsElasticBlockStore": {"volumeID": f"aws://zone-a/vol-{name}"}}
 
@@ -54,7 +54,9 @@ async def migrated_and_ephemeral_volumes_count_and_one_never_attached_does_not(s
         assert site.evicted_at(after) > site.ended_at("detach", disk)
 
 
-async def a_detach_that_hangs_holds_the_queue_for_the_grace_period_and_the_volume_timeout(site):
+async def test_a_detach_that_hangs_holds_the_queue_for_the_grace_period_and_the_volume_timeout(
+    site,
+):
     await site.app_with_disk("a", terminationGracePeriodSeconds=2)
     await site.app_with_disk("b")
     await site.settle()
@@ -69,7 +71,7 @@ async def a_detach_that_hangs_holds_the_queue_for_the_grace_period_and_the_volum
     assert "WaitEnded" in await site.event_reasons()
 
 
-async def parallel_volumes_widens_the_queue(site):
+async def test_parallel_volumes_widens_the_queue(site):
     for app in "abc":
         await site.app_with_disk(app)
     await site.settle()
@@ -86,7 +88,7 @@ async def parallel_volumes_widens_the_queue(site):
     assert (await draining).ok
 
 
-async def wait_reattach_waits_for_the_new_node(site):
+async def test_wait_reattach_waits_for_the_new_node(site):
     await site.app_with_disk("a")
     await site.app_with_disk("b")
     await site.settle()
@@ -100,7 +102,7 @@ async def wait_reattach_waits_for_the_new_node(site):
     assert site.evicted_at("b") > site.ended_at("attach", "a") > site.ended_at("detach", "a")
 
 
-async def wait_reattach_has_a_limit(site):
+async def test_wait_reattach_has_a_limit(site):
     await site.app_with_disk("a")
     await site.settle()
     site.stick("attach", "a")
@@ -113,7 +115,7 @@ async def wait_reattach_has_a_limit(site):
     }
 
 
-async def a_shared_volume_is_waited_for_only_when_its_last_user_leaves(site):
+async def test_a_shared_volume_is_waited_for_only_when_its_last_user_leaves(site):
     shared = await site.disk("shared")
     await site.app("a", shared)
     await site.app_with_disk("b")
@@ -127,7 +129,7 @@ async def a_shared_volume_is_waited_for_only_when_its_last_user_leaves(site):
     assert site.evicted_at("b") > site.ended_at("detach", "shared")
 
 
-async def a_volume_that_a_staying_pod_uses_is_not_waited_for(site):
+async def test_a_volume_that_a_staying_pod_uses_is_not_waited_for(site):
     shared = await site.disk("shared")
     await site.app("goes", shared)
     await site.app("stays", shared)
@@ -139,7 +141,7 @@ async def a_volume_that_a_staying_pod_uses_is_not_waited_for(site):
     assert site.apps_on(site.old) == ["stays"]
 
 
-async def a_second_run_first_waits_for_the_detach_under_way(site):
+async def test_a_second_run_first_waits_for_the_detach_under_way(site):
     await site.app_with_disk("a")
     await site.app_with_disk("b")
     await site.settle()
@@ -158,7 +160,7 @@ async def a_second_run_first_waits_for_the_detach_under_way(site):
     assert site.evicted_at("b") > site.ended_at("detach", "a")
 
 
-async def the_timeout_lists_what_is_left(site):
+async def test_the_timeout_lists_what_is_left(site):
     await site.app_with_disk("a", annotations={STOP_AFTER: "1h"})
     await site.app_with_disk("b")
     await site.settle()

@@ -13,7 +13,7 @@ from restow.sandbox.processes import until
 from tests.drain.site import outcomes
 
 
-async def a_protected_pod_goes_to_the_back_and_is_tried_again(site):
+async def test_a_protected_pod_goes_to_the_back_and_is_tried_again(site):
     await site.app_with_disk("guarded", priority=900)
     await site.app_with_disk("free")
     await site.budget("strict", {"app": "guarded"}, maxUnavailable=0)
@@ -29,7 +29,7 @@ async def a_protected_pod_goes_to_the_back_and_is_tried_again(site):
     assert await site.event_reasons() == {"DrainStarted", "EvictionBlocked", "Drained"}
 
 
-async def a_budget_is_never_broken(site):
+async def test_a_budget_is_never_broken(site):
     await site.app("web", replicas=5)
     await site.budget("web", {"app": "web"}, maxUnavailable=1)
     await site.settle()
@@ -41,7 +41,7 @@ async def a_budget_is_never_broken(site):
     assert [change for _, change in changes][:9] == [-1, 1] * 4 + [-1]
 
 
-async def budgets_that_can_never_allow_an_eviction_are_named_before_the_cordon(site):
+async def test_budgets_that_can_never_allow_an_eviction_are_named_before_the_cordon(site):
     for app in ("zero", "all", "twice"):
         await site.app(app, replicas=1)
     await site.bare_pod("bare")
@@ -71,7 +71,7 @@ async def budgets_that_can_never_allow_an_eviction_are_named_before_the_cordon(s
     assert site.evicted == []
 
 
-async def pods_that_share_a_volume_under_one_budget_end_at_the_timeout_as_a_deadlock(site):
+async def test_pods_that_share_a_volume_under_one_budget_end_at_the_timeout_as_a_deadlock(site):
     await site.app("pair", await site.disk("shared"), replicas=2)
     await site.budget("pair", {"app": "pair"}, maxUnavailable=1)
     await site.settle()
@@ -90,7 +90,7 @@ async def pods_that_share_a_volume_under_one_budget_end_at_the_timeout_as_a_dead
     assert site.evicted == ["pair"]
 
 
-async def only_disable_eviction_goes_against_a_budget(site):
+async def test_only_disable_eviction_goes_against_a_budget(site):
     await site.app("web")
     await site.budget("strict", {"app": "web"}, maxUnavailable=0)
     await site.settle()
@@ -100,7 +100,7 @@ async def only_disable_eviction_goes_against_a_budget(site):
     assert await site.api.find(BUDGETS, Key(site.name, "strict"))
 
 
-async def an_eviction_never_hits_a_namesake(site):
+async def test_an_eviction_never_hits_a_namesake(site):
     await site.bare_pod("db")
     await site.settle()
     [pod] = site.pods()
@@ -112,7 +112,7 @@ async def an_eviction_never_hits_a_namesake(site):
     assert not decode(await site.api.get(PODS, pod.metadata.key), Pod).terminating
 
 
-async def admission_is_told_that_an_eviction_is_a_dry_run(site):
+async def test_admission_is_told_that_an_eviction_is_a_dry_run(site):
     await site.app("web")
     await site.settle()
     rule = {"apiGroups": [""], "apiVersions": ["*"], "operations": ["CREATE"]}
@@ -143,7 +143,7 @@ async def admission_is_told_that_an_eviction_is_a_dry_run(site):
     assert refusal.message.endswith("denied request: dry")
 
 
-async def the_grace_period_replaces_the_pods_own(site):
+async def test_the_grace_period_replaces_the_pods_own(site):
     await site.app("slow", annotations={STOP_AFTER: "1h"})
     await site.settle()
 

@@ -23,7 +23,7 @@ async def _pool(site):
     return nodes
 
 
-async def a_pool_is_cordoned_whole_and_drained_a_node_at_a_time(site):
+async def test_a_pool_is_cordoned_whole_and_drained_a_node_at_a_time(site):
     nodes = await _pool(site)
     site.stick("detach", "a")
 
@@ -39,7 +39,7 @@ async def a_pool_is_cordoned_whole_and_drained_a_node_at_a_time(site):
     assert site.evicted == ["a", "b", "c"]
 
 
-async def parallel_nodes_drains_several_and_one_that_fails_does_not_stop_the_rest(site):
+async def test_parallel_nodes_drains_several_and_one_that_fails_does_not_stop_the_rest(site):
     nodes = await _pool(site)
     await site.bare_pod("bare")
     await until(lambda: site.apps_on(site.old) == ["bare"])
@@ -54,7 +54,7 @@ async def parallel_nodes_drains_several_and_one_that_fails_does_not_stop_the_res
     assert [node.state for node in (await draining).nodes] == ["failed"] + ["drained"] * 3
 
 
-async def on_an_unreachable_node_no_pod_waits_for_another(site):
+async def test_on_an_unreachable_node_no_pod_waits_for_another(site):
     for app in "abc":
         await site.app_with_disk(app, tolerations=FOR_EVER)
     await site.settle()
@@ -69,7 +69,7 @@ async def on_an_unreachable_node_no_pod_waits_for_another(site):
     assert all(pod.terminating for pod in site.pods(site.old))
 
 
-async def a_pod_that_lands_after_the_cordon_goes_too_but_none_is_chased_for_ever(site):
+async def test_a_pod_that_lands_after_the_cordon_goes_too_but_none_is_chased_for_ever(site):
     await site.app_with_disk("db")
     await site.app("pinned", nodeName=site.old)
     await site.settle()
@@ -86,7 +86,7 @@ async def a_pod_that_lands_after_the_cordon_goes_too_but_none_is_chased_for_ever
     await site.api.delete(DEPLOYMENTS, Key(site.name, "pinned"))
 
 
-async def uncordoning_a_node_stops_its_drain(site):
+async def test_uncordoning_a_node_stops_its_drain(site):
     await site.app_with_disk("first", priority=900)
     await site.app_with_disk("second")
     await site.settle()
@@ -102,7 +102,7 @@ async def uncordoning_a_node_stops_its_drain(site):
     site.release("detach", "first")
 
 
-async def a_new_node_under_the_name_of_one_that_waits_its_turn_is_left_alone(site):
+async def test_a_new_node_under_the_name_of_one_that_waits_its_turn_is_left_alone(site):
     a, b, _ = await _pool(site)
     site.stick("detach", "a")
 
@@ -115,7 +115,7 @@ async def a_new_node_under_the_name_of_one_that_waits_its_turn_is_left_alone(sit
     assert [node.state for node in (await draining).nodes] == ["drained", "failed", "drained"]
 
 
-async def a_pod_that_names_an_impossible_claim_stops_nobody(site):
+async def test_a_pod_that_names_an_impossible_claim_stops_nobody(site):
     await site.app("web")
     await site.settle()
     await site.bare_pod("odd", {"name": "data", "persistentVolumeClaim": {"claimName": "a/b"}})
@@ -123,7 +123,7 @@ async def a_pod_that_names_an_impossible_claim_stops_nobody(site):
     assert (await site.drain(force=True, grace_period=0)).ok
 
 
-async def require_room_changes_nothing_when_a_pod_has_nowhere_to_go(site):
+async def test_require_room_changes_nothing_when_a_pod_has_nowhere_to_go(site):
     await site.app("big", cpu="3")
     await site.app("small", cpu="1")
     await site.settle(spare_cpu=2)

@@ -32,7 +32,7 @@ async def _run(site, *arguments, program=RESTOW):
     return process.returncode, out.decode(), err.decode()
 
 
-async def the_safety_checks_agree_with_kubectl(site):
+async def test_the_safety_checks_agree_with_kubectl(site):
     scratch = {"name": "scratch", "emptyDir": {}}
     await site.app("web")
     await site.app("cache", scratch)
@@ -71,7 +71,7 @@ async def the_safety_checks_agree_with_kubectl(site):
     await until(lambda: site.apps_on(site.old) == ["agent", "mirror"])
 
 
-async def a_dry_run_prints_the_order_and_who_has_no_room_and_changes_nothing(site):
+async def test_a_dry_run_prints_the_order_and_who_has_no_room_and_changes_nothing(site):
     await site.app_with_disk("low", cpu="3")
     await site.app_with_disk("high", priority=900)
     await site.app("web")
@@ -103,7 +103,7 @@ async def a_dry_run_prints_the_order_and_who_has_no_room_and_changes_nothing(sit
     assert not await site.is_cordoned(site.old)
 
 
-async def interrupted_it_lists_what_is_left_and_run_again_it_carries_on(site):
+async def test_interrupted_it_lists_what_is_left_and_run_again_it_carries_on(site):
     await site.app_with_disk("a")
     await site.app_with_disk("b")
     await site.settle()
@@ -126,7 +126,7 @@ async def interrupted_it_lists_what_is_left_and_run_again_it_carries_on(site):
     assert err.endswith(f"{site.old} drained\n")
 
 
-async def a_terminal_gets_a_live_table_and_a_timeout_fails(site):
+async def test_a_terminal_gets_a_live_table_and_a_timeout_fails(site):
     await site.app("web")
     await site.budget("web", {"app": "web"}, maxUnavailable=0)
     await site.settle()
@@ -154,7 +154,7 @@ async def a_terminal_gets_a_live_table_and_a_timeout_fails(site):
     assert re.search(r"POD LEFT.*\n.*/web-.* can never allow an eviction", out)
 
 
-async def bad_input_is_named_and_changes_nothing(site):
+async def test_bad_input_is_named_and_changes_nothing(site):
     for names, options, message in [
         ([], {}, "name the nodes to drain, or select them with -l, but not both"),
         ([site.old], {"selector": "a=b"}, "but not both"),
@@ -173,7 +173,7 @@ async def bad_input_is_named_and_changes_nothing(site):
     assert not await site.is_cordoned(site.old)
 
 
-async def the_documented_rights_are_enough_and_a_missing_one_is_named(site):
+async def test_the_documented_rights_are_enough_and_a_missing_one_is_named(site):
     await site.app_with_disk("db")
     await site.settle()
     rights = [
