@@ -67,7 +67,7 @@ _KINDS = Interpreter()
 
 
 def with_traits(info, one):
-    """Those of the built-in kind of that name, unless the facts have some."""
+    """Add the traits of the binding's built-in kind, unless `info` already has some."""
     kind = one.spec.resource.kind
     api = "v1" if kind.startswith("Persistent") else "batch/v1" if "Job" in kind else "apps/v1"
     traits = _KINDS.kind_traits(Target(api, kind))

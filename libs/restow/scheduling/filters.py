@@ -42,7 +42,10 @@ class Filter:
     rejects: Callable[[FilterInput], Mask | None]
     """Returns the clusters to rule out, or None if the filter does not apply to the binding."""
     message: str | Callable[[Binding, Fleet], list[str]]
-    """The verdict that users see, or a function that returns one for each row of the fleet."""
+    """The verdict that users see, or a function that returns one for each row of the fleet.
+
+    A text may name the resource's `{api_version}` and `{kind}`.
+    """
     plugin: str = ""
     """The name by which `--plugins` disables the filter, if it can be disabled."""
     only_new: bool = False

@@ -105,7 +105,7 @@ def _lowered(rules: list[SpreadRule], ranked: Column) -> list[list[SpreadRule]]:
 
 
 def _spread_failure(rules: list[SpreadRule], candidates: Candidates, group: str) -> Target:
-    """Unschedulable if there are enough eligible groups but too few with room."""
+    """The reason is Unschedulable if only room is lacking, and NoClusterFit otherwise."""
     rule = unmet(rules, np.flatnonzero(candidates.eligible).tolist())
     blamed = rule or unmet(rules, np.flatnonzero(candidates.usable).tolist())
     reason = Reason.UNSCHEDULABLE if blamed and not rule else Reason.NO_CLUSTER_FIT
@@ -126,8 +126,7 @@ def _assigned(
     if context.info.options.empty_workloads:
         shares = dict.fromkeys(fleet.names_of(chosen), 0) | shares
     if divided and (shortfall := context.replicas - int(column.sum())):
-        limit = next(
-            (rule for rule in rules if rule.max_groups and len(chosen) < len(ranked)), None
-        )
+        left_out = len(chosen) < len(ranked)
+        limit = next((rule for rule in rules if rule.max_groups and left_out), None)
         return Target(Reason.UNSCHEDULABLE, shares, group, filtered, shortfall, limit)
     return Target(Reason.SUCCESS, shares, group, filtered)

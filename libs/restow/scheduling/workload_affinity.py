@@ -57,6 +57,7 @@ class Peers:
 
 
 def _groups_of(binding: Binding) -> list[tuple[str, str, bool]]:
+    """The keys of the binding's two groups: (namespace, name, whether it is the affinity group)."""
     namespace, groups = binding.metadata.namespace, binding.spec.workload_affinity_groups
     return [
         (namespace, groups.affinity_group, True),
