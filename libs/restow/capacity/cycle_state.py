@@ -77,12 +77,6 @@ class CycleState:
     def present(self) -> Mask:
         return self.store.nodes.present(self.planned)
 
-    @property
-    def resources(self) -> list[NodeResource]:
-        free, requests = self.store.nodes.free, self.pod.shape.requests
-        own = [NodeResource(name, free(name), request) for name, request in requests]
-        return own + self.attach_limits
-
     def waiting_pods(self, records: Collection[int]) -> MatchingPods | None:
         return self.ahead.among(records) if self.ahead else None
 

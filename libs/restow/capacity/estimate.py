@@ -95,12 +95,12 @@ def _reasons(
     room = int(state.fit.sum()) if state.domain_limits or state.colocations else on_nodes.high
     found = _by_node(state, room, nodes_bind and on_nodes.high == room)
     if on_nodes.low < room:
-        said = [
-            (e.rule, e.subject, _MESSAGES[e.rule].format(e.subject)) for e in state.domain_limits
-        ]
-        for rule, subject, _, _ in state.colocations:
-            said.append((rule, subject, f"the replicas must all be in one domain of {subject}"))
-        found += [Reason(r, s, 0, on_nodes.low, nodes_bind, message) for r, s, message in said]
+        for rule, subject, *_ in state.domain_limits:
+            message = _MESSAGES[rule].format(subject)
+            found.append(Reason(rule, subject, 0, on_nodes.low, nodes_bind, message))
+        for rule, subject, *_ in state.colocations:
+            message = f"the replicas must all be in one domain of {subject}"
+            found.append(Reason(rule, subject, 0, on_nodes.low, nodes_bind, message))
     if pods_first and room:
         message = f"pending or reserved pods that take room first: {pods_first}"
         found.append(Reason("waiting-pods", "", 0, left, nodes_bind, message))

@@ -227,16 +227,14 @@ class Inventory(ClusterStore):
             new = self._reservation(old.pod.request, old.count)
             if new.pod != old.pod or new.pod.own_claims:
                 self._quota.readmitted(key, new.pod)
-        landing = (
-            0 if new.pod.refusal or not old.count else min(old.count, self._most_that_fit(new.pod))
-        )
+        landing = 0 if new.pod.refusal or not old.count else min(old.count, self._room_for(new.pod))
         if new is not old or landing != old.landing:
             self.waiting.put(key, replace(new, landing=landing))
             # The quota that a claim is charged to depends on the default storage class.
             changed = (landing, new.pod) != (old.landing, old.pod) or new.pod.own_claims
             self.version += bool(changed)
 
-    def _most_that_fit(self, pod: PodInfo) -> int:
+    def _room_for(self, pod: PodInfo) -> int:
         state = run_rules(self, pod)
         most = count(state, Capacity(state.fit, state.fit, 0)).high
         return min([most, *[reason.limit or 0 for reason in state.total_limits]])
@@ -256,8 +254,7 @@ class _Pass:
 
 def _pending_pod(record: PodRecord) -> PodInfo:
     spec, labels = decode(record.pending_spec, PodSpec), record.labels
-    request = EstimateRequest(
-        PodTemplate(TemplateMeta(labels), spec), record.namespace, record.owner
-    )
+    template = PodTemplate(TemplateMeta(labels), spec)
+    request = EstimateRequest(template, record.namespace, record.owner)
     validation.check(request, record.shape)
     return pod_info_of(request, spec, labels, record.shape)

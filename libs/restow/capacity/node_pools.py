@@ -55,7 +55,10 @@ class Pools:
         """Gives each pool the planned nodes that it lacks. Returns whether any pool can grow."""
         nodes = self._nodes
         if self._version != nodes.version:
-            lacking = [max(0, pool.max_nodes - self._size(pool)) for pool in self._pools]
+            lacking = []
+            for pool in self._pools:
+                existing = with_labels(nodes, tuple(pool.labels.items())) & nodes.present()
+                lacking.append(max(0, pool.max_nodes - int(np.count_nonzero(existing))))
             for index, pool in enumerate(self._pools):
                 for number in range(lacking[index], self._planned[index]):
                     nodes.remove(_name(index, number))
@@ -63,10 +66,6 @@ class Pools:
                     nodes.put(_node(pool, _name(index, number)), planned=True)
             self._planned, self._version = lacking, nodes.version
         return any(self._planned)
-
-    def _size(self, pool: NodePool) -> int:
-        labelled = with_labels(self._nodes, tuple(pool.labels.items()))
-        return int(np.count_nonzero(labelled & self._nodes.present()))
 
 
 def _name(pool: int, number: int) -> str:

@@ -54,9 +54,8 @@ def _size(record: PodRecord) -> tuple[int, ...]:
 
 def _replacement(pod: Pod, record: PodRecord) -> PodInfo:
     spec = replace(pod.spec, node_name="")
-    request = EstimateRequest(
-        replace(pod.template, spec=spec), record.namespace, owner_of(pod.metadata)
-    )
+    template = replace(pod.template, spec=spec)
+    request = EstimateRequest(template, record.namespace, owner_of(pod.metadata))
     return pod_info_of(request, spec, record.labels, record.shape)
 
 

@@ -60,11 +60,8 @@ class _Search:
         alone = [self._room(index, 0) for index in indexes]
         most = [each.max_replicas // size for each, size in zip(alone, replicas, strict=True)]
         # A component with pod affinity may fit only once the other components are there.
-        free = [
-            most[n]
-            for n in indexes
-            if not self._variants[n][0].affinity_terms or len(replicas) == 1
-        ]
+        pods = [variants[0] for variants in self._variants]
+        free = [most[n] for n in indexes if not pods[n].affinity_terms or len(replicas) == 1]
         sets = ceiling = min([*free, self._by_resources()])
         order = sorted(indexes, key=most.__getitem__)
         turns, proven = cycle(order.copy()), 0

@@ -220,9 +220,8 @@ class KarmadaService:
     ) -> karmada.MaxAvailableReplicasResponse:
         self._state.check(request.cluster)
         needs = request.replicaRequirements
-        count = self._count(
-            requests.read_question(needs, needs.namespace), request.assumedWorkloads
-        )
+        ask = requests.read_question(needs, needs.namespace)
+        count = self._count(ask, request.assumedWorkloads)
         return karmada.MaxAvailableReplicasResponse(maxReplicas=count)
 
     @unary(if_unavailable=karmada.MaxAvailableComponentSetsResponse(maxSets=NO_ANSWER))

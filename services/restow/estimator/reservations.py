@@ -163,9 +163,7 @@ class ReservationStore:
             for number, (component, count) in enumerate(zip(components, missing, strict=True)):
                 self._inventory.reserve((key, number), component.question, count)
         except InputError as error:
-            log.warning(
-                "ignoring a reservation whose pod template is invalid", key=key, error=error
-            )
+            log.warning("ignoring a reservation with an invalid template", key=key, error=error)
             self._release(key)
 
     def _release(self, key: str) -> None:

@@ -14,16 +14,11 @@ from restow.capacity.admission import (
 )
 from restow.capacity.pods.pod_info import JOB_NAME_LABELS, REVISION_LABELS, PodInfo, pod_info_of
 from restow.capacity.pods.records import PodRecord, shape_of
-from restow.capacity.pods.resources import Part, parts_of
+from restow.capacity.pods.resources import parts_of
 from restow.capacity.request import EstimateRequest, Inexactness
 from restow.capacity.store.cluster import ClusterStore
 from restow.capacity.store.objects import ObjectTable
-from restow.model.admission import (
-    LimitRange,
-    Namespace,
-    PriorityClass,
-    ResourceQuota,
-)
+from restow.model.admission import LimitRange, Namespace, PriorityClass, ResourceQuota
 from restow.model.affinity import ANYWHERE
 from restow.model.pod import PodSpec
 from restow.model.taints import Toleration
@@ -63,7 +58,7 @@ def admit(store: ClusterStore, request: EstimateRequest) -> list[PodInfo]:
     records = store.records_of(namespace, owner) if owner else {}
     mutable, samples = False, None
     if records or not objects.held.keys().isdisjoint(webhooks.KINDS):
-        parts, mutable, samples = _mutated(store, request, parts, records, inexact)
+        parts, mutable, samples = webhooks.apply(store, request, parts, records, inexact)
     validation.check(request, shape := shape_of(spec, parts))
     if not request.requests_only:
         refusal = refusal or validation.refusal(parts)
@@ -83,24 +78,6 @@ def _default_priority_class(objects: ObjectTable) -> str:
     """The default class matters here only because a ResourceQuota's scope can select on it."""
     defaults = [each for each in objects.ordered(PriorityClass) if each.global_default]
     return min(defaults, key=lambda each: each.value).metadata.name if defaults else ""
-
-
-def _mutated(
-    store: ClusterStore,
-    request: EstimateRequest,
-    parts: list[Part],
-    records: Mapping[PodRecord, int],
-    inexact: list[Inexactness],
-) -> tuple[list[Part], bool, list[PodRecord] | None]:
-    """Returns the real containers, whether a mutating webhook matches, and pods that it changed."""
-    objects, labels = store.objects, request.template.metadata.labels
-    mutators = webhooks.mutators(objects, request.namespace, labels)
-    if not request.requests_only and (own := running_pods.of_template(parts, labels, records)):
-        mutable = bool(mutators) or not store.knows_webhooks
-        parts = running_pods.real_parts(parts, own, mutable, inexact)
-        return parts, bool(mutators), own if mutable else None
-    inexact += webhooks.unknown_effects(objects, request.namespace, labels, mutators)
-    return parts, bool(mutators), None
 
 
 def _revisions(

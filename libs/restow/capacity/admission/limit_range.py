@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from msgspec.structs import replace
-
 from restow.capacity.admission.validation import described
 from restow.capacity.pods.resources import Amounts, Part, frozen, pairs, raise_to, total
 from restow.capacity.request import Inexactness, Reason
 from restow.capacity.store.objects import ObjectTable
 from restow.model.admission import LimitItem, LimitRange
 from restow.model.quantity import format_thousandths, parse
+from restow.model.storage import Claim
 
 
 def with_defaults(
@@ -34,17 +33,26 @@ def refusal(objects: ObjectTable, namespace: str, parts: Sequence[Part]) -> Reas
     for limit_range in objects.ordered(LimitRange, namespace):
         for item in limit_range.spec.limits:
             for who, requests, limits in _subjects(item, parts):
-                for breach in breaches(item, requests, limits):
-                    return refused(limit_range, who, breach)
+                for breach in _breaches(item, requests, limits):
+                    return _refused(limit_range, who, breach)
     return None
 
 
-def refused(limit_range: LimitRange, who: str, breach: str) -> Reason:
+def claim_refusals(objects: ObjectTable, namespace: str, claim: Claim) -> Iterator[Reason]:
+    size = dict(pairs(claim.spec.resources.requests))
+    for limit_range in objects.ordered(LimitRange, namespace):
+        for item in limit_range.spec.limits:
+            if item.type == "PersistentVolumeClaim":
+                for breach in _breaches(LimitItem(min=item.min, max=item.max), size, size):
+                    yield _refused(limit_range, "each claim", breach)
+
+
+def _refused(limit_range: LimitRange, who: str, breach: str) -> Reason:
     name = limit_range.metadata.name
     return Reason.refusal("limit-range", name, f"LimitRange {name} wants {who} to have {breach}")
 
 
-def breaches(item: LimitItem, requests: Amounts, limits: Amounts) -> Iterator[str]:
+def _breaches(item: LimitItem, requests: Amounts, limits: Amounts) -> Iterator[str]:
     for name, least in pairs(item.min):
         if min(requests.get(name, -1), limits.get(name, least)) < least:
             yield f"a request of at least {format_thousandths(name, least)} of {name}"
@@ -78,13 +86,8 @@ def _defaults(limit_range: LimitRange) -> tuple[Amounts, Amounts]:
 
 
 def _filled(parts: list[Part], requests: Amounts, limits: Amounts) -> list[Part]:
-    return [
-        part
-        if part.role == "pod"
-        else replace(
-            part,
-            requests=frozen(requests | dict(part.requests)),
-            limits=frozen(limits | dict(part.limits)),
-        )
-        for part in parts
-    ]
+    def fill(part: Part) -> Part:
+        own_requests, own_limits = requests | dict(part.requests), limits | dict(part.limits)
+        return Part(part.name, part.role, frozen(own_requests), frozen(own_limits))
+
+    return [part if part.role == "pod" else fill(part) for part in parts]

@@ -55,9 +55,8 @@ def limits(
                 yield Reason("quota", subject, limit=0, message=message)
             elif usage.get(resource):
                 left = max(0, unused[resource] - sum([each.get(resource, 0) for each in waiting]))
-                message = (
-                    f"quota {name} has {format_thousandths(resource, left)} of {resource} left"
-                )
+                shown = format_thousandths(resource, left)
+                message = f"quota {name} has {shown} of {resource} left"
                 most = min(left // usage[resource], MAX_AMOUNT)
                 yield Reason("quota", subject, limit=most, message=message)
 
@@ -155,14 +154,14 @@ class ReservationQuota:
     def add(self, key: Hashable, pod: PodInfo, count: int) -> None:
         """Adds a reservation. All of its pods count as allowed until `changes` says otherwise."""
         self._by_namespace.setdefault(pod.namespace, {})[key] = _Reservation(pod, count, count)
-        if pod.refusal or self._has_quota(pod.namespace):
+        if pod.refusal or self._store.objects.named(ResourceQuota, pod.namespace):
             self.stale.add(pod.namespace)
 
     def remove(self, key: Hashable, namespace: str) -> None:
         del self._by_namespace[namespace][key]
         if not self._by_namespace[namespace]:
             del self._by_namespace[namespace]
-        elif self._has_quota(namespace):
+        elif self._store.objects.named(ResourceQuota, namespace):
             self.stale.add(namespace)
 
     def readmitted(self, key: Hashable, pod: PodInfo) -> None:
@@ -186,9 +185,6 @@ class ReservationQuota:
                 if allowed != each.allowed:
                     each.allowed = allowed
                     yield key, allowed
-
-    def _has_quota(self, namespace: str) -> bool:
-        return (ResourceQuota, namespace) in self._store.objects.held
 
 
 def _unused(store: ClusterStore, quota: ResourceQuota, names: Collection[str]) -> Amounts:
@@ -256,9 +252,8 @@ def _unset_in(pod: PodInfo, resource: str) -> str:
 def _scoped(shape: Shape) -> Scoped:
     whole = [part for part in shape.parts if part.role == "pod"]
     asked = [pair for part in whole or shape.parts for pair in part.requests + part.limits]
-    return Scoped(
-        shape.traits, not any(value and name in ("cpu", "memory") for name, value in asked)
-    )
+    best_effort = not any(value and name in ("cpu", "memory") for name, value in asked)
+    return Scoped(shape.traits, best_effort)
 
 
 def _charged(quota: ResourceQuota, scoped: Scoped | None, usage: Amounts) -> Amounts:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from restow.capacity.pods.constraints import Constraints, constraints_of
 from restow.capacity.pods.records import PodRecord, Shape, claims_of
-from restow.capacity.pods.resources import Pairs, Part, frozen, raise_to
+from restow.capacity.pods.resources import Part, frozen, raise_to
 from restow.capacity.request import EstimateRequest, Inexactness
 from restow.model.affinity import NodeAffinity
 from restow.model.pod import PodSpec
@@ -117,13 +117,8 @@ def _agrees(wanted: dict[str, Part], parts: tuple[Part, ...]) -> bool:
 
 
 def _larger(one: Part, other: Part) -> Part:
-    requests = _most(one.requests, other.requests)
-    limits = dict(_most(one.limits, other.limits))
-    raise_to(limits, [(name, value) for name, value in requests if name in limits])
-    return replace(one, requests=requests, limits=frozen(limits))
-
-
-def _most(one: Pairs, other: Pairs) -> Pairs:
-    amounts = dict(one)
-    raise_to(amounts, other)
-    return frozen(amounts)
+    requests, limits = dict(one.requests), dict(one.limits)
+    raise_to(requests, other.requests)
+    raise_to(limits, other.limits)
+    raise_to(limits, [(name, value) for name, value in requests.items() if name in limits])
+    return replace(one, requests=frozen(requests), limits=frozen(limits))

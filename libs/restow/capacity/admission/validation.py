@@ -1,6 +1,6 @@
 """Rejects malformed templates, and predicts which resources the API server finds invalid."""
 
-from collections.abc import KeysView, Sequence
+from collections.abc import Sequence
 
 from restow.capacity.pods.records import Shape
 from restow.capacity.pods.resources import Part, total
@@ -20,9 +20,8 @@ def check(request: EstimateRequest, shape: Shape) -> None:
         for field, value in (("maxSkew", each.max_skew), ("minDomains", each.min_domains)):
             if not 0 < value < 2**31:
                 index = spec.topology_spread_constraints.index(each)
-                raise InputError(
-                    f"topologySpreadConstraints[{index}].{field}: must be from 1 to {2**31 - 1}"
-                )
+                path = f"topologySpreadConstraints[{index}].{field}"
+                raise InputError(f"{path}: must be from 1 to {2**31 - 1}")
     affinity = spec.affinity
     rules = len(affinity.pod_affinity.required) + len(affinity.pod_anti_affinity.required)
     rules += len(spec.topology_spread_constraints) + len(request.claim_templates)
@@ -46,10 +45,9 @@ def refusal(parts: Sequence[Part]) -> Reason | None:
             if name not in _COMMON and requested != limits.get(name) and _is_whole(name):
                 message = f"{described(part)} needs a limit of {name} equal to its request"
                 return Reason.refusal("invalid", name, message)
-        if limits and part.role != "pod" and _only_huge_pages(dict(part.requests).keys()):
-            message = (
-                f"{described(part)} asks for huge pages but no CPU or memory, so it is invalid"
-            )
+        if limits and part.role != "pod" and _only_huge_pages(part):
+            what = "asks for huge pages but no CPU or memory"
+            message = f"{described(part)} {what}, so it is invalid"
             return Reason.refusal("invalid", "hugepages", message)
         if part.role == "pod":
             containers = [each for each in parts if each is not part]
@@ -73,7 +71,8 @@ def _is_whole(name: str) -> bool:
     return name.startswith("hugepages-") or ("/" in name and "kubernetes.io/" not in name)
 
 
-def _only_huge_pages(names: KeysView[str]) -> bool:
+def _only_huge_pages(part: Part) -> bool:
+    names = dict(part.requests).keys()
     return names.isdisjoint(_COMMON) and any(n.startswith("hugepages-") for n in names)
 
 

@@ -5,7 +5,11 @@ Their matchConditions are not evaluated, and are assumed to be true.
 
 from collections.abc import Mapping
 
-from restow.capacity.request import Inexactness
+from restow.capacity.admission import running_pods
+from restow.capacity.pods.records import PodRecord
+from restow.capacity.pods.resources import Part
+from restow.capacity.request import EstimateRequest, Inexactness
+from restow.capacity.store.cluster import ClusterStore
 from restow.capacity.store.objects import ObjectTable
 from restow.model.admission import (
     MatchResources,
@@ -27,22 +31,28 @@ KINDS = {
 _Configuration = type[MutatingWebhookConfiguration] | type[ValidatingWebhookConfiguration]
 
 
-def mutators(objects: ObjectTable, namespace: str, labels: Mapping[str, str]) -> list[str]:
-    return _webhooks(objects, MutatingWebhookConfiguration, namespace, labels)
-
-
-def unknown_effects(
-    objects: ObjectTable, namespace: str, labels: Mapping[str, str], changing: list[str]
-) -> list[Inexactness]:
-    """Names the matching webhooks and policies, for a workload with no pod to show their effect."""
-    found = []
-    if changing:
-        message = f"the pod may be changed by the mutating webhook {_listed(changing)}"
-        found.append(Inexactness("webhook", message))
-    judging = _webhooks(objects, ValidatingWebhookConfiguration, namespace, labels)
-    if judging := judging + _policies(objects, namespace, labels):
-        found.append(Inexactness("policy", f"the pod may be refused by {_listed(judging)}"))
-    return found
+def apply(
+    store: ClusterStore,
+    request: EstimateRequest,
+    parts: list[Part],
+    records: Mapping[PodRecord, int],
+    inexact: list[Inexactness],
+) -> tuple[list[Part], bool, list[PodRecord] | None]:
+    """Returns the real containers, whether a mutating webhook matches, and pods that it changed."""
+    objects, namespace, labels = store.objects, request.namespace, request.template.metadata.labels
+    mutators = _webhooks(objects, MutatingWebhookConfiguration, namespace, labels)
+    if not request.requests_only and (own := running_pods.of_template(parts, labels, records)):
+        mutable = bool(mutators) or not store.knows_webhooks
+        parts = running_pods.real_parts(parts, own, mutable, inexact)
+        return parts, bool(mutators), own if mutable else None
+    # The workload has no pod here that could show what the webhooks and policies do.
+    if mutators:
+        message = f"the pod may be changed by the mutating webhook {_listed(mutators)}"
+        inexact.append(Inexactness("webhook", message))
+    validators = _webhooks(objects, ValidatingWebhookConfiguration, namespace, labels)
+    if validators := validators + _policies(objects, namespace, labels):
+        inexact.append(Inexactness("policy", f"the pod may be refused by {_listed(validators)}"))
+    return parts, bool(mutators), None
 
 
 def _webhooks(

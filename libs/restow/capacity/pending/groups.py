@@ -96,11 +96,8 @@ class WaitingPods:
         loads, feasible = self.loads.competing(ours, planned, only_own)
         extra = []
         if self._affinity_waiters.terms.holders:
-            extra = [
-                g
-                for g in self._affinity_waiters.unblocked_by(pod)
-                if self.signatures[g] != signature
-            ]
+            unblocked = self._affinity_waiters.unblocked_by(pod)
+            extra = [group for group in unblocked if self.signatures[group] != signature]
         load = loads[0] if len(loads) == 1 and not (own or extra) else Load.sum(loads)
         if own and loads:
             load.add(_requests(pod), -own)
@@ -171,9 +168,7 @@ class PodsAhead(Struct, frozen=True, gc=False):
         groups = [g for g in waiting.groups_of(records) if waiting.signatures[g] != self.signature]
         if not groups:
             return None
-        feasible = waiting.loads.nodes_for(
-            {group.pod.node_filter for group in groups}, self.planned
-        )
+        feasible = waiting.loads.nodes_for({each.pod.node_filter for each in groups}, self.planned)
         return MatchingPods(sum(group.landing for group in groups), feasible)
 
 
@@ -276,9 +271,8 @@ class Loads:
         filters = [each for each in self.by_filter if self._passed_by(each, planned).bits & wanted]
         whole = len(filters) == len(self.by_filter)
         loads = [self._all] if whole else [self.by_filter[each] for each in filters]
-        return loads, self.nodes_for(
-            [each for each in filters if not but_ours or each != ours], planned
-        )
+        others = [each for each in filters if not but_ours or each != ours]
+        return loads, self.nodes_for(others, planned)
 
     def _passed_by(self, node_filter: NodeFilter, planned: bool) -> _Nodes:
         def read() -> _Nodes:

@@ -33,7 +33,8 @@ def worst_case(state: CycleState, ahead: PodsAhead) -> tuple[Capacity, int]:
     feasible = _not_full(nodes, load, ahead.feasible)
     if not len(rows := np.logical_and(feasible, fit).nonzero()[0]):
         return Capacity(fit, fit, 0), 0
-    needed = [each for each in state.resources if each.name in load.totals]
+    own = [NodeResource(name, nodes.free(name), size) for name, size in state.pod.shape.requests]
+    needed = [each for each in own + state.attach_limits if each.name in load.totals]
     exposed = fit.take(rows)
     there = [NodeResource(each.name, each.free.take(rows), each.request) for each in needed]
     shares = _shares(exposed, there)

@@ -50,19 +50,13 @@ def terms_of(
     terms: Iterable[PodAffinityTerm], namespace: str, labels: Mapping[str, str]
 ) -> tuple[Term, ...]:
     """Pass no labels for a pod that exists, since the API server has merged them into its terms."""
-    return tuple(
-        [
-            Term(
-                term.topology_key,
-                selector_of(
-                    term.label_selector, labels, term.match_label_keys, term.mismatch_label_keys
-                ),
-                term.namespaces or (() if term.namespace_selector else (namespace,)),
-                selector_of(term.namespace_selector, {}),
-            )
-            for term in terms
-        ]
-    )
+    found = []
+    for term in terms:
+        keys = term.match_label_keys, term.mismatch_label_keys
+        pods = selector_of(term.label_selector, labels, *keys)
+        named = term.namespaces or (() if term.namespace_selector else (namespace,))
+        found.append(Term(term.topology_key, pods, named, selector_of(term.namespace_selector, {})))
+    return tuple(found)
 
 
 class Constraints(Struct, frozen=True, gc=False, cache_hash=True):

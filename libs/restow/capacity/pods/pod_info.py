@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from restow.capacity.pods.constraints import (
     TOLERATED_BY_DEFAULT,
@@ -96,9 +97,7 @@ class PodInfo(msgspec.Struct, frozen=True):
         shape = self.shape
         if templates := self.request.claim_templates:
             classes = [each.spec.storage_class_name for each in templates]
-            shape = msgspec.structs.replace(
-                shape, ephemeral_classes=(*classes, *shape.ephemeral_classes)
-            )
+            shape = replace(shape, ephemeral_classes=(*classes, *shape.ephemeral_classes))
         owner, terms = self.request.owner, self.anti_affinity_terms
         return PodRecord(self.namespace, keys, values, owner, shape, terms, self.claims)
 

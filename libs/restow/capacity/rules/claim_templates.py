@@ -8,14 +8,12 @@ import numpy as np
 
 from restow.capacity.admission import limit_range
 from restow.capacity.cycle_state import CycleState
-from restow.capacity.pods.resources import pairs
 from restow.capacity.request import Owner
 from restow.capacity.rules import provisioning
 from restow.capacity.rules.provisioning import reachable_from
 from restow.capacity.store.cluster import ClusterStore
 from restow.capacity.store.containers import bits_of, linked
 from restow.capacity.store.volumes import topology_of
-from restow.model.admission import LimitItem, LimitRange
 from restow.model.meta import Key
 from restow.model.storage import Claim, PersistentVolume
 
@@ -23,10 +21,11 @@ _POD_NAME = "statefulset.kubernetes.io/pod-name"
 
 
 def apply(state: CycleState) -> None:
+    objects = state.store.objects
     by_class, kept = defaultdict(list), [*_kept_volumes(state)]
     for claim in state.pod.own_claims:
         by_class[state.store.attachments.class_name(claim)].append(claim)
-        _check_size(state, claim)
+        state.total_limits += limit_range.claim_refusals(objects, state.pod.namespace, claim)
     for name, claims in by_class.items():
         where = [topology_of(v) for each in kept for v in each if v.spec.storage_class_name == name]
         provisioning.own(state, claims, where)
@@ -76,14 +75,3 @@ def _next_pods(store: ClusterStore, namespace: str, owner: Owner) -> Iterator[st
     for ordinal in count(sum(records.values()) if None in named else 0):
         if (name := f"{owner.name}-{ordinal}") not in named:
             yield name
-
-
-def _check_size(state: CycleState, claim: Claim) -> None:
-    size = dict(pairs(claim.spec.resources.requests))
-    for each in state.store.objects.ordered(LimitRange, state.pod.namespace):
-        for item in each.spec.limits:
-            if item.type == "PersistentVolumeClaim":
-                for breach in limit_range.breaches(
-                    LimitItem(min=item.min, max=item.max), size, size
-                ):
-                    state.total_limits.append(limit_range.refused(each, "each claim", breach))

@@ -35,12 +35,8 @@ class NodeFilterResult(Struct, frozen=True, gc=False):
 
 
 def filter_nodes(nodes: NodeTable, wanted: NodeFilter, planned: bool = False) -> NodeFilterResult:
-    return nodes.filter_results.get((wanted, planned)) or cached(
-        nodes.filter_results,
-        (wanted, planned),
-        lambda: _run_filters(nodes, wanted, planned),
-        _CACHE_SIZE,
-    )
+    known, key = nodes.filter_results, (wanted, planned)
+    return known.get(key) or cached(known, key, lambda: _run_filters(nodes, *key), _CACHE_SIZE)
 
 
 class _Filter:
@@ -58,15 +54,15 @@ def _run_filters(nodes: NodeTable, wanted: NodeFilter, planned: bool) -> NodeFil
     # Far more templates share their tolerations than their selectors.
     key = wanted.tolerations, wanted.node_name, planned
     start, tolerated = nodes.derived(key, lambda: _tolerating(nodes, *key))
-    nodes_left = _Filter(start.passed, start.reasons)
+    left = _Filter(start.passed, start.reasons)
     labelled = node_affinity.with_labels(nodes, wanted.selector)
     shown = ",".join(f"{key}={value}" for key, value in wanted.selector)
-    nodes_left.keep(labelled, "node-selector", shown, f"not labelled {shown}")
+    left.keep(labelled, "node-selector", shown, f"not labelled {shown}")
     affine = node_affinity.selected(nodes, wanted.affinity)
-    nodes_left.keep(affine, "node-affinity", "", "the node affinity does not match")
-    passed, reasons = nodes_left.passed, tuple(nodes_left.reasons)
+    left.keep(affine, "node-affinity", "", "the node affinity does not match")
+    passed, reasons = left.passed, tuple(left.reasons)
     return NodeFilterResult(
-        passed, passed * LARGEST, nodes_left.count, labelled & affine, tolerated, reasons
+        passed, passed * LARGEST, left.count, labelled & affine, tolerated, reasons
     )
 
 
@@ -74,20 +70,20 @@ def _tolerating(
     nodes: NodeTable, tolerations: frozenset[Toleration], name: str, planned: bool
 ) -> tuple[_Filter, Mask]:
     """Applies the node name, cordons and taints. The mask has the nodes with tolerated taints."""
-    nodes_left = _Filter(nodes.present(planned))
+    left = _Filter(nodes.present(planned))
     if name:
-        nodes_left.keep(nodes.named([name]), "node-name", name, f"the pod names the node {name}")
-    nodes_left.keep(~_cordoned(nodes, tolerations), "cordon", "", "cordoned")
+        left.keep(nodes.named([name]), "node-name", name, f"the pod names the node {name}")
+    left.keep(~_cordoned(nodes, tolerations), "cordon", "", "cordoned")
     tainted = _first_untolerated(nodes, tolerations)
-    counts = np.bincount(tainted.ids[nodes_left.passed], minlength=tainted.size).tolist()
+    counts = np.bincount(tainted.ids[left.passed], minlength=tainted.size).tolist()
     for taint, number in nsmallest(
         _MOST_TAINTS_NAMED, tainted.values.items(), key=lambda each: -counts[each[1]]
     ):
         message = f"the taint {taint} is not tolerated"
-        nodes_left.keep(tainted.ids != number, "taint", str(taint), message)
+        left.keep(tainted.ids != number, "taint", str(taint), message)
     tolerated = tainted.ids == 0
-    nodes_left.keep(tolerated, "taint", "", "other taints are not tolerated")
-    return nodes_left, tolerated
+    left.keep(tolerated, "taint", "", "other taints are not tolerated")
+    return left, tolerated
 
 
 def _cordoned(nodes: NodeTable, tolerations: Collection[Toleration]) -> Mask:

@@ -64,16 +64,14 @@ def own(state: CycleState, claims: Sequence[Claim], kept: Sequence[VolumeTopolog
     name = storage_class.metadata.name
     free = _free_volumes(state.store, claims, name, kept)
     state.keep("volume", name, free.ids != 0, f"no free volume of class {name}")
-    state.domain_limits.append(
-        DomainLimit("volume", name, free.ids, np.floor_divide(free.counts, len(claims)))
-    )
+    budget = np.floor_divide(free.counts, len(claims))
+    state.domain_limits.append(DomainLimit("volume", name, free.ids, budget))
     state.budget_taken += state.ahead.volumes if state.ahead else 0
     if storage_class.volume_binding_mode != "WaitForFirstConsumer" and len(free.counts) > 2:
         state.colocations.append(Colocation("volume", name, free.ids, free.ids != 0))
     if free.partial or len({msgspec.json.encode(claim.spec) for claim in claims}) > 1:
-        state.mark_inexact(
-            "order", f"the count depends on which volumes of class {name} are picked"
-        )
+        message = f"the count depends on which volumes of class {name} are picked"
+        state.mark_inexact("order", message)
 
 
 def reachable_from(nodes: NodeTable, topology: VolumeTopology) -> Mask:
@@ -122,7 +120,7 @@ def _serving(
 
     return [
         (volume.topology, count)
-        for volume, count in store.free_volumes.volumes(name).items()
+        for volume, count in store.free_volumes.by_class.get(name, {}).items()
         if volume.size >= size and suits(volume.kind)
         if not selectors or all(each.matches(dict(volume.labels)) for each in selectors)
     ]
@@ -156,9 +154,8 @@ def _rows(nodes: NodeTable, topology: VolumeTopology) -> list[int]:
         if wanted.operator == "In" and not topology.zones:
             rows = nodes.derived(("rows", wanted.key), lambda: nodes.grouped(wanted.key).rows())
             return [*chain.from_iterable(rows.get(value, ()) for value in set(wanted.values))]
-    found: list[int] = np.flatnonzero(
-        reachable_from(nodes, topology) & nodes.present(True)
-    ).tolist()
+    reachable = reachable_from(nodes, topology) & nodes.present(True)
+    found: list[int] = np.flatnonzero(reachable).tolist()
     return found
 
 

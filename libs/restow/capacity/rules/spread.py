@@ -53,8 +53,7 @@ def _constrain(state: CycleState, spread: Spread, peers: set[int], eligible: Mas
         state.conflict_with(peers, label, "")
         return
     floors = np.where(exists, counts, np.inf) if enough else None
-    state.domain_limits.append(
-        DomainLimit("topology-spread", key, label.ids, spread.max_skew - counts, floors)
-    )
+    budget = spread.max_skew - counts
+    state.domain_limits.append(DomainLimit("topology-spread", key, label.ids, budget, floors))
     if waiting := state.waiting_pods(peers):
         state.budget_taken += waiting.pods

@@ -13,13 +13,11 @@ def apply(state: CycleState) -> None:
         message = f"{spec.scheduler_name} schedules these pods; kube-scheduler's rules were used"
         state.mark_inexact("other-scheduler", message)
     if spec.node_name:
-        state.mark_inexact(
-            "other-scheduler", "a pod that names its node is admitted by the kubelet alone"
-        )
+        message = "a pod that names its node is admitted by the kubelet alone"
+        state.mark_inexact("other-scheduler", message)
     if spec.scheduling_gates:
-        state.mark_inexact(
-            "scheduling-gates", "the pods wait until their scheduling gates are lifted"
-        )
+        message = "the pods wait until their scheduling gates are lifted"
+        state.mark_inexact("scheduling-gates", message)
     if spec.resource_claims:
         _one_on_each_idle_node_with_devices(state)
     for volume in spec.volumes:

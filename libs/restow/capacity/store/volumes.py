@@ -1,7 +1,7 @@
 """Indexes of a member's volumes: those attached to each node, and those still unbound."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from itertools import zip_longest
 
 import numpy as np
@@ -51,10 +51,7 @@ class FreeVolumes:
     def __init__(self) -> None:
         self.prebound: Links[Key, str] = {}
         """The volumes whose claimRef names a claim that does not exist yet."""
-        self._by_class: dict[str, dict[FreeVolume, int]] = {}
-
-    def volumes(self, storage_class: str) -> Mapping[FreeVolume, int]:
-        return self._by_class.get(storage_class, {})
+        self.by_class: dict[str, dict[FreeVolume, int]] = {}
 
     def note(self, volume: PersistentVolume, step: int) -> None:
         """Call with -1 for the old state of a volume, and with 1 for the new one."""
@@ -68,14 +65,11 @@ class FreeVolumes:
             return
         size = dict(pairs(spec.capacity)).get("storage", 0)
         kind = spec.access_modes, spec.volume_mode, spec.volume_attributes_class_name
-        volumes = self._by_class.setdefault(spec.storage_class_name, {})
-        bump(
-            volumes,
-            FreeVolume(topology_of(volume), size, kind, tuple(sorted(meta.labels.items()))),
-            step,
-        )
+        volumes = self.by_class.setdefault(spec.storage_class_name, {})
+        labels = tuple(sorted(meta.labels.items()))
+        bump(volumes, FreeVolume(topology_of(volume), size, kind, labels), step)
         if not volumes:
-            del self._by_class[spec.storage_class_name]
+            del self.by_class[spec.storage_class_name]
 
 
 class Attachments:
@@ -124,12 +118,9 @@ class Attachments:
     def volume_of(self, claim: Claim) -> tuple[str, Hashable]:
         """Returns the CSI driver of a claim's volume, if any, and the volume's identity."""
         if volume := self._objects.named(PersistentVolume).get(claim.spec.volume_name):
-            csi = volume.spec.csi
-            return (
-                (csi.driver, csi.volume_handle)
-                if csi
-                else (volume.spec.migrated_to, volume.metadata.name)
-            )
+            if csi := volume.spec.csi:
+                return csi.driver, csi.volume_handle
+            return volume.spec.migrated_to, volume.metadata.name
         storage_class = self._objects.named(StorageClass).get(self.class_name(claim))
         return storage_class.driver if storage_class else "", claim.metadata.key
 

@@ -65,14 +65,8 @@ def _in_one_domain(state: CycleState, nodes: Capacity, only_own: bool) -> Bounds
     if len(choices) > _MOST_DOMAINS_TRIED:
         return Bounds(int(not (forced or nodes.loss)), high)
     masks = (ids == choice for choice in choices)
-    found = [
-        _under_limits(
-            Capacity(nodes.most * mask, nodes.sure * mask, nodes.loss),
-            limits,
-            only_own,
-        )
-        for mask in masks
-    ]
+    domains = (Capacity(nodes.most * mask, nodes.sure * mask, nodes.loss) for mask in masks)
+    found = [_under_limits(domain, limits, only_own) for domain in domains]
     return Bounds(min(b.low for b in found), high if forced else max(b.high for b in found))
 
 

@@ -95,9 +95,7 @@ class NestedLimits:
         return Bounds(low, int(self._supply.most.sum()))
 
     def _budgets(self) -> list[Numbers]:
-        return [
-            limit.budget(level) for limit, level in zip(self._limits, self._levels, strict=True)
-        ]
+        return [each.budget(level) for each, level in zip(self._limits, self._levels, strict=True)]
 
     def _up(self, depth: int, below: Numbers) -> Numbers:
         return np.bincount(self._parents[depth], below, len(self._limits[depth].base))
@@ -149,9 +147,8 @@ class NestedLimits:
         offers = self._offers(loosest, False)
         allowed = budgets[-1]
         for n in range(len(budgets) - 2, depth - 1, -1):
-            left = (allowed - offers[n + 1])[self._parents[n + 1]] + np.minimum(
-                offers[n], loosest[n]
-            )
+            spare = (allowed - offers[n + 1])[self._parents[n + 1]]
+            left = spare + np.minimum(offers[n], loosest[n])
             allowed = np.minimum(budgets[n], np.maximum(left, 0))
         gets = np.minimum(allowed, self._offers(budgets, True)[depth])
         return bool((gets >= self._lacking(depth)).all())

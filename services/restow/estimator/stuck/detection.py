@@ -79,16 +79,13 @@ class FailedCreates:
         self._events = Cache(api, EVENTS, FailedCreate)
         # The API server caches no events, so each new watch may cost it a scan of them all.
         scope, wire = Scope(fields="reason=FailedCreate"), views(FailedCreate)
-        self._watch = Watch(api, EVENTS, wire, self._events, scope, period=600)
+        self.watch = Watch(api, EVENTS, wire, self._events, scope, period=600)
         self._about = self._events.index(lambda event: [event.involved_object])
         self._events.subscribe(
             lambda _, event: (
                 event and is_quota_error(event.message) and refused(event.involved_object)
             )
         )
-
-    async def run(self) -> None:
-        await self._watch.run()
 
     def of(self, controllers: Iterable[Reference]) -> dict[Reference, FailedCreate]:
         """Returns the last event of each controller that has one."""
@@ -108,7 +105,5 @@ def _not_scheduled(pod: Pod | OwnedPod) -> Condition | None:
 
 
 def _is_unschedulable(pod: Pod | OwnedPod, condition: Condition) -> bool:
-    on_its_way = pod.spec.node_name or pod.status.nominated_node_name
-    return condition.reason == "Unschedulable" and not (
-        on_its_way or pod.metadata.deletion_timestamp
-    )
+    placed = pod.spec.node_name or pod.status.nominated_node_name
+    return condition.reason == "Unschedulable" and not (placed or pod.metadata.deletion_timestamp)

@@ -61,9 +61,8 @@ class StuckTracker:
         self._reports: dict[Workload, StuckWorkload] = {}
 
     async def run(self) -> None:
-        async with running(
-            self._failed_creates.run(), self._to_resolve.run(self._find_workload, _WORKERS)
-        ):
+        resolving = self._to_resolve.run(self._find_workload, _WORKERS)
+        async with running(self._failed_creates.watch.run(), resolving):
             await self._to_inspect.run(self._inspect, _WORKERS)
 
     def reports(self) -> Mapping[Workload, StuckWorkload]:
@@ -136,9 +135,8 @@ class StuckTracker:
         found = report(replicas)
         tracked.refused = replicas.refused
         tracked.debounce = min(max(_DEBOUNCE, asyncio.get_running_loop().time() - started), 1.0)
-        self._publish(
-            workload, found and replace(found, changing=tracked.changed or replicas.behind)
-        )
+        changing = tracked.changed or replicas.behind
+        self._publish(workload, found and replace(found, changing=changing))
         # A workload's status or a quota can change without any pod event, so these are polled.
         unsettled = replicas.behind or bool(refusals) or replicas.unfinished_rollout
         if not (found or tracked.changed) and not (unsettled and tracked.backoff <= 4):

@@ -4,8 +4,8 @@ import pytest
 
 from restow.capacity.pods.records import record_of
 from tests.capacity import builders as b
+from tests.capacity.admission.test_chain import webhook
 from tests.capacity.builders import REQUIRED, ZONE, container, fits, node, pod, template
-from tests.capacity.test_admission import webhook
 
 SPOT = {"key": "spot", "effect": "NoSchedule"}
 NODES = [node("a", 8, "a"), node("b", 2, "b"), node("c", 4, "c", taints=[SPOT])]
