@@ -183,10 +183,10 @@ def _pods_finish(share: _Share) -> bool:
 
 def _share(reservation: pb.Reservation) -> _Share:
     parts = []
-    for component in reservation.components:
-        asked = component.question
+    for wire in reservation.components:
+        asked = wire.question
         owner = Owner(asked.owner_kind, asked.owner_name)
-        parts.append(((asked.namespace or "default", owner), component.replicas))
+        parts.append(((asked.namespace or "default", owner), wire.replicas))
     total = sum(replicas for _, replicas in parts)
     message = pb.ComponentSet(components=reservation.components).SerializeToString()
     return _Share(total, tuple(parts), message, max(reservation.ready, 0))

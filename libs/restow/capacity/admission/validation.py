@@ -38,14 +38,17 @@ def check(request: EstimateRequest, shape: Shape) -> None:
 
 def refusal(parts: Sequence[Part]) -> Reason | None:
     for part in parts:
-        limits = dict(part.limits)
+        limits, has_huge_pages = dict(part.limits), False
         for name, requested in part.requests:
             if requested > limits.get(name, requested):
                 return _too_much(name, f"{described(part)} requests", requested, limits[name])
-            if name not in _COMMON and requested != limits.get(name) and _is_whole(name):
+            if name in _COMMON:
+                continue
+            has_huge_pages |= name.startswith("hugepages-")
+            if requested != limits.get(name) and _is_whole(name):
                 message = f"{described(part)} needs a limit of {name} equal to its request"
                 return Reason.refusal("invalid", name, message)
-        if limits and part.role != "pod" and _only_huge_pages(part):
+        if has_huge_pages and part.role != "pod" and dict(part.requests).keys().isdisjoint(_COMMON):
             what = "asks for huge pages but no CPU or memory"
             message = f"{described(part)} {what}, so it is invalid"
             return Reason.refusal("invalid", "hugepages", message)
@@ -69,11 +72,6 @@ def described(part: Part) -> str:
 def _is_whole(name: str) -> bool:
     """Whether it is a resource that cannot be overcommitted."""
     return name.startswith("hugepages-") or ("/" in name and "kubernetes.io/" not in name)
-
-
-def _only_huge_pages(part: Part) -> bool:
-    names = dict(part.requests).keys()
-    return names.isdisjoint(_COMMON) and any(n.startswith("hugepages-") for n in names)
 
 
 def _too_much(name: str, who: str, value: int, most: int) -> Reason:

@@ -40,7 +40,8 @@ def apply_affinity(state: CycleState) -> None:
 def apply_anti_affinity(state: CycleState) -> None:
     """Applies the pod's own anti-affinity, and that of the pods which are already there."""
     pod, store = state.pod, state.store
-    others = store.pods.index.repelling.near(pod.namespace, pod.labels)
+    index = store.pods.index.anti_affinity
+    others = index.near(pod.namespace, pod.labels) if index.holders else ()
     if not (others or pod.anti_affinity_terms):
         return
     avoided: defaultdict[str, set[int]] = defaultdict(set)
@@ -49,7 +50,7 @@ def apply_anti_affinity(state: CycleState) -> None:
     repelling: defaultdict[str, set[int]] = defaultdict(set)
     for term in others:
         if pod.is_matched(term, store.objects):
-            repelling[term.topology_key] |= linked(store.pods.index.repelling.holders, term)
+            repelling[term.topology_key] |= linked(index.holders, term)
     for key in sorted(avoided.keys() | repelling.keys()):
         message = f"a pod to stay away from runs in their {key}"
         _avoid(state, "anti-affinity", key, avoided[key], message)

@@ -138,7 +138,7 @@ class RecordIndex:
     def __init__(self) -> None:
         self.ids: dict[PodRecord, int] = {}
         self.records: list[Any] = [None]
-        self.repelling: TermIndex[int] = TermIndex()
+        self.anti_affinity: TermIndex[int] = TermIndex()
         self._holders = [0]
         self._spare: list[int] = []
         self._fields: dict[By | str, Links[Hashable, int]] = {}
@@ -158,7 +158,7 @@ class RecordIndex:
             if not self._fields[field]:
                 del self._fields[field]
         for term in set(record.anti_affinity_terms):
-            self.repelling.remove(term, number)
+            self.anti_affinity.remove(term, number)
         del self.ids[record]
         self.records[number] = None
         self._spare.append(number)
@@ -203,7 +203,7 @@ class RecordIndex:
                 values = self._fields[field] = {}
             link(values, value, number)
         for term in record.anti_affinity_terms:
-            self.repelling.add(term, number)
+            self.anti_affinity.add(term, number)
         return number
 
 
