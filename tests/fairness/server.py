@@ -4,8 +4,8 @@ import asyncio
 from contextlib import asynccontextmanager
 
 from restow.fairness import commands, controller
-from restow.fairness.matching import Request
-from restow.fairness.objects import Stored, object_name
+from restow.fairness.matching import ApiRequest
+from restow.fairness.objects import FlowControlObject, object_name
 from restow.fairness.settings import Settings
 from restow.kube.api import Api
 from restow.kube.flowcontrol import LEVELS, SCHEMAS
@@ -29,7 +29,9 @@ async def controlling(plane, selector="", **settings):
 
 
 async def stored(api, resource):
-    return {each.metadata.name: each for each in await list_objects(api, resource, Stored)}
+    return {
+        each.metadata.name: each for each in await list_objects(api, resource, FlowControlObject)
+    }
 
 
 async def where(plane, request):
@@ -48,7 +50,9 @@ async def where(plane, request):
 
 async def lands(plane, schema, level, user, *groups, namespace="", path=""):
     """Wait until the server puts this request there. `why` must then say the same."""
-    request = Request(user, groups, namespace, "get" if path else "list", "configmaps", path=path)
+    request = ApiRequest(
+        user, groups, namespace, "get" if path else "list", "configmaps", path=path
+    )
 
     async def is_there():
         return await where(plane, request) == (schema, level)

@@ -8,7 +8,7 @@ import yaml
 
 from restow.fairness import commands
 from restow.fairness.objects import object_name
-from restow.fairness.seats import read_load, shares_of
+from restow.fairness.seats import read_seat_usage, shares_of
 from restow.fairness.settings import Settings
 from restow.fairness.sources import CONFIGURATIONS, TENANTS, Sources
 from restow.kube.cache import watching
@@ -343,7 +343,7 @@ async def test_the_commands_preview_run_show_explain_and_remove(sandbox, plane):
         ["a", "50", "87"],
         ["b", "50", "87"],
     ]
-    assert (await read_load(plane.api)).nominal_seats["workload-low"] == 174
+    assert (await read_seat_usage(plane.api)).nominal_seats["workload-low"] == 174
     assert json.loads(explained) == {
         "schema": object_name("a") + "-namespaces",
         "precedence": 8000,

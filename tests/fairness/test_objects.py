@@ -5,41 +5,40 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from restow.fairness.objects import object_name
-from restow.fairness.owners import Home, homes
 from restow.fairness.settings import Settings
-from restow.fairness.tenants import Owner, Tenant
+from restow.fairness.tenants import DefaultTenant, Tenant, TenantOwner, default_tenants
 from restow.model.errors import InputError
 
-ALICE, TEAM = Owner("User", "alice"), Owner("Group", "team")
+ALICE, TEAM = TenantOwner("User", "alice"), TenantOwner("Group", "team")
 
 
 @pytest.mark.parametrize(
     ("owner", "owned", "total", "home"),
     [
-        (ALICE, 1, 1, Home("t0")),
-        (ALICE, 2, 2, Home("t0")),
-        (ALICE, 3, 4, Home("t0")),
+        (ALICE, 1, 1, DefaultTenant("t0")),
+        (ALICE, 2, 2, DefaultTenant("t0")),
+        (ALICE, 3, 4, DefaultTenant("t0")),
         (ALICE, 3, 3, None),
-        (TEAM, 1, 1, Home("t0")),
-        (TEAM, 2, 3, Home("t0", wide=True)),
+        (TEAM, 1, 1, DefaultTenant("t0")),
+        (TEAM, 2, 3, DefaultTenant("t0", wide=True)),
         (TEAM, 2, 2, None),
         (TEAM, 499, 500, None),
     ],
 )
 def test_an_owner_lives_in_its_first_tenant_unless_nearly_all_share_it(owner, owned, total, home):
     tenants = [
-        Tenant(f"t{n}", owners=(Owner("User", f"u{n}"), *[owner] * (n < owned)))
+        Tenant(f"t{n}", owners=(TenantOwner("User", f"u{n}"), *[owner] * (n < owned)))
         for n in range(total)
     ]
 
-    assert homes(tenants).get(owner) == home
+    assert default_tenants(tenants).get(owner) == home
 
 
 def test_an_administrator_or_an_owner_of_an_unselected_tenant_has_no_home():
     tenants = [Tenant("a", owners=(ALICE, TEAM)), Tenant("b", owners=(ALICE,), selected=False)]
 
-    assert homes(tenants) == {TEAM: Home("a")}
-    assert homes(tenants, administrators=[TEAM]) == {}
+    assert default_tenants(tenants) == {TEAM: DefaultTenant("a")}
+    assert default_tenants(tenants, administrators=[TEAM]) == {}
 
 
 @given(st.lists(st.text(min_size=1, max_size=300), min_size=2, max_size=2, unique=True))

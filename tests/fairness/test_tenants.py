@@ -1,6 +1,6 @@
 import pytest
 
-from restow.fairness.tenants import CapsuleTenant, Named, Owner, find_tenants, owner_of
+from restow.fairness.tenants import CapsuleTenant, Named, TenantOwner, find_tenants, owner_of
 from restow.model.meta import Meta
 from restow.model.view import convert
 from tests.fairness.builders import named, tenant
@@ -17,15 +17,19 @@ def labelled(namespace, tenant, **labels):
 @pytest.mark.parametrize(
     ("kind", "name", "expected"),
     [
-        ("User", "alice", Owner("User", "alice")),
-        ("Group", "oidc:devs", Owner("Group", "oidc:devs")),
+        ("User", "alice", TenantOwner("User", "alice")),
+        ("Group", "oidc:devs", TenantOwner("Group", "oidc:devs")),
         (
             "ServiceAccount",
             "system:serviceaccount:ci:bot",
-            Owner("User", "system:serviceaccount:ci:bot"),
+            TenantOwner("User", "system:serviceaccount:ci:bot"),
         ),
-        ("ServiceAccount", "ci:bot", Owner("User", "system:serviceaccount:ci:bot")),
-        ("User", "system:serviceaccount:ci:bot", Owner("User", "system:serviceaccount:ci:bot")),
+        ("ServiceAccount", "ci:bot", TenantOwner("User", "system:serviceaccount:ci:bot")),
+        (
+            "User",
+            "system:serviceaccount:ci:bot",
+            TenantOwner("User", "system:serviceaccount:ci:bot"),
+        ),
         ("ServiceAccount", "system:serviceaccount:kube-system:job-controller", None),
         ("ServiceAccount", "bot", None),
         ("Group", "system:authenticated", None),
@@ -52,8 +56,8 @@ def test_the_status_of_a_newer_capsule_outranks_the_older_fields():
     found = [find_tenants([convert(tree, CapsuleTenant)], [])[0] for tree in (older, newer)]
 
     assert [(each.namespaces, each.owners) for each in found] == [
-        (("old",), (Owner("User", "old"),)),
-        (("new",), (Owner("User", "new"),)),
+        (("old",), (TenantOwner("User", "old"),)),
+        (("new",), (TenantOwner("User", "new"),)),
     ]
 
 

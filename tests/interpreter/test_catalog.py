@@ -5,12 +5,11 @@ import sys
 import pytest
 
 from restow.interpreter import predefined
-from restow.interpreter.authoring.cases import read_cases
 from restow.interpreter.authoring.checks import problems
-from restow.interpreter.authoring.export import exported
-from restow.interpreter.authoring.verdicts import judge
+from restow.interpreter.authoring.testing import read_tests, run_test
 from restow.interpreter.customizations import Customization
 from restow.interpreter.operations import Tier
+from restow.interpreter.predefined import exported
 from restow.manifests.files import read_manifests
 from restow.model.view import convert
 from tests.interpreter.builders import members
@@ -33,14 +32,14 @@ WE_DIFFER = {
 
 
 async def failures(interpreter, cases):
-    return {case.name: lines for case in cases if (lines := await judge(interpreter, case))}
+    return {case.name: lines for case in cases if (lines := await run_test(interpreter, case))}
 
 
 @pytest.mark.parametrize("kind", KINDS)
 async def test_a_kind_is_valid_and_passes_its_tests(interpreter, kind):
     for manifest in read_manifests([predefined.CATALOG / kind / predefined.FILE]):
         assert await problems(interpreter.runner, manifest) == []
-    assert await failures(interpreter, read_cases(predefined.CATALOG / kind)) == {}
+    assert await failures(interpreter, read_tests(predefined.CATALOG / kind)) == {}
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -51,11 +50,11 @@ async def test_an_exported_kind_needs_only_what_karmada_has(interpreter, kind):
         for script in own.scripts:
             assert not re.search(r"""require\((?!"kube")|\b(gsub|rep|pack)\(""", script.source)
             assert interpreter.tier(own.target, script.operation) is Tier.CUSTOMIZATION
-    assert await failures(interpreter, read_cases(predefined.CATALOG / kind)) == {}
+    assert await failures(interpreter, read_tests(predefined.CATALOG / kind)) == {}
 
 
 async def test_the_reference_cases_pass_but_for_those_we_hold_wrong(interpreter, shared):
-    cases = read_cases(shared / "reference/interpreter-cases")
+    cases = read_tests(shared / "reference/interpreter-cases")
     assert len(cases) == 564
     assert set(await failures(interpreter, cases)) == WE_DIFFER
 

@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from restow.cli.main import main
-from restow.interpreter.authoring.verdicts import differences
+from restow.interpreter.authoring.testing import differences
 from restow.interpreter.predefined import CATALOG
 from tests.interpreter.builders import customization_tree, members, widget
 

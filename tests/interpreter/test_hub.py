@@ -42,8 +42,8 @@ async def test_a_hubs_changes_take_effect_without_a_restart(apiserver):
 
         await api.create(CRDS, definition(GADGET, "gadgets", scale=".spec.size"))
         await read_once(apiserver.api, tiers := Tiers())
-        assert tiers.answerer(TARGET, Operation.REPLICAS).tier is Tier.CUSTOMIZATION
-        assert tiers.answerer(TARGET, Operation.REVISE).tier is Tier.SCALE
+        assert tiers.implementation(TARGET, Operation.REPLICAS).tier is Tier.CUSTOMIZATION
+        assert tiers.implementation(TARGET, Operation.REVISE).tier is Tier.SCALE
 
         await api.delete(CUSTOMIZATIONS, Key("", "gadgets"))
         await until(lambda: count_is(5), "the scale subresource")

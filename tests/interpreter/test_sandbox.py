@@ -5,7 +5,8 @@ import asyncio
 import pytest
 
 from restow.interpreter.interpreter import Interpreter
-from restow.interpreter.lua import lane, runner
+from restow.interpreter.lua import runner
+from restow.interpreter.lua import runner
 from restow.interpreter.operations import InterpretError
 from restow.model.errors import InputError
 from tests.interpreter.builders import CLONE_SET, customization, widget
@@ -83,7 +84,7 @@ async def test_other_kinds_are_answered_while_a_script_loops():
 
 
 async def test_a_script_that_keeps_looping_rests_until_it_is_changed(scripted, monkeypatch):
-    monkeypatch.setattr(lane, "OVERRUNS_BEFORE_REST", 1)
+    monkeypatch.setattr(runner, "OVERRUNS_BEFORE_BACKOFF", 1)
     interpreter = scripted("rests", InterpretHealth=LOOP)
     with pytest.raises(InterpretError, match="ran for more than"):
         await interpreter.healthy(widget(loops=1))
@@ -100,13 +101,13 @@ async def test_a_script_that_keeps_looping_rests_until_it_is_changed(scripted, m
 )
 def test_one_object_that_keeps_overrunning_rests_alone_and_several_rest_the_script(calls, resting):
     """A capital is a call that overran on that object."""
-    script = lane.Lane()
+    script = runner.CircuitBreaker()
     for call in calls:
-        script.ran(call.lower(), call.isupper(), now=100)
+        script.record(call.lower(), call.isupper(), now=100)
 
     def rests(name, now):
         try:
-            script.admit(name, now)
+            script.check(name, now)
         except InputError:
             return True
         return False

@@ -2,7 +2,7 @@ import pytest
 
 from restow.interpreter.definitions import Definition
 from restow.interpreter.operations import InterpretError, Operation, Target, Tier
-from restow.interpreter.webhooks import WebhookConfiguration
+from restow.interpreter.tiers import WebhookConfiguration
 from restow.model.view import convert
 from tests.interpreter.builders import (
     CLONE_SET,

@@ -2,8 +2,7 @@
 
 import pytest
 
-from restow.interpreter.customizations import Customization
-from restow.interpreter.declarations import read_declarations, trait_names
+from restow.interpreter.customizations import Customization, read_declarations, trait_names
 from restow.interpreter.definitions import Definition
 from restow.interpreter.operations import InterpretError, Target
 from restow.model.traits import Progress

@@ -4,7 +4,7 @@ import pytest
 from msgspec import inspect
 
 from restow.capacity.inventory import KINDS
-from restow.manifests.yaml_trees import YamlReader
+from restow.manifests.yaml_reader import YamlReader
 from restow.member.snapshot import UNREAD
 from restow.model.errors import InputError
 

@@ -1,4 +1,4 @@
-"""Read the conditions of any kind, and tell the good news among them from the bad."""
+"""Read the conditions of any kind, and tell the types that mean success from those of failure."""
 
 from restow.interpreter.fields import entries, read
 from restow.model.text import shorten
@@ -39,7 +39,7 @@ def is_bad_when_true(type: str) -> bool:
 
 
 def one_per_type(status: Tree) -> Tree:
-    """Keep the worst of each type, with as much of the members' messages as fits.
+    """Keep the worst condition of each type, with its message cut to the allowed length.
 
     Many CRDs refuse a type that appears twice. Where one does not, clients read the first, and
     would take a workload for ready while it fails in another member.

@@ -19,7 +19,7 @@ class CustomKind(NamedTuple):
     has_status: bool
     has_status_subresource: bool
     status_fields: frozenset[str]
-    """Those that its schema declares."""
+    """The status fields that the schema declares."""
     schema: Schema
 
 

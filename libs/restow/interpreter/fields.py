@@ -73,6 +73,6 @@ def copied(tree: T) -> T:
 
 
 def count_at(tree: Tree | None, path: str) -> int | None:
-    """None unless a count is there, since a custom kind may have anything under the name."""
+    """The count at a path, or None: a custom kind may use the name for something else."""
     value = find(tree, path)
     return value if type(value) is int and value >= 0 else None

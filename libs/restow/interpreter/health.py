@@ -1,4 +1,4 @@
-"""The signs in a status, shared by Kubernetes' controllers, that an object is not ready."""
+"""Detect that an object is not ready, by the status conventions of Kubernetes' controllers."""
 
 from collections.abc import Collection
 from typing import Any
@@ -14,7 +14,7 @@ _BAD_PHASES = ("Pending", "Failed", "Error")
 
 
 def generation_in(value: Any) -> int | None:
-    """Some kinds write a generation as text, and some write a hash there, which says nothing."""
+    """Parse a generation. Some kinds write it as text, and some write a hash, which gives None."""
     if isinstance(value, str) and value.isascii() and value.isdecimal() and len(value) < 8:
         return int(value)
     return value if type(value) is int else None
@@ -42,17 +42,17 @@ def denies_health(tree: Tree, generation: int) -> bool:
 
 
 def lacks_replicas(tree: Tree, wanted: Any, declared: Collection[str]) -> bool:
-    """Controllers leave a zero out, so a declared count that is absent says that none is ready."""
+    """Whether too few replicas are ready. A declared count that is absent means 0."""
     status = status_of(tree)
     counts = (status.get(name, 0) for name in READY_COUNTS if name in declared or name in status)
     return type(wanted) is int and any(type(count) is int and count < wanted for count in counts)
 
 
 def is_silent(tree: Tree, on_hub: Tree) -> bool:
-    """Whether the copy leaves unsaid what other members have told the hub about their copies.
+    """Whether the copy lacks a status that other members' copies have reported to the hub.
 
-    A schema does not tell a controller that has yet to act from a kind that has none by design.
-    That another member reports does.
+    A schema cannot show whether a controller has yet to act or the kind has no controller. A report
+    from another member shows that it has one.
     """
     status, others = status_of(tree), status_of(on_hub)
     said = [each.get("type") for each in listed(status)]

@@ -9,8 +9,7 @@ import structlog
 from restow.interpreter.customizations import API_VERSION, KIND, Customization
 from restow.interpreter.definitions import Definition
 from restow.interpreter.interpreter import Interpreter
-from restow.interpreter.tiers import Tiers
-from restow.interpreter.webhooks import WebhookConfiguration
+from restow.interpreter.tiers import Tiers, WebhookConfiguration
 from restow.kube.api import Api
 from restow.kube.cache import Cache
 from restow.kube.resources import CRDS, Resource
@@ -30,7 +29,7 @@ WEBHOOKS = Resource(
 
 @asynccontextmanager
 async def following(hub: Api) -> AsyncIterator[Interpreter]:
-    """Enters once the hub has been read, so that no answer comes from the wrong tier."""
+    """Yield an interpreter once the hub has been read, so that no answer uses the wrong tier."""
     async with Interpreter() as interpreter:
         watches = _watches(hub, interpreter.tiers)
         async with running(*(watch.run() for watch in watches)):
@@ -43,7 +42,7 @@ async def following(hub: Api) -> AsyncIterator[Interpreter]:
 
 
 async def read_once(hub: Api, tiers: Tiers) -> None:
-    """Take in what the hub has now, for a command."""
+    """Load the hub's customizations, webhooks and CRDs once, for a command."""
     for watch in _watches(hub, tiers):
         await watch.list()
 

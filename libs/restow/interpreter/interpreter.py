@@ -1,4 +1,4 @@
-"""The one interpreter that every service asks what an object means."""
+"""The interpreter, which every service asks for an object's replicas, traits, health or status."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -8,13 +8,25 @@ from typing import Any, Self, TypeVar
 from msgspec.structs import replace
 
 from restow.interpreter import results
+from restow.interpreter.aggregation import (
+    MemberReports,
+    no_better_than,
+    reports_of,
+    standard_status,
+    with_folded_conditions,
+)
 from restow.interpreter.builtin.apps import with_generations
 from restow.interpreter.builtin.kinds import KINDS
 from restow.interpreter.conditions import listed, one_per_type
+from restow.interpreter.conventions import (
+    apparent_traits,
+    pod_specs_in,
+    standard_health,
+    standard_progress,
+)
 from restow.interpreter.customizations import Customization, Script
 from restow.interpreter.definitions import CustomKind
 from restow.interpreter.fields import copied, drop, find, mapping, pick, read
-from restow.interpreter.folding import no_better_than, standard_status, with_folded_conditions
 from restow.interpreter.health import status_of
 from restow.interpreter.lua.runner import Runner
 from restow.interpreter.operations import (
@@ -26,11 +38,8 @@ from restow.interpreter.operations import (
     Target,
     Tier,
 )
-from restow.interpreter.reports import Reports, reports_of
 from restow.interpreter.schemas import defaulted
-from restow.interpreter.standard import standard_health, standard_progress
-from restow.interpreter.structure import apparent_traits, pod_specs_in
-from restow.interpreter.tiers import Answerer, Description, Tiers
+from restow.interpreter.tiers import Implementation, KindInfo, Tiers
 from restow.model.binding import RETAIN_REPLICAS, Binding
 from restow.model.errors import InputError
 from restow.model.traits import Progress, Traits
@@ -63,53 +72,57 @@ class Interpreter:
         self.tiers.listeners.append(listener)
 
     def tier(self, target: Target, operation: Operation) -> Tier | None:
-        """Who answers. None if nobody does."""
-        return self.tiers.answerer(target, operation).tier
+        """The tier that implements the operation for this kind. None if no tier does."""
+        return self.tiers.implementation(target, operation).tier
 
     def kind_traits(self, target: Target) -> Traits:
         """What is known of a kind without an object of it. This runs no script."""
         return self.tiers.description(target).traits
 
     def may_run_to_completion(self, target: Target) -> bool:
-        """False if `traits` says so of no object of the kind, so that a caller need not ask."""
+        """False if no object of the kind runs to completion, so that callers can skip `traits`."""
         kind = self.tiers.description(target)
         if kind.traits.runs_to_completion or kind.built_in.progress:
             return True
         return kind.is_unknown_with_status or self.tier(target, Operation.TRAITS) is not None
 
     async def traits(self, tree: Tree) -> Traits:
-        """The kind's, refined by the object: an Indexed Job is indivisible."""
+        """The kind's traits, refined by the object. For example, an Indexed Job is indivisible."""
         target = Target.of(tree)
         kind = self.tiers.description(target)
-        with self._answerer(tree, Operation.TRAITS) as by:
+        with self._implementation(tree, Operation.TRAITS) as impl:
             found = kind.built_in.refine(tree) if kind.built_in.refine else {}
             if not kind.is_predefined:
                 found |= await self._inferred_traits(tree, kind)
-            scripted = await self._run(by.scripts[0], results.traits, tree) if by.scripts else {}
+            scripted = (
+                await self._run(impl.scripts[0], results.traits, tree) if impl.scripts else {}
+            )
         if not (found or scripted):
             return kind.traits
-        is_users = by.tier is Tier.CUSTOMIZATION
+        is_users = impl.tier is Tier.CUSTOMIZATION
         found |= kind.declared | scripted if is_users else scripted | kind.declared
         return replace(kind.traits, **found)
 
-    async def _inferred_traits(self, tree: Tree, kind: Description) -> dict[str, bool]:
+    async def _inferred_traits(self, tree: Tree, kind: KindInfo) -> dict[str, bool]:
         found = apparent_traits(tree, kind.is_unknown_with_status)
         if self.tier(Target.of(tree), Operation.REVISE):
             if kind.declared.get("runs_to_completion"):
-                found.pop("indivisible", None)  # its author has said how to divide it
+                found.pop("indivisible", None)  # the customization says how to divide it
             if len(await self.components(tree)) > 1:
                 found["indivisible"] = True
         elif (found | kind.declared).get("runs_to_completion"):
             found["indivisible"] = True
         elif self.tier(Target.of(tree), Operation.REPLICAS) is Tier.CUSTOMIZATION:
             # A script may say that the kind has no pods. Then it goes wherever a ConfigMap would.
-            found["indivisible"] = any(count or needs for count, needs in await self._pods(tree))
+            found["indivisible"] = any(
+                count or requirements for count, requirements in await self._pods(tree)
+            )
         if kind.declared.get("runs_to_completion") is False and not kind.traits.indivisible:
             found.pop("indivisible", None)
         return found
 
     async def _pods(self, tree: Tree) -> list[tuple[int, Tree | None]]:
-        """The count of each group of like pods, and what is known of their needs."""
+        """The count of each group of identical pods, with its template or requirements if known."""
         if components := await self.components(tree):
             return [(each.replicas, each.template or each.requirements) for each in components]
         replicas = await self.replicas(tree)
@@ -122,16 +135,16 @@ class Interpreter:
     async def time_to_live(self, tree: Tree) -> int | None:
         """How many seconds after it has finished the object asks to be deleted, if at all."""
         fields = self.tiers.description(Target.of(tree)).ttl_fields
-        with self._answerer(tree, Operation.PROGRESS) as by:
+        with self._implementation(tree, Operation.PROGRESS) as impl:
             given = [read(tree, path, 0) for path in fields if find(tree, path) is not None]
-        if given and by.scripts and len(fields) > 1:
+        if given and impl.scripts and len(fields) > 1:
             return (await self._progress(tree))[1]  # which field applies depends on the outcome
         return max(given[0], 0) if given else None
 
     def without_time_to_live(self, tree: Tree) -> Tree:
         """The object as a member must get it, so that the member keeps it once it has finished."""
         fields = self.tiers.description(Target.of(tree)).ttl_fields
-        with self._answerer(tree, Operation.PROGRESS):
+        with self._implementation(tree, Operation.PROGRESS):
             if given := [path for path in fields if find(tree, path) is not None]:
                 tree = copied(tree)
             for path in given:
@@ -139,9 +152,9 @@ class Interpreter:
         return tree
 
     async def _progress(self, tree: Tree) -> tuple[Progress, int | None]:
-        with self._answerer(tree, Operation.PROGRESS) as by:
-            if by.scripts:
-                return await self._run(by.scripts[0], results.progress, tree)
+        with self._implementation(tree, Operation.PROGRESS) as impl:
+            if impl.scripts:
+                return await self._run(impl.scripts[0], results.progress, tree)
             built_in = self.tiers.description(Target.of(tree)).built_in
             return (built_in.progress or standard_progress)(tree), None
 
@@ -155,14 +168,14 @@ class Interpreter:
         return defaulted(tree, custom.schema) if custom else tree
 
     async def why_unsized(self, tree: Tree) -> str:
-        """Why it is not known what a workload's pods need. Empty if it is, or if it has none."""
+        """Why a workload's requests are unknown. Empty if they are known or it has no pods."""
         target = Target.of(tree)
         tier = self.tier(target, Operation.COMPONENTS) or self.tier(target, Operation.REPLICAS)
         if tier is None:
             if not (self.tiers.description(target).is_unknown_with_status and pod_specs_in(tree)):
                 return ""
             cause = f"nothing says how many pods a {target.kind} has"
-        elif all(needs or not count for count, needs in await self._pods(tree)):
+        elif all(requirements or not count for count, requirements in await self._pods(tree)):
             return ""
         elif tier is Tier.CUSTOMIZATION:
             return f"the customization of {target.kind} returns no requirements for its pods"
@@ -172,35 +185,37 @@ class Interpreter:
 
     async def replicas(self, tree: Tree) -> Replicas | None:
         """None if the kind has no replicas, or a webhook serves it: then use the binding's."""
-        with self._answerer(tree, Operation.REPLICAS) as by:
-            if by.scripts:
-                return await self._run(by.scripts[0], partial(results.replicas, tree=tree), tree)
-            return by.built_in.replicas(tree) if by.built_in.replicas else None
+        with self._implementation(tree, Operation.REPLICAS) as impl:
+            if impl.scripts:
+                return await self._run(impl.scripts[0], partial(results.replicas, tree=tree), tree)
+            return impl.built_in.replicas(tree) if impl.built_in.replicas else None
 
     async def components(self, tree: Tree) -> list[Component]:
         """Empty unless the kind has several pod templates."""
-        with self._answerer(tree, Operation.COMPONENTS) as by:
-            return await self._run(by.scripts[0], results.components, tree) if by.scripts else []
+        with self._implementation(tree, Operation.COMPONENTS) as impl:
+            return (
+                await self._run(impl.scripts[0], results.components, tree) if impl.scripts else []
+            )
 
     async def revise(self, tree: Tree, count: int) -> Tree:
-        with self._answerer(tree, Operation.REVISE) as by:
-            if by.scripts:
-                return await self._run(by.scripts[0], results.whole_object, tree, count)
-            if not by.built_in.revise:
+        with self._implementation(tree, Operation.REVISE) as impl:
+            if impl.scripts:
+                return await self._run(impl.scripts[0], results.whole_object, tree, count)
+            if not impl.built_in.revise:
                 raise InputError("nothing says how to change its replicas: add a customization")
-            by.built_in.revise(tree := copied(tree), count)
+            impl.built_in.revise(tree := copied(tree), count)
             return tree
 
     async def retain(self, desired: Tree, observed: Tree) -> Tree:
         """`desired`, with the fields of the member's copy that the member owns."""
-        with self._answerer(desired, Operation.RETAIN) as by:
+        with self._implementation(desired, Operation.RETAIN) as impl:
             owned = mapping(desired, "metadata.labels").get(RETAIN_REPLICAS) == "true"
-            if by.scripts:
-                desired = await self._run(by.scripts[0], results.whole_object, desired, observed)
+            if impl.scripts:
+                desired = await self._run(impl.scripts[0], results.whole_object, desired, observed)
             else:
                 desired = copied(desired)
-                if by.built_in.retain:
-                    by.built_in.retain(desired, copied(observed))
+                if impl.built_in.retain:
+                    impl.built_in.retain(desired, copied(observed))
         if not (owned and self.tier(Target.of(desired), Operation.REVISE)):
             return desired
         replicas = await self.replicas(observed)
@@ -208,11 +223,11 @@ class Interpreter:
 
     async def reflect_status(self, tree: Tree) -> Tree | None:
         """What the hub keeps of a member's copy: all of its status, unless the kind says."""
-        with self._answerer(tree, Operation.REFLECT) as by:
-            if by.scripts:
-                return await self._run(by.scripts[0], results.table, tree)
-            if by.built_in.reflect:
-                return copied(by.built_in.reflect(tree))
+        with self._implementation(tree, Operation.REFLECT) as impl:
+            if impl.scripts:
+                return await self._run(impl.scripts[0], results.table, tree)
+            if impl.built_in.reflect:
+                return copied(impl.built_in.reflect(tree))
             status: Tree | None = copied(tree.get("status"))
             has_news = listed(status) or "observedGeneration" in status_of(tree)
             if status and has_news and self._folded_kind(Target.of(tree)):
@@ -227,39 +242,41 @@ class Interpreter:
         The binding tells how much must be available, and which members are only leaving.
         """
         result = tree | pick(await self.aggregate(tree, items or None), "status")
-        with self._answerer(tree, Operation.AGGREGATE) as by:
+        with self._implementation(tree, Operation.AGGREGATE) as impl:
             reports = reports_of(tree, items, binding)
-            status = await self._with_conditions(by, result, status_of(tree), reports)
+            status = await self._with_conditions(impl, result, status_of(tree), reports)
         if status or "status" in result:
             result = result | {"status": status}
-        if by.tier is not Tier.BUILT_IN and len(items) > 1:
+        if impl.tier is not Tier.BUILT_IN and len(items) > 1:
             return await self._not_finished_early(tree, result, items, binding)
         return result
 
-    async def _with_conditions(self, by: Answerer, tree: Tree, old: Tree, reports: Reports) -> Tree:
-        """The status of `tree`, which is aggregated. `old` is the one that the hub has."""
+    async def _with_conditions(
+        self, impl: Implementation, tree: Tree, old: Tree, reports: MemberReports
+    ) -> Tree:
+        """Add conditions to the aggregated status of `tree`. `old` is the hub's present status."""
         target, status = Target.of(tree), status_of(tree)
-        if by.built_in.conclude:
-            return by.built_in.conclude(tree, old, reports)
+        if impl.built_in.conclude:
+            return impl.built_in.conclude(tree, old, reports)
         if custom := self._folded_kind(target):
             return standard_status(tree, reports, custom.schema, await self._divided(tree, reports))
         # The conditions of a job follow rules of their own, which its aggregation knows.
         has_own = self.kind_traits(target).runs_to_completion
-        if by.tier is Tier.CATALOG:
+        if impl.tier is Tier.CATALOG:
             status = one_per_type(status)
-        if has_own or by.tier not in (Tier.BUILT_IN, Tier.CATALOG):
+        if has_own or impl.tier not in (Tier.BUILT_IN, Tier.CATALOG):
             return status
         earlier = tree | {"status": status | {"conditions": listed(old)}}
         folded = with_folded_conditions(earlier, reports, await self._divided(tree, reports))
-        is_scripted = by.tier is Tier.CATALOG and listed(status)
+        is_scripted = impl.tier is Tier.CATALOG and listed(status)
         return no_better_than(status, folded) if is_scripted else folded
 
     def _folded_kind(self, target: Target) -> CustomKind | None:
-        """Only kinds from a CRD: the hub's own API server writes the status of some others."""
+        """The CRD of a kind that no script aggregates. Other kinds get no standard status."""
         is_scripted = self.tier(target, Operation.AGGREGATE) not in (None, Tier.SCALE)
         return None if is_scripted else self.tiers.custom_kinds.get(target)
 
-    async def _divided(self, tree: Tree, reports: Reports) -> int:
+    async def _divided(self, tree: Tree, reports: MemberReports) -> int:
         """The count that the shares should add up to, or 0 if there is no need to know."""
         has_conditions = any(listed(each.status) for each in reports.all)
         if has_conditions and reports.placed is not None and (found := await self.replicas(tree)):
@@ -269,7 +286,7 @@ class Interpreter:
     async def _not_finished_early(
         self, tree: Tree, result: Tree, items: Sequence[Tree], binding: Binding | None
     ) -> Tree:
-        """While work goes on in some members, the hub shows only those, whatever a script says."""
+        """While some members are unfinished, aggregate only those, whatever a script says."""
         if not (
             self.may_run_to_completion(Target.of(tree))
             and (await self.traits(tree)).runs_to_completion
@@ -288,14 +305,14 @@ class Interpreter:
         return tree
 
     async def aggregate(self, tree: Tree, items: Sequence[Tree] | None) -> Tree:
-        """The bare operation. A script may leave out or change more than the status."""
-        with self._answerer(tree, Operation.AGGREGATE) as by:
-            if by.scripts:
-                return await self._run(by.scripts[0], results.whole_object, tree, items)
+        """Run AggregateStatus alone. A script may drop or change fields outside the status."""
+        with self._implementation(tree, Operation.AGGREGATE) as impl:
+            if impl.scripts:
+                return await self._run(impl.scripts[0], results.whole_object, tree, items)
             tree, items = copied(tree), copied(items or [])
-            if by.built_in.aggregate:
+            if impl.built_in.aggregate:
                 statuses = [(read(item, "clusterName", ""), find(item, "status")) for item in items]
-                tree["status"] = by.built_in.aggregate(tree, statuses)
+                tree["status"] = impl.built_in.aggregate(tree, statuses)
             return tree
 
     async def healthy(self, tree: Tree, on_hub: Callable[[], Tree] | None = None) -> bool | None:
@@ -305,17 +322,17 @@ class Interpreter:
         the hub's object, whose status shows whether this kind has a controller to wait for.
         """
         target = Target.of(tree)
-        with self._answerer(tree, Operation.HEALTH) as by:
-            if by.scripts:
-                return await self._run(by.scripts[0], results.boolean, tree)
+        with self._implementation(tree, Operation.HEALTH) as impl:
+            if impl.scripts:
+                return await self._run(impl.scripts[0], results.boolean, tree)
             if target in KINDS:
-                return by.built_in.health(tree) if by.built_in.health else None
+                return impl.built_in.health(tree) if impl.built_in.health else None
             return standard_health(tree, self.tiers.custom_kinds.get(target), on_hub)
 
     async def dependencies(self, tree: Tree) -> list[Dependency]:
-        with self._answerer(tree, Operation.DEPENDENCIES) as by:
-            found = by.built_in.dependencies(tree) if by.built_in.dependencies else []
-            for script in by.scripts:
+        with self._implementation(tree, Operation.DEPENDENCIES) as impl:
+            found = impl.built_in.dependencies(tree) if impl.built_in.dependencies else []
+            for script in impl.scripts:
                 found += await self._run(script, results.dependencies, tree)
         # An object that is named twice is optional only if both say so.
         found.sort(key=lambda each: not each.optional)
@@ -330,9 +347,9 @@ class Interpreter:
             raise InterpretError(f"{where}: {error}") from None
 
     @contextmanager
-    def _answerer(self, tree: Tree, operation: Operation) -> Iterator[Answerer]:
+    def _implementation(self, tree: Tree, operation: Operation) -> Iterator[Implementation]:
         target = Target.of(tree)
         try:
-            yield self.tiers.answerer(target, operation)
+            yield self.tiers.implementation(target, operation)
         except InputError as error:
             raise InterpretError(f"{operation} of {target.kind}: {error}") from None

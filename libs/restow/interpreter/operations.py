@@ -45,7 +45,7 @@ def operation_named(name: str) -> Operation:
 
 
 class Tier(StrEnum):
-    """Who answers an operation. An earlier tier wins."""
+    """Where an operation's implementation comes from. An earlier tier wins."""
 
     CUSTOMIZATION = "customization"
     WEBHOOK = "webhook"
@@ -79,7 +79,7 @@ class Replicas(View):
 
 
 class Component(View):
-    """One group of like pods in a workload that has several."""
+    """One group of identical pods, in a workload that has several pod templates."""
 
     name: str
     replicas: int = 0

@@ -58,7 +58,7 @@ def dependencies(template: Tree, namespace: str) -> list[Dependency]:
 
 
 def _references(spec: Tree) -> Iterator[tuple[str, str, bool]]:
-    """The kind and name of each, and whether it is optional."""
+    """Yield the kind and name of each object that the pod refers to, and whether it is optional."""
     yield "ServiceAccount", read(spec, "serviceAccountName", ""), False
     for secret in entries(spec, "imagePullSecrets"):
         yield "Secret", read(secret, "name", ""), True

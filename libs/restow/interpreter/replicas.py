@@ -1,4 +1,4 @@
-"""Describe a workload's replicas, with what can be told from the usual names of its fields."""
+"""Build a workload's `Replicas` record, and find its volume claim templates."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -28,7 +28,7 @@ def claim_templates(tree: Tree) -> tuple[Tree, ...]:
 
 
 def _claims(tree: Tree, depth: int) -> Iterator[Any]:
-    """Custom kinds nest them, and a replica whose claim is missed could be moved off its data."""
+    """Search nested fields too: a replica whose claim is missed could be moved off its data."""
     for key, value in tree.items():
         if key in ("volumeClaimTemplates", "volumeClaimTemplate"):
             yield from value if isinstance(value, list) else [value]

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from restow.interpreter.declarations import TRAIT_FIELDS
+from restow.interpreter.customizations import TRAIT_FIELDS
 from restow.interpreter.fields import mapping
-from restow.interpreter.lua.messages import POD_TEMPLATE
+from restow.interpreter.lua.protocol import POD_TEMPLATE
 from restow.interpreter.operations import Component, Dependency, Replicas
 from restow.interpreter.replicas import MAX_REPLICAS, describe
 from restow.model.errors import InputError, blaming
@@ -23,14 +23,16 @@ class _Component(View):
 
 
 def replicas(values: list[Any], tree: Tree) -> Replicas:
-    return describe(tree, _count(values[0]), *_needs(values[1]))
+    return describe(tree, _count(values[0]), *_requirements(values[1]))
 
 
 def components(values: list[Any]) -> list[Component]:
     found = convert(values[0] or [], list[_Component])
     if len({each.name for each in found}) < len(found):
         raise InputError("returned two components of one name")
-    return [Component(c.name, _count(c.replicas), *_needs(c.replica_requirements)) for c in found]
+    return [
+        Component(c.name, _count(c.replicas), *_requirements(c.replica_requirements)) for c in found
+    ]
 
 
 def dependencies(values: list[Any]) -> list[Dependency]:
@@ -61,7 +63,7 @@ def boolean(values: list[Any]) -> bool:
 
 
 def traits(values: list[Any]) -> dict[str, bool]:
-    """By the field of `Traits`."""
+    """The returned traits, keyed by the field names of `Traits`."""
     found = table([values[0] or {}])
     for name, value in found.items():
         if name not in TRAIT_FIELDS:
@@ -86,7 +88,7 @@ def _count(value: Any) -> int:
     return int(value)
 
 
-def _needs(value: Any) -> tuple[Tree | None, Tree | None]:
+def _requirements(value: Any) -> tuple[Tree | None, Tree | None]:
     """The requirements, and the pod template that they stand for."""
     if value is None:
         return None, None

@@ -1,4 +1,7 @@
-"""Decide who answers an operation on a kind, as the hub's objects come and go."""
+"""Choose the tier that implements each operation on a kind, as the hub's objects change.
+
+Restow calls none of Karmada's interpreter webhooks, but must know which kinds they serve.
+"""
 
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
@@ -11,25 +14,55 @@ from restow.interpreter.builtin.kinds import KINDS
 from restow.interpreter.builtin.traits import TRAITS, BuiltInTraits
 from restow.interpreter.customizations import FIELDS, Customization, Script
 from restow.interpreter.definitions import CustomKind, Definition
-from restow.interpreter.operations import Operation, Target, Tier
-from restow.interpreter.webhooks import WebhookConfiguration
-from restow.model.meta import group_of
+from restow.interpreter.operations import KARMADA_NAMES, Operation, Target, Tier
+from restow.model.meta import Object, group_of
 from restow.model.traits import Traits
+from restow.model.view import View
 
 # Karmada writes a webhook's answers to these into the binding, where callers find them.
 _IN_BINDING = (Operation.REPLICAS, Operation.COMPONENTS)
 _OF_KARMADA = frozenset(FIELDS.values())
 
 
-class Answerer(NamedTuple):
-    """Scripts, or else a built-in kind, which may lack the operation."""
+class _Rule(View):
+    operations: tuple[str, ...] = ()
+    api_groups: tuple[str, ...] = ()
+    api_versions: tuple[str, ...] = ()
+    kinds: tuple[str, ...] = ()
+
+
+class _Webhook(View):
+    rules: tuple[_Rule, ...] = ()
+
+
+class WebhookConfiguration(Object):
+    webhooks: tuple[_Webhook, ...] = ()
+
+    def serves(self, target: Target, operation: Operation) -> bool:
+        group, _, version = target.api_version.rpartition("/")
+        return any(
+            _allows(rule.operations, KARMADA_NAMES[operation])
+            and _allows(rule.api_groups, group)
+            and _allows(rule.api_versions, version)
+            and _allows(rule.kinds, target.kind)
+            for webhook in self.webhooks
+            for rule in webhook.rules
+        )
+
+
+def _allows(patterns: tuple[str, ...], value: str) -> bool:
+    return value in patterns or "*" in patterns
+
+
+class Implementation(NamedTuple):
+    """What implements an operation: scripts, or else a built-in kind, which may lack it."""
 
     tier: Tier | None = None
     scripts: tuple[Script, ...] = ()
     built_in: BuiltIn = BuiltIn()
 
 
-class Description(NamedTuple):
+class KindInfo(NamedTuple):
     """What all tiers together say of a kind, apart from its operations."""
 
     traits: Traits
@@ -41,7 +74,7 @@ class Description(NamedTuple):
     is_predefined: bool
     """Whether the kind is built in or in the catalog, so that nothing need be inferred."""
     is_unknown_with_status: bool
-    """A custom kind that is neither, and that may be a workload since it may have a status."""
+    """True of any other custom kind that may have a status, and so may be a workload."""
 
 
 class Tiers:
@@ -52,20 +85,20 @@ class Tiers:
         self._customizations: dict[tuple[str, Target], Customization] = {}
         self._webhooks: dict[str, WebhookConfiguration] = {}
         self.custom_kinds: dict[Target, CustomKind] = {}
-        self._descriptions: dict[Target, Description] = {}
-        self._answers: dict[tuple[Target, Operation], Answerer] = {}
+        self._descriptions: dict[Target, KindInfo] = {}
+        self._answers: dict[tuple[Target, Operation], Implementation] = {}
 
     def targets(self) -> list[Target]:
         customized = (customization.target for customization in self._customizations.values())
         scalable = (target for target, kind in self.custom_kinds.items() if kind.scale)
         return sorted({*KINDS, *TRAITS, *predefined.targets(), *customized, *scalable})
 
-    def answerer(self, target: Target, operation: Operation) -> Answerer:
+    def implementation(self, target: Target, operation: Operation) -> Implementation:
         if (key := (target, operation)) not in self._answers:
             self._answers[key] = self._resolve(target, operation)
         return self._answers[key]
 
-    def description(self, target: Target) -> Description:
+    def description(self, target: Target) -> KindInfo:
         if target not in self._descriptions:
             self._descriptions[target] = self._describe(target)
         return self._descriptions[target]
@@ -96,7 +129,7 @@ class Tiers:
         for target in before:
             self.custom_kinds.pop(target, None)
         self.custom_kinds |= after
-        # Listeners start afresh, which is wasted on a kind that nobody has asked about.
+        # Listeners reinterpret every object, so skip kinds that nobody has asked about.
         asked = {target for target, _ in self._answers}
         both = (*before.items(), *after.items())
         self._changed({target for target, kind in both if kind.scale or target in asked})
@@ -110,31 +143,31 @@ class Tiers:
             for listener in self.listeners:
                 listener(target)
 
-    def _resolve(self, target: Target, operation: Operation) -> Answerer:
+    def _resolve(self, target: Target, operation: Operation) -> Implementation:
         if scripts := _scripts(self._own(target), operation):
-            return Answerer(Tier.CUSTOMIZATION, scripts)
+            return Implementation(Tier.CUSTOMIZATION, scripts)
         served = operation in _OF_KARMADA and any(
             each.serves(target, operation) for each in self._webhooks.values()
         )
         if served and operation in _IN_BINDING:
-            return Answerer(Tier.WEBHOOK)
+            return Implementation(Tier.WEBHOOK)
         if scripts := _scripts(predefined.customizations(target), operation):
-            return Answerer(Tier.CATALOG, scripts)
+            return Implementation(Tier.CATALOG, scripts)
         custom = self.custom_kinds.get(target)
         scale = custom.scale if custom else None
         for tier, kind in ((Tier.BUILT_IN, KINDS.get(target)), (Tier.SCALE, scale)):
             if kind and kind.answers(operation):
-                return Answerer(tier, built_in=kind)
-        return Answerer(Tier.WEBHOOK if served else None)
+                return Implementation(tier, built_in=kind)
+        return Implementation(Tier.WEBHOOK if served else None)
 
     def _own(self, target: Target) -> list[Customization]:
         return [each for each in self._customizations.values() if each.target == target]
 
-    def _describe(self, target: Target) -> Description:
-        """Each tier changes only the traits that it names, so a customization loses none."""
+    def _describe(self, target: Target) -> KindInfo:
+        """Combine the tiers. Each overrides only the traits that it names."""
 
         def tier(operation: Operation) -> Tier | None:
-            return self.answerer(target, operation).tier
+            return self.implementation(target, operation).tier
 
         built_in, catalog = TRAITS.get(target, BuiltInTraits()), predefined.customizations(target)
         found: dict[str, bool] = {}
@@ -160,7 +193,7 @@ class Tiers:
         is_predefined = target in KINDS or bool(catalog)
         # Without its CRD, a custom kind is known by the dot in its group.
         has_status = custom.has_status if custom else "." in group_of(target.api_version)
-        return Description(
+        return KindInfo(
             traits,
             declared,
             ttl_fields,
@@ -172,6 +205,6 @@ class Tiers:
 
 
 def _scripts(customizations: Iterable[Customization], operation: Operation) -> tuple[Script, ...]:
-    """The first by name, except that every script adds to the dependencies."""
+    """The script of the first customization by name. For GetDependencies, all scripts."""
     scripts = sorted(s for each in customizations for s in each.scripts if s.operation is operation)
     return tuple(scripts if operation is Operation.DEPENDENCIES else scripts[:1])

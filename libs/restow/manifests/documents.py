@@ -1,4 +1,4 @@
-"""Read a file of JSON or YAML as JSON documents, holding little more than the file itself."""
+"""A file is split into JSON documents, in little more memory than its own size."""
 
 import codecs
 import json
@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from restow.manifests.yaml_trees import YamlReader
+from restow.manifests.yaml_reader import YamlReader
 from restow.model.errors import InputError, Report, refuse
 from restow.model.view import TOO_DEEP, Json
 
@@ -23,7 +23,7 @@ MAX_FILE_BYTES = 2**31
 
 _TOO_LARGE = f"larger than {MAX_FILE_BYTES >> 30} GiB"
 _CHUNK = 2**18
-_WRITTEN_BY_HAND = 2**20
+_MAX_HANDWRITTEN_BYTES = 2**20
 _SEPARATOR = re.compile(rb"\n---(?!\S)")
 _ONLY_DIRECTIVES = re.compile(rb"(?:\s|[#%].*+)*+")
 _JSON_START = re.compile(rb'(?:---)?\s*+(?=(?:\[\s*+)?\{\s*+")')
@@ -43,7 +43,7 @@ def source_of(path: str | Path) -> str:
 def documents(
     path: str | Path, bad: Report = refuse, unpack: bool = False, unread: tuple[str, ...] = ()
 ) -> Iterator[Document]:
-    """Those that are not empty. `unpack` and `unread` are for the YamlReader."""
+    """Yield a file's non-empty documents. `YamlReader` explains `unpack` and `unread`."""
     source = source_of(path)
     try:
         data = _utf8(path)
@@ -62,7 +62,7 @@ def documents(
 
 
 def _utf8(path: str | Path) -> bytearray:
-    """In chunks, since one emoji would make the text of a whole file four times its size."""
+    """Read a file as UTF-8, in chunks: as one string, a single emoji would quadruple its size."""
     is_input, data = str(path) == "-", bytearray()
     if not is_input and Path(path).stat().st_size > MAX_FILE_BYTES:
         raise InputError(_TOO_LARGE)
@@ -81,7 +81,7 @@ def _utf8(path: str | Path) -> bytearray:
 
 
 def _parts(data: bytearray) -> Iterator[tuple[int, memoryview]]:
-    """What stands between `---` lines. Each is parsed alone, so that a bad one spares the rest."""
+    """Split a file at `---` lines, so that a syntax error in one part spares the others."""
     start, line = 0, 1
     for end in chain((found.start() + 1 for found in _SEPARATOR.finditer(data)), [len(data)]):
         if not _ONLY_DIRECTIVES.fullmatch(data, start, end):
@@ -99,7 +99,7 @@ def _values(part: memoryview, first_line: int, reader: YamlReader) -> Iterator[t
             cause, _, offset = str(error).removesuffix(")").partition(" (byte ")
             before = part[: start.end() + int(offset)] if offset else part
             line = first_line + bytes(before).count(b"\n")
-            trees = _forgiven(trees, len(part), InputError(f"line {line}: {cause}"))
+            trees = _reparsed_as_yaml(trees, len(part), InputError(f"line {line}: {cause}"))
         else:
             for number, raw in enumerate(values, 1):
                 yield f"value {number}" if len(values) > 1 else f"line {first_line}", raw
@@ -109,9 +109,9 @@ def _values(part: memoryview, first_line: int, reader: YamlReader) -> Iterator[t
             yield f"line {line}", msgspec.json.encode(tree)
 
 
-def _forgiven(as_yaml: Iterable[T], size: int, not_json: InputError) -> list[T]:
+def _reparsed_as_yaml(as_yaml: Iterable[T], size: int, not_json: InputError) -> list[T]:
     """kubectl reads broken JSON as YAML, which allows comments and a stray comma."""
     with suppress(InputError):
-        if size <= _WRITTEN_BY_HAND:
+        if size <= _MAX_HANDWRITTEN_BYTES:
             return list(as_yaml)
     raise not_json from None

@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 SUFFIXES = (".json", ".yaml", ".yml")
 
-_MOST_LISTS = 10
+_MAX_NESTED_LISTS = 10
 _KIND = re.compile(r"[A-Za-z][A-Za-z0-9-]*")
 _NULL = msgspec.Raw(b"null")
 
@@ -29,7 +29,7 @@ class _Name(View):
 
 
 class _Head(View):
-    """Null is allowed everywhere, since `decode` would drop it by making a tree of a whole List."""
+    """An object's identity. Null is allowed, or `decode` would parse a whole List to drop it."""
 
     api_version: str | None = None
     kind: str | None = None
@@ -69,7 +69,7 @@ def read_manifests(paths: Iterable[str | Path], bad: Report = refuse) -> list[Ma
 def each_manifest(
     paths: Iterable[str | Path], bad: Report = refuse, unread: tuple[str, ...] = ()
 ) -> Iterator[Manifest]:
-    """The same, one at a time. A file that is given twice is read once.
+    """Like `read_manifests`, but one object at a time. A file that is given twice is read once.
 
     Maps and lists under the `unread` keys, at any depth, may be left out to save time.
     """
@@ -101,10 +101,10 @@ def read_documents(path: str | Path) -> list[Json]:
 def _objects(
     raw: Json, source: str, place: str, around: tuple[_Head, ...], bad: Report
 ) -> Iterator[Manifest]:
-    """As for kubectl, whatever has `items` is a list."""
+    """Yield the objects of a document. As in kubectl, anything with `items` is a list."""
     try:
-        if len(around) > _MOST_LISTS:
-            raise InputError(f"within more than {_MOST_LISTS} lists")
+        if len(around) > _MAX_NESTED_LISTS:
+            raise InputError(f"within more than {_MAX_NESTED_LISTS} lists")
         head = _head(raw, around[-1] if around else _Head())
     except InputError as error:
         bad(InputError(f"{place}: {error}"))

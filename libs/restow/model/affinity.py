@@ -42,7 +42,7 @@ class WeightedTerm(View):
 class PodAffinity(View):
     required: tuple[PodAffinityTerm, ...] = field(default=(), name=_REQUIRED)
     preferred: tuple[WeightedTerm, ...] = field(default=(), name=_PREFERRED)
-    """Read only because a quota's scope looks at their namespaces."""
+    """Preferred terms are read only because a quota's scope looks at their namespaces."""
 
 
 class Affinity(View):
@@ -52,7 +52,7 @@ class Affinity(View):
 
 
 ANYWHERE = Affinity()
-"""What a pod without affinity has, so that one test of identity rules out all of it."""
+"""The affinity of every pod that has none, so that callers can check with `is`."""
 
 
 class SpreadConstraint(View):

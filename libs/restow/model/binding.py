@@ -26,7 +26,7 @@ POLICY_ID = "propagationpolicy.karmada.io/permanent-id"
 CLUSTER_POLICY_ID = "clusterpropagationpolicy.karmada.io/permanent-id"
 MANAGED_BY = "binding.karmada.io/managed-by"
 SOURCE = "restow.dev/source"
-"""On a binding that Restow's propagator made: the digest of the resource's content."""
+"""Marks a binding that Restow's propagator made. Its value is the digest of the resource."""
 RETAIN_REPLICAS = "resourcetemplate.karmada.io/retain-replicas"
 
 _LABELS = (POLICY_ID, CLUSTER_POLICY_ID, MANAGED_BY)
@@ -51,7 +51,7 @@ class WorkloadReference(View):
 
 
 class NodeClaim(View):
-    """In the shapes of a pod's spec. The hub only passes them on to estimators."""
+    """A pod's node constraints, as in its spec. The hub only passes them on to estimators."""
 
     hard_node_affinity: Tree | None = None
     node_selector: dict[str, str] = {}
@@ -137,7 +137,7 @@ class BindingSpec(View):
 
 
 class Binding(Object):
-    """Of the metadata's labels and annotations it keeps only those named in this module.
+    """A binding, with only the labels and annotations that this module names.
 
     It has no owner references or finalizers. A ClusterResourceBinding has no namespace.
     """
@@ -182,7 +182,7 @@ class Binding(Object):
 
     @property
     def policy(self) -> Key | None:
-        """The policy that it names. A ClusterPropagationPolicy has no namespace."""
+        """The policy that claims the binding. A ClusterPropagationPolicy has no namespace."""
         annotations = self.metadata.annotations
         if name := annotations.get(POLICY_NAME):
             return Key(annotations.get(POLICY_NAMESPACE, self.metadata.namespace), name)
@@ -196,29 +196,29 @@ class Binding(Object):
 
     @property
     def has_replicas(self) -> bool:
-        """Whether its shares count replicas. Anything else is placed whole, with a share of 0."""
+        """Whether the shares count replicas. Other bindings are placed whole, with shares of 0."""
         spec = self.spec
         return bool(spec.replicas or spec.replica_requirements) and len(spec.components) <= 1
 
     @property
     def runs_pods(self) -> bool:
-        """One that asks for no resources is no workload at 0 replicas, while its shares remain."""
+        """Also true of a workload without requests that was scaled to 0 and still has shares."""
         return self.is_workload or any(cluster.replicas for cluster in self.spec.clusters)
 
     @property
     def has_lost_its_policy(self) -> bool:
-        """Then no scheduler decides it, so its shares stay as they are, also in mid-move."""
+        """No scheduler decides such a binding, so its shares stay as they are, even in a move."""
         is_claimed = self.metadata.labels or self.policy
         return self.spec.placement is not None and bool(self.spec.clusters) and not is_claimed
 
     def belongs_to(self, scheduler_name: str) -> bool:
-        """Whether that scheduler decides it, when scheduling is not suspended."""
+        """Whether the named scheduler is responsible for the binding, suspended or not."""
         named = self.spec.scheduler_name or DEFAULT_SCHEDULER
         return named == scheduler_name and any(self.metadata.labels.values())
 
 
 def follows_workloads(binding: Binding, traits: Traits) -> bool:
-    """Whether its policy's pods may need it. What starts work of its own is no such companion."""
+    """Whether the resource runs nothing itself, so that its policy's workloads may need it."""
     return not (binding.is_workload or traits.starts_jobs or traits.runs_to_completion)
 
 

@@ -1,4 +1,4 @@
-"""The status of a binding: the scheduler's verdict, and what each member reports."""
+"""A binding's status has the scheduler's result, and what each member reports about its copy."""
 
 import re
 from contextlib import suppress
@@ -15,7 +15,7 @@ from restow.model.sharing import common, share
 from restow.model.view import View, decode
 
 PENDING = "waiting to be applied"
-"""The `appliedMessage` of a copy that is on its way. Any other one tells of a failure."""
+"""The `appliedMessage` of a copy that is not applied yet. Any other message reports a failure."""
 
 _COUNTS = ("replicas", "ready_replicas", "available_replicas", "updated_replicas")
 _TELLING = re.compile(rb'"(?:ReplicaFailure|Ready|Available|Stalled)"')
@@ -32,9 +32,9 @@ class Counts(View):
     conditions: Raw = _NO_CONDITIONS
     """Read only for the two fields below, and then dropped."""
     pods_refused: bool = field(default=False, name="_podsRefused")
-    """Its controller cannot create pods."""
+    """Whether the workload's controller cannot create pods (the ReplicaFailure condition)."""
     says_ready: bool | None = field(default=None, name="_saysReady")
-    """What its conditions say of that. None if they say nothing."""
+    """Whether the workload's conditions say that it is ready. None if they do not say."""
 
     def __post_init__(self) -> None:
         if self.conditions and _TELLING.search(text := bytes(self.conditions)):

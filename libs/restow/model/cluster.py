@@ -25,7 +25,7 @@ class ModelRange(View):
 
 
 class ResourceModel(View):
-    """A grade of nodes, by the least that each of them has free."""
+    """One grade of Karmada's resource modeling: the minimum that each node of it has free."""
 
     grade: int = 0
     ranges: tuple[ModelRange, ...] = ()
@@ -94,7 +94,7 @@ class Cluster(Object):
 
     @property
     def ready(self) -> bool:
-        """True unless a condition denies it. A member never yet seen serves no API anyway."""
+        """True without a Ready condition too: a new member serves no APIs, so it gets nothing."""
         condition = find_condition(self.status.conditions, "Ready")
         return condition is None or condition.status == "True"
 

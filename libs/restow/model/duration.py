@@ -17,7 +17,7 @@ def parse_duration(text: str) -> float:
 
 
 def format_duration(seconds: float) -> str:
-    """For people: milliseconds under a second, tenths under a minute, then whole seconds."""
+    """Format as milliseconds under a second, tenths under a minute, and else whole seconds."""
     if 0 < seconds < 1:
         return f"{seconds * 1000:.0f}ms"
     if seconds < 60:

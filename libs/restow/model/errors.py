@@ -14,7 +14,7 @@ class InputError(RestowError, ValueError):
 
 
 Report: TypeAlias = Callable[[InputError], object]
-"""Hears of each bad object. If it returns, the work goes on with the others."""
+"""A callback for each bad object. Unless it raises, the other objects are still processed."""
 
 
 def refuse(error: InputError) -> NoReturn:

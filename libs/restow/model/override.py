@@ -72,7 +72,7 @@ class OverrideRule(View):
 
 
 class OverrideSpec(OverrideRule):
-    """It is a rule itself, in Karmada's older form."""
+    """In Karmada's older form, the spec has the fields of a single rule and no `overrideRules`."""
 
     resource_selectors: tuple[ResourceSelector, ...] = ()
     override_rules: tuple[OverrideRule, ...] = ()

@@ -40,11 +40,11 @@ class PauseNote(View):
 class Pause:
     fleet: bool = False
     clusters: frozenset[str] = frozenset()
-    """No replica moves out of these, or into them."""
+    """No replica moves out of these clusters, or into them."""
     namespaces: frozenset[str] = frozenset()
 
     def covers(self, namespace: str) -> bool:
-        """Whether a workload there moves nowhere, whatever its clusters."""
+        """Whether all moves of this namespace's workloads are paused, in every cluster."""
         return self.fleet or namespace in self.namespaces
 
 

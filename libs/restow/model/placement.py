@@ -134,7 +134,7 @@ class Placement(View):
         return weights.static_weight_list if weights else ()
 
     def check(self) -> None:
-        """Refuse what has no meaning, naming the field."""
+        """Raise an InputError that names the field if the placement is invalid."""
         if self.cluster_affinity and self.cluster_affinities:
             raise InputError("clusterAffinities: cannot be given beside clusterAffinity")
         names = [group.affinity_name for group in self.cluster_affinities]

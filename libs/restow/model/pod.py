@@ -49,7 +49,7 @@ class EphemeralSource(View):
 
 
 class Volume(Disks):
-    """It has each source that is a claim, or that the restricted Pod Security level bars."""
+    """A volume, with the sources that are claims or that restricted Pod Security forbids."""
 
     name: str = ""
     persistent_volume_claim: ClaimSource | None = None
@@ -103,7 +103,7 @@ class PodSpec(View):
 class TemplateMeta(View):
     labels: dict[str, str] = {}
     annotations: dict[str, Any] = {}
-    """Only those that name AppArmor profiles: the others may hold anything."""
+    """Only the annotations that name AppArmor profiles are kept."""
 
     def __post_init__(self) -> None:
         if self.annotations:

@@ -1,4 +1,4 @@
-"""Propagation and taint policies. These views have every field, so that a misspelt one shows."""
+"""Propagation and taint policies. The views have every field, so that typos can be detected."""
 
 from restow.model.binding import CLUSTER_POLICY_ID, POLICY_ID, SuspendedClusters
 from restow.model.meta import Key, Object
@@ -20,7 +20,7 @@ class AnyPolicy(Object):
     """A policy of a cluster-scoped kind has no namespace."""
 
     fault: str = ""
-    """Why it must not be acted on. Set by `policy.reading`."""
+    """Why the policy is invalid and must not be acted on, if it is. Set by `policy.reading`."""
 
     @property
     def key(self) -> Key:
@@ -78,7 +78,7 @@ class Policy(AnyPolicy):
 
     @property
     def id(self) -> str:
-        """Tells it from an earlier policy of its name. Empty for one that is not applied yet."""
+        """Differs from that of a deleted policy of the same name. Empty until it is applied."""
         return self.metadata.labels.get(self.id_label) or self.metadata.uid
 
 

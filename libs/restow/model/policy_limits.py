@@ -1,4 +1,4 @@
-"""How large a policy may be. Each of its parts costs time for every resource and member."""
+"""Size limits for policies, since each selector and rule costs time per resource and member."""
 
 from collections.abc import Iterable, Sequence
 

@@ -44,7 +44,7 @@ def _ratio(quantity: Quantity) -> tuple[int, int]:
 
 
 def read_thousandths(resource: str, quantity: Quantity) -> int:
-    """What the API server stores: thousandths of a CPU or of a byte, rounded up."""
+    """Parse a quantity into thousandths of its unit, rounded up as the API server does."""
     try:
         numerator, denominator = _ratio(quantity)
     except InputError as error:
@@ -58,7 +58,7 @@ thousandths = lru_cache(maxsize=16384)(read_thousandths)
 
 
 def rounded(resource: str, value: int) -> int:
-    """From thousandths to what kube-scheduler counts: those of a CPU, whole units of the rest."""
+    """Convert thousandths to kube-scheduler's units: millicores for CPU, else whole units."""
     return value if resource in _IN_THOUSANDTHS else -(-value // 1000)
 
 

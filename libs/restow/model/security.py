@@ -1,4 +1,4 @@
-"""What a pod says of its privileges, as far as Pod Security admission reads it."""
+"""The security fields are there as far as Pod Security admission reads them."""
 
 from restow.model.view import View
 
@@ -27,7 +27,7 @@ class Sysctl(View):
 
 
 class SecurityContext(View):
-    """That of a pod or of a container."""
+    """The securityContext of a pod or of a container."""
 
     privileged: bool = False
     allow_privilege_escalation: bool | None = None
@@ -42,15 +42,15 @@ class SecurityContext(View):
     sysctls: tuple[Sysctl, ...] = ()
 
 
-class Target(View):
+class ProbeTarget(View):
     host: str = ""
 
 
 class Handler(View):
     """A probe, or a hook of a container's lifecycle."""
 
-    http_get: Target = Target()
-    tcp_socket: Target = Target()
+    http_get: ProbeTarget = ProbeTarget()
+    tcp_socket: ProbeTarget = ProbeTarget()
 
 
 class Lifecycle(View):

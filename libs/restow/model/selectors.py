@@ -45,7 +45,7 @@ class Requirement(View):
 
 
 class LabelSelector(View):
-    """An empty selector matches everything. What an absent one means is up to its field."""
+    """An empty selector matches everything. The meaning of an absent one depends on the field."""
 
     match_labels: dict[str, str] = {}
     match_expressions: tuple[Requirement, ...] = ()

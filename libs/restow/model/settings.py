@@ -29,7 +29,7 @@ _MOST_PROBLEMS = 10
 class Settings:
     partial: bool = False
     unschedulable_threshold: float | None = None
-    """Seconds or NEVER. None leaves it to the descheduler's flag."""
+    """In seconds, or NEVER. With None, the descheduler's flag applies."""
     move_with_volumes: bool = False
     failback_after: float = NEVER
     problems: tuple[str, ...] = ()
@@ -40,7 +40,7 @@ NO_SETTINGS = Settings()
 
 
 def read_settings(annotations: Mapping[str, str]) -> Settings:
-    """A name or value that cannot be read counts as the choice that moves nothing."""
+    """An annotation that cannot be read gets the cautious value, with which nothing moves."""
     unknown = (key for key in annotations if key not in _KNOWN and _is_meant_for_us(key))
     meant = {key: _nearest(key) for key in islice(unknown, _MOST_PROBLEMS)}
     problems = [
@@ -72,7 +72,7 @@ def is_setting(key: str) -> bool:
 
 
 def _is_meant_for_us(key: str) -> bool:
-    """Also a setting's name under a misspelt domain, such as restow.io/partial."""
+    """True for our prefix, and for a setting under a misspelt one, as in restow.io/partial."""
     domain, _, name = key.lower().partition("/")
     if f"{domain}/" == _PREFIX:
         return True

@@ -1,4 +1,4 @@
-"""Keep one copy of the parts that many cached objects have in common."""
+"""Intern the parts that many cached objects have in common, to save memory."""
 
 from functools import lru_cache
 from typing import Any, TypeVar
@@ -11,7 +11,7 @@ _MAX_BYTES = 4 << 20
 
 
 class _Copies:
-    """Forgets everything when full, which costs only sharing, never a wrong value."""
+    """An intern table. It is cleared when full, which costs memory but never correctness."""
 
     def __init__(self) -> None:
         self._by_content: dict[tuple[type, bytes], Any] = {}
@@ -31,7 +31,7 @@ class _Copies:
 
 
 shared = _Copies().one
-"""An equal value that was seen before, or else this one. Nobody may change the result."""
+"""Return an equal value that was seen before, or else this one. Never change the result."""
 
 
 def share(view: msgspec.Struct, *fields: str) -> None:
@@ -43,5 +43,5 @@ def share(view: msgspec.Struct, *fields: str) -> None:
 
 @lru_cache(maxsize=16384, typed=True)
 def common(value: Any) -> Any:
-    """As `shared`, and quicker, for a small view that can be hashed and has few values."""
+    """Like `shared` but faster, for a small hashable view with few distinct values."""
     return value

@@ -15,29 +15,29 @@ class StuckReplicas(View):
 
     count: int
     since: float
-    """Never earlier than they really got stuck."""
+    """When they got stuck. In doubt it errs late, so that the threshold is never cut short."""
     cause: StuckCause = StuckCause.UNSCHEDULABLE
 
 
 class StuckReport(View):
-    """Every number is from one look at the member."""
+    """One workload's stuck replicas in one member. All numbers are from the same moment."""
 
     asked: int
     """The replicas that the member's copy asks for."""
     floor: int
-    """The lowest count of replicas that removes no pod with a node."""
+    """The lowest replica count that the copy can be scaled to without losing a scheduled pod."""
     stuck: tuple[StuckReplicas, ...]
-    """The oldest first, whatever the threshold."""
+    """All stuck replicas, oldest first, even those that have not reached the threshold."""
     message: str = ""
-    """What kube-scheduler or the quota said about the oldest."""
+    """The message of kube-scheduler or of the quota about the oldest stuck replica."""
     rolling: bool = False
     """A rollout is under way, so a lower count would cost running pods of another revision."""
     ordered: bool = False
     """Lowering the count removes the highest ordinals, whether they run or not."""
     claims: bool = False
-    """Its pods use persistent volume claims."""
+    """Whether the workload's pods use persistent volume claims."""
     changing: bool = False
-    """The member has changed since this look, and another report follows."""
+    """The member has changed since this report was computed, and another report follows."""
 
     @property
     def count(self) -> int:

@@ -6,7 +6,7 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u206
 
 
 def printable(text: str) -> str:
-    """One line that cannot steer a terminal or forge a log record."""
+    """Escape control characters, so that the text cannot steer a terminal or forge a log line."""
     return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
@@ -15,5 +15,5 @@ def shorten(text: str, limit: int) -> str:
 
 
 def quoted(value: object) -> str:
-    """A value of any size, for an error message."""
+    """Quote a value for an error message, cut to 80 characters."""
     return shorten(repr(value), 80)

@@ -1,4 +1,4 @@
-"""What a kind is, as far as placing and moving it goes. The interpreter says which apply."""
+"""The properties of a kind that matter for placing and moving it. The interpreter finds them."""
 
 from enum import StrEnum
 
@@ -7,15 +7,15 @@ from restow.model.view import View
 
 class Traits(View):
     runs_to_completion: bool = False
-    """Its work ends, and must be done exactly once."""
+    """The workload ends, as a Job does, and must run exactly once."""
     indivisible: bool = False
     """All its pods must be in one cluster, as those of a gang or an Indexed Job must."""
     ordered: bool = False
     """Each replica has an identity, so it must stop before its successor starts."""
     holds_data: bool = False
-    """Deleting it deletes data."""
+    """Deleting the object deletes data, as with a PersistentVolumeClaim."""
     starts_jobs: bool = False
-    """It starts work by itself, so a copy in a second cluster would do that work twice."""
+    """It starts jobs, as a CronJob does, so a second copy would run each of them twice."""
     suspended: bool = False
     """This object is told to start no pods for now."""
     counts_available: bool = False

@@ -27,7 +27,7 @@ class View(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True, gc=F
 
 
 def number(text: str) -> int | float:
-    """kubectl sends 3.0 as 3."""
+    """Parse a number as kubectl does, which sends 3.0 as the integer 3."""
     value = float(text)
     return int(value) if value.is_integer() and abs(value) < 2**63 else value
 
@@ -60,7 +60,7 @@ def convert(tree: Any, view: type[T]) -> T:
 
 
 def decode_tree(raw: Json) -> Any:
-    """All of a file's document, shallow enough for code that recurses."""
+    """Decode a whole document. One that is too deep for recursive code is refused."""
     try:
         level = [tree := _any(raw)]
     except msgspec.DecodeError as error:

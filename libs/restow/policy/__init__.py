@@ -1,1 +1,8 @@
-"""Which policy owns a resource, and what policies do to it. No I/O."""
+"""What policies do to a resource, as pure functions: objects go in, decisions come out. No I/O.
+
+- Is a policy valid? `reading`, and `support` for its warnings.
+- Which policy owns a resource? `selection` and `ownership`.
+- What binding results? `bindings`, and `adoption` for copies that already run.
+- What does a member get? `shares`, `overrides`, `partitions`, and `parts` for Jobs.
+- What happens when a member fails? `tainting`, `eviction` and `unready`.
+"""

@@ -19,22 +19,22 @@ _UID_PREFIX = 8
 
 
 class Origin(View):
-    """The decision that a copy was last written for."""
+    """Identifies the version of the binding for which a copy was last written."""
 
     binding: str
     cluster: str
-    """The first characters of their uids."""
+    """`binding` and `cluster` are the first characters of those objects' uids."""
     generation: int
-    """Of the binding."""
+    """The binding's generation."""
     share: int = 0
-    """With the replicas that the copy kept beyond it."""
+    """The member's share, plus any replicas that the copy kept beyond it."""
 
     def __str__(self) -> str:
         return f"{self.binding}/{self.cluster}/{self.generation}"
 
 
 class Running(NamedTuple):
-    """A copy that a binding knows nothing of."""
+    """A copy that runs in a member, and that the binding has no record of."""
 
     share: int
     available: int
@@ -69,8 +69,8 @@ def read_adopted(text: str) -> dict[str, str]:
 def adopt(binding: Tree, found: Mapping[str, Running], empty: Collection[str], now: float) -> Tree:
     """The binding with a share for each copy `found`, and none in the members known to be `empty`.
 
-    Its placement counts as not yet applied, so the scheduler judges these shares, and gets from
-    them to any others by an ordinary move.
+    Its placement is marked as not yet applied, so the scheduler checks these shares, and changes
+    them by an ordinary move if it must.
     """
     spec, metadata = dict(binding["spec"]), binding["metadata"]
     shares = {each["name"]: each for each in spec.get("clusters", ()) if each["name"] not in empty}

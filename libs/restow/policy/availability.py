@@ -1,7 +1,7 @@
-"""How much of a copy must stay because its replacement is not available yet.
+"""The scheduler lowers a share only once the replacement is available.
 
-The scheduler lowers a share only when this already holds. But shares also change by a restore, an
-eviction or an edit by hand, so the propagator checks again before it shrinks or removes a copy.
+But shares also change by a restore, an eviction or a manual edit, so the propagator checks again
+with `replicas_to_keep` and `is_replaced` before it shrinks or removes a copy.
 """
 
 from collections.abc import Mapping
@@ -22,8 +22,10 @@ def replicas_to_keep(needed: int, member: str, shares: Shares, available: Mappin
 
 
 def is_replaced(needed: int, member: str, shares: Shares, available: Mapping[str, int]) -> bool:
-    """Whether a whole copy may go: it serves nothing, those with a share have all the replicas
-    that are needed, or no other is meant to serve.
+    """Whether a whole copy may be deleted.
+
+    It may if it has no available replica, if no other member has a share, or if the other members
+    together have all the replicas that are needed.
     """
     others = [available.get(name, 0) for name in shares if name != member]
     return not (available.get(member) and others) or sum(others) >= needed

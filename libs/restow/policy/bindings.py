@@ -22,7 +22,7 @@ _MAX_NAME = 253
 
 @dataclass(frozen=True, slots=True)
 class Demand:
-    """What a resource needs, as a binding's spec has it."""
+    """A resource's replicas and their requirements, in the form of a binding's spec."""
 
     replicas: int = 0
     requirements: Tree | None = None
@@ -30,7 +30,7 @@ class Demand:
 
 
 def binding_name(subject: Subject, *, taken: bool = False) -> str:
-    """Karmada's name. If another resource has `taken` that, or it is not valid, a unique one."""
+    """The name that Karmada gives the binding, or a hashed one if that is `taken` or invalid."""
     name = f"{subject.name}-{subject.kind}".lower().replace(":", ".")
     if not taken and len(name) <= _MAX_NAME and _NAME.fullmatch(name):
         return name
@@ -58,7 +58,7 @@ def bind(
     }
     old, spec = binding.get("spec", {}), policy.spec
     scheduling = {"scheduling": old.get("suspension", {}).get("scheduling")}
-    handed_on = {
+    from_policy = {
         "placement": _tree(with_defaults(spec.placement)),
         "schedulerName": spec.scheduler_name or DEFAULT_SCHEDULER,
         "schedulePriority": priority and {"priority": priority},
@@ -69,7 +69,7 @@ def bind(
         "suspension": _present(scheduling | _tree(spec.suspension)),
         "workloadAffinityGroups": _groups(spec.placement, subject),
     }
-    bound = binding | {"spec": _merged(old, handed_on) | {"placement": handed_on["placement"]}}
+    bound = binding | {"spec": _merged(old, from_policy) | {"placement": from_policy["placement"]}}
     return with_claim(with_demand(bound, subject, demand), policy)
 
 
@@ -80,18 +80,18 @@ def with_demand(binding: Tree, subject: Subject, demand: Demand) -> Tree:
         "namespace": subject.namespace,
         "name": subject.name,
     }
-    needs = {
+    fields = {
         "resource": _merged(binding["spec"].get("resource", {}), resource),
         "replicas": demand.replicas,
         "replicaRequirements": demand.requirements
         and _merged(demand.requirements, {"namespace": subject.namespace}),
         "components": list(demand.components),
     }
-    return binding | {"spec": _merged(binding["spec"], needs)}
+    return binding | {"spec": _merged(binding["spec"], fields)}
 
 
 def with_claim(binding: Tree, policy: Policy | None) -> Tree:
-    """Without a claim no scheduler touches it."""
+    """Mark the binding as the policy's. No scheduler touches a binding without such marks."""
     metadata = binding["metadata"]
     marks = {part: unmarked(metadata.get(part)) | new for part, new in claim_marks(policy).items()}
     return binding | {"metadata": _merged(metadata, marks)}

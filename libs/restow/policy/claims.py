@@ -1,4 +1,4 @@
-"""A policy's claim on a resource, in Karmada's labels and annotations."""
+"""The owner's claim on a resource is recorded in Karmada's labels and annotations."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from restow.model.policy import Policy
 from restow.policy.parts import PARTS, RUN_AGAIN
 
 DORMANT = "restow.dev/dormant"
-"""On a resource that a Lazy policy has claimed: the content whose change it waits for."""
+"""Marks a resource that a Lazy policy claimed. It is propagated once its content changes."""
 
 MARKS = frozenset(
     (POLICY_ID, CLUSTER_POLICY_ID, POLICY_NAME, POLICY_NAMESPACE, CLUSTER_POLICY_NAME, DORMANT)
@@ -28,7 +28,7 @@ class Claim(NamedTuple):
     id: str = ""
 
     def names(self, policy: Policy) -> bool:
-        """A policy that was deleted and made again is another one."""
+        """Whether the claim is this policy's, and not that of a deleted one of the same name."""
         return self.policy == policy.key and (not (self.id and policy.id) or self.id == policy.id)
 
     def __str__(self) -> str:
@@ -36,19 +36,25 @@ class Claim(NamedTuple):
 
 
 def read_claim(labels: Mapping[str, str], annotations: Mapping[str, str]) -> Claim | None:
-    if (name := annotations.get(POLICY_NAME)) and (home := annotations.get(POLICY_NAMESPACE)):
-        return Claim(Key(home, name), labels.get(POLICY_ID, ""))
+    if (name := annotations.get(POLICY_NAME)) and (
+        policy_namespace := annotations.get(POLICY_NAMESPACE)
+    ):
+        return Claim(Key(policy_namespace, name), labels.get(POLICY_ID, ""))
     if name := annotations.get(CLUSTER_POLICY_NAME):
         return Claim(Key("", name), labels.get(CLUSTER_POLICY_ID, ""))
     return None
 
 
 def claim_marks(policy: Policy | None) -> dict[str, dict[str, str]]:
-    """The `labels` and `annotations` that show its claim."""
+    """The `labels` and `annotations` that record the policy's claim."""
     if policy is None:
         return {"labels": {}, "annotations": {}}
-    home, name = policy.key
-    names = {POLICY_NAMESPACE: home, POLICY_NAME: name} if home else {CLUSTER_POLICY_NAME: name}
+    policy_namespace, name = policy.key
+    names = (
+        {POLICY_NAMESPACE: policy_namespace, POLICY_NAME: name}
+        if policy_namespace
+        else {CLUSTER_POLICY_NAME: name}
+    )
     return {"labels": {policy.id_label: policy.id or "new"}, "annotations": names}
 
 

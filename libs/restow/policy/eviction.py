@@ -13,8 +13,8 @@ from restow.policy.shares import covers, is_scheduled
 from restow.policy.tainting import eviction_time
 
 REASON = "TaintUntolerated"
-PATIENCE = 600.0
-"""The seconds that replacements get to become available, if the taint has gone meanwhile."""
+REPLACEMENT_TIMEOUT = 600.0
+"""Seconds that replacements get to become available before a lifted taint's eviction is undone."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +26,7 @@ class Situation:
     vacated: Collection[str] = ()
     """The members known to have no copy."""
     idle: Collection[str] = ()
-    """The members that are being left, and whose copy is known to serve nothing."""
+    """The members being evicted from whose copy is known to serve nothing."""
     may_evict: bool = True
     is_passive: bool = False
     """Whether the resource runs nothing by itself, as a Service or a ConfigMap."""
@@ -35,13 +35,13 @@ class Situation:
 @dataclass(slots=True)
 class Eviction:
     start: dict[str, str] = field(default_factory=dict)
-    """The taint that each cluster is left for."""
+    """The clusters to start evicting from, each with the taint that causes it."""
     withheld: dict[str, str] = field(default_factory=dict)
-    """The same, for evictions that are due and may not start."""
+    """Like `start`, for evictions that are due but not allowed now."""
     end: set[str] = field(default_factory=set)
-    """The clusters whose copy may go."""
+    """The clusters whose eviction is complete, so that their copy may be deleted."""
     undo: set[str] = field(default_factory=set)
-    """The clusters that get their share back."""
+    """The clusters whose eviction is cancelled, so that they get their share back."""
     next_at: float = math.inf
 
 
@@ -83,7 +83,7 @@ def _returns(task: EvictionTask, binding: Binding, replaced: bool, situation: Si
     has_no_place = not covers(binding) or not (binding.has_replicas or is_scheduled(binding))
     if is_duplicated or has_no_place:
         return True
-    return not replaced and (situation.is_passive or _age(task, situation) >= PATIENCE)
+    return not replaced and (situation.is_passive or _age(task, situation) >= REPLACEMENT_TIMEOUT)
 
 
 def _age(task: EvictionTask, situation: Situation) -> float:

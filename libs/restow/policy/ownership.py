@@ -1,7 +1,4 @@
-"""Decide which policy owns a resource, from current state alone, and say why the others lost.
-
-When a policy may take a resource that another has claimed.
-"""
+"""Decide which policy owns a resource, from current state alone, and say why the others lost."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -30,12 +27,12 @@ def _known_namespaced(api_version: str, kind: str) -> bool:
 @dataclass(frozen=True, slots=True)
 class Preemption:
     enabled: bool = False
-    """Whether the gate is on."""
+    """Whether the feature gate PropagationPolicyPreemption is on."""
     namespaced: Callable[[str, str], bool] = _known_namespaced
-    """By apiVersion and kind."""
+    """Tells from an apiVersion and a kind whether the kind is namespaced."""
 
     def flaw(self, policy: Policy, namespaced_kind: str = "") -> str:
-        """What its selectors lack for preempting, if anything."""
+        """Why the policy's selectors are too broad for preemption. Empty if they are not."""
         for index, selector in enumerate(policy.spec.resource_selectors):
             if not selector.name:
                 return f"spec.resourceSelectors[{index}] has no name"
@@ -88,9 +85,9 @@ class _Candidate(NamedTuple):
 
     @property
     def rank(self) -> tuple[bool, int, int, str]:
-        """The least comes first."""
-        home, name = self.policy.key
-        return not home, -self.policy.spec.priority, -self.closeness, name
+        """A sort key: the policy with the lowest rank wins."""
+        policy_namespace, name = self.policy.key
+        return not policy_namespace, -self.policy.spec.priority, -self.closeness, name
 
 
 def decide_owner(
@@ -99,7 +96,7 @@ def decide_owner(
     preemption: Preemption,
     remembered: Claim | None = None,
 ) -> Ownership:
-    """`remembered` counts if the resource shows no claim, as after `kubectl replace`."""
+    """The `remembered` claim applies if the resource has none, as after `kubectl replace`."""
     claim = read_claim(subject.labels, subject.annotations) or remembered
     candidates = _candidates(subject, policies)
     if not candidates:

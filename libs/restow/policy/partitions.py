@@ -1,4 +1,4 @@
-"""Divide a rollout's partition, which is how many replicas stay at the old revision."""
+"""Divide a rollout's partition (the replicas that stay at the old revision) among the members."""
 
 from restow.model.state import Shares
 

@@ -1,8 +1,8 @@
-"""Divide work that runs to completion into parts, so that each part is run exactly once.
+"""Divide a Job, or other work that runs to completion, into parts that each run exactly once.
 
-A ledger on the hub's resource says which member was given which part, and how far it has come.
-`advance` brings the ledger up to date for one member. Once that has been stored, `next_step` says
-what to do with the member's copy. A copy is made only for a part that the stored ledger has.
+The ledger, an annotation on the hub's resource, records which member was given which part, and its
+progress. `advance` updates the ledger for one member. Once that is stored, `next_step` says what to
+do with the member's copy. A copy is created only for a part in the stored ledger.
 """
 
 from collections.abc import Collection, Iterable, Mapping
@@ -20,9 +20,9 @@ from restow.model.view import Tree, View, decode
 from restow.policy.shares import completions_of
 
 PARTS = "restow.dev/parts"
-"""On the hub's resource: its ledger."""
+"""The annotation of the hub's resource that holds the ledger."""
 RUN_AGAIN = "restow.dev/run-again"
-"""On the hub's resource: the members whose lost parts the user wants run again."""
+"""The annotation in which a user lists the members whose lost parts should run again."""
 VERSION = 1
 
 _MAX_BYTES = 64 * 1024
@@ -30,23 +30,23 @@ _MAX_BYTES = 64 * 1024
 
 class PartState(StrEnum):
     ASSIGNED = "Assigned"
-    """Its copy is about to be made."""
+    """The part's copy is about to be created."""
     NOT_STARTED = Progress.NOT_STARTED.value
     STARTED = Progress.STARTED.value
     FINISHED = Progress.FINISHED.value
     LOST = "Lost"
-    """Its copy has gone, and may have run. Only the user can tell whether to run it again."""
+    """The copy is gone, and may have run. Only the user can tell whether to run it again."""
     GIVEN_UP = "GivenUp"
-    """It was lost, and the user has asked for the rest of it to be run again."""
+    """The part was lost, and the user has asked for the rest of it to be run again."""
 
 
 class Part(View):
     member: str
     state: PartState
     completions: Count | None = None
-    """None if it is the whole of the work."""
+    """None if the part is the whole of the work."""
     uid: str = ""
-    """Of its copy, once that has been seen."""
+    """The uid of the part's copy, once that has been observed."""
     status: Tree | None = None
     """The last status of a copy that has finished or was lost."""
 
@@ -56,24 +56,24 @@ class Part(View):
 
 
 class Ledger(View):
-    """Later releases may add fields, and readers skip those that they do not know."""
+    """The stored record of all parts. Readers skip fields that a later release has added."""
 
     version: int = 0
     hub: str = ""
     of: str = ""
     uid: str = ""
-    """Of the hub's resource."""
+    """`hub`, `of` and `uid` identify the hub and the resource that the ledger belongs to."""
     revision: int = 0
-    """It rises with each write."""
+    """Increases with each write."""
     divided: bool = False
     """Work that began under a Divided policy stays divided."""
     finished: bool = False
     finished_at: float = 0
-    """When the hub first knew that, in seconds since the epoch."""
+    """When the hub first saw the work finished, in seconds since the epoch."""
     parts: tuple[Part, ...] = ()
 
     def latest(self, member: str) -> Part | None:
-        """A member runs its parts one after another, so only this one can be open."""
+        """The member's last part. Parts run one after another, so no earlier one is open."""
         return next((part for part in reversed(self.parts) if part.member == member), None)
 
     def part_of_copy(self, uid: str) -> Part | None:
@@ -82,17 +82,17 @@ class Ledger(View):
 
 @dataclass(frozen=True, slots=True)
 class Work:
-    """What the hub asks for now."""
+    """The work as the hub's resource and its binding describe it now."""
 
     shares: Shares
     divided: bool
-    """Otherwise each member with a share runs all of it."""
+    """If false, each member with a share runs all of the work."""
     completions: int | None = None
     indivisible: bool = False
 
     @property
     def total(self) -> int:
-        """Work with no count of completions is one unit."""
+        """The number of completions. Work without such a count is one unit."""
         return self.completions or 1
 
     @property
@@ -102,13 +102,13 @@ class Work:
 
     @property
     def weights(self) -> Shares:
-        """The members that may be given a part. What is placed whole has shares of 0."""
+        """The members that may get a part. If all shares are 0, each has a weight of 1."""
         positive = {name: share for name, share in self.shares.items() if share}
         return positive or dict.fromkeys(self.shares, 1)
 
 
 class Sighting(View):
-    """A copy in a member."""
+    """What was observed of the work's copy in a member."""
 
     uid: str
     progress: Progress
@@ -157,7 +157,7 @@ def advance(
 
 
 def next_step(ledger: Ledger, work: Work, member: str, copy: Sighting | None) -> Step:
-    """`ledger` is what `advance` gave, and it has been stored."""
+    """What to do with the member's copy. `ledger` must be the stored result of `advance`."""
     latest = ledger.latest(member)
     is_due = latest is not None and latest.state is PartState.ASSIGNED
     if copy is None and is_due:
@@ -231,7 +231,7 @@ def with_reported(ledger: Ledger, work: Work, reported: Mapping[str, Sighting]) 
 
 
 def lost_parts(ledger: Ledger, joined: Collection[str]) -> list[Part]:
-    """An open part in a member that is no longer `joined` is lost too."""
+    """The lost parts, including open parts in members that are no longer `joined`."""
     return [
         part
         for part in ledger.parts
@@ -240,14 +240,14 @@ def lost_parts(ledger: Ledger, joined: Collection[str]) -> list[Part]:
 
 
 def given_up(ledger: Ledger, work: Work, part: Part, succeeded: int) -> Ledger:
-    """Free a lost part for another run, but for the completions that are known to be done."""
+    """Free a lost part for another run, except for the completions known to have succeeded."""
     done = min(succeeded, _size([part], work)) if work.is_countable else 0
     closed = replace(part, state=PartState.GIVEN_UP, completions=done, status=None)
     return _changed(ledger, work, part, closed)
 
 
 def read_ledger(text: str, hub: str, of: str, uid: str) -> Ledger | None:
-    """None for a damaged ledger, and for one that was copied from another resource.
+    """Parse a ledger. None if it is damaged, or was copied from another resource.
 
     A resource that is made again on the same hub is new work. On a rebuilt hub it is the old work.
     """
@@ -268,7 +268,7 @@ def open_members(text: str) -> set[str]:
 
 
 def write_ledger(ledger: Ledger) -> str:
-    """Annotations have a size limit, so the largest statuses are left to the binding."""
+    """Encode the ledger. To fit in an annotation, the largest statuses are left out."""
     parts = list(ledger.parts)
     sizes = {at: len(msgspec.json.encode(it.status)) for at, it in enumerate(parts) if it.status}
     while sum(sizes.values()) > _MAX_BYTES:
@@ -320,7 +320,7 @@ def _with_new_copy(ledger: Ledger, work: Work, member: str, copy: Sighting) -> L
 
 
 def _without_copy(ledger: Ledger, work: Work, part: Part, deleted: Sighting | None) -> Ledger:
-    """A copy that went unseen may have started, and even finished, before it went."""
+    """Record that a part's copy is gone. It may have started, or even finished, unobserved."""
     if part.state is PartState.ASSIGNED:
         return ledger if part.member in work.weights else _changed(ledger, work, part, None)
     status = deleted.status if deleted and deleted.uid == part.uid else part.status
@@ -328,7 +328,7 @@ def _without_copy(ledger: Ledger, work: Work, part: Part, deleted: Sighting | No
 
 
 def _without_surplus(ledger: Ledger, work: Work) -> Ledger:
-    """A restored ledger may take a part for lost that was moved, and has finished elsewhere."""
+    """Drop lost parts once all work is done: a restored ledger may not know that they moved."""
     done = _size((part for part in ledger.parts if part.state is PartState.FINISHED), work)
     if done < work.total or not _runs_once(ledger, work):
         return ledger
@@ -347,7 +347,7 @@ def _size_due(ledger: Ledger, work: Work, member: str) -> int:
         return max(0, min(left, work.total - own))
     idle = {name: weight for name, weight in work.weights.items() if name not in busy}
     done = {part.member for part in ledger.parts if part.state is PartState.FINISHED}
-    # A second part costs a member its finished copy, so those that have had none come first.
+    # A second part replaces a member's finished copy, so members without one come first.
     takers = {name: weight for name, weight in idle.items() if name not in done} or idle
     if member not in takers:
         return 0
@@ -357,7 +357,7 @@ def _size_due(ledger: Ledger, work: Work, member: str) -> int:
 
 
 def _runs_once(ledger: Ledger, work: Work) -> bool:
-    """Otherwise it runs once for each member with a share."""
+    """Whether the work runs once in all, rather than once for each member with a share."""
     return (ledger.divided or work.divided) and bool(work.completions or work.indivisible)
 
 

@@ -1,4 +1,4 @@
-"""Read policies strictly: a field that we do not know is named, never dropped."""
+"""Read and validate policies. An unknown field makes a policy invalid, and is never dropped."""
 
 from collections.abc import Iterable
 from typing import TypeVar, cast
@@ -19,7 +19,7 @@ GROUP = "policy.karmada.io"
 
 
 def read_policy(raw: Json, view: type[P]) -> P:
-    """A policy of a hub. If it makes no sense, its `fault` says why."""
+    """Decode a policy. If it is invalid, its `fault` says why."""
     return _checked(decode(raw, view), raw)
 
 
@@ -40,7 +40,7 @@ def _checked(policy: P, raw: Json) -> P:
 
 
 def _oversized(policy: Policy | OverridePolicy) -> Policy | OverridePolicy | None:
-    """One past a limit keeps only its selectors, so that what it selects stays as it is."""
+    """If the policy exceeds a limit, keep only its selectors, so that it still holds its claims."""
     selectors = policy.spec.resource_selectors
     try:
         try:
@@ -59,8 +59,10 @@ def _oversized(policy: Policy | OverridePolicy) -> Policy | OverridePolicy | Non
 
 
 def _few(selectors: Iterable[ResourceSelector], widen: bool) -> tuple[ResourceSelector, ...]:
-    """An override policy must miss nothing, or a copy would lose its overrides. A propagation
-    policy must gain nothing, or it would claim what is another's.
+    """Cut a list of selectors down to the limit.
+
+    An override policy's are widened, or a copy would lose its overrides. A propagation policy's are
+    narrowed, or it would claim the resources of another policy.
     """
     if widen:
         kept = {ResourceSelector(one.api_version, one.kind, one.namespace): 0 for one in selectors}

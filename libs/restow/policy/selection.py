@@ -1,4 +1,4 @@
-"""Which resources a policy's selectors reach, and how closely."""
+"""Which resources a policy's selectors match, and how specifically: by kind, labels or name."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -22,7 +22,7 @@ class Closeness(IntEnum):
 
 @dataclass(frozen=True, slots=True)
 class Subject:
-    """What selectors and claims see of a resource."""
+    """The identity, labels and annotations of a resource that a policy may select."""
 
     api_version: str
     kind: str
@@ -39,9 +39,11 @@ class Subject:
         return cls(tree["apiVersion"], tree["kind"], *meta.key, meta.labels, meta.annotations)
 
 
-def closeness(selectors: Iterable[ResourceSelector], home: str, subject: Subject) -> Closeness:
-    """`home` is the policy's namespace, if it has one. Nothing outside it is reached."""
-    if home and home != subject.namespace:
+def closeness(
+    selectors: Iterable[ResourceSelector], policy_namespace: str, subject: Subject
+) -> Closeness:
+    """The most specific match. A namespaced policy matches nothing outside its own namespace."""
+    if policy_namespace and policy_namespace != subject.namespace:
         return Closeness.NONE
     return max((_closeness(selector, subject) for selector in selectors), default=Closeness.NONE)
 
@@ -61,7 +63,7 @@ def _closeness(selector: ResourceSelector, subject: Subject) -> Closeness:
 
 
 def stays_on_hub(api_version: str, kind: str, namespace: str) -> bool:
-    """The hub's own workings, which include every member's credentials."""
+    """Whether the object is one of the hub's own, such as a credential, and is never propagated."""
     group = group_of(api_version)
     return (
         group in _HUB_GROUPS

@@ -1,4 +1,4 @@
-"""Whether a binding's shares may be acted on, and what a member's share means for a Job."""
+"""When the propagator may act on a binding's shares, and how far it may shrink a copy."""
 
 from restow.model.binding import Binding
 from restow.model.state import Shares
@@ -10,13 +10,13 @@ def is_scheduled(binding: Binding) -> bool:
 
 
 def covers(binding: Binding) -> bool:
-    """Whether the shares have a place for every replica."""
+    """Whether the shares add up to at least the binding's replicas."""
     needed = binding.spec.replicas if binding.has_replicas else 0
     return bool(binding.spec.clusters) and sum(binding.shares.values()) >= needed
 
 
 def may_shrink(binding: Binding) -> bool:
-    """Whether a share that is lower than what runs is a decision, and not one still to come."""
+    """Whether lower shares were decided on, and do not merely await the scheduler."""
     if is_scheduled(binding) or covers(binding):
         return True
     state = binding.state

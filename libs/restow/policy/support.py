@@ -1,4 +1,4 @@
-"""What a policy asks for that will not happen, in the words of both its events and `plan`."""
+"""Warnings about the parts of a policy that have no effect, for its events and for `plan`."""
 
 from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
@@ -51,7 +51,7 @@ def misplaced_settings(policy: Policy | OverridePolicy) -> Iterator[str]:
 def unknown_clusters(
     policy: Policy | OverridePolicy, names: Collection[str], clusters: Collection[Cluster]
 ) -> Iterator[str]:
-    """`names` are those of the `clusters`, as a set or a map."""
+    """Warn of clusters that the policy names and the hub lacks. `names` are those of `clusters`."""
     if isinstance(policy, Policy):
         affinities = affinities_in(policy.spec.placement)
     else:
@@ -60,7 +60,7 @@ def unknown_clusters(
     if absent := sorted(name for name in named if name not in names):
         more = f" and {len(absent) - _MOST_NAMED} more" if len(absent) > _MOST_NAMED else ""
         yield f"the hub has no cluster {shorten(', '.join(absent[:_MOST_NAMED]), 600)}{more}"
-    # A placement that matches no cluster shows in its bindings. A rule that does shows nowhere.
+    # A placement that matches no cluster shows in its bindings, but an override rule would not.
     if isinstance(policy, OverridePolicy):
         selective = (
             (index, each)
@@ -88,13 +88,13 @@ def unselectable(
 
 
 def selects_nothing(policy: Policy | OverridePolicy, found: Sequence[bool | None]) -> list[str]:
-    """`found` says of each selector whether it finds a resource, or is None to leave it out.
+    """Warn of selectors that match no resource. `found` has each one's result, or None to skip it.
 
     Policies often list kinds in case there are any. So a selector without a name is mentioned only
     if the policy finds nothing at all in that namespace.
     """
-    home, selectors = policy.metadata.namespace, policy.spec.resource_selectors
-    places = [home or selector.namespace for selector in selectors]
+    policy_namespace, selectors = policy.metadata.namespace, policy.spec.resource_selectors
+    places = [policy_namespace or selector.namespace for selector in selectors]
     settled = {place for place, finds in zip(places, found, strict=True) if finds}
     messages = []
     for index, (selector, place) in enumerate(zip(selectors, places, strict=True)):

@@ -1,4 +1,4 @@
-"""The taints that a cluster should have, and when they evict."""
+"""Compute a cluster's taints from ClusterTaintPolicies, and when they evict a workload."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -15,7 +15,7 @@ from restow.model.taints import Taint, Toleration
 def wanted_taints(
     cluster: Cluster, policies: Iterable[TaintPolicy], now: datetime
 ) -> tuple[Taint, ...]:
-    """Where policies disagree the newest wins. A NoExecute taint gets the time it was seen."""
+    """If policies disagree, the newest wins. A NoExecute taint without a time gets `now`."""
     taints = {(taint.key, taint.effect): taint for taint in cluster.spec.taints}
     for policy in sorted(policies, key=lambda it: (it.metadata.creation_timestamp or now, it.key)):
         spec = policy.spec
@@ -68,5 +68,5 @@ def _tolerated_until(taint: Taint, tolerations: Sequence[Toleration]) -> float:
 
 
 def most_unreachable(unreachable: int, members: int) -> bool:
-    """Then the likelier fault is in the hub's own network."""
+    """If most members are unreachable, the fault is more likely in the hub's own network."""
     return unreachable * 2 > members

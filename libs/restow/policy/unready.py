@@ -1,4 +1,4 @@
-"""What the last status of a copy is worth while its member is not ready."""
+"""Rewrite a copy's last status while its member is NotReady, so that nothing counts as ready."""
 
 import re
 from typing import Any

@@ -1,29 +1,32 @@
 """Add Restow's APIs to a hub, and leave alone those that something else serves."""
 
 import asyncio
+import uuid
 from dataclasses import dataclass
 
 from restow.admin import roles
 from restow.admin.apis import HUB_APIS, OURS, HubApi
-from restow.admin.controllers import probe_controllers
 from restow.admin.objects import ensure_namespace, wait_for
 from restow.admin.strictness import GUARDS
 from restow.kube.api import Api
 from restow.kube.discovery import Discovery, discover
 from restow.kube.flowcontrol import SCHEMAS, restow_schema
 from restow.kube.listing import list_objects
-from restow.kube.resources import BINDINGS, CRDS
+from restow.kube.resources import BINDINGS, CONFIG_MAPS, CRDS, DEPLOYMENTS
 from restow.kube.wire import metadata_only
 from restow.model.cluster import SYSTEM_NAMESPACE
 from restow.model.errors import RestowError
-from restow.model.meta import Object, group_of
-from restow.model.view import Tree
+from restow.model.meta import Key, Object, group_of
+from restow.model.view import Tree, decode
+
+_PROBE_TIMEOUT = 2.0
+_AFTER_FIRST_ANSWER = 0.3
 
 
 @dataclass(frozen=True, slots=True)
 class Installed:
     outcomes: dict[str, str]
-    """By the name of each API."""
+    """What was done with each API, by its name."""
     warnings: list[str]
 
 
@@ -73,7 +76,7 @@ async def install(hub: Api, *, check: bool = True) -> Installed:
 
 
 def _taken(api: HubApi, served: Discovery) -> bool:
-    """An aggregated API that is down hides its kinds, but is there all the same."""
+    """Whether the hub has the API. An aggregated API that is down counts too."""
     group = group_of(api.resource.api_version)
     return bool(served.named(str(api.resource))) or group in map(group_of, served.stale)
 
@@ -92,3 +95,33 @@ async def _check(hub: Api) -> list[str]:
         "no garbage collector answered. The hub needs kube-controller-manager with "
         "--controllers=namespace,garbagecollector, or deleted namespaces will never go."
     ]
+
+
+@dataclass(frozen=True, slots=True)
+class Controllers:
+    workloads: bool
+    garbage_collector: bool
+
+
+async def probe_controllers(api: Api, namespace: str) -> Controllers:
+    """See which controllers run, by creating an empty Deployment and an orphaned ConfigMap."""
+    key = Key(namespace, f"restow-probe-{uuid.uuid4().hex[:8]}")
+    labels = {"app": key.name}
+    pod = {"metadata": {"labels": labels}, "spec": {"containers": [{"name": "a", "image": "a"}]}}
+    spec = {"replicas": 0, "selector": {"matchLabels": labels}, "template": pod}
+    owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": "none", "uid": str(uuid.uuid4())}
+
+    async def collected() -> bool:
+        return await api.find(CONFIG_MAPS, key) is None
+
+    async def observed() -> bool:
+        return "observedGeneration" in decode(await api.get(DEPLOYMENTS, key), dict)["status"]
+
+    try:
+        await api.create(DEPLOYMENTS, {"metadata": key._asdict(), "spec": spec})
+        await api.create(CONFIG_MAPS, {"metadata": key._asdict() | {"ownerReferences": [owner]}})
+        garbage_collector = await wait_for(collected, _PROBE_TIMEOUT)
+        return Controllers(await wait_for(observed, _AFTER_FIRST_ANSWER), garbage_collector)
+    finally:
+        await api.delete(DEPLOYMENTS, key)
+        await api.delete(CONFIG_MAPS, key)

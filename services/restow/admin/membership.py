@@ -30,7 +30,7 @@ _NAME = re.compile(r"[a-z0-9]([a-z0-9-]{0,46}[a-z0-9])?")
 
 @dataclass(frozen=True, slots=True)
 class Description:
-    """What a user says of a member."""
+    """The properties of a member that are given to `restow join`."""
 
     provider: str = ""
     region: str = ""
@@ -38,7 +38,7 @@ class Description:
     labels: dict[str, str] = field(default_factory=dict)
     estimator: str = ""
     role: str = ""
-    """The ClusterRole of the hub's account there."""
+    """The ClusterRole of the hub's account in the member."""
 
 
 async def join(hub: Api, member: Api, name: str, description: Description) -> None:
@@ -102,7 +102,7 @@ async def unjoin(hub: Api, member: Api | None, name: str, wait: float, force: bo
         await hub.delete(CLUSTERS, key)
     if not (force or await wait_for(is_released, wait)):
         raise RestowError(await _why_it_stays(hub, name))
-    news = "" if force else await _news(hub, name)
+    news = "" if force else await _remaining_in(hub, name)
     warnings = [*filter(None, [news]), *await _revoke(hub, member, cluster)]
     if cluster.spec.secret_ref == SecretReference(SECRET_NAMESPACE, name):
         await hub.delete(SECRETS, Key(SECRET_NAMESPACE, name))
@@ -132,8 +132,8 @@ async def _revoke(hub: Api, member: Api | None, cluster: Cluster) -> list[str]:
     return []
 
 
-async def _news(hub: Api, name: str) -> str:
-    """What the propagator says is still in a leaving member."""
+async def _remaining_in(hub: Api, name: str) -> str:
+    """What is still in a leaving member, according to the propagator."""
     raw = await hub.find(CLUSTERS, Key("", name))
     found = find_condition(decode(raw, Cluster).status.conditions, "Vacated") if raw else None
     return found.message if found else ""
@@ -149,7 +149,8 @@ async def _why_it_stays(hub: Api, name: str) -> str:
     cause = (
         f"these have not moved away yet: {shorten(', '.join(held), 300)}"
         if held
-        else await _news(hub, name) or "the propagator has not removed its copies; is it running?"
+        else await _remaining_in(hub, name)
+        or "the propagator has not removed its copies; is it running?"
     )
     return (
         f"{name} is still leaving: {cause}\n"
@@ -174,5 +175,5 @@ async def _identity(api: Api) -> str:
 
 
 async def _account_name(hub: Api) -> str:
-    """One for each hub, so that leaving one hub does not cut off another."""
+    """The account's name differs by hub, so that leaving one hub does not cut off another."""
     return f"restow-hub-{(await _identity(hub))[:8]}"

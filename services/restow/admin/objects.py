@@ -1,4 +1,4 @@
-"""The steps that the commands on a hub have in common."""
+"""Helpers that the admin commands share: check for a hub, create a namespace, and poll."""
 
 import asyncio
 from collections.abc import Awaitable, Callable

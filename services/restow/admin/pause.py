@@ -39,7 +39,7 @@ async def pauses(api: Api) -> Pauses:
 
 
 async def pause(api: Api, scopes: Sequence[PauseScope], reason: str = "") -> Pauses:
-    """A mistyped name or kubeconfig pauses nothing, so it is an error. Gives all pauses."""
+    """Add pauses, and return all of them. An unknown cluster or namespace is an error."""
     await require_hub(api)
 
     async def check(scope: PauseScope) -> None:
@@ -86,7 +86,7 @@ async def publish(api: Api) -> Literal["already", "now", "refused"]:
 
 
 async def resume(api: Api, scopes: Sequence[PauseScope] | None) -> tuple[Pauses, Pauses]:
-    """None stands for every scope. Gives the pauses that ended, and those that are left."""
+    """End these pauses, or all for None. Return those that ended, and those that are left."""
     await require_hub(api)
     known = await pauses(api)
     ended = {scope: note for scope, note in known.items() if scopes is None or scope in scopes}
@@ -99,7 +99,7 @@ async def resume(api: Api, scopes: Sequence[PauseScope] | None) -> tuple[Pauses,
 async def settle(
     api: Api, scopes: Sequence[PauseScope], timeout: float, waiting: Callable[[list[Key]], object]
 ) -> None:
-    """Wait until no move in these scopes is half done. `waiting` hears which ones are."""
+    """Wait until no move in these scopes is half done. `waiting` is called with those that are."""
     bindings, moving = Bindings(api), set[Key]()
     caches = bindings.namespaced, bindings.cluster_scoped
 

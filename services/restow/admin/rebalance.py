@@ -74,7 +74,7 @@ async def selected(api: Api, namespace: str, selector: str) -> list[Binding]:
 
 
 async def trigger(api: Api, bindings: list[Binding]) -> list[ApiError | None]:
-    """What went wrong with each."""
+    """Trigger rescheduling, and return each binding's error or None."""
     return await for_each(bindings, lambda binding: _trigger(api, binding))
 
 
@@ -91,7 +91,7 @@ async def _trigger(api: Api, binding: Binding) -> ApiError | None:
 
 
 async def pauses_over(api: Api, bindings: list[Binding]) -> list[PauseScope]:
-    """Empty for a role that may not read the pauses."""
+    """The pauses that cover these bindings. Empty if the user may not read the pauses."""
     with suppress(ApiError):
         if paused := await pauses(api):
             concerned = {scope for binding in bindings for scope in scopes_of(binding)}

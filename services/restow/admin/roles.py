@@ -32,7 +32,8 @@ def manifests(namespace: str, *, standalone: bool) -> list[Tree]:
         *_account("descheduler", namespace, _deciding(_BINDINGS), own),
     ]
     if standalone:
-        # It claims whatever a policy selects, writes its status, and ends its time to live.
+        # The propagator claims any selected object, writes its status, and deletes it after its
+        # TTL.
         anything = rule("*", "*", f"{READ} patch update delete")
         rules = [anything, rule("work.karmada.io", _BINDINGS, "create"), _EVENTS]
         lasting = [
@@ -44,7 +45,7 @@ def manifests(namespace: str, *, standalone: bool) -> list[Tree]:
 
 
 def _deciding(written: str) -> list[Tree]:
-    """Secrets stay unreadable, so workloads are read only in the groups that Restow knows."""
+    """The rules of the scheduler and descheduler. They read only known groups, never Secrets."""
     known = " ".join(sorted({"apps", "batch", *(group_of(each.api_version) for each in targets())}))
     return [
         rule("work.karmada.io", _BINDINGS, READ),
@@ -67,7 +68,7 @@ READ_PAUSES = rule("", "configmaps", READ) | {"resourceNames": [PAUSE_KEY.name]}
 
 
 def granting(kind: str, role: str, account: Key) -> Tree:
-    """The body of a binding."""
+    """The roleRef and subjects of a RoleBinding or ClusterRoleBinding."""
     subject = {"kind": "ServiceAccount", **account._asdict()}
     return {"roleRef": {"kind": kind, "name": role}, "subjects": [subject]}
 

@@ -1,4 +1,4 @@
-"""The flags of `explain` and `status`: whom they ask beside the hub."""
+"""The flags of `explain` and `status` that say which services to ask besides the hub."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -42,9 +42,10 @@ class AskFlags(KubeFlags, EstimatorFlags):
     async def consulting(
         self, namespace: str = "", *, deciding: bool = False
     ) -> "AsyncIterator[tuple[Hub, EstimatorClient]]":
-        """With a namespace, it knows nothing of the bindings in the others.
+        """Watch the hub, or one namespace of it, and connect to the estimators if they are needed.
 
-        The two services spare it the estimators, unless it is `deciding` something itself.
+        They are not if both --scheduler and --descheduler are given, unless the caller is
+        `deciding`.
         """
         from restow.estimates.client import EstimatorClient
         from restow.hub.informers import watching_hub

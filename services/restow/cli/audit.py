@@ -1,15 +1,25 @@
 """restow audit"""
 
 import time
-from typing import Annotated
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from restow.cli.flags import KubeFlags, Name, Namespace
-from restow.cli.member_flags import MemberSnapshots, by_member, read_member_snapshots
-from restow.cli.output import Output, print_error, warn
+from restow.cli.flags import (
+    KubeFlags,
+    MemberSnapshots,
+    Name,
+    Namespace,
+    by_member,
+    read_member_snapshots,
+)
+from restow.cli.output import Output, print_error, print_json, print_table, say, warn
 from restow.model.binding import DEFAULT_SCHEDULER
 from restow.model.errors import RestowError
+
+if TYPE_CHECKING:
+    from restow.planner.audit import Finding
 
 _HUB = KubeFlags()
 
@@ -39,7 +49,6 @@ async def audit(
     scheduler_name
         Look at the bindings of this scheduler.
     """
-    from restow.cli.audit_output import show
     from restow.hub.informers import watching_hub
     from restow.planner import audit as auditing
     from restow.planner.live_hub import read_members
@@ -59,7 +68,36 @@ async def audit(
         ]
         cases = [await live.case(one, progress=True) for one in by_priority(bindings)]
     members |= {name: one for name, one in read.items() if not isinstance(one, RestowError)}
-    show(findings := await auditing.audit(cases, fleet, members, time.time()), len(cases), output)
+    _show(findings := await auditing.audit(cases, fleet, members, time.time()), len(cases), output)
     for name in (unread := [name for name in read if name not in members]):
         print_error(f"the shares in {name} are not checked: {read[name]}")
     return int(bool(findings or unread))
+
+
+def _show(findings: "Sequence[Finding]", total: int, output: Output) -> None:
+    if output == "json":
+        print_json([_tree(finding) for finding in findings])
+        return
+    if findings:
+        header = ["binding", "cluster", "share", "fits", "restow would", "why"]
+        print_table(header, (row for finding in findings for row in _rows(finding)))
+        say()
+    changed = sum(finding.target != finding.shares for finding in findings)
+    say(f"Bindings: {total} checked, {len(findings)} listed, {changed} Restow would change.")
+
+
+def _tree(finding: "Finding") -> dict[str, object]:
+    return {
+        **finding.binding._asdict(),
+        "clusters": finding.shares,
+        "misfits": [misfit._asdict() for misfit in finding.misfits],
+        "target": finding.target,
+        "action": finding.action,
+    }
+
+
+def _rows(finding: "Finding") -> Iterator[Sequence[object]]:
+    if not finding.misfits:
+        yield finding.binding, "-", "-", "-", finding.action, "-"
+    for cluster, share, fits, why in finding.misfits:
+        yield finding.binding, cluster, share, fits, finding.action, why

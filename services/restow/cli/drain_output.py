@@ -1,4 +1,4 @@
-"""Show a drain: a live table on a terminal, a line a step elsewhere, and what is left."""
+"""Show a drain's progress: a live table on a terminal, or else a line for each event."""
 
 import asyncio
 import sys

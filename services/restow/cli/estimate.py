@@ -1,14 +1,18 @@
 """restow estimate"""
 
-from typing import Annotated
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from restow.cli.bad_input import BadInput
 from restow.cli.flags import Address, File, Files, KubeFlags, Name, Namespace
 from restow.cli.grpc_flags import DialFlags
-from restow.cli.output import Output, print_warning
+from restow.cli.output import BadInput, Output, print_json, print_table, print_warning, say
 from restow.model.errors import InputError, blaming
+
+if TYPE_CHECKING:
+    from restow.capacity.request import Estimate, Reason
+    from restow.member.offline import Answered, Asked
 
 _MEMBER, _DIAL = KubeFlags(), DialFlags()
 
@@ -40,7 +44,6 @@ async def estimate(
     cluster_name
         The member that the estimator must be serving.
     """
-    from restow.cli.estimate_output import show
     from restow.kube.kubeconfig import load_connection
     from restow.manifests.files import read_manifests
     from restow.member import offline
@@ -79,5 +82,54 @@ async def estimate(
             print_warning(f"{', '.join(snapshot)} has no pods, so every node counts as empty")
         offline.add_companions(inventory, manifests, home, bad)
         results = offline.answer_all(inventory, workloads)
-    show(results, output, bad)
+    _show(results, output, bad)
     return 2 if bad else 0
+
+
+def _show(results: "Sequence[Answered]", output: Output, bad: BadInput) -> None:
+    from restow.capacity.request import Estimate
+
+    answered = [(each, answer) for each, answer in results if isinstance(answer, Estimate)]
+    if output == "json" and answered:
+        trees = [_tree(each, answer) for each, answer in answered]
+        print_json(trees if len(results) > 1 else trees[0])
+    elif output == "table":
+        for index, (each, answer) in enumerate(answered):
+            if index:
+                say()
+            _show_one(each, answer)
+    for each, error in results:
+        if not isinstance(error, Estimate):
+            bad(f"{each.manifest}: {error}")
+
+
+def _tree(workload: "Asked", answer: "Estimate") -> dict[str, object]:
+    import msgspec
+
+    manifest = workload.manifest
+    named = {"kind": manifest.kind, "namespace": workload.namespace, "name": manifest.name}
+    return {**named, **msgspec.to_builtins(answer)}
+
+
+def _show_one(workload: "Asked", answer: "Estimate") -> None:
+    unit = "set" if isinstance(workload.ask, list) else "replica"
+    fit = f"{unit} fits" if answer.max_replicas == 1 else f"{unit}s fit"
+    how = "exact" if answer.exact else "inexact"
+    name = f"{workload.manifest.kind} {workload.namespace}/{workload.manifest.name}"
+    say(f"{name}: {answer.max_replicas} more {fit} ({how})")
+    if answer.pool_replicas:
+        say(f"Node pools could add room for {answer.pool_replicas} more.")
+    if answer.reasons:
+        say()
+        print_table(
+            ["rule", "nodes ruled out", "allows", "binds", "why"], map(_row, answer.reasons)
+        )
+    if answer.doubts:
+        say()
+    for doubt in answer.doubts:
+        say(f"Inexact: {doubt.message}")
+
+
+def _row(reason: "Reason") -> Sequence[object]:
+    allows = "-" if reason.limit is None else reason.limit
+    return reason.rule, reason.nodes or "-", allows, "yes" if reason.binds else "-", reason.message

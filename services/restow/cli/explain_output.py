@@ -26,7 +26,7 @@ def show(
     asked: bool,
     recorded: bool,
 ) -> None:
-    """`asked` says that a scheduler was, and `recorded` that the decisions are its own."""
+    """Print it all. `asked`: --scheduler was given. `recorded`: the decisions came from it."""
     if output == "json":
         print_json(_document(found, decisions, recorded) | {"stuck": stuck})
         return

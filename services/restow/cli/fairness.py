@@ -1,13 +1,16 @@
 """restow fairness"""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import App, Parameter
 
 from restow.cli.flags import KubeFlags, Name, Namespace, OptionalName, Selector
-from restow.cli.output import Output, print_json, say
+from restow.cli.output import Output, print_json, print_table, say, table
 from restow.cli.service_flags import LeaderFlags, ServiceFlags
 from restow.fairness.settings import Settings
+
+if TYPE_CHECKING:
+    from restow.fairness.commands import Preview, Usage
 
 _HEALTH_PORT = 10359
 _KUBE, _SERVICE, _LEADER = KubeFlags(), ServiceFlags(), LeaderFlags()
@@ -44,7 +47,6 @@ def _run(
     """
     import asyncio
 
-    from restow.cli.fairness_output import print_preview
     from restow.cli.service import connect, run_service
     from restow.fairness import commands, controller
 
@@ -59,7 +61,7 @@ def _run(
             return await commands.preview(api, settings, selector or "")
 
     if dry_run:
-        (print_json if output == "json" else print_preview)(asyncio.run(preview()))
+        (print_json if output == "json" else _print_preview)(asyncio.run(preview()))
         return
     election = leader.election(controller.LEASE)
     run_service(
@@ -73,12 +75,11 @@ def _run(
 @fairness.command
 async def show(*, output: Output = "table", kube: KubeFlags = _KUBE) -> None:
     """List the tenants with their seats, and their queued and rejected requests."""
-    from restow.cli.fairness_output import print_usage
     from restow.fairness.commands import usage
 
     async with kube.connect() as api:
         rows = await usage(api)
-    (print_json if output == "json" else print_usage)(rows)
+    (print_json if output == "json" else _print_usage)(rows)
 
 
 @fairness.command
@@ -111,22 +112,22 @@ async def why(
         A URL that is no resource, such as /version, in place of --resource.
     """
     from restow.fairness import commands
-    from restow.fairness.matching import Request
+    from restow.fairness.matching import ApiRequest
 
     name, slash, subresource = resource.partition("/")
     plural, _, api_group = name.partition(".")
     verb = verb or ("get" if path else "list")
-    request = Request(
+    request = ApiRequest(
         user, group, namespace or "", verb, plural + slash + subresource, api_group, path
     )
     async with kube.connect() as api:
-        verdict = await commands.why(api, request)
+        found = await commands.why(api, request)
     if output == "json":
-        print_json(verdict)
+        print_json(found)
         return
-    say(f"Schema:  {verdict.schema} (precedence {verdict.precedence}, by {verdict.subject})")
-    say(f"Level:   {verdict.level}" + " (never queued or limited)" * verdict.exempt)
-    say(f"Tenant:  {verdict.tenant or 'none'}")
+    say(f"Schema:  {found.schema} (precedence {found.precedence}, by {found.subject})")
+    say(f"Level:   {found.level}" + " (never queued or limited)" * found.exempt)
+    say(f"Tenant:  {found.tenant or 'none'}")
 
 
 @fairness.command
@@ -152,3 +153,36 @@ async def remove(
     async with kube.connect() as api:
         removed = await commands.remove(api, lease)
     say(f"Priority levels and flow schemas removed: {removed}")
+
+
+def _print_usage(rows: "list[Usage]") -> None:
+    if rows:
+        header = ["tenant", "shares", "seats", "seats now", "executing", "queued", "rejected"]
+        print_table([*header, "level"], map(_usage_row, rows))
+    else:
+        say("No tenant has a share yet. `restow fairness --dry-run` shows what they would get.")
+
+
+def _usage_row(row: "Usage") -> list[object]:
+    level = row.level + f" (shared by {row.tenants_in_level})" * (row.tenants_in_level > 1)
+    counts = row.shares, row.seats, row.current_seats, row.executing, row.queued, row.rejected
+    return [row.tenant, *counts, level]
+
+
+def _print_preview(preview: "Preview") -> None:
+    """The table is in comments, so that the whole output is still a manifest."""
+    import yaml
+
+    print(yaml.safe_dump_all(preview.objects, sort_keys=False), end="")
+    rows = [
+        [each.level, each.shares_before, each.shares_after, each.seats_before, each.seats_after]
+        for each in preview.levels
+    ]
+    header = ["level", "shares before", "shares after", "seats before", "seats after"]
+    seats = table(header, [["-" if cell is None else cell for cell in row] for row in rows])
+    for line in [
+        f"The server has {preview.total_seats} seats.",
+        *seats.split("\n"),
+        *preview.notes,
+    ]:
+        say(f"# {line}")

@@ -1,6 +1,6 @@
 """Flags that several commands share. Go's spelling parses: `--flag=false`, `1m30s`, `:8080`."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -9,8 +9,10 @@ from cyclopts import Group, Parameter, Token
 
 from restow.model.duration import format_duration, parse_duration
 from restow.model.errors import InputError
+from restow.model.text import quoted
 
 if TYPE_CHECKING:
+    from restow.capacity.inventory import Inventory
     from restow.kube.api import Api
 
 
@@ -42,6 +44,15 @@ Files = Annotated[
         show_default=False,
         metavar="FILE",
         help="Files or folders of manifests, in JSON or YAML; - is standard input.",
+    ),
+]
+
+MemberSnapshots = Annotated[
+    tuple[str, ...],
+    Parameter(
+        show_default=False,
+        metavar="NAME=FILE",
+        help="What `restow snapshot` saved of a member, for exact estimates. Repeat for each.",
     ),
 ]
 
@@ -77,3 +88,25 @@ def parse_gates(values: Sequence[str]) -> dict[str, bool]:
             raise InputError(f"--feature-gates: write {name}=true or {name}=false")
         gates[name] = value.lower() in ("true", "t", "1")
     return gates
+
+
+def by_member(flag: str, values: Iterable[str], clusters: Collection[str]) -> dict[str, str]:
+    """Parse NAME=FILE values. A value without NAME= goes under the empty name."""
+    files = {}
+    for value in values:
+        name, file = value.split("=", 1) if "=" in value else ("", value)
+        if name and name not in clusters:
+            raise InputError(f"{flag}: there is no cluster {quoted(name)}")
+        files[name] = file
+    return files
+
+
+def read_member_snapshots(
+    values: Iterable[str], clusters: Collection[str]
+) -> "dict[str, Inventory]":
+    from restow.member.snapshot import read_snapshot
+
+    files = by_member("--member-snapshot", values, clusters)
+    if "" in files:
+        raise InputError(f"--member-snapshot: write NAME={files['']}, with the cluster's name")
+    return {name: read_snapshot([file]) for name, file in files.items()}

@@ -52,6 +52,6 @@ def meaning(entry: "HelpEntry") -> str:
 
 
 def default_of(entry: "HelpEntry") -> str:
-    """Nothing for a flag that is off or empty unless given."""
+    """The default to show. Empty for a flag that is off or empty unless given."""
     default = entry.default or ""
     return {"False": "", '""': "", "()": "", "[]": "", "True": "true"}.get(default, default)

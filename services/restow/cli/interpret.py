@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import App, Parameter
 
-from restow.cli.bad_input import BadInput
 from restow.cli.flags import File, Files, KubeFlags, Name
-from restow.cli.output import Output, print_error, print_json, print_table, say, warn
+from restow.cli.output import BadInput, Output, print_error, print_json, print_table, say, warn
 from restow.model.errors import InputError, RestowError, reporting
 
 if TYPE_CHECKING:
@@ -54,7 +53,7 @@ async def list_kinds(
 
     A hub's customizations apply too, if --kubeconfig or --context names one.
     """
-    from restow.interpreter.declarations import trait_names
+    from restow.interpreter.customizations import trait_names
     from restow.interpreter.operations import Operation, Tier
 
     async with _interpreter(customizations, bad := BadInput(), hub) as interpreter:
@@ -183,8 +182,8 @@ def export(kind: Name, /) -> None:
     kind
         Such as CloneSet, Job.batch.volcano.sh or helm.toolkit.fluxcd.io/v2/HelmRelease.
     """
-    from restow.interpreter.authoring.export import exported
     from restow.interpreter.authoring.files import as_yaml
+    from restow.interpreter.predefined import exported
 
     print(as_yaml(*exported(kind)), end="")
 
@@ -200,19 +199,18 @@ async def run_cases(
     directory
         A folder or file of cases; the catalog's own if it is left out.
     """
-    from restow.interpreter.authoring.cases import read_cases
     from restow.interpreter.authoring.files import tested_customizations
-    from restow.interpreter.authoring.verdicts import judge
+    from restow.interpreter.authoring.testing import read_tests, run_test
     from restow.interpreter.predefined import CATALOG
 
-    cases, failed = read_cases(directory or CATALOG, bad := BadInput()), 0
+    cases, failed = read_tests(directory or CATALOG, bad := BadInput()), 0
     if not (cases or bad):
         raise InputError(f"{directory}: holds no test cases")
     show = warn if output == "json" else say
     beside = tested_customizations(case.file for case in cases)
     async with _interpreter(customizations or beside, bad) as interpreter:
         for case in cases:
-            if lines := await judge(interpreter, case):
+            if lines := await run_test(interpreter, case):
                 failed += 1
                 for line in (f"FAIL {case.file}: {case.name}", *lines, ""):
                     show(line)

@@ -1,4 +1,4 @@
-"""Print results: tables for people, JSON for programs."""
+"""Print results and errors: tables for people, JSON for programs."""
 
 import re
 import sys
@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from restow.model.errors import RestowError
 from restow.model.text import printable
 
 Output = Annotated[
@@ -16,6 +17,7 @@ Output = Annotated[
 
 # What can steer a terminal, and JSON does not have to escape.
 _STEERING = re.compile(r"[\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_MOST_SHOWN = 100
 
 
 def say(line: str = "") -> None:
@@ -23,7 +25,7 @@ def say(line: str = "") -> None:
 
 
 def warn(line: str) -> None:
-    """Progress and remarks, which stay out of what a program reads."""
+    """Print to standard error, so that progress and remarks stay out of a program's input."""
     print(printable(line), file=sys.stderr, flush=True)
 
 
@@ -52,3 +54,20 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     print(table(header, rows), flush=True)
+
+
+class BadInput:
+    """Prints each bad input object. It is truthy after the first, for an exit status of 2."""
+
+    def __init__(self) -> None:
+        self._count = 0
+
+    def __call__(self, error: RestowError | str) -> None:
+        self._count += 1
+        if self._count <= _MOST_SHOWN:
+            print_error(str(error))
+        elif self._count == _MOST_SHOWN + 1:
+            print_error(f"only the first {_MOST_SHOWN} bad objects are named")
+
+    def __bool__(self) -> bool:
+        return self._count > 0

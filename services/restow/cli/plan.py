@@ -2,16 +2,18 @@
 
 import time
 from contextlib import AsyncExitStack
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from restow.cli.bad_input import BadInput
-from restow.cli.flags import Files, KubeFlags, Namespace
+from restow.cli.flags import Files, KubeFlags, MemberSnapshots, Namespace, read_member_snapshots
 from restow.cli.grpc_flags import EstimatorFlags
-from restow.cli.member_flags import MemberSnapshots, read_member_snapshots
-from restow.cli.output import Output
+from restow.cli.output import BadInput, Output, print_json, print_table, print_warning, say, warn
 from restow.model.errors import InputError
+
+if TYPE_CHECKING:
+    from restow.model.state import Shares
+    from restow.planner.plan import Forecast, Plan
 
 _HUB, _ESTIMATORS = KubeFlags(), EstimatorFlags()
 
@@ -49,7 +51,6 @@ async def plan(
     enable_scheduler_estimator
         Ask a live hub's estimators, unless member snapshots are given.
     """
-    from restow.cli.plan_output import show
     from restow.estimates.sources import Snapshots
     from restow.interpreter.authoring.files import take_in
     from restow.interpreter.interpreter import Interpreter
@@ -94,5 +95,42 @@ async def plan(
             preemption=preemption,
             bad=bad,
         )
-    show(found, output, bad, exact=bool(member_snapshot or asked))
+    _show(found, output, bad, exact=bool(member_snapshot or asked))
     return 2 if bad else int(any(one.fails for one in found.forecasts))
+
+
+def _show(plan: "Plan", output: Output, bad: BadInput, exact: bool) -> None:
+    """Print the plan. With `exact`, also name the clusters that had no exact estimate."""
+    from restow.scheduling.messages import listed
+
+    forecasts = plan.forecasts
+    for line in plan.warnings:
+        print_warning(line)
+    if output == "json":
+        print_json([*map(_document, forecasts)])
+    elif forecasts:
+        rows = [(f.key, f.reason, _text(f.shares), _text(f.target)) for f in forecasts]
+        print_table(["binding", "result", "now", "planned"], rows)
+    elif not bad:
+        say("Nothing would be placed or moved.")
+    lines = [f"{one.key}: {one.remark}" for one in forecasts if one.remark and not one.unreadable]
+    lines += (f"{one.key}: warning: {warning}" for one in forecasts for warning in one.warnings)
+    if exact and plan.by_summary:
+        lines.append(f"Judged by their summaries alone: {listed(plan.by_summary)}.")
+    if lines and output == "table":
+        say()
+    for line in lines:
+        (say if output == "table" else warn)(line)
+    for one in forecasts:
+        if one.unreadable:
+            bad(one.remark)
+
+
+def _document(one: "Forecast") -> dict[str, object]:
+    problems = {"problems": one.problems, "presentProblems": one.present_problems}
+    planned = {"name": one.key.name, "reason": one.reason, "clusters": one.target}
+    return {**planned, **{name: found for name, found in problems.items() if found}}
+
+
+def _text(shares: "Shares") -> str:
+    return ",".join(f"{name}={n}" if n else name for name, n in sorted(shares.items())) or "-"

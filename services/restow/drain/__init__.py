@@ -1,1 +1,5 @@
-"""Empty nodes without stampeding their volumes. Start at `pool.drain`."""
+"""`restow drain`: empty nodes while limiting how many volumes detach at once.
+
+Start at `pool.drain`. `plan` and `checks` decide which pods go, `emptying` evicts them, and
+`progress` collects the report. `cluster` and `node` watch the API server.
+"""

@@ -1,4 +1,4 @@
-"""Say why a PodDisruptionBudget stands in the way."""
+"""Explain why a PodDisruptionBudget blocks an eviction."""
 
 from collections.abc import Iterable, Sequence
 

@@ -1,13 +1,12 @@
-"""What a drain knows of the cluster beyond one node."""
+"""Watch the volume attachments and disruption budgets that all nodes of a drain share."""
 
 import asyncio
 import time
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Collection, Hashable
 from contextlib import asynccontextmanager, suppress
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
-from restow.drain.changes import Changes
 from restow.drain.checks import daemon_set_of
 from restow.drain.disks import Disk, all_claims, disks_of
 from restow.drain.views import ATTACHMENTS, BUDGETS, Attachment, Budget, Pod
@@ -21,9 +20,42 @@ from restow.model.storage import Claim, PersistentVolume
 from restow.model.view import decode
 from restow.runtime.tasks import running
 
+Topic: TypeAlias = tuple[Literal["pod", "pods", "disks", "volume", "budget"], Hashable]
+"""What can be waited on: a pod by uid, a node's pods or disks, a volume, or a budget."""
 _LOOKUPS_AT_ONCE = 16
 _EVICTIONS_AT_ONCE = 32
 _DAEMON_SET_LASTS = 60.0
+
+
+class Changes:
+    def __init__(self) -> None:
+        self._waiting: dict[Topic, dict[asyncio.Event, None]] = {}
+
+    def tell(self, *topics: Topic) -> None:
+        for topic in topics:
+            for changed in self._waiting.get(topic, ()):
+                changed.set()
+
+    async def until(
+        self, topics: Collection[Topic], holds: Callable[[], object], seconds: float | None = None
+    ) -> bool:
+        """Wait until `holds()`, checking whenever a topic changes. False if the time runs out."""
+        changed = asyncio.Event()
+        for topic in topics:
+            self._waiting.setdefault(topic, {})[changed] = None
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    while not holds():
+                        changed.clear()
+                        await changed.wait()
+                    return True
+            return bool(holds())
+        finally:
+            for topic in set(topics):
+                del self._waiting[topic][changed]
+                if not self._waiting[topic]:
+                    del self._waiting[topic]
 
 
 class Cluster:
@@ -38,11 +70,11 @@ class Cluster:
         self._volumes: dict[str, dict[str, PersistentVolume]] = {}
         self._lookups = asyncio.Semaphore(_LOOKUPS_AT_ONCE)
         self._daemon_sets: dict[Key, float] = {}
-        """Until when each is taken to exist."""
+        """Until when each DaemonSet is assumed to exist without another lookup."""
         self.evictions = asyncio.Semaphore(_EVICTIONS_AT_ONCE)
-        """Each call under way takes a connection of its own."""
+        """Limits concurrent evictions, since each takes a connection of its own."""
         self.asking = Counter[Key]()
-        """By budget, the evictions that are about to use it."""
+        """The number of evictions in flight for each budget."""
         self.changes = Changes()
         self.attachments.subscribe(self._attachment_changed)
         self.budgets.subscribe(self._budget_changed)
@@ -55,7 +87,7 @@ class Cluster:
         return any(each and each.status.attached and each.spec.node_name != node for each in found)
 
     def budgets_of(self, pod: Pod) -> list[Budget]:
-        """Remembered, because each blocked pod asks again whenever anything changes."""
+        """The pod's budgets. They are cached, since each blocked pod asks after every change."""
         namespace, uid = pod.metadata.namespace, pod.metadata.uid
         known = self._budgets_of.setdefault(namespace, {})
         if uid not in known:
@@ -107,7 +139,7 @@ def pods_on(node: str, labels: str = "", *, recent: bool = False) -> Scope:
 
 @asynccontextmanager
 async def following(*caches: Cache[Any]) -> AsyncIterator[None]:
-    """A watch tries for ever. That outlasts an outage, but a missing permission must be said."""
+    """Run the watches, which retry through an outage, but fail if a permission is missing."""
 
     async def fail_if_forbidden() -> None:
         while True:

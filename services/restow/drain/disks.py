@@ -68,7 +68,7 @@ def held_by(node: Node, attachments: Iterable[Attachment]) -> dict[str, str]:
 
 
 def _inline_disks(pod: Pod, attachments: Sequence[Attachment]) -> Iterator[Disk]:
-    """Nothing ties these to a pod but the disk's id, which ends the handle and a pod's field."""
+    """Find inline volumes by disk id: the end of the attachment's handle and of a pod's field."""
     endings = {
         _ending(value)
         for volume in pod.spec.volumes

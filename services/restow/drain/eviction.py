@@ -1,4 +1,4 @@
-"""Ask the API server to remove one pod, and make sense of a no."""
+"""Evict one pod, and explain a refusal by the API server."""
 
 from contextlib import suppress
 from typing import NamedTuple
@@ -19,12 +19,12 @@ from restow.kube.resources import PODS
 class Refusal(NamedTuple):
     message: str
     final: bool = False
-    """Asking again cannot help."""
+    """Whether a retry cannot help."""
     by_budget: bool = False
 
 
 async def evict(api: Api, pod: Pod, options: Options) -> Refusal | None:
-    """None once the pod is on its way out. A namesake that took its place is never hit."""
+    """Evict the pod by uid, so that a new pod of the same name is safe. None on success."""
     meta = pod.metadata
     deletion = {
         "preconditions": {"uid": meta.uid},

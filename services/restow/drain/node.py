@@ -44,20 +44,20 @@ class LiveNode:
 
     @property
     def silent(self) -> bool:
-        """No detach will be reported."""
+        """Whether the node is gone or unreachable, so that no detach will be reported."""
         return self.node is None or self.node.unreachable
 
     @property
     def reopened(self) -> bool:
-        """Somebody has uncordoned it, or a new node has taken its name."""
+        """Whether somebody has uncordoned the node, or a new node has taken its name."""
         return self.node is not None and not self.node.spec.unschedulable
 
     def selected(self, but: Container[str]) -> list[Pod]:
-        """`but` holds the uids to leave out."""
+        """The pods that --pod-selector matches, except those whose uid is in `but`."""
         return [pod for pod in self._selected if pod.metadata.uid not in but and self.current(pod)]
 
     def current(self, pod: Pod) -> Pod | None:
-        """The pod as it is now. A namesake is another pod."""
+        """The pod as it is now. None if it is gone, or another pod has taken its name."""
         found = self.pods.get(pod.metadata.key)
         return found if found and found.metadata.uid == pod.metadata.uid else None
 
@@ -65,12 +65,11 @@ class LiveNode:
         found = self.current(pod)
         return found is None or found.terminating or pod.metadata.uid in self.evicted
 
-    def strangers(self) -> list[Pod]:
-        """The pods whose disks `meet` has yet to look up."""
+    def pods_without_disk_lookup(self) -> list[Pod]:
         return [pod for pod in self.pods if pod.metadata.uid not in self._disks]
 
-    async def meet(self) -> None:
-        for pod in self.strangers():
+    async def look_up_disks(self) -> None:
+        for pod in self.pods_without_disk_lookup():
             self._disks[pod.metadata.uid] = await self.cluster.disks_of(pod)
         self.cluster.changes.tell(("disks", self.name))
 

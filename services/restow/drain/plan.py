@@ -20,11 +20,11 @@ _STATES: dict[str, PodState] = {"evict": "waiting", "ignore": "ignored", "refuse
 @dataclass(frozen=True, slots=True)
 class Entry:
     pod: Pod
-    verdict: CheckResult
+    check: CheckResult
     disks: tuple[Disk, ...] = ()
-    """Those of its volumes that are attached to the node."""
+    """The pod's volumes that are attached to the node."""
     hopeless: str = ""
-    """Why its budgets will never let it go."""
+    """Why the pod's budgets can never allow its eviction, if so."""
 
     @property
     def key(self) -> Key:
@@ -32,7 +32,7 @@ class Entry:
 
     @property
     def goes(self) -> bool:
-        return self.verdict.action == "evict"
+        return self.check.action == "evict"
 
     @property
     def queued(self) -> bool:
@@ -45,11 +45,11 @@ async def plan_node(
     held = held_by(node, cluster.attachments_on(node.metadata.name))
 
     async def entry(pod: Pod) -> Entry:
-        verdict = judge(pod, options, time.time(), await cluster.is_orphaned(pod))
+        check = judge(pod, options, time.time(), await cluster.is_orphaned(pod))
         disks = tuple(disk for disk in await cluster.disks_of(pod) if disk.attachment in held)
-        guarded = verdict.action == "evict" and pod.ready and not pod.terminating
+        guarded = check.action == "evict" and pod.ready and not pod.terminating
         budgets = cluster.budgets_of(pod) if guarded and not options.disable_eviction else []
-        return Entry(pod, verdict, disks, never_allows(budgets))
+        return Entry(pod, check, disks, never_allows(budgets))
 
     return in_order(await asyncio.gather(*map(entry, pods)))
 
@@ -84,8 +84,8 @@ def reports_of(entries: Iterable[Entry], turns_taken: int = 0) -> list[PodReport
         reports.append(
             PodReport(
                 *entry.key,
-                state=_STATES[entry.verdict.action],
-                reason="; ".join(filter(None, [entry.hopeless, entry.verdict.reason])),
+                state=_STATES[entry.check.action],
+                reason="; ".join(filter(None, [entry.hopeless, entry.check.reason])),
                 priority=entry.pod.spec.priority,
                 turn=turns_taken if entry.queued else None,
                 volumes=tuple(disk.volume for disk in entry.disks),
@@ -96,5 +96,5 @@ def reports_of(entries: Iterable[Entry], turns_taken: int = 0) -> list[PodReport
 
 def refusal_of(entries: Iterable[Entry]) -> str:
     """Why the node's drain may not start, if so."""
-    refused = sum(entry.verdict.action == "refuse" for entry in entries)
+    refused = sum(entry.check.action == "refuse" for entry in entries)
     return f"safety checks refuse {refused} of its pods, so none is evicted" if refused else ""

@@ -1,11 +1,11 @@
-"""Drain a set of nodes: look, cordon them all, then empty a few at a time."""
+"""Drain a set of nodes: plan, cordon them all, then empty a few at a time."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+import asyncio
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import asynccontextmanager, suppress
 
 from restow.drain.cluster import Cluster, following, pods_on
 from restow.drain.emptying import empty_node
-from restow.drain.events import recording
 from restow.drain.eviction import evict, explain
 from restow.drain.options import Options
 from restow.drain.plan import Entry, plan_node, refusal_of, reports_of
@@ -14,13 +14,18 @@ from restow.drain.room import check_room
 from restow.drain.views import Node, Pod
 from restow.kube.api import Api
 from restow.kube.errors import NotFoundError, blaming_selector
+from restow.kube.events import Recorder, Subject
 from restow.kube.listing import Scope, list_objects
 from restow.kube.resources import NODES, PODS
 from restow.model.errors import InputError
 from restow.model.meta import Key
 from restow.model.text import quoted
 from restow.model.view import decode
-from restow.runtime.tasks import each
+from restow.runtime.tasks import each, running
+
+_TIME_TO_FLUSH = 5.0
+_OF_NODE = {"draining": "DrainStarted", "drained": "Drained", "failed": "DrainFailed"}
+_WARNINGS = {"blocked": "EvictionBlocked", "refused": "EvictionRefused", "returned": "PodReturned"}
 
 
 async def drain(
@@ -39,10 +44,10 @@ async def drain(
     nodes = await _find_nodes(api, names, options.selector)
     cluster = Cluster(api)
     async with following(cluster.attachments, cluster.budgets):
-        plans = await _survey(cluster, nodes, options, progress)
+        plans = await _plan_nodes(cluster, nodes, options, progress)
         may_start = await check_room(api, plans, options, progress)
         if options.dry_run != "none":
-            await _rehearse(cluster, nodes, plans, options, progress)
+            await _dry_run(cluster, nodes, plans, options, progress)
         elif may_start:
             async with recording(api, nodes, progress):
                 await each(nodes, lambda node: _cordon(api, node, options, progress))
@@ -73,7 +78,7 @@ async def _find_nodes(api: Api, names: Sequence[str], selector: str) -> list[Nod
     return await each(dict.fromkeys(bare), find)
 
 
-async def _survey(
+async def _plan_nodes(
     cluster: Cluster, nodes: list[Node], options: Options, progress: Progress
 ) -> dict[str, list[Entry]]:
     """Plan every node now, so that what will go wrong hours later is said at once."""
@@ -88,8 +93,8 @@ async def _survey(
     for name, entries in plans.items():
         progress.expect(name, reports_of(entries))
         for entry in entries:
-            if entry.verdict.action == "refuse":
-                progress.tell(Step(name, entry.key, "refused", entry.verdict.reason, warning=True))
+            if entry.check.action == "refuse":
+                progress.tell(Step(name, entry.key, "refused", entry.check.reason, warning=True))
             elif entry.hopeless:
                 progress.tell(Step(name, entry.key, "blocked", entry.hopeless, warning=True))
     return plans
@@ -103,7 +108,7 @@ async def _cordon(api: Api, node: Node, options: Options, progress: Progress) ->
             progress.node(node.metadata.name, "cordoned")
 
 
-async def _rehearse(
+async def _dry_run(
     cluster: Cluster,
     nodes: list[Node],
     plans: dict[str, list[Entry]],
@@ -123,3 +128,31 @@ async def _rehearse(
         elif options.dry_run == "server":
             await _cordon(cluster.api, node, options, progress)
             await each((e for e in entries if e.goes and not e.pod.terminating), ask)
+
+
+@asynccontextmanager
+async def recording(api: Api, nodes: Iterable[Node], progress: Progress) -> AsyncIterator[None]:
+    """Record events on the nodes. A pod gets one only when in trouble, to keep their number low."""
+    recorder = Recorder(api, "restow-drain")
+    uids = {node.metadata.name: node.metadata.uid for node in nodes}
+
+    def record(step: Step) -> None:
+        reason = None if step.pod else _OF_NODE.get(step.state)
+        if not reason and step.warning:
+            reason = _WARNINGS.get(step.state, "WaitEnded")
+        if reason:
+            subject = Subject("v1", "Node", "", step.node, uids[step.node])
+            message = ": ".join(
+                filter(None, [f"{step.pod or step.node} {step.state}", step.reason])
+            )
+            recorder.record(subject, reason, message, warning=step.warning)
+
+    progress.listeners.append(record)
+    try:
+        async with running(recorder.run()):
+            yield
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_TIME_TO_FLUSH):
+                    await recorder.flush()
+    finally:
+        progress.listeners.remove(record)

@@ -1,4 +1,4 @@
-"""Where a drain stands: the steps as they happen, and the report that they add up to."""
+"""The progress of a drain: its events as they happen, and the report that they add up to."""
 
 import time
 from collections.abc import Callable
@@ -24,10 +24,10 @@ class PodReport(View, omit_defaults=False):
     reason: str = ""
     priority: int = 0
     turn: int | None = None
-    """Its place in the queue of pods with volumes. The others go at once."""
+    """The pod's place in the queue of pods with volumes. Other pods are evicted at once."""
     volumes: tuple[str, ...] = ()
     no_room: str = ""
-    """Why it has nowhere to go, if so."""
+    """Why no other node has room for the pod, if so."""
     evicted_at: datetime | None = None
     seconds: float | None = None
     """From its eviction until it and its volumes were gone."""
@@ -58,14 +58,14 @@ class Report(View, omit_defaults=False):
 class Step(View):
     node: str
     pod: Key | None
-    """None for a step of the node itself."""
+    """None for an event of the node itself."""
     state: str
     reason: str = ""
     warning: bool = False
 
 
 class Progress:
-    """Can be read at any time, also after the drain was cancelled."""
+    """Collects a drain's events. It can be read at any time, even after a cancellation."""
 
     def __init__(self, on_step: Callable[[Step], object] | None = None) -> None:
         self.listeners = [on_step] if on_step else []

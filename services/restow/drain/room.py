@@ -50,7 +50,7 @@ async def check_room(
 def _comes_back(entry: Entry) -> bool:
     """Whether a controller will make another pod, which needs room elsewhere."""
     pod = entry.pod
-    runs = not (pod.finished or pod.terminating or entry.verdict.action == "ignore")
+    runs = not (pod.finished or pod.terminating or entry.check.action == "ignore")
     return runs and pod.metadata.controller is not None and not daemon_set_of(pod)
 
 

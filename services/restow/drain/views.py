@@ -33,7 +33,7 @@ class Pod(PodState):
 
     @property
     def claims(self) -> list[str]:
-        """The claims that it names, which outlive it."""
+        """The claims that the pod names. Unlike ephemeral ones, they outlive it."""
         sources = (volume.get("persistentVolumeClaim") for volume in self.spec.volumes)
         return [source["claimName"] for source in sources if source]
 
@@ -58,7 +58,7 @@ class Node(Object):
 
     @property
     def unreachable(self) -> bool:
-        """Its kubelet is silent. One that says NotReady still stops pods and unmounts."""
+        """Whether the kubelet is silent. One that reports NotReady can still stop pods."""
         ready = find_condition(self.status.conditions, "Ready")
         return ready is not None and ready.status == "Unknown"
 

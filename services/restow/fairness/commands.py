@@ -3,9 +3,9 @@
 from collections import Counter
 from functools import partial
 
-from restow.fairness.matching import Request, Schema, classify
-from restow.fairness.objects import Stored
-from restow.fairness.seats import Load, read_load, seats_of, shares_of, total_seats
+from restow.fairness.matching import ApiRequest, FlowSchema, classify
+from restow.fairness.objects import FlowControlObject
+from restow.fairness.seats import SeatUsage, read_seat_usage, seats_of, shares_of, total_seats
 from restow.fairness.settings import Settings
 from restow.fairness.sources import Sources
 from restow.fairness.tenants import TENANT
@@ -35,7 +35,7 @@ class Usage(View, omit_defaults=False):
     rejected: int
 
 
-class Verdict(View, omit_defaults=False):
+class Classification(View, omit_defaults=False):
     schema: str
     precedence: int
     subject: str
@@ -61,22 +61,22 @@ class Preview(View, omit_defaults=False):
 
 async def usage(api: Api) -> list[Usage]:
     levels, schemas = (
-        await list_objects(api, LEVELS, Stored),
-        await list_objects(api, SCHEMAS, Stored),
+        await list_objects(api, LEVELS, FlowControlObject),
+        await list_objects(api, SCHEMAS, FlowControlObject),
     )
-    load = await read_load(api)
+    load = await read_seat_usage(api)
     shares = {level.metadata.name: shares_of(level.spec) for level in levels}
     level_of = {_tenant(level): level.metadata.name for level in levels if _tenant(level)}
     schemas_of: dict[str, list[str]] = {}
     for schema in filter(_tenant, schemas):
         level_of[_tenant(schema)] = schema.spec["priorityLevelConfiguration"]["name"]
         schemas_of.setdefault(_tenant(schema), []).append(schema.metadata.name)
-    crowd = Counter(level_of.values())
+    tenants_by_level = Counter(level_of.values())
     return [
         Usage(
             tenant,
             level,
-            crowd[level],
+            tenants_by_level[level],
             shares.get(level, 0),
             load.nominal_seats[level],
             load.current_seats[level],
@@ -89,13 +89,15 @@ async def usage(api: Api) -> list[Usage]:
     ]
 
 
-async def why(api: Api, request: Request) -> Verdict:
-    levels = {each.metadata.name: each for each in await list_objects(api, LEVELS, Stored)}
-    found = classify(request, await list_objects(api, SCHEMAS, Schema), levels)
+async def why(api: Api, request: ApiRequest) -> Classification:
+    levels = {
+        each.metadata.name: each for each in await list_objects(api, LEVELS, FlowControlObject)
+    }
+    found = classify(request, await list_objects(api, SCHEMAS, FlowSchema), levels)
     if found is None:
         raise RestowError(f"no flow schema at {api.address} matches, not even catch-all")
     schema, subject = found
-    return Verdict(
+    return Classification(
         schema.metadata.name,
         schema.spec.matching_precedence,
         str(subject),
@@ -113,7 +115,7 @@ async def preview(api: Api, settings: Settings, selector: str) -> Preview:
     tenants = sources.tenants()
     wanted = sources.wanted(tenants, settings)
     notes = [f"{each.name}: {note}" for each in tenants if each.selected for note in each.notes]
-    levels = await list_objects(api, LEVELS, Stored)
+    levels = await list_objects(api, LEVELS, FlowControlObject)
     before = {level.metadata.name: shares_of(level.spec) for level in levels}
     foreign = {level.metadata.name for level in levels if not level.is_marked}
     after = {
@@ -121,9 +123,9 @@ async def preview(api: Api, settings: Settings, selector: str) -> Preview:
     }
     after |= {name: before[name] for name in foreign}
     try:
-        load = await read_load(api)
+        load = await read_seat_usage(api)
     except ApiError as error:
-        load = Load()
+        load = SeatUsage()
         notes.append(f"the server's seats are assumed, since its /metrics cannot be read: {error}")
     total = total_seats(before, load.nominal_seats)
     columns = before, after, seats_of(before, total), seats_of(after, total)
@@ -144,11 +146,15 @@ async def remove(api: Api, lease: Key) -> int:
 
     removed = 0
     for resource in (SCHEMAS, LEVELS):
-        ours = [one.metadata for one in await list_objects(api, resource, Stored) if one.is_marked]
+        ours = [
+            one.metadata
+            for one in await list_objects(api, resource, FlowControlObject)
+            if one.is_marked
+        ]
         removed += sum(await tasks.each(ours, partial(delete, resource)))
     await api.delete(LEASES, lease)
     return removed
 
 
-def _tenant(stored: Stored) -> str:
+def _tenant(stored: FlowControlObject) -> str:
     return stored.metadata.annotations.get(TENANT, "") if stored.is_marked else ""

@@ -6,7 +6,7 @@ from functools import partial
 import structlog
 from prometheus_client import Counter, Gauge
 
-from restow.fairness.objects import Ref, Stored
+from restow.fairness.objects import FlowControlObject, FlowControlRef
 from restow.fairness.settings import Settings
 from restow.fairness.sources import Sources
 from restow.fairness.tenants import TENANT, Tenant
@@ -36,22 +36,24 @@ async def run(
 ) -> None:
     sources = Sources(api, selector)
     await sources.check_selector()
-    controller = Controller(api, sources, settings)
+    controller = FairnessController(api, sources, settings)
     caches = [*sources.caches, *controller.stored.values()]
     readiness.require("watches", lambda: all(cache.watch.live for cache in caches))
     async with watching(*caches), leading(api, election):
         await controller.run()
 
 
-class Controller:
+class FairnessController:
     def __init__(self, api: Api, sources: Sources, settings: Settings) -> None:
         self._api, self._sources, self._settings = api, sources, settings
-        self.stored = {resource: Cache(api, resource, Stored) for resource in (LEVELS, SCHEMAS)}
-        self._wanted: dict[Ref, Tree] = {}
+        self.stored = {
+            resource: Cache(api, resource, FlowControlObject) for resource in (LEVELS, SCHEMAS)
+        }
+        self._wanted: dict[FlowControlRef, Tree] = {}
         self._ours: set[str] = set()
-        """By uid, so that an edit which drops our mark is repaired like any other."""
+        """The uids of our objects, so that an edit which drops our mark is repaired too."""
         self._notes: set[tuple[str, str]] = set()
-        self._queue = WorkQueue[Ref]("fairness")
+        self._queue = WorkQueue[FlowControlRef]("fairness")
         self._outdated = asyncio.Event()
 
     async def run(self) -> None:
@@ -60,7 +62,7 @@ class Controller:
         for resource, cache in self.stored.items():
             cache.subscribe(partial(self._stored_changed, resource))
         self._sources.on_change(self._outdated.set)
-        self._outdated.clear()  # it was told of what the plan has already
+        self._outdated.clear()  # the next plan covers the changes so far
         async with running(self._queue.run(self._reconcile, _WORKERS)):
             while await self._outdated.wait():
                 await asyncio.sleep(_GATHER_CHANGES)
@@ -82,22 +84,24 @@ class Controller:
             log.warning("part of a tenant is ignored", tenant=name, cause=note)
         self._notes = notes
 
-    def _stored_changed(self, resource: Resource, old: Stored | None, new: Stored | None) -> None:
+    def _stored_changed(
+        self, resource: Resource, old: FlowControlObject | None, new: FlowControlObject | None
+    ) -> None:
         if old and (new is None or new.metadata.uid != old.metadata.uid):
             self._ours.discard(old.metadata.uid)
         if new and new.is_marked:
             self._ours.add(new.metadata.uid)
         if changed := new or old:
-            self._enqueue(Ref(resource, changed.metadata.name))
+            self._enqueue(FlowControlRef(resource, changed.metadata.name))
 
-    def _enqueue(self, ref: Ref) -> None:
-        """New levels, then the schemas that may name them, and only then shares and removals."""
+    def _enqueue(self, ref: FlowControlRef) -> None:
+        """Queue a write. New levels go first, then schemas, then changed shares and removals."""
         if ref.resource is SCHEMAS:
             self._queue.add(ref, priority=1)
         else:
             self._queue.add(ref, priority=0 if ref.key in self.stored[LEVELS] else 2)
 
-    async def _reconcile(self, ref: Ref) -> None:
+    async def _reconcile(self, ref: FlowControlRef) -> None:
         api, cache, wanted = self._api, self.stored[ref.resource], self._wanted.get(ref)
         stored = cache.get(ref.key)
         if stored is None:
@@ -121,6 +125,6 @@ class Controller:
             _wrote("update", ref)
 
 
-def _wrote(verb: str, ref: Ref) -> None:
+def _wrote(verb: str, ref: FlowControlRef) -> None:
     _WRITES.labels(verb).inc()
     log.info(f"{verb}d", object=ref)

@@ -11,7 +11,7 @@ from restow.model.view import View
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class ApiRequest:
     user: str
     groups: tuple[str, ...] = ()
     namespace: str = ""
@@ -19,11 +19,11 @@ class Request:
     resource: str = "pods"
     api_group: str = ""
     path: str = ""
-    """Of a request that is for no resource, such as /version."""
+    """The URL path of a non-resource request, such as /version."""
 
     @property
     def all_groups(self) -> set[str]:
-        """With those that the API server adds."""
+        """The user's groups, including those that the API server adds."""
         anonymous = self.user == "system:anonymous"
         groups = {*self.groups, "system:unauthenticated" if anonymous else "system:authenticated"}
         if self.user.startswith(ACCOUNT_PREFIX):
@@ -37,7 +37,7 @@ class _Account(View):
     name: str = ""
 
 
-class Subject(View):
+class FlowSubject(View):
     kind: str = ""
     user: Named = Named()
     group: Named = Named()
@@ -47,7 +47,7 @@ class Subject(View):
         account = f"{self.service_account.namespace}/{self.service_account.name}"
         return f"{self.kind} {self.user.name or self.group.name or account}"
 
-    def matches(self, request: Request) -> bool:
+    def matches(self, request: ApiRequest) -> bool:
         if self.kind == "User":
             return self.user.name in ("*", request.user)
         if self.kind == "Group":
@@ -66,7 +66,7 @@ class _ResourceRule(View):
     namespaces: tuple[str, ...] = ()
     cluster_scope: bool = False
 
-    def matches(self, request: Request) -> bool:
+    def matches(self, request: ApiRequest) -> bool:
         return (
             _has(self.verbs, request.verb)
             and _has(self.api_groups, request.api_group)
@@ -83,7 +83,7 @@ class _PathRule(View):
     verbs: tuple[str, ...] = ()
     paths: tuple[str, ...] = field(default=(), name="nonResourceURLs")
 
-    def matches(self, request: Request) -> bool:
+    def matches(self, request: ApiRequest) -> bool:
         folders = tuple(path.removesuffix("*").removesuffix("/") + "/" for path in self.paths)
         return _has(self.verbs, request.verb) and (
             _has(self.paths, request.path) or request.path.startswith(folders)
@@ -91,7 +91,7 @@ class _PathRule(View):
 
 
 class _Rule(View):
-    subjects: tuple[Subject, ...] = ()
+    subjects: tuple[FlowSubject, ...] = ()
     resource_rules: tuple[_ResourceRule, ...] = ()
     non_resource_rules: tuple[_PathRule, ...] = ()
 
@@ -102,7 +102,7 @@ class _SchemaSpec(View):
     rules: tuple[_Rule, ...] = ()
 
 
-class Schema(Object):
+class FlowSchema(Object):
     spec: _SchemaSpec = _SchemaSpec()
 
     @property
@@ -111,8 +111,8 @@ class Schema(Object):
 
 
 def classify(
-    request: Request, schemas: Iterable[Schema], levels: Collection[str]
-) -> tuple[Schema, Subject] | None:
+    request: ApiRequest, schemas: Iterable[FlowSchema], levels: Collection[str]
+) -> tuple[FlowSchema, FlowSubject] | None:
     """The schema, and the subject by which it matches. One whose level is missing is skipped."""
     usable = (schema for schema in schemas if schema.level in levels)
     for schema in sorted(usable, key=lambda s: (s.spec.matching_precedence, s.metadata.name)):

@@ -4,10 +4,9 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from restow.fairness.owners import Home, homes
 from restow.fairness.settings import Settings
 from restow.fairness.shares import digest, divide
-from restow.fairness.tenants import TENANT, Owner, Tenant
+from restow.fairness.tenants import TENANT, DefaultTenant, Tenant, TenantOwner, default_tenants
 from restow.kube.flowcontrol import LEVELS, SCHEMAS, account, platform_spec, schema_spec
 from restow.kube.resources import Resource
 from restow.model.meta import Key, Object
@@ -20,7 +19,7 @@ MARK = "restow.dev/fairness"
 _IN_NAMESPACE, _ANYWHERE, _WIDE_GROUPS = 8000, 8100, 8200
 
 
-class Ref(NamedTuple):
+class FlowControlRef(NamedTuple):
     resource: Resource
     name: str
 
@@ -32,7 +31,7 @@ class Ref(NamedTuple):
         return Key("", self.name)
 
 
-class Stored(Object):
+class FlowControlObject(Object):
     """A level or a schema, with its whole spec."""
 
     spec: Tree = {}
@@ -55,21 +54,21 @@ class Stored(Object):
 def wanted_objects(
     tenants: Sequence[Tenant],
     settings: Settings,
-    administrators: Collection[Owner] = (),
+    administrators: Collection[TenantOwner] = (),
     capsule_accounts: Sequence[Key] = (),
-) -> dict[Ref, Tree]:
+) -> dict[FlowControlRef, Tree]:
     """Levels first, so that no schema is written before the level that it names."""
     names = {tenant.name: object_name(tenant.name) for tenant in tenants}
     # Someone in two tenants' groups gets the schema whose name sorts first. So do all others.
     tenants = sorted(tenants, key=lambda tenant: names[tenant.name])
     selected = [tenant for tenant in tenants if tenant.selected]
-    division, home_of = divide(selected, settings.budget), homes(tenants, administrators)
+    division, defaults = divide(selected, settings.budget), default_tenants(tenants, administrators)
     found = [
         _object(LEVELS, names[name], _level_spec(shares, settings), name)
         for name, shares in division.shares.items()
     ]
     for tenant in selected:
-        for suffix, spec in _schema_specs(tenant, names[division.hosts[tenant.name]], home_of):
+        for suffix, spec in _schema_specs(tenant, names[division.hosts[tenant.name]], defaults):
             found.append(_object(SCHEMAS, names[tenant.name] + suffix, spec, tenant.name))
     if capsule_accounts:
         spec = platform_spec([account(*key) for key in capsule_accounts])
@@ -97,27 +96,33 @@ def _level_spec(shares: int, settings: Settings) -> Tree:
 
 
 def _schema_specs(
-    tenant: Tenant, level: str, home_of: dict[Owner, Home]
+    tenant: Tenant, level: str, defaults: dict[TenantOwner, DefaultTenant]
 ) -> Iterator[tuple[str, Tree]]:
-    def living_here(wide: bool) -> list[Tree]:
-        return [_subject(o) for o in tenant.owners if home_of.get(o) == Home(tenant.name, wide)]
+    def defaulting_here(wide: bool) -> list[Tree]:
+        return [
+            _subject(o)
+            for o in tenant.owners
+            if defaults.get(o) == DefaultTenant(tenant.name, wide)
+        ]
 
     if tenant.owners and tenant.namespaces:
         owners = [_subject(owner) for owner in tenant.owners]
         yield "-namespaces", schema_spec(level, _IN_NAMESPACE, owners, tenant.namespaces)
-    if subjects := [*map(account, tenant.namespaces), *living_here(wide=False)]:
+    if subjects := [*map(account, tenant.namespaces), *defaulting_here(wide=False)]:
         yield "", schema_spec(level, _ANYWHERE, subjects)
-    if groups := living_here(wide=True):
+    if groups := defaulting_here(wide=True):
         yield "-groups", schema_spec(level, _WIDE_GROUPS, groups)
 
 
-def _subject(owner: Owner) -> Tree:
+def _subject(owner: TenantOwner) -> Tree:
     return {"kind": owner.kind, owner.kind.lower(): {"name": owner.name}}
 
 
-def _object(resource: Resource, name: str, spec: Tree, tenant: str = "") -> tuple[Ref, Tree]:
+def _object(
+    resource: Resource, name: str, spec: Tree, tenant: str = ""
+) -> tuple[FlowControlRef, Tree]:
     annotations = {MARK: f"v1/{name}"} | ({TENANT: tenant} if tenant else {})
-    return Ref(resource, name), {
+    return FlowControlRef(resource, name), {
         "apiVersion": resource.api_version,
         "kind": resource.kind,
         "metadata": {"name": name, "labels": dict(MANAGED_BY), "annotations": annotations},

@@ -16,7 +16,7 @@ _PREFIX = "apiserver_flowcontrol_"
 
 
 @dataclass(frozen=True, slots=True)
-class Load:
+class SeatUsage:
     """Seats are by level, and requests by schema."""
 
     nominal_seats: Counter[str] = field(default_factory=Counter)
@@ -26,8 +26,8 @@ class Load:
     rejected: Counter[str] = field(default_factory=Counter)
 
 
-async def read_load(api: Api) -> Load:
-    load = Load()
+async def read_seat_usage(api: Api) -> SeatUsage:
+    load = SeatUsage()
     wanted = {
         f"{_PREFIX}nominal_limit_seats": (load.nominal_seats, "priority_level"),
         f"{_PREFIX}current_limit_seats": (load.current_seats, "priority_level"),

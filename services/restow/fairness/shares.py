@@ -13,22 +13,22 @@ from restow.fairness.tenants import Tenant
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
-class Division(NamedTuple):
+class LevelShares(NamedTuple):
     shares: dict[str, int]
-    """Of each tenant that has a level. They add up to the budget."""
+    """The shares of each tenant that has its own level. They add up to the budget."""
     hosts: dict[str, str]
     """For every tenant, the tenant whose level it uses."""
 
 
-def divide(tenants: Sequence[Tenant], budget: int) -> Division:
-    """With more tenants than shares, those whose weight earns two shares keep them to themselves.
+def divide(tenants: Sequence[Tenant], budget: int) -> LevelShares:
+    """Divide the budget by weight. With more tenants than shares, some tenants share a level.
 
-    Each other share makes a level for one of the oldest tenants, and the younger ones join these.
-    So a new tenant moves nobody.
+    Then a tenant whose weight earns two shares keeps its own level. Each remaining share makes a
+    level for one of the oldest tenants, and younger ones join these, so a new tenant moves nobody.
     """
     by_age = sorted(tenants, key=lambda tenant: (tenant.created, tenant.name))
     if len(by_age) <= budget:
-        return Division(_by_weight(by_age, budget), {each.name: each.name for each in by_age})
+        return LevelShares(_by_weight(by_age, budget), {each.name: each.name for each in by_age})
     total = sum(tenant.weight for tenant in by_age)
     earned = {tenant.name: math.floor(budget * tenant.weight / total) for tenant in by_age}
     shares = {name: count for name, count in earned.items() if count >= 2}
@@ -36,7 +36,7 @@ def divide(tenants: Sequence[Tenant], budget: int) -> Division:
     left = budget - sum(shares.values())
     hosts, guests = rest[:left], rest[left:]
     shares |= dict.fromkeys(hosts, 1)
-    return Division(shares, {name: name for name in shares} | _lodge(guests, hosts))
+    return LevelShares(shares, {name: name for name in shares} | _assign_hosts(guests, hosts))
 
 
 def digest(name: str) -> bytes:
@@ -55,7 +55,7 @@ def _by_weight(tenants: Sequence[Tenant], budget: int) -> dict[str, int]:
     return {tenant.name: count for tenant, count in zip(tenants, shares, strict=True)}
 
 
-def _lodge(guests: Sequence[str], hosts: Sequence[str]) -> dict[str, str]:
+def _assign_hosts(guests: Sequence[str], hosts: Sequence[str]) -> dict[str, str]:
     """Rendezvous hashing: a guest moves only to a new host, or when its own is gone."""
     of_guests, of_hosts = (
         np.frombuffer(b"".join(digest(name)[:8] for name in names), "<u8")

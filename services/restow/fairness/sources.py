@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from restow.fairness.objects import Ref, wanted_objects
+from restow.fairness.objects import FlowControlRef, wanted_objects
 from restow.fairness.settings import Settings
 from restow.fairness.tenants import (
     TENANT,
@@ -64,17 +64,17 @@ class Sources:
                 await self._api.request("GET", NAMESPACES.collection(), query=query)
 
     def on_change(self, listener: Callable[[], object]) -> None:
-        """A plan costs as much as there are tenants, and most changes here concern no plan."""
+        """Call `listener` on relevant changes only, since each plan goes through all tenants."""
 
         def changed(cache: Cache[Any], old: Object | None, new: Object | None) -> None:
-            if self._gist(cache, old) != self._gist(cache, new):
+            if self._relevant_part(cache, old) != self._relevant_part(cache, new):
                 listener()
 
         for cache in self.caches:
             cache.subscribe(partial(changed, cache))
 
-    def _gist(self, cache: Cache[Any], item: Object | None) -> Object | None:
-        """What a plan may read of an object."""
+    def _relevant_part(self, cache: Cache[Any], item: Object | None) -> Object | None:
+        """The part of an object that can affect the plan."""
         if item is None:
             return None
         meta = item.metadata
@@ -89,13 +89,13 @@ class Sources:
         namespaces = (each.metadata for each in self._namespaces)
         return find_tenants(self.capsules, namespaces, selected if self._selector else None)
 
-    def wanted(self, tenants: Sequence[Tenant], settings: Settings) -> dict[Ref, Tree]:
+    def wanted(self, tenants: Sequence[Tenant], settings: Settings) -> dict[FlowControlRef, Tree]:
         named = (each for found in self._configurations for each in found.spec.administrators)
         administrators = {owner for owner in map(owner_of, named) if owner}
         return wanted_objects(tenants, settings, administrators, self._capsule_accounts(tenants))
 
     def _capsule_accounts(self, tenants: Sequence[Tenant]) -> list[Key]:
-        """Never one in a tenant's namespace: any owner can put Capsule's label on an account."""
+        """Capsule's accounts. Tenants' namespaces are skipped: an owner could forge the label."""
         if not (self._configurations or self.capsules):
             return []
         taken = {space for tenant in tenants for space in tenant.namespaces}

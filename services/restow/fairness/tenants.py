@@ -1,7 +1,7 @@
-"""Who the tenants are: Capsule's Tenant objects, and namespaces with a tenant's label."""
+"""Find the tenants and their owners, from Capsule's Tenant objects and from namespace labels."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -16,6 +16,8 @@ ACCOUNT_PREFIX = "system:serviceaccount:"
 
 _NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _NUMBER = re.compile(r"[0-9]{1,9}(\.[0-9]{1,9})?")
+# Below 1, so that one new tenant does not get the platform team charged to another tenant.
+_NEARLY_ALL = 0.8
 
 
 class Named(View):
@@ -46,7 +48,7 @@ class CapsuleConfiguration(Object):
     spec: _ConfigurationSpec = _ConfigurationSpec()
 
 
-class Owner(NamedTuple):
+class TenantOwner(NamedTuple):
     kind: Literal["User", "Group"]
     name: str
     """A service account goes by its user name."""
@@ -56,12 +58,12 @@ class Owner(NamedTuple):
 class Tenant:
     name: str
     namespaces: tuple[str, ...] = ()
-    owners: tuple[Owner, ...] = ()
+    owners: tuple[TenantOwner, ...] = ()
     weight: float = 1
     created: float = 0
     selected: bool = True
     notes: tuple[str, ...] = ()
-    """What was wrong in its objects and has been left out."""
+    """Warnings about the invalid parts of the tenant's objects, which are ignored."""
 
 
 def find_tenants(
@@ -69,9 +71,11 @@ def find_tenants(
     namespaces: Iterable[Meta],
     selected: Collection[str] | None = None,
 ) -> list[Tenant]:
-    """By name. `selected` holds the uids of the objects that --selector matches.
+    """The tenants, sorted by name.
 
-    A namespace has one tenant. Capsule's word outranks the label, which an owner could set.
+    `selected` holds the uids of the objects that --selector matches.
+
+    A namespace has one tenant. Capsule's record wins over the label, which an owner could set.
     """
     by_name = {each.metadata.name: each for each in capsules}
     sources = {name: [each.metadata] for name, each in by_name.items()}
@@ -100,17 +104,17 @@ def is_capsules(namespace: Meta) -> bool:
     return "capsule.clastix.io/tenant" in namespace.labels
 
 
-def owner_of(named: Named) -> Owner | None:
+def owner_of(named: Named) -> TenantOwner | None:
     """None for a name that stands for other people, or for the control plane."""
     name = named.name
     if named.kind == "ServiceAccount":
         name = ACCOUNT_PREFIX + ":".join(name.split(":")[-2:])
     if named.kind in ("User", "ServiceAccount") and name.startswith(ACCOUNT_PREFIX):
         parts = name.split(":")
-        return Owner("User", name) if len(parts) == 4 and parts[2] != "kube-system" else None
+        return TenantOwner("User", name) if len(parts) == 4 and parts[2] != "kube-system" else None
     if name in ("", "*") or name.startswith("system:") or named.kind not in ("User", "Group"):
         return None
-    return Owner("User" if named.kind == "User" else "Group", name)
+    return TenantOwner("User" if named.kind == "User" else "Group", name)
 
 
 def _tenant(
@@ -147,3 +151,40 @@ def _tenant(
         selected is None or any(meta.uid in selected for meta in sources),
         tuple(notes),
     )
+
+
+class DefaultTenant(NamedTuple):
+    tenant: str
+    wide: bool = False
+    """A group of several tenants. Its members may have tenants of their own, which come first."""
+
+
+def default_tenants(
+    tenants: Sequence[Tenant], administrators: Collection[TenantOwner] = ()
+) -> dict[TenantOwner, DefaultTenant]:
+    """For each owner, the tenant that is charged for requests outside its tenants' namespaces.
+
+    It is the first of the owner's tenants, in the order given. These owners have none:
+    - an owner of nearly all tenants, whose requests are no single tenant's;
+    - an owner of a tenant that is not selected, whose requests there would be charged wrongly;
+    - a service account in a tenant's namespace, which counts for that tenant already.
+    """
+    owned: dict[TenantOwner, list[Tenant]] = {}
+    for tenant in tenants:
+        for owner in tenant.owners:
+            owned.setdefault(owner, []).append(tenant)
+    with_owners = sum(bool(tenant.owners) for tenant in tenants)
+    spaces = {space for tenant in tenants for space in tenant.namespaces}
+    return {
+        owner: DefaultTenant(its[0].name, wide=owner.kind == "Group" and len(its) > 1)
+        for owner, its in owned.items()
+        if owner not in administrators
+        and not _is_shared(owner, len(its), with_owners)
+        and all(tenant.selected for tenant in its)
+        and not (owner.name.startswith(ACCOUNT_PREFIX) and owner.name.split(":")[2] in spaces)
+    }
+
+
+def _is_shared(owner: TenantOwner, owned: int, tenants: int) -> bool:
+    """Whether the owner owns nearly all tenants. A single user needs at least three for that."""
+    return owned >= max(2 if owner.kind == "Group" else 3, _NEARLY_ALL * tenants)

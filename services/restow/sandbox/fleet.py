@@ -88,7 +88,7 @@ class LocalFleet:
         self.estimators[member] = f"{LOOPBACK}:{port}"
 
     async def run_restow(self, *descheduler_flags: str) -> list[Service]:
-        """Every service of the loop."""
+        """Start the estimators, the scheduler, the descheduler and the propagator."""
         return await asyncio.gather(
             self.service("propagator"),
             self.service("scheduler"),

@@ -1,12 +1,13 @@
 """A stand-in for the kubelet of every node: it reports what pods do, and runs nothing.
 
-Annotations steer it. On a node, BROKEN. On a pod or its node, the times and READY.
+Annotations steer it: BROKEN on a node, and READY and the times on a pod or its node.
 """
 
 import math
 import time
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from enum import Enum, auto
 
 from restow.kube.api import Api
 from restow.kube.cache import Cache, watching
@@ -19,7 +20,60 @@ from restow.model.quantity import Quantity
 from restow.model.view import Tree, View
 from restow.runtime.queue import WorkQueue
 from restow.runtime.tasks import running
-from restow.sandbox.containers import Containers, State, Times, advance
+
+_LONGEST_BACKOFF = 300
+
+
+class ContainerState(Enum):
+    STARTING = auto()
+    RUNNING = auto()
+    BACKING_OFF = auto()
+    SUCCEEDED = auto()
+    FAILED = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Containers:
+    state: ContainerState
+    since: float
+    restarts: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Times:
+    """In seconds. `finish` and `crash` count from each start of the containers."""
+
+    start: float = 0
+    finish: float = math.inf
+    crash: float = math.inf
+    restart: float = 10
+
+
+def advance(
+    containers: Containers, times: Times, restart_policy: str, now: float
+) -> tuple[Containers, float]:
+    """The containers at `now`, and the seconds until their next change, which may be infinite."""
+    while True:
+        if containers.state is ContainerState.STARTING:
+            lasts, then = times.start, ContainerState.RUNNING
+        elif containers.state is ContainerState.BACKING_OFF:
+            backoff = times.restart * 2 ** min(containers.restarts, 16)
+            # A crash loop must take some time, even if the annotations give it none.
+            lasts, then = min(max(backoff, 0.1), _LONGEST_BACKOFF), ContainerState.RUNNING
+        elif containers.state is ContainerState.RUNNING:
+            lasts = times.crash
+            then = (
+                ContainerState.FAILED if restart_policy == "Never" else ContainerState.BACKING_OFF
+            )
+            if restart_policy != "Always" and times.finish < lasts:
+                lasts, then = times.finish, ContainerState.SUCCEEDED
+        else:
+            return containers, math.inf
+        if (left := containers.since + lasts - now) > 0:
+            return containers, left
+        restarts = containers.restarts + (containers.state is ContainerState.BACKING_OFF)
+        containers = replace(containers, state=then, since=now, restarts=restarts)
+
 
 BROKEN = "sandbox.restow.dev/broken"
 START_AFTER = "sandbox.restow.dev/start-after"
@@ -36,12 +90,12 @@ _TIMES = {
     "restart": RESTART_AFTER,
 }
 _USUAL = {START_AFTER: "500ms", STOP_AFTER: "300ms", READY: "true"}
-_PHASES = {State.SUCCEEDED: "Succeeded", State.FAILED: "Failed"}
-_CONTAINER_STATES: dict[State, Tree] = {
-    State.RUNNING: {"running": {}},
-    State.BACKING_OFF: {"waiting": {"reason": "CrashLoopBackOff"}},
-    State.SUCCEEDED: {"terminated": {"exitCode": 0, "reason": "Completed"}},
-    State.FAILED: {"terminated": {"exitCode": 1, "reason": "Error"}},
+_PHASES = {ContainerState.SUCCEEDED: "Succeeded", ContainerState.FAILED: "Failed"}
+_CONTAINER_STATES: dict[ContainerState, Tree] = {
+    ContainerState.RUNNING: {"running": {}},
+    ContainerState.BACKING_OFF: {"waiting": {"reason": "CrashLoopBackOff"}},
+    ContainerState.SUCCEEDED: {"terminated": {"exitCode": 0, "reason": "Completed"}},
+    ContainerState.FAILED: {"terminated": {"exitCode": 1, "reason": "Error"}},
 }
 
 
@@ -131,7 +185,7 @@ class Kubelet:
             return
         node = self._nodes.get(Key("", pod.spec.node_name))
         was_ready = is_true(pod.status.conditions, "Ready")
-        state = State.STARTING if pod.status.phase == "Pending" else State.RUNNING
+        state = ContainerState.STARTING if pod.status.phase == "Pending" else ContainerState.RUNNING
         before = self._containers.get(pod.metadata.uid) or Containers(state, time.monotonic())
         if node is None or node.health != "True":
             # As on a real dead node, a deleted pod stays Terminating.
@@ -146,7 +200,7 @@ class Kubelet:
             given = {step: settings[name] for step, name in _TIMES.items() if name in settings}
             times = Times(**{step: parse_duration(text) for step, text in given.items()})
             after, left = advance(before, times, pod.spec.restart_policy, time.monotonic())
-            ready = after.state is State.RUNNING and settings[READY] != "false"
+            ready = after.state is ContainerState.RUNNING and settings[READY] != "false"
             if after != before or ready != was_ready:
                 await self._report(pod, after, ready)
             if left < math.inf:
@@ -159,7 +213,7 @@ class Kubelet:
             return
         if pod.metadata.finalizers and pod.status.phase not in _PHASES.values():
             # The Job controller may keep its finalizer until the pod is in a final phase.
-            await self._report(pod, replace(containers, state=State.FAILED), ready=False)
+            await self._report(pod, replace(containers, state=ContainerState.FAILED), ready=False)
         await self._api.delete(PODS, pod.metadata.key, uid=pod.metadata.uid, grace=0)
 
     async def _report(self, pod: _Pod, containers: Containers, ready: bool) -> None:

@@ -1,4 +1,4 @@
-"""A sandbox for people: it stays up in the background until `restow sandbox down`."""
+"""The sandbox of `restow sandbox up`, which runs in the background until `restow sandbox down`."""
 
 import asyncio
 import fcntl

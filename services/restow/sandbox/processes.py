@@ -23,7 +23,7 @@ def script(name: str) -> tuple[str, ...]:
 
 
 class Process:
-    """Start it from the main thread: the kernel ties it to the thread that started it."""
+    """A child process. Start it from the main thread, since it dies with the thread that did."""
 
     def __init__(
         self, command: Sequence[str | Path], log: Path, env: Mapping[str, str] | None = None

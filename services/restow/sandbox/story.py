@@ -51,7 +51,7 @@ class Outcome:
     shares: list[tuple[int, ...]]
     """Each value that the binding had, in order."""
     fewest_ready: int
-    """From the moment that all were ready."""
+    """The lowest number of ready pods since all of them were first ready."""
     moved_after: float
     """Seconds from the threshold to the last write."""
 
@@ -67,7 +67,7 @@ async def play(
     narrate: Callable[[str], None] = lambda _: None,
     on_frame: Callable[[Frame], None] = lambda _: None,
 ) -> Outcome:
-    """Play it on a fleet that has its nodes and its services. Raise unless it ends well."""
+    """Play the story on a fleet that has its nodes and services. Raise unless it ends well."""
     async with observing(fleet, WORKLOAD, on_frame) as frames:
 
         async def settles_at(shares: tuple[int, ...]) -> None:

@@ -1,1 +1,1 @@
-"""What `restow interpret` does: run, test, check and export customizations."""
+"""The work of `restow interpret`: run an operation (`calls`), `testing`, and `checks`."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import msgspec
 from msgspec.structs import replace
 
-from restow.interpreter.declarations import trait_names
+from restow.interpreter.customizations import trait_names
 from restow.interpreter.interpreter import Interpreter
 from restow.interpreter.operations import Component, InterpretError, Operation, Target
 from restow.model.errors import InputError

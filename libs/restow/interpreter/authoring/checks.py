@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from restow.interpreter.authoring.cases import read_cases
 from restow.interpreter.authoring.files import TESTS
+from restow.interpreter.authoring.testing import read_tests
 from restow.interpreter.customizations import API_VERSION, FIELDS, Customization
 from restow.interpreter.lua.runner import Runner
 from restow.interpreter.predefined import FILE
@@ -55,7 +55,7 @@ def _in_catalog(folder: Path, customization: Customization) -> Iterator[str]:
     if "/".join(folder.parts[-3:]) != str(customization.target):
         yield f"spec.target: belongs in the folder catalog/{customization.target}"
     tests = folder / TESTS
-    tested = {case.call.operation for case in read_cases(tests)} if tests.is_file() else set()
+    tested = {case.call.operation for case in read_tests(tests)} if tests.is_file() else set()
     for script in customization.scripts:
         if script.operation not in tested:
             yield f"{script.operation}: has no test in {TESTS}"

@@ -12,7 +12,7 @@ from restow.interpreter.fields import copied, entries
 from restow.interpreter.predefined import FILE
 from restow.interpreter.tiers import Tiers
 from restow.manifests.files import SUFFIXES, Manifest, read_manifests, read_trees
-from restow.manifests.yaml_scalars import plain
+from restow.manifests.yaml_reader import plain
 from restow.model.errors import InputError, Report, blaming, refuse, reporting
 from restow.model.view import Tree
 
@@ -28,7 +28,7 @@ def files_under(path: Path) -> list[Path]:
 
 
 def manifests_under(path: Path, bad: Report = refuse) -> list[Manifest]:
-    """The objects of a file, or of a folder at any depth but for its tests."""
+    """The objects in a file, or in a folder at any depth, except for tests and their data."""
     files = (
         file
         for file in files_under(path)
@@ -46,7 +46,7 @@ def load(tiers: Tiers, paths: Iterable[Path], bad: Report) -> None:
 
 
 def take_in(tiers: Tiers, manifests: Iterable[Manifest], bad: Report) -> None:
-    """Customizations, and CRDs, count as if a hub had them."""
+    """Register the customizations and CRDs among the manifests, as if a hub had them."""
     for manifest in manifests:
         if manifest.kind == KIND:
             with reporting(bad):
@@ -66,7 +66,7 @@ def only_object(file: Path) -> Tree:
 
 
 def status_items(file: Path) -> list[Tree]:
-    """From a binding, from a list of items, or from one item a document."""
+    """Read `aggregatedStatus` items from a binding, a list, or one document for each item."""
     items: list[Tree] = []
     for document in read_trees(file):
         with blaming(file):
@@ -79,7 +79,7 @@ def status_items(file: Path) -> list[Tree]:
 
 
 def tested_customizations(tests: Iterable[Path]) -> list[Path]:
-    """The files beside tests in the catalog's format, so that a kind is tested where it is."""
+    """The customization files that lie beside these catalog-style test files."""
     beside = {file.with_name(FILE) for file in tests if file.name == TESTS}
     return sorted(file for file in beside if file.is_file())
 

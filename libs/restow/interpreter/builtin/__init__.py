@@ -1,1 +1,1 @@
-"""The kinds of Kubernetes itself, interpreted in Python."""
+"""Kubernetes' own kinds, interpreted in Python. `kinds` is the table that lists them."""

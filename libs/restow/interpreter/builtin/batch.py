@@ -34,7 +34,7 @@ def _replicas(job: Tree) -> Replicas:
 
 
 def _without_uid(job: Tree) -> Tree:
-    """Its template. The hub's UID labels no pod in a member, but the Job's name does."""
+    """The Job's pod template without the hub's UID labels, which match no pod in a member."""
     template = mapping(job, "spec.template")
     if read(job, "spec.manualSelector", False):
         return template
@@ -72,7 +72,7 @@ def _is_finished(status: Tree | None) -> bool:
 
 
 def _health(job: Tree) -> bool:
-    """The controller notes its start time with its first pods, unless those were refused."""
+    """Whether the Job is healthy. A start time shows that its first pods were not refused."""
     status = mapping(job, "status")
     if is_true(status, "FailureTarget", "Failed"):
         return False
@@ -82,7 +82,7 @@ def _health(job: Tree) -> bool:
 
 
 def _aggregate(job: Tree, statuses: Statuses) -> Tree:
-    """Keeps to what the API server allows: counts never fall, and a finished Job stays so."""
+    """Aggregate within the API server's rules: counts never fall, and a finished Job stays so."""
     old, members = mapping(job, "status"), collected(statuses)
     if _is_finished(old):
         return old
@@ -108,7 +108,7 @@ def _aggregate(job: Tree, statuses: Statuses) -> Tree:
 
 
 def _suspension(old: Tree, unfinished: list[Tree | None]) -> list[Tree]:
-    """It is suspended once every copy that has work left is."""
+    """The Suspended condition, which is true once every unfinished copy is suspended."""
     before = [each for each in entries(old, "conditions") if each.get("type") == "Suspended"]
     found = [_condition(member, "Suspended") for member in unfinished if member is not None]
     if found and all(found):

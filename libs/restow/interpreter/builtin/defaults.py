@@ -13,7 +13,7 @@ from restow.model.view import Tree
 
 
 class Sent(Enum):
-    """In place of a default, for a field whose author does not matter."""
+    """Marks a field that is always sent to members, whoever set it."""
 
     ALWAYS = auto()
     NEVER = auto()

@@ -1,12 +1,12 @@
-"""The shape of a built-in kind."""
+"""`BuiltIn`, the record of one built-in kind's operations, and helpers for writing them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from restow.interpreter.aggregation import MemberReports
 from restow.interpreter.fields import mapping, pick, read
 from restow.interpreter.operations import Dependency, Operation, Replicas
-from restow.interpreter.reports import Reports
 from restow.model.view import Tree
 
 Statuses: TypeAlias = Sequence[tuple[str, Tree | None]]
@@ -22,9 +22,9 @@ class BuiltIn:
     retain: Callable[[Tree, Tree], None] | None = None
     reflect: Callable[[Tree], Tree | None] | None = None
     aggregate: Callable[[Tree, Statuses], Tree] | None = None
-    """Gives the new status."""
-    conclude: Callable[[Tree, Tree, Reports], Tree] | None = None
-    """Adds the conditions to that status. It gets the object with it, and the earlier status."""
+    """Returns the hub's status, added up from the members' statuses."""
+    conclude: Callable[[Tree, Tree, MemberReports], Tree] | None = None
+    """Adds conditions. It gets the aggregated object, the earlier status and the reports."""
     health: Callable[[Tree], bool] | None = None
     dependencies: Callable[[Tree], list[Dependency]] | None = None
     strip: Callable[[Tree], None] | None = None
@@ -46,7 +46,7 @@ def sums(statuses: Statuses, names: Sequence[str]) -> dict[str, int]:
 
 
 def with_counts(status: Tree, counts: dict[str, int], always: Sequence[str] = ()) -> Tree:
-    """Zeros are left out as the API server leaves them out, so that no change looks like none."""
+    """Set counts, omitting zeros as the API server does, so that an unchanged status is equal."""
     kept = {name: value for name, value in counts.items() if value or name in always}
     return {name: value for name, value in status.items() if name not in counts} | kept
 

@@ -1,6 +1,6 @@
 """The table of built-in kinds, and what is stripped from an object on its way to a member."""
 
-from restow.interpreter.builtin import accounts, apps, batch, network, pod, scaling, storage
+from restow.interpreter.builtin import apps, batch, pod, scaling, supporting
 from restow.interpreter.builtin.kind import BuiltIn
 from restow.interpreter.fields import copied, drop
 from restow.interpreter.operations import Target
@@ -14,12 +14,12 @@ KINDS: dict[Target, BuiltIn] = {
     Target("batch/v1", "Job"): batch.JOB,
     Target("batch/v1", "CronJob"): batch.CRON_JOB,
     Target("v1", "Pod"): pod.POD,
-    Target("v1", "Service"): network.SERVICE,
-    Target("networking.k8s.io/v1", "Ingress"): network.INGRESS,
-    Target("v1", "ServiceAccount"): accounts.SERVICE_ACCOUNT,
-    Target("v1", "Secret"): accounts.SECRET,
-    Target("v1", "PersistentVolume"): storage.VOLUME,
-    Target("v1", "PersistentVolumeClaim"): storage.CLAIM,
+    Target("v1", "Service"): supporting.SERVICE,
+    Target("networking.k8s.io/v1", "Ingress"): supporting.INGRESS,
+    Target("v1", "ServiceAccount"): supporting.SERVICE_ACCOUNT,
+    Target("v1", "Secret"): supporting.SECRET,
+    Target("v1", "PersistentVolume"): supporting.VOLUME,
+    Target("v1", "PersistentVolumeClaim"): supporting.CLAIM,
     Target("policy/v1", "PodDisruptionBudget"): scaling.BUDGET,
     Target("autoscaling/v1", "HorizontalPodAutoscaler"): scaling.AUTOSCALER,
     Target("autoscaling/v2", "HorizontalPodAutoscaler"): scaling.AUTOSCALER,

@@ -1,4 +1,4 @@
-"""Pod."""
+"""The built-in interpreter of a bare Pod."""
 
 from restow.interpreter import pods
 from restow.interpreter.builtin.kind import BuiltIn, Statuses, collected, first_phase
@@ -22,13 +22,13 @@ def _replicas(pod: Tree) -> Replicas:
 
 
 def _strip(pod: Tree) -> None:
-    """The hub's admission appended these to the user's own, and a member's appends its own."""
+    """Remove the default tolerations that the hub's admission added. A member adds its own."""
     if tolerations := entries(pod, "spec.tolerations"):
         write(pod, "spec.tolerations", [it for it in tolerations if it not in _STOCK_TOLERATIONS])
 
 
 def _retain(desired: Tree, observed: Tree) -> None:
-    if there := entries(observed, "spec.tolerations"):  # a pod's can only be added to
+    if there := entries(observed, "spec.tolerations"):  # tolerations can only be added to a pod
         wanted = entries(desired, "spec.tolerations")
         known = [it | {"tolerationSeconds": 0} for it in wanted]
         others = [it for it in there if it | {"tolerationSeconds": 0} not in known]

@@ -53,7 +53,7 @@ def scalable(spec_path: str, status_path: str, declared: Collection[str]) -> Bui
     wanted, actual = spec_path.removeprefix("."), status_path.removeprefix(".status.")
 
     def replicas(tree: Tree) -> Replicas | None:
-        # Its operator picks a count, which we cannot know. So it is copied whole, with none.
+        # The operator picks the count, which we cannot know, so the object is copied whole.
         if find(tree, wanted) is None:
             return None
         template = _pod_template(tree)
@@ -81,7 +81,7 @@ def scalable(spec_path: str, status_path: str, declared: Collection[str]) -> Bui
 
 
 def _pod_template(tree: Tree) -> Tree | None:
-    """Most kinds keep it where a Deployment does."""
+    """The pod template at spec.template, where most kinds keep it."""
     match find(tree, "spec.template"):
         case {"spec": {"containers": list()}} as template:
             return dict(template)

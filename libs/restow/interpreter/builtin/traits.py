@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from restow.interpreter.conditions import is_true
+from restow.interpreter.conventions import ends
 from restow.interpreter.fields import entries, find, mapping, read
 from restow.interpreter.operations import Target
-from restow.interpreter.structure import ends
 from restow.model.traits import NO_TRAITS, Progress, Traits
 from restow.model.view import Tree
 
@@ -14,7 +14,7 @@ from restow.model.view import Tree
 class BuiltInTraits(NamedTuple):
     traits: Traits = NO_TRAITS
     refine: Callable[[Tree], dict[str, bool]] | None = None
-    """Gives the traits that depend on the object, by the field of `Traits`."""
+    """Returns the traits that depend on the object, keyed by the field names of `Traits`."""
     progress: Callable[[Tree], Progress] | None = None
     ttl_fields: tuple[str, ...] = ()
     partition_field: str = ""

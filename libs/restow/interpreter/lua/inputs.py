@@ -12,7 +12,7 @@ from typing import Any
 
 import msgspec
 
-from restow.interpreter.lua.messages import MAX_MESSAGE_BYTES
+from restow.interpreter.lua.protocol import MAX_MESSAGE_BYTES
 from restow.model.errors import InputError
 
 UNREAD = "\x00input"
@@ -56,7 +56,7 @@ class Inputs:
         return len(self._tables) - 1
 
     def read(self, text: str) -> Any:
-        """What Lua wrote. A few bytes stand for an unread table, so its repeats are weighed."""
+        """Parse Lua's result. Each repeat of an unread table counts toward the size limit."""
         uses = Counter(_UNREAD_NUMBER.findall(text))
         repeated = (
             (count - 1) * len(msgspec.json.encode(self._tables[int(number)][0]))
@@ -67,26 +67,26 @@ class Inputs:
             raise InputError(f"returned more than {MAX_MESSAGE_BYTES >> 20} MiB")
         return msgspec.json.decode(text)
 
-    def restore(self, value: Any, twin: Any = None) -> Any:
-        """`twin` is what stood in the place of `value` before the script ran."""
+    def restore(self, value: Any, original: Any = None) -> Any:
+        """Convert a value back from Lua. `original` was in its place before the script ran."""
         if type(value) is dict and UNREAD in value:
             marks = {key: value[key] for key in value.keys() - {UNREAD}} if len(value) > 1 else None
             value, argument = self._tables[value[UNREAD]]
-            if argument < self.objects or value is twin:
+            if argument < self.objects or value is original:
                 return value | marks if marks else value
         if type(value) is dict:
-            return self._map(value, twin if type(twin) is dict else {})
+            return self._map(value, original if type(original) is dict else {})
         if type(value) is list:
-            return self._list(value, twin if type(twin) is list else [])
+            return self._list(value, original if type(original) is list else [])
         if type(value) is int and abs(value) >= _EXACT:
-            same = type(twin) is int and float(twin) == value
-            return twin if same else self._large.get(value, value)
+            same = type(original) is int and float(original) == value
+            return original if same else self._large.get(value, value)
         return value
 
-    def _map(self, value: dict[str, Any], twin: dict[str, Any]) -> dict[str, Any]:
-        result: dict[str, Any] = {key: None for key, old in twin.items() if old is None}
+    def _map(self, value: dict[str, Any], original: dict[str, Any]) -> dict[str, Any]:
+        result: dict[str, Any] = {key: None for key, old in original.items() if old is None}
         for key, child in value.items():
-            old = twin.get(key)
+            old = original.get(key)
             if child is None:
                 continue
             if not self._is_bare(child):
@@ -97,19 +97,19 @@ class Inputs:
                 result[key] = self._empty[key]
         return result
 
-    def _list(self, value: list[Any], twin: list[Any]) -> list[Any]:
-        present, names = _present(twin), [self._name(item) for item in value]
+    def _list(self, value: list[Any], original: list[Any]) -> list[Any]:
+        present, names = _present(original), [self._name(item) for item in value]
         if names == [self._name(old) for old in present]:
             items = iter(value)
-            return [old if old is None else self._item(next(items), old) for old in twin]
+            return [old if old is None else self._item(next(items), old) for old in original]
         named = {name: old for old in present if (name := self._name(old))}
         return [self._item(item, named.get(name)) for item, name in zip(value, names, strict=True)]
 
-    def _item(self, item: Any, twin: Any) -> Any:
-        return twin if item == {} and _looks_empty(twin) else self.restore(item, twin)
+    def _item(self, item: Any, original: Any) -> Any:
+        return original if item == {} and _looks_empty(original) else self.restore(item, original)
 
     def _is_bare(self, value: Any) -> bool:
-        """Whether it is an empty table that does not stay by its own right."""
+        """Whether the value is an empty table that does not come unread from a whole object."""
         if type(value) is dict and UNREAD in value:
             value, argument = self._tables[value[UNREAD]]
             return argument >= self.objects and not value
@@ -123,7 +123,7 @@ class Inputs:
 
     @cached_property
     def _empty(self) -> dict[str, Any]:
-        """By field name, so that an empty field survives being moved or copied."""
+        """The input's empty fields by name, so that one survives being moved or copied."""
         fields = _fields(self._arguments[: self.objects])
         return {key: value for key, value in fields if value in _EMPTY}
 

@@ -1,4 +1,4 @@
-"""The `kube` module of scripts, for one call."""
+"""The `kube` module that Lua scripts can call. There is one instance for each run."""
 
 import math
 from fractions import Fraction
@@ -8,7 +8,7 @@ import msgspec
 
 from restow.interpreter import pods
 from restow.interpreter.lua.inputs import Inputs
-from restow.interpreter.lua.messages import POD_TEMPLATE
+from restow.interpreter.lua.protocol import POD_TEMPLATE
 from restow.model import quantity
 from restow.model.errors import InputError
 from restow.model.view import Tree

@@ -1,4 +1,4 @@
-"""The worker processes. There is none until a script runs, and more only while some are stuck."""
+"""The pool of Lua worker processes. The first starts on demand, and more only if it is busy."""
 
 import asyncio
 import signal
@@ -8,19 +8,19 @@ from contextlib import suppress
 
 import msgspec
 
-from restow.interpreter.lua.messages import CPU_SECONDS, LENGTH, Reply
+from restow.interpreter.lua.protocol import CPU_SECONDS, LENGTH, ScriptReply
 
 MAX_WORKERS = 8
 MAX_IDLE = 2
-PATIENCE_SECONDS = 0.1
+BUSY_WAIT_SECONDS = 0.1
 """How long a call waits for a busy worker before another is started."""
-SILENCE_SECONDS = 30.0
-"""A worker's own timer counts CPU time, so that a busy host fails no script. This is the rest."""
+REPLY_TIMEOUT_SECONDS = 30.0
+"""A wall-clock backstop. A worker's own limit is in CPU time, so a busy host fails no script."""
 
-_read_reply = msgspec.json.Decoder(Reply).decode
+_read_reply = msgspec.json.Decoder(ScriptReply).decode
 
 
-class Pool:
+class WorkerPool:
     def __init__(self) -> None:
         self._workers: set[Process] = set()
         self._idle: asyncio.LifoQueue[Process] = asyncio.LifoQueue()
@@ -36,23 +36,23 @@ class Pool:
                 worker.kill()
             await worker.wait()
 
-    async def ask(self, request: bytes) -> Reply:
+    async def ask(self, request: bytes) -> ScriptReply:
         try:
             worker = await self._take()
         except OSError as error:
-            return Reply(error=f"cannot start a Lua worker: {error}", repeatable=False)
+            return ScriptReply(error=f"cannot start a Lua worker: {error}", repeatable=False)
         try:
-            async with asyncio.timeout(SILENCE_SECONDS):
+            async with asyncio.timeout(REPLY_TIMEOUT_SECONDS):
                 reply = await _exchange(worker, request)
         except (asyncio.IncompleteReadError, ConnectionError):
             status = await worker.wait()
             self._workers.discard(worker)
             if status == -signal.SIGPROF:
-                return Reply(error=f"ran for more than {CPU_SECONDS:g} s", overran=True)
-            return Reply(error=f"the Lua worker ended with status {status}", repeatable=False)
+                return ScriptReply(error=f"ran for more than {CPU_SECONDS:g} s", overran=True)
+            return ScriptReply(error=f"the Lua worker ended with status {status}", repeatable=False)
         except TimeoutError:
             await self._end(worker)
-            return Reply(error="the Lua worker did not answer", repeatable=False)
+            return ScriptReply(error="the Lua worker did not answer", repeatable=False)
         except asyncio.CancelledError:
             await self._end(worker)  # its reply would go to the next caller
             raise
@@ -68,7 +68,7 @@ class Pool:
                 worker = None if self._idle.empty() else self._idle.get_nowait()
                 if worker is None and self._workers:
                     with suppress(TimeoutError):
-                        async with asyncio.timeout(PATIENCE_SECONDS):
+                        async with asyncio.timeout(BUSY_WAIT_SECONDS):
                             worker = await self._idle.get()
                 if worker is None and len(self._workers) < MAX_WORKERS:
                     return await self._start()
@@ -87,7 +87,7 @@ class Pool:
         self._workers.add(worker)
         assert worker.stdout
         try:
-            await worker.stdout.read(1)  # the next caller's patience starts once this one is up
+            await worker.stdout.read(1)  # others' wait counts from when this worker is up
         except asyncio.CancelledError:
             await self._end(worker)
             raise
@@ -100,7 +100,7 @@ class Pool:
         await worker.communicate()
 
 
-async def _exchange(worker: Process, request: bytes) -> Reply:
+async def _exchange(worker: Process, request: bytes) -> ScriptReply:
     assert worker.stdin
     assert worker.stdout
     if worker.stdin.is_closing():

@@ -26,29 +26,33 @@ class Rule(NamedTuple):
 
 
 def selecting(subject: Subject, policies: Iterable[OverridePolicy]) -> list[OverridePolicy]:
-    """In the order to apply them: cluster-wide first, then the looser selector, then by name."""
+    """The policies that select the resource, in order: cluster-wide, less specific, by name."""
     found = []
     for policy in policies:
-        home, selectors = policy.metadata.namespace, policy.spec.resource_selectors
-        everything = Closeness.KIND if home in ("", subject.namespace) else Closeness.NONE
-        if close := closeness(selectors, home, subject) if selectors else everything:
-            found.append(((bool(home), close, policy.metadata.name), policy))
+        policy_namespace, selectors = policy.metadata.namespace, policy.spec.resource_selectors
+        everything = (
+            Closeness.KIND if policy_namespace in ("", subject.namespace) else Closeness.NONE
+        )
+        if close := closeness(selectors, policy_namespace, subject) if selectors else everything:
+            found.append(((bool(policy_namespace), close, policy.metadata.name), policy))
     return [policy for _, policy in sorted(found, key=lambda entry: entry[0])]
 
 
 class OverrideIndex:
-    """Some override policies, by the kinds and names that they select."""
+    """An index of override policies by the kinds, namespaces and names that they select."""
 
     def __init__(self, policies: Iterable[OverridePolicy]) -> None:
         self._by: dict[tuple[str, str, str], dict[Key, OverridePolicy]] = {}
         for policy in policies:
-            home, selectors = policy.metadata.namespace, policy.spec.resource_selectors
-            terms = [(each.kind, home or each.namespace, each.name) for each in selectors]
-            for term in terms or [("", home, "")]:
+            policy_namespace, selectors = policy.metadata.namespace, policy.spec.resource_selectors
+            terms = [
+                (each.kind, policy_namespace or each.namespace, each.name) for each in selectors
+            ]
+            for term in terms or [("", policy_namespace, "")]:
                 self._by.setdefault(term, {})[policy.key] = policy
 
     def near(self, kind: str, namespace: str, name: str) -> dict[Key, OverridePolicy]:
-        """Those that may select the resource, depending on its labels and version."""
+        """The policies that may select the resource, depending on its labels and version."""
         found: dict[Key, OverridePolicy] = {}
         for term in product((kind, ""), (namespace, ""), (name, "")) if self._by else ():
             found |= self._by.get(term, {})
@@ -59,7 +63,7 @@ class OverrideIndex:
 
 
 def rules_for(policies: Sequence[OverridePolicy], cluster: Cluster) -> list[Rule]:
-    """Of the policies that `selecting` gave, the rules that concern this member."""
+    """The rules of these policies whose `targetCluster` matches the member."""
     if sum(len(policy.rules) for policy in policies) > MAX_RULES:
         raise InputError(f"the override policies that select it have more than {MAX_RULES:,} rules")
     rules = []
@@ -73,16 +77,16 @@ def rules_for(policies: Sequence[OverridePolicy], cluster: Cluster) -> list[Rule
 
 
 def override(tree: Tree, policies: Sequence[OverridePolicy], cluster: Cluster) -> Tree:
-    """Apply what `selecting` gave. If no rule concerns this member, the result is `tree` itself.
+    """Apply the policies that `selecting` returned. If no rule matches, return `tree` itself.
 
-    It can take seconds, so a service calls `fleet.overriding.overridden`.
+    This can take seconds, so a service calls it through `overridden` in `restow.hub`.
     """
     rules = rules_for(policies, cluster)
     return decode(apply_rules(msgspec.json.encode(tree), rules, Budget()), dict) if rules else tree
 
 
 def apply_rules(resource: bytes, rules: Sequence[Rule], budget: Budget) -> bytes:
-    """From JSON to JSON."""
+    """Apply the rules to a resource's JSON, and return the new JSON."""
     budget.spend(len(rules), len(resource))
     tree = decode(resource, dict)
     identity = _identity(tree)
@@ -103,7 +107,7 @@ def apply_rules(resource: bytes, rules: Sequence[Rule], budget: Budget) -> bytes
 
 
 def _check_identity(before: tuple[object, ...], after: Tree) -> None:
-    """Otherwise a namespaced policy could write anything anywhere in a member."""
+    """Refuse a change of identity, which would let a namespaced policy write anywhere."""
     if not isinstance(after.get("metadata"), dict) or before != _identity(after):
         raise InputError("an override may not change the apiVersion, kind, namespace or name")
 

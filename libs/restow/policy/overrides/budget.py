@@ -13,10 +13,10 @@ class SlowError(Exception):
 class Budget:
     """A step is one value that is read or written, or a thousand characters of text."""
 
-    def __init__(self, patience: int = MAX_STEPS) -> None:
-        """After `patience` steps, the work is given up with a SlowError."""
+    def __init__(self, max_steps: int = MAX_STEPS) -> None:
+        """After `max_steps` steps, the work is given up with a SlowError."""
         self.done = 0
-        self._patience, self._recalled = patience, 0
+        self._max_steps, self._recalled = max_steps, 0
 
     def spend(self, steps: int, characters: int = 0) -> None:
         self.done += steps + characters // CHARACTERS_PER_STEP
@@ -24,10 +24,10 @@ class Budget:
             raise InputError(
                 f"the overrides of this resource read or write more than {MAX_STEPS:,} values"
             )
-        if self.done > self._patience:
+        if self.done > self._max_steps:
             raise SlowError
 
     def recall(self, steps: int) -> None:
-        """Work that was done before counts too, so that no cache decides what is refused."""
+        """Count cached work too, so that a cache hit never changes whether a policy is refused."""
         self._recalled += steps
         self.spend(0)

@@ -1,7 +1,4 @@
-"""Apply the overriders of rules to a resource, in place.
-
-Change one part of an image reference.
-"""
+"""Apply each kind of overrider (image, command, labels, field, plaintext) to a resource."""
 
 import re
 from collections.abc import Iterator
@@ -52,7 +49,7 @@ def override_image(image: str, overrider: ImageOverrider) -> str:
 
 
 def _split(image: str) -> dict[str, str]:
-    """The Tag is all of the version, so a change of registry keeps a pinned digest."""
+    """Split an image reference. Tag includes the digest, so a change of registry keeps it."""
     name, _, digest = image.partition("@")
     host, slash, rest = name.partition("/")
     if not (slash and ("." in host or ":" in host or host == "localhost")):
@@ -63,7 +60,7 @@ def _split(image: str) -> dict[str, str]:
 
 
 class OpenDocument:
-    """Stands in a resource for a string that is being edited, so that it is parsed only once."""
+    """A placeholder for a string field that is being edited, so that it is parsed only once."""
 
     def __init__(self, text: str, is_json: bool, budget: Budget) -> None:
         self._mark = _BYTE_ORDER_MARK if text.startswith(_BYTE_ORDER_MARK) else ""
@@ -75,7 +72,7 @@ class OpenDocument:
 
 
 def apply_overriders(tree: Tree, overriders: Overriders, budget: Budget) -> None:
-    """It leaves an OpenDocument in place of each string that a fieldOverrider edits."""
+    """Edit `tree` in place. Each string that a fieldOverrider edits becomes an OpenDocument."""
     budget.spend(_STEPS_PER_CHANGE * overriders.changes)
     with blaming("imageOverrider"):
         for image in overriders.image_overrider:
@@ -103,7 +100,7 @@ def apply_overriders(tree: Tree, overriders: Overriders, budget: Budget) -> None
 
 
 def _containers(tree: Tree, budget: Budget) -> Iterator[tuple[str, Tree]]:
-    """The kinds whose containers Karmada finds, so that one policy does the same on both."""
+    """Yield the containers, for the same kinds as Karmada, so that a policy acts alike on both."""
     if path := _CONTAINERS.get(tree["kind"]):
         try:
             containers = look_up(tree, path)

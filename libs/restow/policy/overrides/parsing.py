@@ -1,4 +1,4 @@
-"""Find where each value of a document stands in its text."""
+"""Parse a YAML or JSON document into nodes that know their position in its text."""
 
 import json
 import re
@@ -25,14 +25,14 @@ _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[][{}]|[^][{}\s,:]++')
 _MOST_REMEMBERED = 32
 
 
-class Shape(Enum):
+class NodeKind(Enum):
     SCALAR, ALIAS, MAP, LIST = range(4)
 
 
-class Node(msgspec.Struct, gc=False):
+class TextNode(msgspec.Struct, gc=False):
     """A value at `text[start:end]`, with its anchor and tag. It never changes once parsed."""
 
-    shape: Shape
+    shape: NodeKind
     start: int
     end: int
     value: str = ""
@@ -41,7 +41,7 @@ class Node(msgspec.Struct, gc=False):
     """A scalar's quote, `|` or `>`. A collection has its bracket, or `:` for `[a: b]`."""
     tag: str = ""
     anchor: str = ""
-    children: "Sequence[Node]" = ()
+    children: "Sequence[TextNode]" = ()
     """A map's keys and values, in turn."""
     first: int = 0
     """Where a block collection's first key or dash is."""
@@ -55,17 +55,17 @@ class Parsed:
 
     def __init__(self, text: str, is_json: bool, budget: Budget) -> None:
         self.text, self.is_json = text, is_json
-        self.anchored: list[Node] = []
-        self.aliases: list[Node] = []
-        self.block_scalars: dict[int, Node] = {}
-        """By where they end."""
+        self.anchored: list[TextNode] = []
+        self.aliases: list[TextNode] = []
+        self.block_scalars: dict[int, TextNode] = {}
+        """The block scalars, by the position at which they end."""
         before = budget.done
         budget.spend(1, len(text))
         self.root = _json(text, budget) if is_json else _YamlParser(self, budget).root()
         self.steps = budget.done - before
 
-    def resolved(self, node: Node) -> Node:
-        return self.anchored[node.target] if node.shape is Shape.ALIAS else node
+    def resolved(self, node: TextNode) -> TextNode:
+        return self.anchored[node.target] if node.shape is NodeKind.ALIAS else node
 
 
 _remembered: OrderedDict[tuple[str, bool], Parsed] = OrderedDict()
@@ -73,7 +73,7 @@ _remembering = threading.Lock()
 
 
 def parse(text: str, is_json: bool, budget: Budget) -> Parsed:
-    """The last few are remembered, since each member's overrides start from the same text."""
+    """Parse a document. Recent results are cached, since all members start from the same text."""
     with _remembering:
         if found := _remembered.get(key := (text, is_json)):
             _remembered.move_to_end(key)
@@ -92,20 +92,20 @@ def parse(text: str, is_json: bool, budget: Budget) -> Parsed:
 
 
 def line_end(text: str, position: int) -> int:
-    """Past the spaces and the comment that follow a value."""
+    """The position after the spaces and the comment that follow a value."""
     found = _LINE_END.match(text, position)
     assert found
     return found.end()
 
 
-def _json(text: str, budget: Budget) -> Node:
+def _json(text: str, budget: Budget) -> TextNode:
     try:
         msgspec.json.decode(text, type=msgspec.Raw)
     except msgspec.DecodeError as error:
         raise InputError(f"not JSON: {error}") from None
     except RecursionError:
         raise InputError(TOO_DEEP) from None
-    levels: list[list[Node]] = [[]]
+    levels: list[list[TextNode]] = [[]]
     for token in _JSON_TOKEN.finditer(text):
         word, (start, end) = token[0], token.span()
         if word in ("]", "}"):
@@ -114,15 +114,17 @@ def _json(text: str, budget: Budget) -> Node:
             continue
         budget.spend(1)
         if word in ("[", "{"):
-            levels[-1].append(Node(Shape.MAP if word == "{" else Shape.LIST, start, end, "", word))
+            levels[-1].append(
+                TextNode(NodeKind.MAP if word == "{" else NodeKind.LIST, start, end, "", word)
+            )
             if len(levels) > MAX_DEPTH:
                 raise InputError(TOO_DEEP)
             levels.append([])
         elif word[0] == '"':
             value = json.loads(word) if "\\" in word else word[1:-1]
-            levels[-1].append(Node(Shape.SCALAR, start, end, value, '"'))
+            levels[-1].append(TextNode(NodeKind.SCALAR, start, end, value, '"'))
         else:
-            levels[-1].append(Node(Shape.SCALAR, start, end, word))
+            levels[-1].append(TextNode(NodeKind.SCALAR, start, end, word))
     return levels[0][0]
 
 
@@ -132,7 +134,7 @@ class _YamlParser:
         self._anchors: dict[str, int] = {}
         self._next: Callable[[], Any] = yaml.CSafeLoader(parsed.text).get_event
 
-    def root(self) -> Node:
+    def root(self) -> TextNode:
         # libyaml compares each directive with all the others, and copies one into each tag.
         if sum(map(len, _TAG_DIRECTIVE.findall(self._text))) > _MAX_TAG_DIRECTIVES:
             raise InputError(f"%TAG directives of more than {_MAX_TAG_DIRECTIVES:,} characters")
@@ -141,7 +143,7 @@ class _YamlParser:
             if type(self._next()) is yaml.StreamEndEvent:
                 self._parsed.text += "\n{}\n" if self._text else "{}\n"
                 end = len(self._parsed.text) - 1
-                return Node(Shape.MAP, end - 2, end, style="{")
+                return TextNode(NodeKind.MAP, end - 2, end, style="{")
             return self._node(self._next(), 0)
         except yaml.MarkedYAMLError as error:
             line = 1 + (error.problem_mark.line if error.problem_mark else 0)
@@ -150,20 +152,22 @@ class _YamlParser:
             line = 1 + self._text.encode().count(b"\n", 0, error.position)
             raise InputError(f"line {line}: {error.reason}") from None
 
-    def _node(self, event: Any, depth: int) -> Node:
+    def _node(self, event: Any, depth: int) -> TextNode:
         self._budget.spend(1)
         kind, start, end = type(event), event.start_mark.index, event.end_mark.index
         if kind is yaml.AliasEvent:
             if (target := self._anchors.get(event.anchor)) is None:
                 cause = f"no anchor named {quoted(event.anchor)} ends earlier in this document"
                 raise InputError(f"line {event.start_mark.line + 1}: {cause}")
-            self._parsed.aliases.append(alias := Node(Shape.ALIAS, start, end, target=target))
+            self._parsed.aliases.append(
+                alias := TextNode(NodeKind.ALIAS, start, end, target=target)
+            )
             return alias
         if kind is not yaml.ScalarEvent:
             self._anchors.pop(event.anchor, None)
             node = self._collection(event, depth)
         else:
-            node = Node(Shape.SCALAR, start, end, event.value, event.style or "")
+            node = TextNode(NodeKind.SCALAR, start, end, event.value, event.style or "")
             if event.style in ("|", ">"):  # its last line break separates it from what follows
                 node.end -= self._text.endswith("\n", 0, node.end)
                 node.end -= self._text.endswith("\r", 0, node.end)
@@ -174,7 +178,7 @@ class _YamlParser:
             self._parsed.anchored.append(node)
         return node
 
-    def _collection(self, event: Any, depth: int) -> Node:
+    def _collection(self, event: Any, depth: int) -> TextNode:
         if depth >= MAX_DEPTH:
             raise InputError(f"line {event.start_mark.line + 1}: {TOO_DEEP}")
         is_map, text, children = type(event) is yaml.MappingStartEvent, self._text, []
@@ -182,7 +186,7 @@ class _YamlParser:
         while not isinstance(last := self._next(), closing):
             children.append(self._node(last, depth + 1))
         start, opened = event.start_mark.index, event.end_mark.index
-        node = Node(Shape.MAP if is_map else Shape.LIST, start, last.end_mark.index)
+        node = TextNode(NodeKind.MAP if is_map else NodeKind.LIST, start, last.end_mark.index)
         node.children = children
         if not event.flow_style:
             # The event of a list that is not indented under its key ends after the first dash.

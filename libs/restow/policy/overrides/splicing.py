@@ -1,6 +1,6 @@
-"""Write a draft's changes into the original text. All the rest stays as it is, comments too.
+"""Write a draft's edits into the original text, keeping all other text and its comments.
 
-Write a value on one line, so that YAML 1.1, YAML 1.2 and JSON readers all take it alike.
+A new value is written on one line, in a form that YAML 1.1, YAML 1.2 and JSON all read alike.
 """
 
 import json
@@ -14,8 +14,8 @@ from urllib.parse import quote
 from restow.model.errors import InputError
 from restow.model.view import MAX_DEPTH, TOO_DEEP
 from restow.policy.overrides.budget import Budget
-from restow.policy.overrides.editing import Draft, Edited, Entry, entries_of
-from restow.policy.overrides.parsing import COMMENT, Node, Parsed, Shape, line_end
+from restow.policy.overrides.editing import Draft, DraftEntry, Edited, entries_of
+from restow.policy.overrides.parsing import COMMENT, NodeKind, Parsed, TextNode, line_end
 
 MAX_CHARACTERS = 3 * 2**20
 """An API server takes no larger request."""
@@ -42,11 +42,11 @@ class ValueWriter:
         if depth > MAX_DEPTH:
             raise InputError(TOO_DEEP)
         self._budget.spend(1)
-        if isinstance(value, Node):
+        if isinstance(value, TextNode):
             node = self._parsed.resolved(value)
-            if node.shape is Shape.SCALAR:
+            if node.shape is NodeKind.SCALAR:
                 return self._counted(_tag(node.tag) + _parsed_scalar(node))
-            value = Edited(node.shape is Shape.MAP, entries_of(node), tag=node.tag)
+            value = Edited(node.shape is NodeKind.MAP, entries_of(node), tag=node.tag)
         pairs: list[tuple[Any, Any]]
         if isinstance(value, Edited):
             tag, is_map = _tag(value.tag), value.is_map
@@ -88,7 +88,7 @@ def _new_scalar(value: object, in_block: bool) -> str:
     return text.replace("e", ".0e") if isinstance(value, float) and "." not in text else text
 
 
-def _parsed_scalar(node: Node) -> str:
+def _parsed_scalar(node: TextNode) -> str:
     if node.style or _ONLY_IN_BLOCKS.search(node.value):
         return _quoted(node.value)
     return node.value or ('""' if node.tag else "null")
@@ -113,7 +113,7 @@ class _Place(NamedTuple):
     start: int
     body: int
     """After its colon or dash."""
-    value: Node
+    value: TextNode
     end: int
 
 
@@ -151,7 +151,7 @@ class _Splicer:
             self._pieces.append(range(start, end))
 
     def _places(self, value: Any) -> list[_Place]:
-        """None at all if the value has to be written anew, as one with a `? key` has."""
+        """The position of each entry. Empty if the value must be rewritten, as with a `? key`."""
         if not (isinstance(value, Edited) and (node := value.origin) and node.style != ":"):
             return []
         if all(entry.is_removed for entry in value.entries):
@@ -159,7 +159,7 @@ class _Splicer:
         text, places, children = self._text, list[_Place](), iter(node.children)
         for child in children:
             start = body = child.start
-            if node.shape is Shape.MAP:
+            if node.shape is NodeKind.MAP:
                 colon = (_JSON_COLON if self._parsed.is_json else _COLON).match(text, child.end)
                 if not colon:
                     return []
@@ -192,12 +192,12 @@ class _Splicer:
                 self._entry(entry, places[entry.index], in_block=indent is not None)
         self._keep(places[-1].end, node.end)
 
-    def _comma(self, node: Node, places: list[_Place]) -> str:
-        """With the line break and the indent that the first entry has."""
+    def _comma(self, node: TextNode, places: list[_Place]) -> str:
+        """The separator for a new entry, with the same line break and indent as the first entry."""
         opening = self._text[node.start : places[0].start]
         return "," + (opening[len(opening.rstrip()) :] or " ")
 
-    def _entry(self, entry: Entry, place: _Place, in_block: bool) -> None:
+    def _entry(self, entry: DraftEntry, place: _Place, in_block: bool) -> None:
         text, old = self._text, place.value
         if entry.value is old:
             self._keep(place.start, place.end)
@@ -235,19 +235,19 @@ class _Splicer:
                     node = anew[index // 2]
                     yield (node.anchor and f"&{node.anchor} ") + self._writer.value(node)
 
-    def _is_whole(self, alias: Node, kept: list[range]) -> bool:
+    def _is_whole(self, alias: TextNode, kept: list[range]) -> bool:
         """Whether the value with the alias's anchor is still there as it was."""
         node = self._parsed.resolved(alias)
         index = bisect_right(kept, node.start, key=_start) - 1
         return id(node) not in self._draft.changed and index >= 0 and node.end <= kept[index].stop
 
-    def _ends(self, scalar: Node, following: list[range | str]) -> bool:
-        """Whether a block scalar takes in nothing of what follows it now, and loses nothing."""
+    def _ends(self, scalar: TextNode, following: list[range | str]) -> bool:
+        """Whether a block scalar keeps its exact value when `following` comes after it."""
         if scalar.end == len(self._text):
             return not following
         after = (self._text[p.start : p.stop] if isinstance(p, range) else p for p in following)
         return bool(_ENDS_BLOCK_SCALAR.match("".join(after)))
 
 
-def _start(stretch: Node | range) -> int:
+def _start(stretch: TextNode | range) -> int:
     return stretch.start

@@ -1,4 +1,4 @@
-"""What a service and its Lua workers say to each other, and the limits on a script."""
+"""The messages between a service and its Lua workers, and the limits on a script."""
 
 import struct
 
@@ -12,17 +12,17 @@ POD_TEMPLATE = "podTemplate"
 """The field of a script's replica requirements that holds the pod template to estimate with."""
 
 LENGTH = struct.Struct("<I")
-"""Goes before each message."""
+"""The length prefix of each message."""
 
 
-class Request(msgspec.Struct, array_like=True):
+class ScriptRequest(msgspec.Struct, array_like=True):
     source: str
     function: str
     arguments: msgspec.Raw
     """A JSON list. If it is null, the script is only loaded and its function looked for."""
 
 
-class Reply(msgspec.Struct, array_like=True):
+class ScriptReply(msgspec.Struct, array_like=True):
     values: msgspec.Raw = msgspec.Raw(b"null")
     error: str = ""
     overran: bool = False

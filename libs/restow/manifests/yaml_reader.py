@@ -1,11 +1,13 @@
-"""Parse YAML into the trees that kubectl would send, within limits.
+"""Parse YAML into the trees that kubectl would send, within limits on depth and aliases.
 
-PyYAML's own loader recurses without bound, expands aliases without bound, holds a whole List at
-once, and types scalars differently from kubectl, so the trees are built from its parser's events.
+PyYAML's own loader recurses and expands aliases without bound, and holds a whole List at once. It
+also types scalars differently from kubectl, for which yes is true, 0644 is octal and a date is
+text. So the trees are built here, from the parser's events.
 """
 
 import re
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from itertools import islice
 from types import SimpleNamespace
 from typing import Any
@@ -13,10 +15,9 @@ from typing import Any
 import yaml
 from yaml import MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
 
-from restow.manifests.yaml_scalars import key_of, plain, tagged
 from restow.model.errors import InputError
 from restow.model.text import quoted
-from restow.model.view import MAX_DEPTH, TOO_DEEP, Tree
+from restow.model.view import MAX_DEPTH, TOO_DEEP, Tree, number
 
 MAX_ALIASED = 5_000_000
 """Characters that aliases may repeat in one file, beyond ten times its own size."""
@@ -28,12 +29,30 @@ _HINTS = {
     rb"(?m)^```": "; remove the Markdown fence",
     rb"(?m)(?:^ *|:)\xc2\xa0": "; replace the non-breaking space on this line or the one before",
 }
+_WORDS: dict[str, Any] = {
+    spelling: value
+    for words, value in (("null ~", None), ("true yes y on", True), ("false no n off", False))
+    for word in words.split()
+    for spelling in (word, word.title(), word.upper())
+} | {"": None}
+_NUMBER = re.compile(
+    r"""[+-]?(?:
+        (?P<octal>0[0-7]{1,22})
+      | (?P<decimal>[0-9]{1,19})
+      | (?P<prefixed>0(?:x[0-9a-f]{1,16}|o[0-7]{1,22}|b[01]{1,64}))
+      | (?:\.[0-9]{1,64}|[0-9]{1,64}(?:\.[0-9]{0,64})?)(?:e[+-]?[0-9]{1,2})?
+    )""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_BASES = {"octal": 8, "decimal": 10, "prefixed": 0}
+_TYPED = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null")}
 
 
 class YamlReader:
     """Reads the parts of one file of `size` bytes, which share a limit on aliases.
 
-    To `unpack` is to give a List's objects first, one by one. The `unread` keys may come as null.
+    With `unpack`, a List's items are yielded one by one, before the List itself. A map or list
+    under one of the `unread` keys may be skipped, and then reads as null.
     """
 
     def __init__(self, size: int, unpack: bool = False, unread: tuple[str, ...] = ()) -> None:
@@ -44,7 +63,7 @@ class YamlReader:
         self._next: Callable[[], Any]
 
     def read(self, data: memoryview, first_line: int = 1) -> Iterator[tuple[int, Any]]:
-        """Each document and its line."""
+        """Yield the line number and the tree of each document."""
         text = (bytes(data[start : start + _CHUNK]) for start in range(0, len(data), _CHUNK))
         stream: Any = SimpleNamespace(read=lambda _: next(text, b""))
         self._next, self._first_line = yaml.CSafeLoader(stream).get_event, first_line
@@ -65,7 +84,7 @@ class YamlReader:
             raise InputError(f"line {line}: {error.reason}") from None
 
     def _unpacked(self, root: Any) -> Iterator[tuple[int, Any]]:
-        """An item that needs its list's kind stays in it, as do those after it."""
+        """Yield a List's items. From the first one without a kind on, they stay in the List."""
         tree: Tree = {}
         if self._fill(tree, 1, stop_at="items") is None:
             items = tree["items"] = []
@@ -104,7 +123,7 @@ class YamlReader:
         return value
 
     def _fill(self, tree: Tree, depth: int, stop_at: str | None = None) -> Any:
-        """Read a map's entries, and give its last event, or None within the list at `stop_at`."""
+        """Read a map into `tree` and return its end event, or None on reaching list `stop_at`."""
         read, merged = self._next, None
         while type(event := read()) is not MappingEndEvent:
             if type(event) is ScalarEvent and not event.anchor:
@@ -165,9 +184,31 @@ class YamlReader:
 
 
 def _hint(data: memoryview, line: int) -> str:
-    """For what pasting leaves behind. The parser's own words do not name it."""
+    """Advice on tabs, Markdown fences and non-breaking spaces, which the parser does not name."""
     lines = [found[0] for found in islice(_LINE.finditer(data), max(line - 1, 0), line + 1)]
     for pattern, hint in _HINTS.items():
         if re.search(pattern, b"".join(lines)):
             return hint
     return ""
+
+
+@lru_cache(maxsize=4096)
+def plain(text: str) -> Any:
+    """The value of a scalar without quotes."""
+    if text in _WORDS:
+        return _WORDS[text]
+    digits = text if text.startswith(("_", "._")) else text.replace("_", "")
+    if not (found := _NUMBER.fullmatch(digits)):
+        return text
+    return int(digits, _BASES[found.lastgroup]) if found.lastgroup else number(digits)
+
+
+@lru_cache(maxsize=4096)
+def key_of(text: str) -> str:
+    """A key without quotes is typed too and then made text again, so `on` becomes `true`."""
+    value = plain(text)
+    return text if value is None or isinstance(value, str) else str(value).lower()
+
+
+def tagged(tag: str, text: str) -> Any:
+    return plain(text) if tag in _TYPED else text

@@ -1,7 +1,8 @@
-"""Give the hub's object one condition of each type, from those that the members report."""
+"""Merge the conditions that members report into one of each type for the hub's object."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from restow.interpreter.conditions import (
     LONGEST_MESSAGE,
@@ -9,11 +10,12 @@ from restow.interpreter.conditions import (
     is_good_when_true,
     listed,
 )
-from restow.interpreter.fields import pick
+from restow.interpreter.fields import pick, read
 from restow.interpreter.health import generation_in, status_of
-from restow.interpreter.reports import Report, Reports
 from restow.interpreter.schemas import Schema
+from restow.model.binding import Binding
 from restow.model.meta import timestamp
+from restow.model.placement import Strategy
 from restow.model.text import shorten
 from restow.model.view import Tree
 
@@ -21,12 +23,71 @@ NO_REPORT = "it has not reported yet"
 
 _MAX_TYPES = 64
 _SHARED = ("phase", "state", "startTime", "completionTime")
-"""What tells how far work has come. The hub shows it while all members say the same."""
+"""Progress fields. The hub's object shows one only while all members agree on it."""
 _TIMES = ("lastTransitionTime", "lastUpdateTime", "lastHeartbeatTime", "lastProbeTime")
 
 
-def with_folded_conditions(tree: Tree, reports: Reports, replicas: int = 0) -> Tree:
-    """The object's status. `replicas` is its count, if it has one that may be divided."""
+class MemberReport(NamedTuple):
+    """One entry of a binding's `aggregatedStatus`."""
+
+    member: str
+    status: Tree
+    """Empty until the member has reported one."""
+    is_healthy: bool
+    is_current: bool
+    """Whether the member has acted on the hub's latest generation."""
+
+
+class MemberReports(NamedTuple):
+    all: list[MemberReport]
+    holders: frozenset[str]
+    """The members with a share. Any other member's copy is being removed."""
+    copies: int | None
+    """How many whole copies must run. None if the replicas are divided."""
+    placed: int | None
+    """The sum of the shares, if it is known."""
+    is_moving: bool
+
+    def lacks_placement(self, replicas: int) -> bool:
+        return self.copies is None and self.placed is not None and self.placed < replicas
+
+    @property
+    def are_current(self) -> bool:
+        return all(each.is_current for each in self.all)
+
+
+def reports_of(tree: Tree, items: Sequence[Tree], binding: Binding | None) -> MemberReports:
+    """Without the binding, every member that has an entry counts as having a share."""
+    generation = read(tree, "metadata.generation", 0)
+    found = [_report(item, generation) for item in items]
+    members = frozenset(each.member for each in found)
+    if binding is None:
+        return MemberReports(found, members, None, None, is_moving=False)
+    shares, move, placement = binding.shares, binding.state.move, binding.spec.placement
+    is_moving = move is not None or not members <= shares.keys()
+    if binding.has_replicas and placement and placement.strategy is not Strategy.DUPLICATED:
+        return MemberReports(found, frozenset(shares), None, sum(shares.values()), is_moving)
+    # In a move the shares name both the sources and the destinations.
+    copies = min(len(move.origin), len(move.target)) if move else len(shares)
+    return MemberReports(found, frozenset(shares), max(copies, 1), None, is_moving)
+
+
+def _report(item: Tree, generation: int) -> MemberReport:
+    status = status_of(item)
+    is_applied = item.get("applied") is not False
+    own, source = (
+        generation_in(status.get(n)) for n in ("generation", "resourceTemplateGeneration")
+    )
+    observed = generation_in(status.get("observedGeneration"))
+    has_acted = observed is None or own is None or observed >= own
+    is_current = bool(status) and has_acted and (source >= generation if source else is_applied)
+    return MemberReport(
+        read(item, "clusterName", ""), status, item.get("health") == "Healthy", is_current
+    )
+
+
+def with_folded_conditions(tree: Tree, reports: MemberReports, replicas: int = 0) -> Tree:
+    """The object's status with merged conditions. `replicas` is its count, if it is divided."""
     by_type: dict[str, dict[str, Tree]] = {}
     for report in reports.all:
         for condition in listed(report.status):
@@ -39,11 +100,11 @@ def with_folded_conditions(tree: Tree, reports: Reports, replicas: int = 0) -> T
     generation = tree.get("metadata", {}).get("generation", 0)
     conditions = []
     for type in sorted(by_type)[:_MAX_TYPES]:
-        said, old = by_type[type], find_condition(status_of(tree), type)
-        condition = ({} if said else old) | fold(type, said, reports, replicas)
-        if any("observedGeneration" in each for each in said.values()):
+        by_member, old = by_type[type], find_condition(status_of(tree), type)
+        condition = ({} if by_member else old) | fold(type, by_member, reports, replicas)
+        if any("observedGeneration" in each for each in by_member.values()):
             is_current = reports.are_current and all(
-                _is_of_its_generation(said.get(each.member, {}), each) for each in reports.all
+                _is_of_its_generation(by_member.get(each.member, {}), each) for each in reports.all
             )
             earlier = old.get("observedGeneration", generation - 1)
             condition["observedGeneration"] = generation if is_current else earlier
@@ -52,7 +113,7 @@ def with_folded_conditions(tree: Tree, reports: Reports, replicas: int = 0) -> T
 
 
 def no_better_than(status: Tree, folded: Tree) -> Tree:
-    """A script's status. It sees only the members that report, and their own generations."""
+    """Correct a script's status, which misses members that have not reported, by `folded`."""
 
     def checked(condition: Tree) -> Tree:
         type = str(condition.get("type"))
@@ -65,18 +126,20 @@ def no_better_than(status: Tree, folded: Tree) -> Tree:
     return status | {"conditions": list(map(checked, listed(status)))}
 
 
-def fold(type: str, said: Mapping[str, Tree], reports: Reports, replicas: int = 0) -> Tree:
-    """`said` is the condition of this type by member."""
-    true = {member: each for member, each in said.items() if each.get("status") == "True"}
+def fold(
+    type: str, by_member: Mapping[str, Tree], reports: MemberReports, replicas: int = 0
+) -> Tree:
+    """Merge one type of condition. `by_member` has each member's condition of that type."""
+    true = {member: each for member, each in by_member.items() if each.get("status") == "True"}
     if is_bad_when_true(type):
-        return summary(true or _worst(said, "Unknown"))
+        return summary(true or _worst(by_member, "Unknown"))
     absent = {"type": type, "status": "Unknown", "reason": "NotReported", "message": NO_REPORT}
-    shape = next(iter(said.values()), {})
-    holders = {name: said.get(name) or shape | absent for name in sorted(reports.holders)}
+    shape = next(iter(by_member.values()), {})
+    holders = {name: by_member.get(name) or shape | absent for name in sorted(reports.holders)}
     if not is_good_when_true(type):
         values = {str(each.get("status")) for each in holders.values()}
         differs = {"status": "Unknown", "reason": "MembersDiffer"} if len(values) > 1 else {}
-        return summary(holders or said) | differs
+        return summary(holders or by_member) | differs
     if true and _are_enough(true, reports, replicas):
         return summary(true)
     if others := {name: each for name, each in holders.items() if name not in true}:
@@ -88,14 +151,14 @@ def fold(type: str, said: Mapping[str, Tree], reports: Reports, replicas: int = 
     )
 
 
-def unplaced(reports: Reports, replicas: int) -> str:
+def unplaced(reports: MemberReports, replicas: int) -> str:
     if reports.lacks_placement(replicas):
         return f"only {reports.placed} of {replicas} replicas have a cluster"
     return "it has no cluster"
 
 
-def _are_enough(true: Mapping[str, Tree], reports: Reports, replicas: int) -> bool:
-    """A move's destination need not be ready while its source still stands in for it."""
+def _are_enough(true: Mapping[str, Tree], reports: MemberReports, replicas: int) -> bool:
+    """Whether enough members are ready. In a move, the source may stand in for the destination."""
     if reports.copies is not None:
         return len(true) >= reports.copies
     if reports.is_moving:
@@ -106,7 +169,7 @@ def _are_enough(true: Mapping[str, Tree], reports: Reports, replicas: int) -> bo
 
 
 def _available(status: Tree) -> int:
-    """Without a count of its own for that, a kind's replicas are as ready as its condition says."""
+    """The available replicas. If the kind has no such count, its Ready condition decides."""
     is_ready = all(
         each.get("status") == "True"
         for each in listed(status)
@@ -118,23 +181,25 @@ def _available(status: Tree) -> int:
     return count if type(count) is int else 0
 
 
-def _is_of_its_generation(condition: Tree, report: Report) -> bool:
+def _is_of_its_generation(condition: Tree, report: MemberReport) -> bool:
     observed = generation_in(condition.get("observedGeneration"))
     return observed is None or observed >= (generation_in(report.status.get("generation")) or 0)
 
 
-def _worst(said: Mapping[str, Tree], status: str) -> Mapping[str, Tree]:
-    return {name: each for name, each in said.items() if each.get("status") == status} or said
+def _worst(by_member: Mapping[str, Tree], status: str) -> Mapping[str, Tree]:
+    return {
+        name: each for name, each in by_member.items() if each.get("status") == status
+    } or by_member
 
 
-def summary(said: Mapping[str, Tree]) -> Tree:
+def summary(by_member: Mapping[str, Tree]) -> Tree:
     """The first member's condition, with a message that says which member said what."""
     members: dict[str, list[str]] = {}
-    for member, each in sorted(said.items()):
+    for member, each in sorted(by_member.items()):
         text = each.get("message") or each.get("reason") or each.get("status")
         members.setdefault(str(text), []).append(member)
     message = "; ".join(f"{', '.join(names)}: {text}" for text, names in members.items())
-    return said[min(said)] | {"message": shorten(message, LONGEST_MESSAGE)}
+    return by_member[min(by_member)] | {"message": shorten(message, LONGEST_MESSAGE)}
 
 
 def find_condition(status: Tree, type: str) -> Tree:
@@ -142,7 +207,7 @@ def find_condition(status: Tree, type: str) -> Tree:
 
 
 def with_conditions(status: Tree, conditions: Iterable[Tree]) -> Tree:
-    """Times change only with what a condition says, or each heartbeat would be a write."""
+    """Set conditions. An unchanged one keeps its times, or each heartbeat would cause a write."""
     now, result = timestamp(time.time()), []
     for condition in conditions:
         old = find_condition(status, condition["type"])
@@ -161,7 +226,7 @@ def _without_times(condition: Tree) -> Tree:
     return {name: value for name, value in condition.items() if name not in _TIMES}
 
 
-def standard_status(tree: Tree, reports: Reports, schema: Schema, replicas: int) -> Tree:
+def standard_status(tree: Tree, reports: MemberReports, schema: Schema, replicas: int) -> Tree:
     """For a custom kind that no script aggregates: its conditions and `observedGeneration`."""
     status = with_folded_conditions(tree, reports, replicas)
     statuses = [each.status for each in reports.all]
