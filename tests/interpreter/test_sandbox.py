@@ -6,7 +6,6 @@ import pytest
 
 from restow.interpreter.interpreter import Interpreter
 from restow.interpreter.lua import runner
-from restow.interpreter.lua import runner
 from restow.interpreter.operations import InterpretError
 from restow.model.errors import InputError
 from tests.interpreter.builders import CLONE_SET, customization, widget

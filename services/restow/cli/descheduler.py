@@ -3,7 +3,7 @@
 from restow.cli.flags import Duration
 from restow.cli.grpc_flags import EstimatorFlags, ListenFlags
 from restow.cli.service_flags import LeaderFlags, ServiceFlags
-from restow.descheduler.cycle import Options
+from restow.descheduler.options import Options
 
 _HEALTH_PORT = 10358
 _USUAL = Options()

@@ -111,7 +111,7 @@ def _election(leader: LeaderFlags, scheduler_name: str) -> "Election | None":
 
 
 def _disabled(values: tuple[str, ...]) -> frozenset[str]:
-    from restow.scheduling.filters import PLUGINS
+    from restow.scheduling.target import PLUGINS
 
     names = [name.strip() for value in values for name in value.split(",") if name.strip()]
     for name in names:
