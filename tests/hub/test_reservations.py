@@ -25,11 +25,11 @@ def placed(share, ready=None, by="restow"):
 @pytest.mark.parametrize("by", ["restow", "karmada"])
 @pytest.mark.parametrize(("ready", "reserved"), [(None, 5), (2, 3), (5, 0)])
 def test_what_is_assigned_and_not_ready_is_reserved_until_it_lapses(by, ready, reserved):
-    reservations, web = Reservations(lapse=300), placed(5, ready, by)
+    reservations, web = Reservations(ttl=300), placed(5, ready, by)
     reservations.observe(web.key, web, now=PLACED_AT + 1)
-    reservations.lapse(PLACED_AT + 299)
+    reservations.expire(PLACED_AT + 299)
     assert reservations.totals["m1"] == reserved
-    reservations.lapse(PLACED_AT + 300)
+    reservations.expire(PLACED_AT + 300)
     assert (reservations.totals["m1"], list(reservations)) == (0, [])
 
 

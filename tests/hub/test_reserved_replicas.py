@@ -2,10 +2,9 @@
 
 import pytest
 
-from restow.hub.reservations import Reservations
+from restow.hub.reservations import Reservations, growth
 from restow.model.binding_status import PENDING
 from restow.model.traits import Progress, Traits
-from restow.planner.what_if import growth
 from restow.scheduling.binding_info import BindingInfo
 from tests.scheduling.builders import DUPLICATED, NOW, Hub, binding_tree
 
@@ -25,7 +24,7 @@ def placed(kind="Deployment", info=None, **spec):
 def reserved(hub, after=0):
     ledger = Reservations(traits=lambda _: hub.info.traits)
     ledger.observe(hub.binding.key, hub.binding, hub.now)
-    ledger.lapse(NOW + after)
+    ledger.expire(NOW + after)
     return dict(+ledger.totals)
 
 

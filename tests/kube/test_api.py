@@ -3,12 +3,12 @@ import json
 import pytest
 
 from restow.kube import listing
+from restow.kube.api import pause_after
 from restow.kube.discovery import discover
 from restow.kube.errors import Cause, ConflictError, Details, Status, api_error
 from restow.kube.events import Recorder, Subject
 from restow.kube.listing import Scope, field_equals, list_objects, pages
 from restow.kube.resources import CONFIG_MAPS, DEPLOYMENTS, EVENTS
-from restow.kube.transport import pause_after
 from restow.kube.wire import views
 from restow.model.errors import InputError
 from restow.model.meta import Key, Object

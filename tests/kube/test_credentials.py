@@ -10,11 +10,10 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 from yarl import URL
 
-from restow.kube import credentials, transport
-from restow.kube.api import Api, connect
+from restow.kube import credentials
+from restow.kube.api import Api, connect, proxy_for
 from restow.kube.errors import CredentialsError, UnreachableError
 from restow.kube.kubeconfig import Connection, Server, User, load_connection
-from restow.kube.proxies import proxy_for
 from restow.kube.resources import SERVICE_ACCOUNTS
 from restow.model.errors import InputError
 from restow.sandbox.pki import Authority
@@ -146,7 +145,8 @@ async def test_a_token_never_leaves_the_machine_in_plaintext(monkeypatch):
     async with RawTestServer(echo, host=LOOPBACK) as server:
         connection = Connection(Server(str(server.make_url(""))), User(token="secret"))
         for near, seen in ((True, b"Bearer secret"), (False, b"none")):
-            monkeypatch.setattr(transport, "is_loopback", lambda _, near=near: near)
+            monkeypatch.setenv("no_proxy", "*")
+            monkeypatch.setattr("restow.kube.api.is_loopback", lambda _, near=near: near)
             async with Api(connection) as api:
                 assert await api.request("GET", "/") == seen
 

@@ -11,7 +11,7 @@ from restow.model.cluster import Cluster
 from restow.model.errors import InputError
 from restow.model.override import OverridePolicy
 from restow.model.view import convert
-from restow.planner.defaults import as_stored
+from restow.planner.overlay import as_stored
 from restow.policy.overrides.apply import override
 
 FIELD = {"fieldRef": {"fieldPath": "metadata.name"}}

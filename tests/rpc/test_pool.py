@@ -19,9 +19,9 @@ from restow.rpc.client import Dialect, estimate_at
 from restow.rpc.errors import CallError
 from restow.rpc.karmada import service_pb2_grpc
 from restow.rpc.limits import MAX_BATCH
+from restow.rpc.link import Reservation
 from restow.rpc.locate import Naming
 from restow.rpc.pool import Pool, PoolSettings
-from restow.rpc.reservations import Reservation
 from restow.rpc.server import Listener, Served, serving
 from restow.runtime.address import Address
 from restow.runtime.backoff import Backoff

@@ -1,7 +1,7 @@
 from restow.capacity.request import Component
 from restow.model.state import LAPSE
 from restow.rpc.karmada.requests import assumed_messages
-from restow.rpc.reservations import Outbox, Reservation
+from restow.rpc.link import Outbox, Reservation
 from restow.rpc.v1 import estimator_pb2 as pb
 from tests.estimator.builders import question
 

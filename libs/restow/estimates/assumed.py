@@ -1,4 +1,8 @@
-"""The most room that some workloads' replicas can take from another's, without asking again."""
+"""Assumed replicas: those that we have just placed, and that no estimate counts yet.
+
+`AssumedReplicas` bounds the room that they cost the later bindings of a cycle, which saves asking
+the estimators again. `AssumedMoves` carries the descheduler's over into its next cycles.
+"""
 
 import math
 from array import array
@@ -11,7 +15,7 @@ import numpy as np
 from restow.capacity.pods.resources import pairs, parts_of, requests_of
 from restow.capacity.request import Component, EstimateRequest
 from restow.descheduling.stuck import open_gap
-from restow.hub.workloads import Workload, requests_in
+from restow.hub.workloads import Workload, pod_requests
 from restow.model.binding import Binding
 from restow.model.errors import InputError
 from restow.model.meta import Key
@@ -20,7 +24,7 @@ from restow.model.state import Shares
 from restow.scheduling.fleet import Column, Fleet, Mask
 
 _ALL = 2**31
-"""One replica may leave no room at all."""
+"""The loss when one assumed replica may leave no room at all."""
 _LARGEST = 2**62
 
 # For how many seconds a move stays assumed after its binding has come to show each state.
@@ -31,24 +35,24 @@ _USUALLY_RESERVED_WITHIN = 10.0
 
 
 class _Footprint(NamedTuple):
-    """What one replica takes."""
+    """The room that one replica takes."""
 
     workload: Workload
     requests: dict[str, int]
-    """Empty for a set, whose pods fall on different nodes, each of which may then lack a little."""
-    shuns: tuple[LabelSelector, ...]
-    """The pods that it keeps away from, or spreads over."""
-    likeness: int
+    """Empty for a set of components, whose pods spread over nodes in ways we cannot bound."""
+    selectors: tuple[LabelSelector, ...]
+    """The selectors of its required anti-affinity terms and topology spread constraints."""
+    spec_id: int
     """Equal for pods that take the same room."""
 
     @property
-    def unusual(self) -> bool:
+    def constrained(self) -> bool:
         """Whether more than its requests decides what it displaces."""
-        return bool(self.shuns or self.workload.variants or not self.requests)
+        return bool(self.selectors or self.workload.variants or not self.requests)
 
 
 class AssumedReplicas:
-    """Replicas that were placed, one workload after another, as columns."""
+    """The replicas placed during one snapshot, in order, stored as columns."""
 
     def __init__(self, fleet: Fleet) -> None:
         self.components: dict[str, list[Component]] = {}
@@ -57,10 +61,10 @@ class AssumedReplicas:
         self._known: dict[int, _Footprint] = {}
         self._specs: dict[bytes, int] = {}
         self._placed: list[tuple[_Footprint, Shares]] = []
-        self._last_unusual = -1
+        self._last_constrained = -1
         self._requests: dict[str, array[int]] = {}
-        self._likeness = array("q")
-        # An entry for each cluster of each taking, and where each taking's entries start.
+        self._spec_ids = array("q")
+        # One entry per cluster per call of `add`, and where each call's entries start.
         self._rows, self._counts, self._owners, self._starts = (array("q") for _ in range(4))
 
     def __len__(self) -> int:
@@ -76,18 +80,21 @@ class AssumedReplicas:
             self._requests[name] = array("q", bytes(8 * len(self)))
         for name, amounts in self._requests.items():
             amounts.append(placed.requests.get(name, 0))
-        self._likeness.append(placed.likeness)
+        self._spec_ids.append(placed.spec_id)
         self._starts.append(len(self._rows))
         for name in counts.keys() & index.keys():
             self._rows.append(index[name])
             self._counts.append(counts[name])
             self._owners.append(len(self))
-        if placed.unusual:
-            self._last_unusual = len(self)
+        if placed.constrained:
+            self._last_constrained = len(self)
         self._placed.append((placed, counts))
 
     def loss(self, workload: Workload, since: int) -> tuple[Column, Mask]:
-        """The room that the takings from `since` on cost it, and where that is only a bound."""
+        """How many replicas of `workload` no longer fit in each cluster, and where that is inexact.
+
+        Only the additions from number `since` on are counted. An inexact loss is an upper bound.
+        """
         fleet, own = self._fleet, self._footprint(workload)
         if since == len(self):
             return np.zeros(len(fleet), np.int64), np.zeros(len(fleet), bool)
@@ -96,8 +103,8 @@ class AssumedReplicas:
         for name in own.requests.keys() & self._requests.keys():
             displaced = -(_column(self._requests[name], since) // -own.requests[name])
             each = np.maximum(each, displaced)
-        alike, varied = _column(self._likeness, since) == own.likeness, set[str]()
-        end = len(self) if own.unusual else self._last_unusual + 1
+        alike, varied = _column(self._spec_ids, since) == own.spec_id, set[str]()
+        end = len(self) if own.constrained else self._last_constrained + 1
         for at, (placed, counts) in enumerate(self._placed[since:end]):
             if not (placed.requests and own.requests) or _clash(placed, own):
                 each[at], alike[at] = _ALL, False
@@ -108,18 +115,18 @@ class AssumedReplicas:
         rows, owners = _column(self._rows, start), _column(self._owners, start) - since
         lost = _column(self._counts, start) * np.minimum(each, _ALL)[owners]
         loss = np.minimum(np.bincount(rows, lost, len(fleet)), 2 * _ALL).astype(np.int64)
-        rough = fleet.named(varied)
-        loss[rough] = 2 * _ALL
-        rough[rows[~alike[owners]]] = True
-        return loss, rough
+        inexact = fleet.named(varied)
+        loss[inexact] = 2 * _ALL
+        inexact[rows[~alike[owners]]] = True
+        return loss, inexact
 
     def _footprint(self, workload: Workload) -> _Footprint:
         if (known := self._known.get(id(workload))) is None:
-            ask, spec = workload.usual, b""
-            if isinstance(ask, EstimateRequest):
-                spec = msgspec.json.encode((ask.namespace, ask.template.spec))
-            likeness = self._specs.setdefault(spec, len(self._specs))
-            known = _Footprint(workload, _requests(workload), _shuns(workload), likeness)
+            request, spec = workload.default_request, b""
+            if isinstance(request, EstimateRequest):
+                spec = msgspec.json.encode((request.namespace, request.template.spec))
+            spec_id = self._specs.setdefault(spec, len(self._specs))
+            known = _Footprint(workload, _requests(workload), _selectors(workload), spec_id)
             self._known[id(workload)] = known
         return known
 
@@ -185,9 +192,9 @@ def _column(values: "array[int]", start: int) -> Column:
 
 
 def _requests(workload: Workload) -> dict[str, int]:
-    if not isinstance(workload.usual, EstimateRequest):
+    if not isinstance(workload.default_request, EstimateRequest):
         return {}
-    spec = workload.usual.template.spec
+    spec = workload.default_request.template.spec
     try:
         requests = requests_of(parts_of(spec), pairs(spec.overhead))
     except InputError:
@@ -195,23 +202,24 @@ def _requests(workload: Workload) -> dict[str, int]:
     return {name: min(value, _LARGEST) for name, value in requests}
 
 
-def _shuns(workload: Workload) -> tuple[LabelSelector, ...]:
-    shuns: list[LabelSelector | None] = []
-    for question in requests_in(workload.usual):
-        spec = question.template.spec
-        shuns += [term.label_selector for term in spec.affinity.pod_anti_affinity.required]
-        shuns += [
+def _selectors(workload: Workload) -> tuple[LabelSelector, ...]:
+    selectors: list[LabelSelector | None] = []
+    for pod in pod_requests(workload.default_request):
+        spec = pod.template.spec
+        selectors += [term.label_selector for term in spec.affinity.pod_anti_affinity.required]
+        selectors += [
             spread.label_selector
             for spread in spec.topology_spread_constraints
             if spread.when_unsatisfiable == "DoNotSchedule"
         ]
-    return tuple(one for one in shuns if one is not None)
+    return tuple(one for one in selectors if one is not None)
 
 
 def _clash(first: _Footprint, second: _Footprint) -> bool:
-    return bool(first.shuns or second.shuns) and any(
-        selector.matches(question.template.metadata.labels)
+    """Whether an anti-affinity or spread selector of one matches the other's pods."""
+    return bool(first.selectors or second.selectors) and any(
+        selector.matches(pod.template.metadata.labels)
         for one, other in ((first, second), (second, first))
-        for selector in one.shuns
-        for question in requests_in(other.workload.usual)
+        for selector in one.selectors
+        for pod in pod_requests(other.workload.default_request)
     )

@@ -1,4 +1,4 @@
-"""Ask a live fleet for room, and keep its estimators told of the replicas on their way."""
+"""Takes capacity snapshots of a live fleet, and sends the hub's reservations to its estimators."""
 
 import asyncio
 from collections.abc import Collection, Iterable
@@ -9,8 +9,8 @@ from restow.hub.informers import Hub
 from restow.hub.workloads import SchedulingInput, Workload, from_binding
 from restow.model.cluster import Cluster
 from restow.model.meta import Key
+from restow.rpc.link import Reservation
 from restow.rpc.pool import Pool
-from restow.rpc.reservations import Reservation
 from restow.runtime.tasks import forever, running
 from restow.scheduling.readiness import counted
 
@@ -19,12 +19,12 @@ _AT_ONCE = 64
 
 class EstimatorClient:
     def __init__(self, hub: Hub, pool: Pool | None, *, pull_mode: bool = True) -> None:
-        """It runs the pool and tells it of the clusters, those in `pull_mode` too unless not."""
+        """`run` runs the pool. With `pull_mode` off, members in Pull mode get no estimator."""
         self.estimators: Estimators = LiveEstimators(pool) if pool else Snapshots()
         self.pool, self._hub, self._pull_mode = pool, hub, pull_mode
         self._sent: dict[Key, Collection[str]] = {}
         self._unsent: set[Key] = set()
-        self._news = asyncio.Event()
+        self._has_unsent = asyncio.Event()
         self._sending = asyncio.Lock()
         if pool:
             hub.clusters.subscribe(self._cluster_changed)
@@ -34,18 +34,18 @@ class EstimatorClient:
 
     async def run(self) -> None:
         async with running(self.pool.run() if self.pool else forever()):
-            while await self._news.wait():
+            while await self._has_unsent.wait():
                 await self._send_all()
 
     async def snapshot(
-        self, cases: Iterable[SchedulingInput], *, always: bool = False
+        self, inputs: Iterable[SchedulingInput], *, always: bool = False
     ) -> CapacitySnapshot:
-        """`always` asks even for a binding whose own decision reads no room, as for a failback."""
+        """With `always`, also ask for bindings whose decision reads no room, as a failback must."""
         await self._send_all()
         snapshot = CapacitySnapshot(
             self._hub.fleet, self._hub.reservations.summaries, self.estimators, self._hub.clock
         )
-        await snapshot.refresh(cases, always=always)
+        await snapshot.refresh(inputs, always=always)
         return snapshot
 
     def _cluster_changed(self, old: Cluster | None, new: Cluster | None) -> None:
@@ -57,11 +57,11 @@ class EstimatorClient:
 
     def _changed(self, keys: Iterable[Key]) -> None:
         self._unsent.update(keys)
-        self._news.set()
+        self._has_unsent.set()
 
     async def _send_all(self) -> None:
         async with self._sending:
-            self._news.clear()
+            self._has_unsent.clear()
             keys, self._unsent = list(self._unsent), set()
             for start in range(0, len(keys), _AT_ONCE):
                 await asyncio.gather(*map(self._send, keys[start : start + _AT_ONCE]))

@@ -1,7 +1,11 @@
-"""The room for a batch: one call to each estimator, and the summary where none answers."""
+"""The room in each member for one batch of bindings, and the decision that follows from it.
+
+Each estimator is called once for the batch. Where none answers, the Cluster's resource summary is
+used. Replicas that are placed during the batch are assumed, and reduce the room of later bindings.
+"""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import AsyncGenerator, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -27,18 +31,23 @@ from restow.scheduling.summaries import Summaries
 from restow.scheduling.target import Reason
 from restow.scheduling.triggers import cause
 
+_BATCH = 32
+_EXACT_FOR = 64
+"""So many inputs get exact estimates. Asking costs more for each later one, so those may not."""
+
 
 @dataclass(slots=True)
 class Answers:
-    """What the estimators said of one binding, by the fleet's rows."""
+    """The estimates for one binding. Each array has one entry per cluster of the fleet."""
 
     workload: Workload
     asked_at: float
-    taken_before: int
-    """How many of the survey's takings the answers already count."""
+    assumed_before: int
+    """How many additions to the assumed replicas the estimates already count."""
     answered: Mask
     now: Column
     later: Column
+    """The further replicas that fit once node pools have grown."""
     estimates: dict[str, Estimate] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
 
@@ -50,107 +59,111 @@ class CapacitySnapshot:
         self._clock = clock
         self.fleet, self._summaries, self._estimators = fleet, summaries, estimators
         self.absent: dict[str, str] = {}
-        """Why each cluster that was not asked has only its summary."""
+        """For each cluster whose estimator gave no answer, the reason."""
         self._answers: dict[Key, Answers] = {}
         self.assumed = AssumedReplicas(fleet)
         self._losses: tuple[object, tuple[Column, Mask]] | None = None
 
-    async def refresh(self, cases: Iterable[SchedulingInput], *, always: bool = False) -> None:
-        """Ask for those whose decision reads the room, or `always`, with the takings assumed.
+    async def refresh(self, inputs: Iterable[SchedulingInput], *, always: bool = False) -> None:
+        """Get estimates for the bindings whose decision reads the room, or `always` for all.
 
-        An answer that no taking has touched is not asked for again.
+        An earlier estimate is kept if no replicas have been assumed in its cluster since.
         """
         names = self.fleet.names
         self.absent = {name: why for name in names if (why := self._estimators.absence(name))}
         self._losses = None
         asked: dict[str, list[tuple[SchedulingInput, Answers, bytes]]] = {}
         askable = ~self.fleet.named(self.absent)
-        for case in cases if askable.any() else ():
-            if case.workload.usual and (always or self._reads_room(case)):
-                answers = self._still_good(case)
-                # Its peers may be placed elsewhere before its own turn comes.
-                info = replace(case.info, together=None, apart=frozenset())
-                wanted = askable & ~answers.answered & candidates(case.binding, self.fleet, info)
-                entry = case, answers, _identity(case.workload.usual, case)
+        for item in inputs if askable.any() else ():
+            if item.workload.default_request and (always or self._reads_room(item)):
+                answers = self._still_good(item)
+                # Ignore workload affinity: its peers may be placed before it is decided.
+                info = replace(item.info, together=None, apart=frozenset())
+                wanted = askable & ~answers.answered & candidates(item.binding, self.fleet, info)
+                entry = item, answers, _identity(item.workload.default_request, item)
                 for name in self.fleet.names_of(np.flatnonzero(wanted)):
                     asked.setdefault(name, []).append(entry)
         await asyncio.gather(*(self._ask(name, waiting) for name, waiting in asked.items()))
 
-    def answers(self, case: SchedulingInput) -> Answers | None:
-        return self._answers.get(case.binding.key)
+    def answers(self, item: SchedulingInput) -> Answers | None:
+        return self._answers.get(item.binding.key)
 
-    def room(self, case: SchedulingInput, *, estimated_only: bool = False) -> Room:
-        """Raises InputError if the binding's requests cannot be read."""
-        size, answers = len(self.fleet), self.answers(case)
-        by_summary = not estimated_only and case.binding.is_workload
-        now = self._by_summary(case) if by_summary else np.zeros(size, np.int64)
+    def room(self, item: SchedulingInput, *, estimated_only: bool = False) -> Room:
+        """The room for the binding. Raises InputError if its requests cannot be read."""
+        size, answers = len(self.fleet), self.answers(item)
+        by_summary = not estimated_only and item.binding.is_workload
+        now = self._by_summary(item) if by_summary else np.zeros(size, np.int64)
         notes = {
-            name: str(variant.ask)
-            for name, variant in case.workload.variants.items()
-            if isinstance(variant.ask, RestowError)
+            name: str(variant.request)
+            for name, variant in item.workload.variants.items()
+            if isinstance(variant.request, RestowError)
         }
         now[self.fleet.named(notes)] = 0
         if answers is None:
             return Room(now, None, notes)
-        left = answers.now - self._loss(case, answers)[0]
+        left = answers.now - self._loss(item, answers)[0]
         later = np.maximum(answers.later + np.minimum(left, 0), 0)
         now = np.where(answers.answered, np.maximum(left, 0), now)
         limits = {name: limit_of(estimate) for name, estimate in answers.estimates.items()}
         return Room(now, later if later.any() else None, limits | notes)
 
-    def take(self, case: SchedulingInput, counts: Shares) -> None:
+    def take(self, item: SchedulingInput, counts: Shares) -> None:
         """Deduct these new replicas from the estimators' answers. Summaries follow the ledger."""
-        self.assumed.add(case.workload, counts)
+        self.assumed.add(item.workload, counts)
 
-    def outdated(self, case: SchedulingInput, *, exact: bool = False) -> bool:
-        """Whether a deduction that is only on the safe side could change where it goes."""
-        answers = self.answers(case)
-        if answers is None or answers.taken_before == len(self.assumed):
+    def outdated(self, item: SchedulingInput, *, exact: bool = False) -> bool:
+        """Whether to ask again, because an inexact deduction could change the placement."""
+        answers = self.answers(item)
+        if answers is None or answers.assumed_before == len(self.assumed):
             return False
-        loss, rough = self._loss(case, answers)
-        rough = rough & (answers.now + answers.later > 0)
-        left, spec = np.maximum(answers.now - loss, 0), case.binding.spec
-        if exact or (rough & (2 * left < answers.now)).any():
-            return bool(rough.any())
-        needed, placement = max(spec.replicas, 1), placement_of(case.binding)
-        choosy = placement.cluster_affinities or placement.spread_constraints
-        if placement.strategy is Strategy.DYNAMIC and not choosy and left.sum() >= needed:
+        loss, inexact = self._loss(item, answers)
+        inexact = inexact & (answers.now + answers.later > 0)
+        left, spec = np.maximum(answers.now - loss, 0), item.binding.spec
+        if exact or (inexact & (2 * left < answers.now)).any():
+            return bool(inexact.any())
+        needed, placement = max(spec.replicas, 1), placement_of(item.binding)
+        constrained = placement.cluster_affinities or placement.spread_constraints
+        if placement.strategy is Strategy.DYNAMIC and not constrained and left.sum() >= needed:
             return False
-        return bool((rough & (left < needed)).any())
+        return bool((inexact & (left < needed)).any())
 
-    def _reads_room(self, case: SchedulingInput) -> bool:
-        """Most decisions about running work only note how far it has come."""
-        binding, info = case.binding, case.info
+    def _reads_room(self, item: SchedulingInput) -> bool:
+        """A running Job without a trigger only gets its progress recorded, and needs no room."""
+        binding, info = item.binding, item.info
         only_notes = info.progress is not None and not cause(binding, self.fleet, info)
-        return reads_room(case) and not only_notes
+        return reads_room(item) and not only_notes
 
-    def _still_good(self, case: SchedulingInput) -> Answers:
-        """Its earlier answers, but for those of the clusters in which room was taken since."""
+    def _still_good(self, item: SchedulingInput) -> Answers:
+        """The binding's earlier estimates, except in clusters with newly assumed replicas."""
         zeros = np.zeros(len(self.fleet), np.int64)
         answers = Answers(
-            case.workload, self._clock(), len(self.assumed), zeros > 0, +zeros, +zeros
+            item.workload, self._clock(), len(self.assumed), zeros > 0, +zeros, +zeros
         )
-        if (old := self.answers(case)) and old.workload is case.workload:
-            kept = old.answered & (self.assumed.loss(case.workload, old.taken_before)[0] == 0)
+        if (old := self.answers(item)) and old.workload is item.workload:
+            kept = old.answered & (self.assumed.loss(item.workload, old.assumed_before)[0] == 0)
             answers.asked_at, answers.answered = old.asked_at, kept
             answers.now, answers.later = old.now * kept, old.later * kept
             names = self.fleet.names_of(np.flatnonzero(kept))
             answers.estimates = {name: old.estimates[name] for name in names}
-        self._answers[case.binding.key] = answers
+        self._answers[item.binding.key] = answers
         return answers
 
     async def _ask(
         self, cluster: str, waiting: list[tuple[SchedulingInput, Answers, bytes]]
     ) -> None:
         distinct: dict[bytes, tuple[WorkloadRequest, list[Answers]]] = {}
-        for case, answers, usual in waiting:
-            if not isinstance(ask := case.workload.ask(cluster), RestowError):
-                identity = usual if ask is case.workload.usual else _identity(ask, case)
-                distinct.setdefault(identity, (ask, []))[1].append(answers)
+        for item, answers, default_identity in waiting:
+            if not isinstance(request := item.workload.request_for(cluster), RestowError):
+                identity = (
+                    default_identity
+                    if request is item.workload.default_request
+                    else _identity(request, item)
+                )
+                distinct.setdefault(identity, (request, []))[1].append(answers)
         assumed = self.assumed.components.get(cluster, [])[:]
         try:
-            asks = [ask for ask, _ in distinct.values()]
-            found = await self._estimators.estimate(cluster, asks, assumed) if asks else ()
+            requests = [request for request, _ in distinct.values()]
+            found = await self._estimators.estimate(cluster, requests, assumed) if requests else ()
         except CallError as error:
             self.absent[cluster] = str(error)
             return
@@ -164,9 +177,9 @@ class CapacitySnapshot:
                 else:
                     answers.failures[cluster] = str(estimate)
 
-    def _by_summary(self, case: SchedulingInput) -> Column:
-        binding, room = case.binding, self._summaries.room(self.fleet, case.binding)
-        for name, variant in case.workload.variants.items():
+    def _by_summary(self, item: SchedulingInput) -> Column:
+        binding, room = item.binding, self._summaries.room(self.fleet, item.binding)
+        for name, variant in item.workload.variants.items():
             if variant.requirements and name == variant.clusters[0]:
                 spec = msgspec.structs.replace(
                     binding.spec, replica_requirements=variant.requirements
@@ -177,15 +190,17 @@ class CapacitySnapshot:
                 room = np.where(self.fleet.named(variant.clusters), theirs, room)
         return room
 
-    def _loss(self, case: SchedulingInput, answers: Answers) -> tuple[Column, Mask]:
-        """The room that was taken since the answers, and where that is only an upper bound."""
-        stamp = case.binding.key, len(self.assumed)
+    def _loss(self, item: SchedulingInput, answers: Answers) -> tuple[Column, Mask]:
+        """The room lost to replicas assumed since the estimates, and where that is inexact."""
+        stamp = item.binding.key, len(self.assumed)
         if not (self._losses and self._losses[0] == stamp):
-            self._losses = stamp, self.assumed.loss(case.workload, answers.taken_before)
+            self._losses = stamp, self.assumed.loss(item.workload, answers.assumed_before)
         return self._losses[1]
 
 
 class Outcome(NamedTuple):
+    """A decision, with the input and the room that it was based on."""
+
     case: SchedulingInput
     decision: Decision
     room: Room | None
@@ -193,19 +208,32 @@ class Outcome(NamedTuple):
     snapshot: CapacitySnapshot
 
 
-def outcome(case: SchedulingInput, snapshot: CapacitySnapshot, now: float) -> Outcome:
+def outcome(item: SchedulingInput, snapshot: CapacitySnapshot, now: float) -> Outcome:
+    """Decide for one binding with its room in the snapshot. Nothing is written or assumed."""
     try:
-        room = snapshot.room(case)
+        room = snapshot.room(item)
     except InputError as error:
-        decision = refused(case.binding, Reason.SCHEDULER_ERROR, f"spec.{error}")
-        return Outcome(case, decision, None, snapshot)
-    return Outcome(case, decide(case.binding, snapshot.fleet, room, case.info, now), room, snapshot)
+        decision = refused(item.binding, Reason.SCHEDULER_ERROR, f"spec.{error}")
+        return Outcome(item, decision, None, snapshot)
+    return Outcome(item, decide(item.binding, snapshot.fleet, room, item.info, now), room, snapshot)
 
 
-def reads_room(case: SchedulingInput) -> bool:
-    state = case.binding.state
-    homeward = any(one and one.cause is Cause.FAILBACK for one in (state.request, state.move))
-    return needs_room(case.binding, case.info.traits, failback=homeward)
+async def in_turn(
+    inputs: Sequence[SchedulingInput], snapshot: CapacitySnapshot, *, always: bool = False
+) -> AsyncGenerator[SchedulingInput, None]:
+    """Yield each input once the snapshot has estimates for it that count the earlier ones."""
+    for number, item in enumerate(inputs):
+        if number % _BATCH == 0:
+            await snapshot.refresh(inputs[number : number + _BATCH], always=always)
+        if snapshot.outdated(item, exact=number < _EXACT_FOR):
+            await snapshot.refresh([item], always=always)
+        yield item
+
+
+def reads_room(item: SchedulingInput) -> bool:
+    state = item.binding.state
+    is_failback = any(one and one.cause is Cause.FAILBACK for one in (state.request, state.move))
+    return needs_room(item.binding, item.info.traits, failback=is_failback)
 
 
 def limit_of(estimate: Estimate) -> str:
@@ -213,8 +241,10 @@ def limit_of(estimate: Estimate) -> str:
     return "; ".join(reason.message for reason in estimate.reasons if reason.binds)
 
 
-def _identity(ask: WorkloadRequest, case: SchedulingInput) -> bytes:
-    """Equal for asks that get the same answer. The owner matters only once it has pods."""
-    if isinstance(ask, EstimateRequest) and not (case.binding.spec.clusters or ask.claim_templates):
-        return msgspec.json.encode(msgspec.structs.replace(ask, owner=None))
-    return msgspec.json.encode(ask)
+def _identity(request: WorkloadRequest, item: SchedulingInput) -> bytes:
+    """Equal for requests that get the same answer. The owner matters only once it has pods."""
+    if isinstance(request, EstimateRequest) and not (
+        item.binding.spec.clusters or request.claim_templates
+    ):
+        return msgspec.json.encode(msgspec.structs.replace(request, owner=None))
+    return msgspec.json.encode(request)

@@ -1,4 +1,4 @@
-"""Whoever can say how many pods fit in a member: its estimator, or a snapshot of it."""
+"""Where estimates come from: the members' live estimators, or saved snapshots of the members."""
 
 import asyncio
 import time
@@ -23,26 +23,26 @@ if TYPE_CHECKING:  # a plan from files starts faster without gRPC
 
 log = structlog.get_logger()
 
-Answers = Sequence[Estimate | InputError]
+Estimates = Sequence[Estimate | InputError]
 
 _SLOW = 1.0
-_SLOW_PER_ASK = 0.03
+_SLOW_PER_REQUEST = 0.03
 _STRIKES = 2
-_PATIENCE_WITH_SLOW = 0.1
+_WAIT_FOR_SLOW = 0.1
 
 
 class Estimators(Protocol):
     def absence(self, cluster: str) -> str:
-        """Why the cluster has only its summary. Empty if it can be asked."""
+        """Why the cluster's estimator cannot be asked. Empty if it can."""
 
     async def estimate(
-        self, cluster: str, asks: Sequence[WorkloadRequest], assumed: Sequence[Component]
-    ) -> Answers:
-        """As if the `assumed` pods were there. Raises CallError."""
+        self, cluster: str, requests: Sequence[WorkloadRequest], assumed: Sequence[Component]
+    ) -> Estimates:
+        """Estimate as if the `assumed` pods were in the cluster. Raises CallError."""
 
 
 class Snapshots:
-    """With no inventories, it stands for a fleet without estimators."""
+    """Estimates in this process. With no inventories, it stands for a fleet without estimators."""
 
     def __init__(self, inventories: Mapping[str, Inventory] | None = None) -> None:
         self._inventories = inventories or {}
@@ -52,9 +52,9 @@ class Snapshots:
         return "" if cluster in self._inventories else "no estimator is in use"
 
     async def estimate(
-        self, cluster: str, asks: Sequence[WorkloadRequest], assumed: Sequence[Component]
-    ) -> Answers:
-        # A survey assumes what it did last time and some more, so only the rest is reserved anew.
+        self, cluster: str, requests: Sequence[WorkloadRequest], assumed: Sequence[Component]
+    ) -> Estimates:
+        # `assumed` usually extends that of the last call, so only the new part is reserved.
         inventory, before = self._inventories[cluster], self._reserved.get(cluster, [])
         kept = len(before) if list(assumed[: len(before)]) == before else 0
         for number in range(kept, len(before)):
@@ -63,16 +63,16 @@ class Snapshots:
             with suppress(InputError):  # The member would refuse its pods, so they take no room.
                 inventory.reserve(number, part.question, part.replicas)
         self._reserved[cluster] = list(assumed)
-        return [answer(inventory, ask) for ask in asks]
+        return [answer(inventory, request) for request in requests]
 
 
 class LiveEstimators:
-    """The pool drops an estimator that times out. This one stops waiting for one that drags."""
+    """Calls the pool's estimators, and stops waiting for one that is repeatedly slow."""
 
     def __init__(self, pool: "Pool", clock: Clock = time.monotonic) -> None:
         self._pool, self._clock = pool, clock
         self._strikes: Counter[str] = Counter()
-        self._trials: dict[str, asyncio.Task[Answers | CallError]] = {}
+        self._trials: dict[str, asyncio.Task[Estimates | CallError]] = {}
 
     def absence(self, cluster: str) -> str:
         link = self._pool.get(cluster)
@@ -83,34 +83,36 @@ class LiveEstimators:
         return "its estimator is slow" if cluster in self._trials else ""
 
     async def estimate(
-        self, cluster: str, asks: Sequence[WorkloadRequest], assumed: Sequence[Component]
-    ) -> Answers:
+        self, cluster: str, requests: Sequence[WorkloadRequest], assumed: Sequence[Component]
+    ) -> Estimates:
         if cause := self.absence(cluster):
             raise CallError(cause)
         link = self._pool.get(cluster)
         assert link
         if self._strikes[cluster] < _STRIKES:
-            answers = await self._timed(link, asks, assumed)
+            answers = await self._timed(link, requests, assumed)
         else:
-            # The call goes on without us, to learn when the estimator is quick again.
-            trial = self._trials[cluster] = asyncio.create_task(self._timed(link, asks, assumed))
+            # The call continues in the background, to learn when the estimator is quick again.
+            trial = self._trials[cluster] = asyncio.create_task(
+                self._timed(link, requests, assumed)
+            )
             trial.add_done_callback(lambda _: self._trials.pop(cluster))
-            await asyncio.wait([trial], timeout=_PATIENCE_WITH_SLOW)
+            await asyncio.wait([trial], timeout=_WAIT_FOR_SLOW)
             answers = trial.result() if trial.done() else CallError("its estimator is slow")
         if isinstance(answers, CallError):
             raise answers
         return answers
 
     async def _timed(
-        self, link: "Link", asks: Sequence[WorkloadRequest], assumed: Sequence[Component]
-    ) -> Answers | CallError:
+        self, link: "Link", requests: Sequence[WorkloadRequest], assumed: Sequence[Component]
+    ) -> Estimates | CallError:
         started = self._clock()
-        answers: Answers | CallError
+        answers: Estimates | CallError
         try:
-            answers = await link.estimate(asks, reasons=True, assumed=assumed)
+            answers = await link.estimate(requests, reasons=True, assumed=assumed)
         except CallError as error:
             answers = error
-        if self._clock() - started < _SLOW + _SLOW_PER_ASK * len(asks):
+        if self._clock() - started < _SLOW + _SLOW_PER_REQUEST * len(requests):
             self._strikes.pop(link.cluster, None)
             return answers
         self._strikes[link.cluster] += 1

@@ -1,6 +1,6 @@
-"""Events about a binding, put where users look: on the workload and on the binding.
+"""Caches and patches a hub's ResourceBindings and ClusterResourceBindings as one collection.
 
-A hub's bindings of both kinds, as one collection. A cluster-scoped one has no namespace.
+The key of a ClusterResourceBinding has no namespace.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -17,16 +17,8 @@ from restow.model.binding import Binding
 from restow.model.meta import Key
 from restow.model.view import Json, Tree, decode
 
-_ECHO_PATIENCE = 0.25
+_ECHO_TIMEOUT = 0.25
 _LONGEST_REMEMBERED = 16_384
-
-
-def binding_name(kind: str, name: str) -> str:
-    return f"{name}-{kind}".replace(":", ".").lower()
-
-
-def resource_of(key: Key) -> Resource:
-    return BINDINGS if key.namespace else CLUSTER_BINDINGS
 
 
 class Bindings:
@@ -51,7 +43,7 @@ class Bindings:
         return self._cache(key).malformed.get(key)
 
     def of_workload(self, kind: str, namespace: str, name: str) -> list[Binding]:
-        """More than one only if kinds of several groups have that name."""
+        """The workload's bindings. There are several only if API groups share a kind's name."""
         usual = Key(namespace, binding_name(kind, name))
         keys = {usual, *self._oddly_named[not namespace].get((kind, namespace, name), ())}
         return [
@@ -65,7 +57,7 @@ class Bindings:
         self.cluster_scoped.subscribe(handler)
 
     async def patch(self, binding: Binding, patch: Tree, subresource: str = "") -> Binding:
-        """Raises ConflictError unless the binding is still as given."""
+        """Raises ConflictError if the binding has changed on the hub since this version."""
         written = await self._api.patch(
             resource_of(binding.key),
             binding.key,
@@ -76,12 +68,12 @@ class Bindings:
         return self._cache(binding.key).observe(written)
 
     async def echo(self, written: Binding) -> None:
-        """Wait a moment for the hub's watch cache to hold a write, ahead of a second one.
+        """Wait briefly for the watch event of our write, before patching the binding again.
 
-        The hub tries a patch on its cached copy first. If that is behind, it reads etcd and
-        does the work again.
+        The API server tries a patch on its cached copy first. If that copy is behind, the server
+        reads etcd and does the work again.
         """
-        await self._cache(written.key).echo(written, _ECHO_PATIENCE)
+        await self._cache(written.key).echo(written, _ECHO_TIMEOUT)
 
     async def reread(self, key: Key) -> Binding:
         return self._cache(key).observe(await self._api.get(resource_of(key), key))
@@ -90,8 +82,28 @@ class Bindings:
         return self.namespaced if key.namespace else self.cluster_scoped
 
 
+def record(
+    recorder: Recorder, binding: Binding, reason: str, message: str, *, warning: bool = False
+) -> None:
+    """Record an event both on the workload and on its binding, since users look at either."""
+    workload, resource = binding.spec.resource, resource_of(binding.key)
+    for subject in (
+        Subject(workload.api_version, workload.kind, *workload.key, workload.uid),
+        Subject(resource.api_version, resource.kind, *binding.key, binding.metadata.uid),
+    ):
+        recorder.record(subject, reason, message, warning=warning)
+
+
+def binding_name(kind: str, name: str) -> str:
+    return f"{name}-{kind}".replace(":", ".").lower()
+
+
+def resource_of(key: Key) -> Resource:
+    return BINDINGS if key.namespace else CLUSTER_BINDINGS
+
+
 def _read(raw: Json) -> Binding:
-    """Each write of ours comes back twice: as its answer, and down the watch."""
+    """Decoding is cached, since each of our writes arrives twice: as response and as event."""
     return decode(raw, Binding) if len(raw) > _LONGEST_REMEMBERED else _recent(bytes(raw).rstrip())
 
 
@@ -104,14 +116,3 @@ def _odd_name(binding: Binding) -> Iterable[tuple[str, str, str]]:
     workload = binding.spec.resource
     if binding.metadata.name != binding_name(workload.kind, workload.name):
         yield workload.kind, workload.namespace, workload.name
-
-
-def record(
-    recorder: Recorder, binding: Binding, reason: str, message: str, *, warning: bool = False
-) -> None:
-    workload, resource = binding.spec.resource, resource_of(binding.key)
-    for subject in (
-        Subject(workload.api_version, workload.kind, *workload.key, workload.uid),
-        Subject(resource.api_version, resource.kind, *binding.key, binding.metadata.uid),
-    ):
-        recorder.record(subject, reason, message, warning=warning)

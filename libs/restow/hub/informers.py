@@ -1,7 +1,4 @@
-"""A live hub, watched: all that a decision reads, but for the estimators' answers.
-
-Restow's settings, from the annotations of the policies that bindings name.
-"""
+"""Watches a live hub, and gives everything that a decision reads except for the estimates."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Collection
@@ -32,7 +29,7 @@ from restow.model.cluster import Cluster
 from restow.model.errors import RestowError
 from restow.model.meta import Key, Object
 from restow.model.pause import NO_PAUSE, PAUSE_KEY, PauseRecord
-from restow.model.settings import Settings, read_settings
+from restow.model.settings import NO_SETTINGS, Settings, read_settings
 from restow.runtime.clock import Clock, wall_clock
 from restow.runtime.tasks import running
 from restow.scheduling.binding_info import BindingInfo, SchedulerOptions
@@ -41,38 +38,46 @@ from restow.scheduling.triggers import cause
 
 log = structlog.get_logger()
 
-_USUAL = Settings()
-_GATHER_CHANGES = 0.02
+_BATCH_CHANGES_FOR = 0.02
 _OPTIONS = SchedulerOptions()
 _UNKNOWN = Workload()
 
 
-class Policies:
-    def __init__(self, api: Api, changed: Callable[[Key], object]) -> None:
-        """`changed` hears of each policy whose settings change."""
-        self.caches = [
-            Cache(api, resource, metadata_only(Object), optional=True)
-            for resource in (POLICIES, CLUSTER_POLICIES)
-        ]
-        self._changed = changed
-        self._settings: dict[Key, Settings] = {}
-        for cache in self.caches:
-            cache.subscribe(self._policy_changed)
+@asynccontextmanager
+async def watching_hub(
+    api: Api,
+    options: SchedulerOptions = _OPTIONS,
+    *,
+    patient: bool = True,
+    all_workloads: bool = True,
+    namespace: str = "",
+    clock: Clock = wall_clock,
+) -> AsyncIterator["Hub"]:
+    """Start the informers, and enter once they are filled.
 
-    def settings(self, binding: Binding) -> Settings:
-        policy = binding.policy if self._settings else None
-        return self._settings.get(policy, _USUAL) if policy else _USUAL
-
-    def _policy_changed(self, old: Object | None, new: Object | None) -> None:
-        key = next(policy for policy in (new, old) if policy).metadata.key
-        before = self._settings.pop(key, _USUAL)
-        settings = read_settings(new.metadata.annotations) if new else _USUAL
-        if settings != _USUAL:
-            self._settings[key] = settings
-        if settings != before:
-            for problem in settings.problems:
-                log.warning("cannot read a policy's setting", policy=key, error=problem)
-            self._changed(key)
+    Clusters and ResourceBindings are required. Any other kind that RBAC forbids counts as empty.
+    A service is `patient` and waits for an unreachable hub, while a command fails at once. Without
+    `all_workloads`, each workload is read on demand instead of watched. With a `namespace`, the
+    bindings and reservations of other namespaces are missing.
+    """
+    async with following(api) if patient else _interpreter_or_fail(api) as interpreter:
+        hub = Hub(api, interpreter, options, namespace, clock)
+        needed: list[Cache[Any]] = [hub.clusters, hub.bindings.namespaced]
+        others: list[Cache[Any]] = [hub.bindings.cluster_scoped, hub.pauses]
+        others += [*hub.policies.caches, *hub.workloads.overrides]
+        watches = [cache.watch.run() for cache in needed + others]
+        async with running(*watches, hub.templates.run(), hub.workloads.run(), hub.run()):
+            for cache in needed + others:
+                while failure := await cache.watch.first_try():
+                    if cache.watch.forbidden and cache not in needed:
+                        break
+                    if not patient:
+                        raise RestowError(f"cannot list {cache.watch.resource}: {failure}")
+                    await asyncio.sleep(0.05)
+            if all_workloads:
+                hub.bindings.subscribe(lambda _old, new: hub.templates.follow(new) if new else None)
+                await hub.templates.filled()
+            yield hub
 
 
 class Hub:
@@ -91,7 +96,7 @@ class Hub:
         self._handlers: list[Callable[[Collection[Key]], object]] = []
         self._changed_policies: set[Key] = set()
         self._all_changed = False
-        self._news = asyncio.Event()
+        self._scan_needed = asyncio.Event()
         self._fleet, self._fleet_is_current = Fleet(()), True
 
         self.clusters = Cache(api, CLUSTERS, Cluster)
@@ -124,7 +129,7 @@ class Hub:
         self._handlers.append(handler)
 
     def info(self, binding: Binding, workload: Workload = _UNKNOWN) -> BindingInfo:
-        """Without the workload they still tell whether the binding needs a decision."""
+        """Without a `workload`, the result is only good for checking for a trigger."""
         settings = self.policies.settings(binding)
         info = binding_info_of(
             binding, workload, self.interpreter, settings, self.pause, self.options
@@ -140,7 +145,7 @@ class Hub:
 
     @cached_property
     def _anchors(self) -> Anchors:
-        """They take memory for each binding, so they are counted only from the first need on."""
+        """Built on first use, since the counts take memory for every binding."""
         anchors = Anchors(lambda: self.reservations.on_room())
         self.bindings.subscribe(anchors.changed)
         return anchors
@@ -151,21 +156,21 @@ class Hub:
         workload = await read(binding, self.fleet)
         return SchedulingInput(binding, workload, self.info(binding, workload))
 
-    async def keep_up(self) -> None:
-        """Lapse reservations, and pass on the changes that take a look at every binding."""
+    async def run(self) -> None:
+        """Expire reservations, and batch the notifications that need a scan of all bindings."""
         while True:
-            self.reservations.lapse(self.clock())
+            self.reservations.expire(self.clock())
             try:
-                await asyncio.wait_for(self._news.wait(), 1)
+                await asyncio.wait_for(self._scan_needed.wait(), 1)
             except TimeoutError:
                 continue
-            await asyncio.sleep(_GATHER_CHANGES)
-            self._news.clear()
+            await asyncio.sleep(_BATCH_CHANGES_FOR)
+            self._scan_needed.clear()
             policies, everything = self._changed_policies, self._all_changed
             self._changed_policies, self._all_changed = set(), False
-            self._tell([one.key for one in self.bindings if everything or one.policy in policies])
+            self._notify([one.key for one in self.bindings if everything or one.policy in policies])
 
-    def _tell(self, keys: Collection[Key]) -> None:
+    def _notify(self, keys: Collection[Key]) -> None:
         for handler in self._handlers if keys else ():
             handler(keys)
 
@@ -184,14 +189,44 @@ class Hub:
 
     def _policy_changed(self, key: Key) -> None:
         self._changed_policies.add(key)
-        self._news.set()
+        self._scan_needed.set()
 
     def _everything_changed(self) -> None:
         self._all_changed = True
-        self._news.set()
+        self._scan_needed.set()
 
     def _workload_changed(self, target: Target, key: Key) -> None:
-        self._tell([binding.key for binding in self.bindings.of_workload(target.kind, *key)])
+        self._notify([binding.key for binding in self.bindings.of_workload(target.kind, *key)])
+
+
+class Policies:
+    """Restow's settings, from the annotations of the hub's propagation policies."""
+
+    def __init__(self, api: Api, changed: Callable[[Key], object]) -> None:
+        """`changed` is called with the key of each policy whose settings change."""
+        self.caches = [
+            Cache(api, resource, metadata_only(Object), optional=True)
+            for resource in (POLICIES, CLUSTER_POLICIES)
+        ]
+        self._changed = changed
+        self._settings: dict[Key, Settings] = {}
+        for cache in self.caches:
+            cache.subscribe(self._policy_changed)
+
+    def settings(self, binding: Binding) -> Settings:
+        policy = binding.policy if self._settings else None
+        return self._settings.get(policy, NO_SETTINGS) if policy else NO_SETTINGS
+
+    def _policy_changed(self, old: Object | None, new: Object | None) -> None:
+        key = next(policy for policy in (new, old) if policy).metadata.key
+        before = self._settings.pop(key, NO_SETTINGS)
+        settings = read_settings(new.metadata.annotations) if new else NO_SETTINGS
+        if settings != NO_SETTINGS:
+            self._settings[key] = settings
+        if settings != before:
+            for problem in settings.problems:
+                log.warning("cannot read a policy's setting", policy=key, error=problem)
+            self._changed(key)
 
 
 def reshaped(old: Cluster | None, new: Cluster | None) -> bool:
@@ -200,44 +235,7 @@ def reshaped(old: Cluster | None, new: Cluster | None) -> bool:
 
 
 @asynccontextmanager
-async def watching_hub(
-    api: Api,
-    options: SchedulerOptions = _OPTIONS,
-    *,
-    patient: bool = True,
-    all_workloads: bool = True,
-    namespace: str = "",
-    clock: Clock = wall_clock,
-) -> AsyncIterator[Hub]:
-    """Enters once the hub has been read. It does without any kind that the role may not read,
-    but for clusters and ResourceBindings.
-
-    A command is not `patient`: it fails where a service waits for the hub. One that looks at few
-    workloads turns `all_workloads` off, and reads each on demand. With a `namespace` it lacks the
-    bindings of the others, and so their reservations.
-    """
-    async with following(api) if patient else _following_at_once(api) as interpreter:
-        hub = Hub(api, interpreter, options, namespace, clock)
-        needed: list[Cache[Any]] = [hub.clusters, hub.bindings.namespaced]
-        others: list[Cache[Any]] = [hub.bindings.cluster_scoped, hub.pauses]
-        others += [*hub.policies.caches, *hub.workloads.overrides]
-        watches = [cache.watch.run() for cache in needed + others]
-        async with running(*watches, hub.templates.run(), hub.workloads.run(), hub.keep_up()):
-            for cache in needed + others:
-                while failure := await cache.watch.first_try():
-                    if cache.watch.forbidden and cache not in needed:
-                        break
-                    if not patient:
-                        raise RestowError(f"cannot list {cache.watch.resource}: {failure}")
-                    await asyncio.sleep(0.05)
-            if all_workloads:
-                hub.bindings.subscribe(lambda _old, new: hub.templates.follow(new) if new else None)
-                await hub.templates.filled()
-            yield hub
-
-
-@asynccontextmanager
-async def _following_at_once(api: Api) -> AsyncIterator[Interpreter]:
+async def _interpreter_or_fail(api: Api) -> AsyncIterator[Interpreter]:
     try:
         await api.request("GET", CLUSTERS.collection(), query={"limit": "1"})
     except NotFoundError:

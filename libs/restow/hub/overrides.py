@@ -1,4 +1,7 @@
-"""Apply overrides in a service, where one resource must not hold up the others."""
+"""Applies override policies without letting one slow resource block the event loop.
+
+Quick work is done on the loop. Slow work goes to one thread, which the namespaces use in turns.
+"""
 
 import asyncio
 import hashlib
@@ -18,7 +21,7 @@ from restow.policy.overrides.apply import Rule, apply_rules, rules_for
 from restow.policy.overrides.budget import Budget, SlowError
 
 _STEPS_ON_THE_LOOP = 2_000
-"""A few milliseconds."""
+"""This many steps take a few milliseconds."""
 _LARGE = 2**15
 _REMEMBERED_BYTES = 2**26
 _REMEMBERED_RESULTS = 256
@@ -31,11 +34,11 @@ class _Result(NamedTuple):
     resource: bytes
     error: str
     rules: Sequence[Rule]
-    """Held so that the ids in the key stay theirs."""
+    """Kept alive so that their ids, which are part of the cache key, are not reused."""
 
 
-class _Turns:
-    """One namespace's place in the line for the thread, so that namespaces take turns."""
+class _NamespaceQueue:
+    """The callers of one namespace. Only one at a time gets to wait for the thread."""
 
     def __init__(self) -> None:
         self.lock = asyncio.Lock()
@@ -44,14 +47,14 @@ class _Turns:
 
 
 _thread = ThreadPoolExecutor(1, "overrides")
-_turns: WeakValueDictionary[str, _Turns] = WeakValueDictionary()
+_queues: WeakValueDictionary[str, _NamespaceQueue] = WeakValueDictionary()
 _results: OrderedDict[_Key, _Result] = OrderedDict()
 
 
 async def overridden(
     tree: Tree, policies: Sequence[OverridePolicy], cluster: Cluster, *, patient: bool = True
 ) -> Tree:
-    """As `policy.overrides.override`, but slow work is done in a thread, and only once.
+    """The resource with its overrides for this cluster. Slow results are cached.
 
     A caller that is not `patient` gets a StaleError while other resources of the namespace wait
     for that thread, so that one tenant cannot occupy every worker of a queue.
@@ -65,7 +68,7 @@ async def overridden(
         try:
             result = _applied(resource, rules, budget)
         except SlowError:
-            result = await _in_turn(tree, key, resource, rules, patient)
+            result = await _apply_in_thread(tree, key, resource, rules, patient)
     if len(resource) > _LARGE or budget.done > _STEPS_ON_THE_LOOP // 10:
         await asyncio.sleep(0)  # the caller may go on to a thousand other members
     if result.error:
@@ -73,24 +76,24 @@ async def overridden(
     return decode(result.resource, dict)
 
 
-async def _in_turn(
+async def _apply_in_thread(
     tree: Tree, key: _Key, resource: bytes, rules: Sequence[Rule], patient: bool
 ) -> _Result:
-    turns = _turns.setdefault(tree["metadata"].get("namespace", ""), _Turns())
+    queue = _queues.setdefault(tree["metadata"].get("namespace", ""), _NamespaceQueue())
     name = tree["kind"], tree["metadata"].get("name", "")
-    if not patient and len({name, *turns.waiting}) > _WAITING_PER_NAMESPACE:
+    if not patient and len({name, *queue.waiting}) > _WAITING_PER_NAMESPACE:
         from restow.runtime.queue import StaleError  # commands start faster without metrics
 
         raise StaleError("other resources of its namespace are being overridden")
-    turns.waiting.append(name)
+    queue.waiting.append(name)
     try:
-        async with turns.lock:
+        async with queue.lock:
             if not (result := _recalled(key)):
                 work = _thread.submit(_applied, resource, rules, Budget())
                 _remember(key, result := await asyncio.wrap_future(work))
             return result
     finally:
-        turns.waiting.remove(name)
+        queue.waiting.remove(name)
 
 
 def _applied(resource: bytes, rules: Sequence[Rule], budget: Budget) -> _Result:

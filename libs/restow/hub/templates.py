@@ -1,4 +1,4 @@
-"""The hub's workloads, for their pod templates. A kind is watched once a binding names it."""
+"""Watches the hub's workloads for their pod templates, from the first binding of each kind on."""
 
 import asyncio
 import zlib
@@ -24,13 +24,13 @@ from restow.model.view import Json, Tree, View, decode
 from restow.runtime.tasks import running
 
 _DISCOVER_EVERY = 5.0
-_PATIENCE = 3.0
+_READ_TIMEOUT = 3.0
 _LONGEST_FIRST_LIST = 60.0
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 class UnreadableError(RestowError):
-    """The workload may exist, but the hub does not show it."""
+    """The workload may exist, but cannot be read from the hub."""
 
 
 class _Identity(View):
@@ -50,30 +50,15 @@ class _Meta(_Identity):
 
 
 class _Packed(View):
-    """Few workloads are being decided at a time, so they rest as compressed JSON."""
+    """A workload as compressed JSON, which saves memory since few are in use at a time."""
 
     metadata: _Identity
     content: bytes
 
 
-def unpack(content: bytes) -> Tree:
-    return decode(zlib.decompress(content), dict)
-
-
-def _pack(resource: Resource, raw: Json) -> _Packed:
-    fields = decode(raw, dict[str, msgspec.Raw])
-    meta = decode(fields["metadata"], _Meta)
-    meta.annotations.pop(_LAST_APPLIED, None)
-    fields.pop("status", None)
-    lasting = msgspec.structs.replace(meta, resource_version="")
-    tree = fields | {"apiVersion": resource.api_version, "kind": resource.kind, "metadata": lasting}
-    content = zlib.compress(msgspec.json.encode(tree, order="sorted"), 1)
-    return _Packed(_Identity(meta.name, meta.namespace, meta.resource_version), content)
-
-
 class Templates:
     def __init__(self, api: Api, changed: Callable[[Target, Key], object]) -> None:
-        """`changed` hears of each workload that changes in more than its status."""
+        """`changed` is called with each workload that changes in more than its status."""
         self._api, self._changed = api, changed
         self._caches: CachesByKind[Target, _Packed] = CachesByKind()
         self._wanted: set[Target] = set()
@@ -102,7 +87,7 @@ class Templates:
                         loop.call_later(_DISCOVER_EVERY, self._more_wanted.set)
 
     async def filled(self) -> None:
-        """Wait for the first list of each kind that is followed, as far as it can be had."""
+        """Wait until the first list of each followed kind has ended or failed, or a timeout."""
         with suppress(TimeoutError):
             async with asyncio.timeout(_LONGEST_FIRST_LIST):
                 for target in list(self._wanted):
@@ -112,7 +97,10 @@ class Templates:
                         await self._caches[target].watch.first_try()
 
     async def packed(self, binding: Binding) -> bytes | None:
-        """The binding's workload, no older than the binding, to `unpack`. None if there is none."""
+        """The binding's workload, at least as new as the binding. Decode it with `unpack`.
+
+        Returns None if the workload does not exist. Raises UnreadableError if that is not known.
+        """
         target, reference = target_of(binding), binding.spec.resource
         if (cache := self._caches.get(target)) is not None:
             found = cache.get(reference.key)
@@ -130,18 +118,18 @@ class Templates:
                 raise UnreadableError(failure)
             return None
         try:
-            raw = await asyncio.wait_for(self._api.find(resource, reference.key), _PATIENCE)
+            raw = await asyncio.wait_for(self._api.find(resource, reference.key), _READ_TIMEOUT)
             return _pack(resource, raw).content if raw else None
         except (KubeError, InputError, TimeoutError) as error:
             raise UnreadableError(str(error) or "the hub did not answer") from None
 
     async def whole(self, binding: Binding) -> Tree | None:
-        """The workload as it is now, with its status. None if the hub does not show it to us."""
+        """Read the workload from the hub, with its status. None if it is absent or forbidden."""
         if (resource := await self._discovery.find(target_of(binding))) is None:
             return None
         try:
             finding = self._api.find(resource, binding.spec.resource.key)
-            raw = await asyncio.wait_for(finding, _PATIENCE)
+            raw = await asyncio.wait_for(finding, _READ_TIMEOUT)
         except ApiError as error:
             if error.code != HTTPStatus.FORBIDDEN:
                 raise
@@ -153,8 +141,23 @@ class Templates:
             self._changed(target, new.metadata.key)
 
 
+def unpack(content: bytes) -> Tree:
+    return decode(zlib.decompress(content), dict)
+
+
+def _pack(resource: Resource, raw: Json) -> _Packed:
+    fields = decode(raw, dict[str, msgspec.Raw])
+    meta = decode(fields["metadata"], _Meta)
+    meta.annotations.pop(_LAST_APPLIED, None)
+    fields.pop("status", None)
+    lasting = msgspec.structs.replace(meta, resource_version="")
+    tree = fields | {"apiVersion": resource.api_version, "kind": resource.kind, "metadata": lasting}
+    content = zlib.compress(msgspec.json.encode(tree, order="sorted"), 1)
+    return _Packed(_Identity(meta.name, meta.namespace, meta.resource_version), content)
+
+
 def _unwritten_version(binding: Binding) -> str:
-    """A new binding's own version is later than its workload's."""
+    """A version that the workload's creation must precede: that of its unscheduled binding."""
     return "" if binding.scheduled else binding.metadata.resource_version
 
 

@@ -1,8 +1,9 @@
-"""What a binding's workload asks of each member: its template there, or else its requirements."""
+"""Works out which pods a binding's workload would run in each member, as estimate requests."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
 import numpy as np
@@ -11,7 +12,7 @@ from restow.capacity.request import Component, EstimateRequest, Owner
 from restow.hub.overrides import overridden
 from restow.interpreter.fields import find
 from restow.interpreter.interpreter import Interpreter
-from restow.interpreter.operations import Target
+from restow.interpreter.operations import InterpretError, Target
 from restow.interpreter.replicas import claim_templates
 from restow.member.workloads import request_of
 from restow.model.binding import RETAIN_REPLICAS, Binding, ReplicaRequirements
@@ -20,7 +21,7 @@ from restow.model.override import OverridePolicy
 from restow.model.pause import Pause
 from restow.model.settings import Settings
 from restow.model.traits import Progress, Traits
-from restow.model.view import Tree, convert
+from restow.model.view import Json, Tree, View, convert, decode
 from restow.policy.overrides.apply import MAX_RULES
 from restow.scheduling.binding_info import BindingInfo, SchedulerOptions
 from restow.scheduling.fleet import Fleet
@@ -33,43 +34,45 @@ class Variant(NamedTuple):
     """The workload as override policies make it for some members."""
 
     clusters: tuple[str, ...]
-    ask: WorkloadRequest | RestowError
+    request: WorkloadRequest | RestowError
     """An error if the overrides cannot be applied, so that nothing would run there."""
     requirements: ReplicaRequirements | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Workload:
-    usual: WorkloadRequest = ()
-    """Empty for what makes no pods."""
+    """What scheduling needs to know about the resource behind a binding."""
+
+    default_request: WorkloadRequest = ()
+    """The request in members that have no variant. Empty if the resource makes no pods."""
     variants: Mapping[str, Variant] = field(default_factory=dict)
     volumes: bool = False
-    """True also when that cannot be known, because the workload cannot be read."""
+    """Whether the pods use persistent volumes. Assumed true if the workload cannot be read."""
     retains_replicas: bool = False
     problem: str = ""
-    """Why the binding's requirements stand in for the template."""
+    """Why the pod template could not be read, so that the binding's requirements are used."""
     traits: Traits | None = None
-    """None unless the resource itself was read. Then its kind's traits stand in."""
+    """None if the resource itself was not read, in which case its kind's traits apply."""
     min_ready_seconds: int = 0
     progress: Mapping[str, Progress] | None = None
     finished: bool = False
     """As in `BindingInfo`."""
 
-    def ask(self, cluster: str) -> WorkloadRequest | RestowError:
+    def request_for(self, cluster: str) -> WorkloadRequest | RestowError:
         variant = self.variants.get(cluster)
-        return variant.ask if variant else self.usual
+        return variant.request if variant else self.default_request
 
     def components(self, cluster: str, count: int) -> tuple[Component, ...]:
-        """The pods of so many replicas, or sets, in that member."""
-        ask = self.ask(cluster)
-        if isinstance(ask, EstimateRequest):
-            return (Component(ask, count),)
-        parts = () if isinstance(ask, RestowError) else ask
+        """The pods that `count` replicas (or sets) make in that member."""
+        request = self.request_for(cluster)
+        if isinstance(request, EstimateRequest):
+            return (Component(request, count),)
+        parts = () if isinstance(request, RestowError) else request
         return tuple(Component(part.question, part.replicas * count) for part in parts)
 
 
 class SchedulingInput(NamedTuple):
-    """A binding with all that a decision about it needs, but for the room."""
+    """A binding with everything that a decision about it reads, except for the room."""
 
     binding: Binding
     workload: Workload
@@ -102,7 +105,7 @@ def binding_info_of(
         # Dividing an Indexed Job that could not be read would run its indexes twice.
         traits = msgspec.structs.replace(traits, indivisible=True)
     components = () if binding.has_replicas else binding.spec.components
-    if components and workload.usual and not any(each.replicas for each in components):
+    if components and workload.default_request and not any(each.replicas for each in components):
         # It has been resumed, and its binding does not count its pods yet.
         traits = msgspec.structs.replace(traits, suspended=True)
     if workload.min_ready_seconds:
@@ -122,21 +125,23 @@ def binding_info_of(
 
 
 def from_binding(binding: Binding, problem: str = "") -> Workload:
-    """Without the workload itself. Give the `problem` if it exists but cannot be read."""
-    spec, ask = binding.spec, tuple[Component, ...]()
+    """Build from the binding's requirements alone. `problem` says why the resource is unread."""
+    spec, request = binding.spec, tuple[Component, ...]()
     try:
         if binding.has_replicas:
             lone = spec.components[0].replica_requirements if spec.components else None
-            question = _question(binding, {}, None, _tree(spec.replica_requirements or lone))
-            return Workload(question, volumes=bool(problem), problem=problem)
-        ask = tuple(
-            Component(_question(binding, {}, None, _tree(part.replica_requirements)), part.replicas)
+            pod = _pod_request(binding, {}, None, _tree(spec.replica_requirements or lone))
+            return Workload(pod, volumes=bool(problem), problem=problem)
+        request = tuple(
+            Component(
+                _pod_request(binding, {}, None, _tree(part.replica_requirements)), part.replicas
+            )
             for part in spec.components
             if part.replicas
         )
     except InputError as error:
         problem = f"spec.replicaRequirements.{error}"
-    return Workload(ask, volumes=bool(problem), problem=problem)
+    return Workload(request, volumes=bool(problem), problem=problem)
 
 
 async def workload_of(
@@ -146,7 +151,7 @@ async def workload_of(
     fleet: Fleet,
     overrides: Sequence[OverridePolicy] = (),
 ) -> Workload:
-    """`overrides` are those that select the workload, as `policy.overrides.selecting` gives."""
+    """Interpret the resource `tree`. `overrides` are the override policies that select it."""
     try:
         traits = await interpreter.traits(tree)
         finished = (
@@ -154,7 +159,7 @@ async def workload_of(
         )
         if not binding.runs_pods:
             return Workload(traits=traits, finished=finished)
-        usual, _ = await _interpreted(binding, tree, interpreter)
+        default_request, _ = await _interpreted(binding, tree, interpreter)
     except RestowError as error:
         return from_binding(binding, str(error))
     variants: dict[str, Variant] = {}
@@ -164,14 +169,14 @@ async def workload_of(
             variant = Variant(clusters, *await _interpreted(binding, changed, interpreter))
         except RestowError as error:
             variant = Variant(clusters, error)
-        if variant.ask != usual:
+        if variant.request != default_request:
             variants.update(dict.fromkeys(clusters, variant))
-    asks = [usual, *(variant.ask for variant in variants.values())]
+    requests = [default_request, *(variant.request for variant in variants.values())]
     labels, delay = find(tree, "metadata.labels") or {}, find(tree, "spec.minReadySeconds")
     return Workload(
-        usual,
+        default_request,
         variants,
-        volumes=bool(claim_templates(tree)) or any(map(_has_volumes, asks)),
+        volumes=bool(claim_templates(tree)) or any(map(_has_volumes, requests)),
         retains_replicas=labels.get(RETAIN_REPLICAS) == "true",
         traits=traits,
         finished=finished,
@@ -179,10 +184,42 @@ async def workload_of(
     )
 
 
-def requests_in(ask: WorkloadRequest | RestowError) -> list[EstimateRequest]:
-    if isinstance(ask, RestowError):
+class _MemberStatus(View):
+    cluster_name: str = ""
+    status: Any = None
+
+
+class _Status(View):
+    aggregated_status: tuple[_MemberStatus, ...] = ()
+
+
+class _BindingReports(View):
+    status: _Status = _Status()
+
+
+async def with_progress(
+    interpreter: Interpreter, workload: Workload, tree: Tree, binding_json: Json | None
+) -> Workload:
+    """The workload with each member's progress, except where its status cannot be interpreted."""
+    finished, progress = False, {}
+    with suppress(InterpretError):
+        finished = await interpreter.progress(tree) is Progress.FINISHED
+    for member in (
+        decode(binding_json, _BindingReports).status.aggregated_status if binding_json else ()
+    ):
+        if member.status is not None:
+            with suppress(InterpretError):
+                copy = tree | {"status": member.status}
+                progress[member.cluster_name] = await interpreter.progress(copy)
+    return replace(workload, progress=progress, finished=finished)
+
+
+def pod_requests(request: WorkloadRequest | RestowError) -> list[EstimateRequest]:
+    if isinstance(request, RestowError):
         return []
-    return [ask] if isinstance(ask, EstimateRequest) else [part.question for part in ask]
+    return (
+        [request] if isinstance(request, EstimateRequest) else [part.question for part in request]
+    )
 
 
 async def _interpreted(
@@ -191,24 +228,24 @@ async def _interpreted(
     emptied = binding.runs_pods and not binding.is_workload
     if (binding.has_replicas or emptied) and (one := await interpreter.replicas(tree)):
         if one.template or one.requirements:
-            question = _question(binding, tree, one.template, one.requirements)
-            return question, convert(one.requirements or {}, ReplicaRequirements)
+            pod = _pod_request(binding, tree, one.template, one.requirements)
+            return pod, convert(one.requirements or {}, ReplicaRequirements)
     elif parts := await interpreter.components(tree):
-        asks = [_question(binding, tree, part.template, part.requirements) for part in parts]
+        requests = [_pod_request(binding, tree, part.template, part.requirements) for part in parts]
         if not binding.has_replicas:
-            whole = zip(asks, (part.replicas for part in parts), strict=True)
-            return tuple(Component(ask, count) for ask, count in whole if count), None
-        if len(asks) == 1:
-            return asks[0], None
-    return from_binding(binding).usual, None
+            whole = zip(requests, (part.replicas for part in parts), strict=True)
+            return tuple(Component(request, count) for request, count in whole if count), None
+        if len(requests) == 1:
+            return requests[0], None
+    return from_binding(binding).default_request, None
 
 
-def _question(
+def _pod_request(
     binding: Binding, tree: Tree, template: Tree | None, requirements: Tree | None
 ) -> EstimateRequest:
     reference = binding.spec.resource
-    question = request_of(tree, template, requirements, reference.namespace or "default")
-    return msgspec.structs.replace(question, owner=Owner(reference.kind, reference.name))
+    pod = request_of(tree, template, requirements, reference.namespace or "default")
+    return msgspec.structs.replace(pod, owner=Owner(reference.kind, reference.name))
 
 
 def _tree(requirements: ReplicaRequirements | None) -> Tree | None:
@@ -217,9 +254,9 @@ def _tree(requirements: ReplicaRequirements | None) -> Tree | None:
 
 
 def overridden_alike(fleet: Fleet, overrides: Sequence[OverridePolicy]) -> list[tuple[str, ...]]:
-    """The members that some rule concerns, grouped by which rules do."""
+    """Group the members by which override rules target them. Untargeted ones are left out."""
     if sum(len(policy.rules) for policy in overrides) > MAX_RULES:
-        return [fleet.names] if fleet.names else []  # every member is refused alike
+        return [fleet.names] if fleet.names else []  # too many rules fail in every member
     masks = [
         fleet.matching(rule.target_cluster) | bool(policy.fault)
         for policy in overrides
@@ -232,9 +269,9 @@ def overridden_alike(fleet: Fleet, overrides: Sequence[OverridePolicy]) -> list[
     return [tuple(names) for names in groups.values()]
 
 
-def _has_volumes(ask: WorkloadRequest | RestowError) -> bool:
+def _has_volumes(request: WorkloadRequest | RestowError) -> bool:
     return any(
-        question.claim_templates
-        or any(volume.persistent_volume_claim for volume in question.template.spec.volumes)
-        for question in requests_in(ask)
+        pod.claim_templates
+        or any(volume.persistent_volume_claim for volume in pod.template.spec.volumes)
+        for pod in pod_requests(request)
     )

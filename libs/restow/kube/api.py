@@ -1,19 +1,46 @@
-"""The verbs of the Kubernetes API. Objects come back as raw JSON, to decode into a view."""
+"""The client of one API server: the Kubernetes verbs, over HTTP with credentials and retries.
 
+Objects come back as raw JSON, which the caller decodes into a view.
+"""
+
+import asyncio
+import errno
+import ipaddress
 import re
-from collections.abc import Mapping
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
+from urllib.parse import urlencode
+from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
 
+import aiohttp
 import msgspec
+from prometheus_client import Counter
+from yarl import URL
 
-from restow.kube.errors import NotFoundError
-from restow.kube.kubeconfig import load_connection
+from restow.kube.credentials import Credentials
+from restow.kube.errors import (
+    PROTOBUF_MAGIC,
+    ApiError,
+    CutShortError,
+    NotFoundError,
+    Status,
+    UnreachableError,
+    api_error,
+)
+from restow.kube.kubeconfig import Connection, User, load_connection
 from restow.kube.resources import Resource
-from restow.kube.transport import Transport
+from restow.model.errors import InputError
 from restow.model.meta import Key
-from restow.model.view import Tree
+from restow.model.text import shorten
+from restow.model.view import Tree, decode
+from restow.runtime.address import is_loopback
+from restow.runtime.backoff import TokenBucket
 
+JSON = "application/json"
 FIELD_MANAGER = "restow"
 
 # An applied object is read as YAML, which folds or refuses these where JSON keeps them.
@@ -24,8 +51,53 @@ _NO_SUCH_VERSION = str(2**63 - 1)
 
 PatchType = Literal["merge", "json", "strategic-merge"]
 
+_CONNECT_TIMEOUT = 10.0
+_TRIES = 10
+_CUT_SHORT = aiohttp.ClientPayloadError, aiohttp.ServerDisconnectedError, aiohttp.SocketTimeoutError
 
-class Api(Transport):
+_REQUESTS = Counter("restow_api_requests", "Requests to API servers.", ["method", "code"])
+
+
+def connect(kubeconfig: str | Path | None = None, context: str | None = None) -> "Api":
+    """Use as `async with connect(path) as api`."""
+    return Api(load_connection(kubeconfig, context))
+
+
+class Api:
+    def __init__(self, connection: Connection, *, qps: float = 0, burst: int = 0) -> None:
+        """With no `qps`, the client sets no rate limit of its own."""
+        self.connection = connection
+        self.before_write: Callable[[], None] = lambda: None
+        """Called before each write. `lease.leading` makes it raise once the Lease is lost."""
+        self.writes_in_flight = 0
+        try:
+            self._url = URL(connection.server.server).with_user(None)
+            self._proxy = proxy_for(self._url, connection.server.proxy_url)
+        except ValueError as error:
+            raise InputError(f"{connection.source}: cluster.server: {error}") from None
+        self.address = str(self._url).rstrip("/")
+        # As in kubectl, credentials do not cross a network in plaintext.
+        private = self._url.scheme == "https" or is_loopback(self._url.host or "")
+        self._credentials = Credentials(connection if private else replace(connection, user=User()))
+        self._bucket = TokenBucket(qps, max(burst, 1)) if qps > 0 else None
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers={"User-Agent": "restow"},
+            # Compression costs the API server more time than it saves on a cluster's network.
+            skip_auto_headers=["Accept-Encoding"],
+            read_bufsize=2**20,
+        )
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._session.close()
+
     async def get(self, resource: Resource, key: Key, subresource: str = "") -> bytes:
         return await self.request("GET", resource.path(*key, subresource))
 
@@ -44,7 +116,7 @@ class Api(Transport):
         )
 
     async def replace(self, resource: Resource, tree: Tree, subresource: str = "") -> bytes:
-        """Write a whole object, never a view."""
+        """Write a whole object. Never pass a view: the fields that it omits would be erased."""
         path = resource.path(*_key(tree), subresource)
         return await self.request("PUT", path, query=_UNCHECKED, body=_typed(resource, tree))
 
@@ -108,7 +180,7 @@ class Api(Transport):
         grace: int | None = None,
         cascade: Literal["Background", "Foreground", "Orphan"] = "Background",
     ) -> bool:
-        """False if it was gone already. `uid` and `version` are preconditions."""
+        """Returns False if the object was already gone. `uid` and `version` are preconditions."""
         options = {
             "preconditions": {"uid": uid or None, "resourceVersion": version or None},
             "gracePeriodSeconds": grace,
@@ -120,10 +192,107 @@ class Api(Transport):
             return False
         return True
 
+    async def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        query: Mapping[str, str] | None = None,
+        body: bytes | None = None,
+        content_type: str = JSON,
+        accept: str = JSON,
+        timeout: float = 70,
+        retry_throttled: bool = True,
+    ) -> bytes:
+        """The body of a successful response. Retries if the server sends 429 or Retry-After."""
+        if self._bucket and (wait := self._bucket.take(time.monotonic())):
+            await asyncio.sleep(wait)
+        headers = {"Accept": accept, "Content-Type": content_type}
+        is_write = method != "GET"
+        self.writes_in_flight += is_write
+        try:
+            async with self.stream(
+                method, path, query, headers, body, timeout, retry_throttled
+            ) as response:
+                return await response.read()
+        finally:
+            self.writes_in_flight -= is_write
 
-def connect(kubeconfig: str | Path | None = None, context: str | None = None) -> Api:
-    """Use as `async with connect(path) as api`."""
-    return Api(load_connection(kubeconfig, context))
+    @asynccontextmanager
+    async def stream(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, str] | None = None,
+        headers: Mapping[str, str] | None = None,
+        body: bytes | None = None,
+        timeout: float = 70,
+        retry_throttled: bool = True,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """A successful response, unread. `timeout` limits each silence, not the total time."""
+        given = urlencode({name: value for name, value in (query or {}).items() if value})
+        url = URL(f"{self.address}{path}?{given}".removesuffix("?"), encoded=True)
+        limits = aiohttp.ClientTimeout(connect=_CONNECT_TIMEOUT, sock_read=timeout)
+        tries, refreshed = 0, False
+        try:
+            while True:
+                identity, tls = await self._credentials.current()
+                if method != "GET":
+                    self.before_write()
+                async with self._session.request(
+                    method,
+                    url,
+                    headers=[*identity, *(headers or {}).items()],
+                    data=body,
+                    ssl=tls,
+                    server_hostname=self.connection.server.tls_server_name or None,
+                    proxy=self._proxy,
+                    timeout=limits,
+                    allow_redirects=False,
+                ) as response:
+                    _REQUESTS.labels(method, response.status).inc()
+                    if response.status < 300:
+                        yield response
+                        return
+                    error = _response_error(response.status, await response.read())
+                    error.retry_after = pause_after(error, response.headers.get("Retry-After", ""))
+                tries += 1
+                if error.code == 401 and not refreshed:
+                    self._credentials.refused(identity, tls)
+                    refreshed = True
+                elif error.retry_after is not None and retry_throttled and tries < _TRIES:
+                    await asyncio.sleep(error.retry_after)
+                else:
+                    raise error
+        except aiohttp.ClientError as failure:
+            _REQUESTS.labels(method, "none").inc()
+            # A response error prints its URL, which for a proxy may hold a password.
+            cause = failure.message if isinstance(failure, aiohttp.ClientResponseError) else failure
+            reset = isinstance(failure, OSError) and failure.errno == errno.ECONNRESET
+            kind = CutShortError if reset or isinstance(failure, _CUT_SHORT) else UnreachableError
+            raise kind(f"cannot reach {self.address}: {cause}") from None
+
+
+def pause_after(error: ApiError, retry_after: str) -> int | None:
+    """Seconds until the next try, if the server is busy, starting or shutting down."""
+    if error.is_ahead:  # the caller lists the latest version instead of waiting
+        return None
+    if retry_after.isdecimal() and (error.code == 429 or error.code >= 500):
+        return min(int(retry_after), 30)
+    return 1 if error.code == 429 else None
+
+
+def _response_error(code: int, body: bytes) -> ApiError:
+    try:
+        if body.startswith(PROTOBUF_MAGIC):
+            from restow.kube.protobuf import read_status  # most callers never load protobuf
+
+            status = read_status(body)
+        else:
+            status = decode(body, Status)
+    except InputError:
+        status = Status(message=f"HTTP {code}: {shorten(body.decode(errors='replace'), 300)}")
+    return api_error(msgspec.structs.replace(status, code=code))
 
 
 def _key(tree: Tree) -> Key:
@@ -133,3 +302,34 @@ def _key(tree: Tree) -> Key:
 
 def _typed(resource: Resource, tree: Tree) -> bytes:
     return msgspec.json.encode({"apiVersion": resource.api_version, "kind": resource.kind, **tree})
+
+
+def proxy_for(url: URL, configured: str = "") -> str | None:
+    """The HTTP proxy for an API server, chosen as kubectl chooses it."""
+    proxy = configured or _proxy_from_environment(url)
+    if not proxy:
+        return None
+    scheme, has_scheme, _ = proxy.partition("://")
+    if has_scheme and scheme not in ("http", "https"):
+        raise InputError(f"a {scheme} proxy is not supported; use an HTTP proxy or a tunnel")
+    return proxy if has_scheme else f"http://{proxy}"
+
+
+def _proxy_from_environment(url: URL) -> str | None:
+    host, proxies = url.host or "", getproxies_environment()
+    exceptions = [each.strip() for each in proxies.get("no", "").split(",")]
+    names = {"no": ",".join(each.removeprefix("*") for each in exceptions)}
+    direct = (
+        is_loopback(host)
+        or "*" in exceptions
+        or proxy_bypass_environment(f"{host}:{url.port}", names)
+        or any(_is_within(host, each) for each in exceptions)
+    )
+    return None if direct else proxies.get(url.scheme)
+
+
+def _is_within(host: str, network: str) -> bool:
+    """Clusters list their Service range in NO_PROXY, and Python's own rules know no ranges."""
+    with suppress(ValueError):
+        return ipaddress.ip_address(host) in ipaddress.ip_network(network, strict=False)
+    return False

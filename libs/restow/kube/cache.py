@@ -1,4 +1,4 @@
-"""A watched kind, held in memory as views."""
+"""The informer: the objects of a watched kind, held in memory as views."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Iterator
@@ -39,7 +39,7 @@ Handler: TypeAlias = Callable[[T | None, T | None], object]
 
 
 class Cache(Generic[T]):
-    """Run `watch.run()` to fill it. A new list replaces the old one at once, older or not."""
+    """`watch.run()` fills the cache. Each relist replaces its whole content in one step."""
 
     def __init__(
         self,
@@ -73,7 +73,7 @@ class Cache(Generic[T]):
         return self._items.get(key)
 
     def subscribe(self, handler: Handler[T]) -> None:
-        """Call `handler(old, new)` for what is there and after each change, in this order."""
+        """Call `handler(old, new)` for each object that is cached now, and after each change."""
         self._handlers.append(handler)
         for item in self:
             self._call(handler, None, item)
@@ -84,7 +84,7 @@ class Cache(Generic[T]):
 
         def update(old: T | None, new: T | None) -> None:
             if old is not None:
-                with suppress(InputError):  # it was said when `old` came, and left it out
+                with suppress(InputError):  # logged when `old` arrived, and never indexed
                     for term in set(terms(old)):
                         index[term].discard(old.metadata.key)
                         if not index[term]:
@@ -97,7 +97,7 @@ class Cache(Generic[T]):
         return index
 
     def observe(self, written: bytes) -> T:
-        """Take in the answer to a write of ours, so that no decision waits for its echo."""
+        """Cache the response to our own write, without waiting for its watch event."""
         item = self._wire.read(written)
         version = item.metadata.resource_version
         if is_later(version, self.watch.version) and self.watch.version:
@@ -107,7 +107,7 @@ class Cache(Generic[T]):
         return item
 
     async def echo(self, item: T, patience: float) -> None:
-        """Wait until the watch has brought this version. One caller at a time for an object."""
+        """Wait until the watch has delivered this version. Only one caller may wait per object."""
         key = item.metadata.key
         try:
             with suppress(TimeoutError):
@@ -154,7 +154,7 @@ class Cache(Generic[T]):
         old = self._items.get(key)
         self.malformed.pop(key, None)
         if deleted:
-            # A namesake that we wrote and observed may be ahead of its forerunner's deletion.
+            # We may have recreated and cached the object before its old deletion event arrives.
             if old is not None and (
                 isinstance(item, Malformed) or not is_later(_version(old), _version(item))
             ):
@@ -219,7 +219,7 @@ def _version(item: Cacheable) -> str:
 
 
 def _is_unchanged(old: Cacheable, new: Cacheable) -> bool:
-    """Equal versions do not settle it: after an etcd restore, they are given out a second time."""
+    """Compares the content too, since resource versions are reused after an etcd restore."""
     if _version(old) != _version(new):
         return False
     if isinstance(old, Object) and isinstance(new, Object):

@@ -1,26 +1,32 @@
-"""Turn a kubeconfig's user into what a request carries, and keep it fresh."""
+"""Turns a kubeconfig's user into request headers and a TLS context, and keeps them fresh."""
 
 import asyncio
 import base64
 import math
 import os
 import ssl
+import sys
 import time
+from asyncio.subprocess import DEVNULL, PIPE
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from pathlib import Path
+from typing import Literal
 
+import msgspec
 import structlog
 
 from restow.kube.errors import CredentialsError
 from restow.kube.kubeconfig import Connection, Server, User
-from restow.kube.plugins import ask_plugin
+from restow.model.view import Tree, View, convert, decode
 
 log = structlog.get_logger()
 
 _REREAD_AFTER = 60.0
 _RETRY_AFTER = 5.0
+_PLUGIN_TIMEOUT = 120.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,10 +39,10 @@ class _Identity:
 
 
 class Credentials:
-    """Files are read again every minute, plugins run again before their answer expires.
+    """Rereads credential files every minute, and reruns a plugin before its token expires.
 
-    When that fails, the last answer serves while it is valid. Then calls fail: none goes out
-    anonymously.
+    If that fails, the last credentials are used until they expire. After that, requests fail:
+    none is sent anonymously.
     """
 
     def __init__(self, connection: Connection) -> None:
@@ -47,7 +53,7 @@ class Credentials:
         self._lock = asyncio.Lock()
 
     def refused(self, headers: list[tuple[str, str]], tls: ssl.SSLContext) -> None:
-        """Of many calls that fail with the same credentials, only the first renews them."""
+        """Drop credentials that got a 401, unless another request has renewed them already."""
         if (headers, tls) == (self._headers(), self._tls):
             self._identity = _Identity()
 
@@ -96,12 +102,12 @@ async def _identify(user: User, server: Server, authority: bytes) -> _Identity:
         raise CredentialsError(f"{user.token_file} is empty")
     renew_at, expires_at = time.time() + _REREAD_AFTER, math.inf
     if not token and (user.exec or user.auth_provider):
-        grant = await ask_plugin(user, server, authority)
-        token = grant.token.strip()
-        certificate = grant.client_certificate_data.encode() or certificate
-        key = grant.client_key_data.encode() or key
-        if grant.expiration_timestamp:
-            expires_at = grant.expiration_timestamp.timestamp()
+        issued = await _ask_plugin(user, server, authority)
+        token = issued.token.strip()
+        certificate = issued.client_certificate_data.encode() or certificate
+        key = issued.client_key_data.encode() or key
+        if issued.expiration_timestamp:
+            expires_at = issued.expiration_timestamp.timestamp()
             renew_at = time.time() + 0.9 * (expires_at - time.time())
         elif user.exec:
             renew_at = math.inf
@@ -149,3 +155,97 @@ def _as_file(content: bytes) -> Iterator[str]:
         yield f"/dev/fd/{reader}"
     finally:
         os.close(reader)
+
+
+class _PluginCredential(View):
+    token: str = ""
+    client_certificate_data: str = ""
+    client_key_data: str = ""
+    expiration_timestamp: datetime | None = None
+
+
+class _ExecCredential(View):
+    status: _PluginCredential = _PluginCredential()
+
+
+class _Variable(View):
+    name: str
+    value: str = ""
+
+
+class _Exec(View):
+    api_version: str
+    command: str
+    args: tuple[str, ...] = ()
+    env: tuple[_Variable, ...] = ()
+    install_hint: str = ""
+    provide_cluster_info: bool = False
+    interactive_mode: Literal["Never", "IfAvailable", "Always"] = "IfAvailable"
+
+
+async def _ask_plugin(user: User, server: Server, authority: bytes) -> _PluginCredential:
+    try:
+        async with asyncio.timeout(_PLUGIN_TIMEOUT):
+            if user.exec:
+                issued = await _run_exec_plugin(convert(user.exec, _Exec), server, authority)
+            else:
+                issued = await _ask_provider(user.auth_provider)
+    except Exception as error:  # an auth provider's errors share no base
+        raise CredentialsError(f"the plugin failed: {str(error) or 'no answer'}") from None
+    if not (issued.token or issued.client_certificate_data):
+        raise CredentialsError("the plugin gave neither a token nor a certificate")
+    return issued
+
+
+async def _run_exec_plugin(plugin: _Exec, server: Server, authority: bytes) -> _PluginCredential:
+    """The plugin shares our standard error, where a login plugin shows the URL to visit."""
+    interactive = plugin.interactive_mode != "Never" and bool(sys.stdin and sys.stdin.isatty())
+    if plugin.interactive_mode == "Always" and not interactive:
+        raise CredentialsError("it needs a terminal")
+    spec: Tree = {"interactive": interactive}
+    if plugin.provide_cluster_info:
+        spec["cluster"] = {
+            "server": server.server,
+            "tls-server-name": server.tls_server_name,
+            "insecure-skip-tls-verify": server.insecure_skip_tls_verify,
+            "certificate-authority-data": authority,
+            "proxy-url": server.proxy_url,
+        }
+    request = {"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec}
+    env = os.environ | {variable.name: variable.value for variable in plugin.env}
+    env["KUBERNETES_EXEC_INFO"] = msgspec.json.encode(request).decode()
+    try:
+        process = await asyncio.create_subprocess_exec(
+            plugin.command,
+            *plugin.args,
+            env=env,
+            stdin=None if interactive else DEVNULL,
+            stdout=PIPE,
+        )
+    except FileNotFoundError:
+        raise CredentialsError(
+            f"{plugin.command} is not installed. {plugin.install_hint}"
+        ) from None
+    try:
+        output, _ = await process.communicate()
+    finally:
+        with suppress(ProcessLookupError):
+            process.kill()
+    if process.returncode:
+        raise CredentialsError(f"{plugin.command} ended with status {process.returncode}")
+    return decode(output, _ExecCredential).status
+
+
+async def _ask_provider(provider: Tree | None) -> _PluginCredential:
+    # Importing `kubernetes` takes half a second, so only users with an auth provider pay for it.
+    from kubernetes.aio.client import Configuration
+    from kubernetes.aio.config import kube_config
+
+    config = {
+        "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
+        "clusters": [{"name": "it", "cluster": {}}],
+        "users": [{"name": "it", "user": {"auth-provider": provider}}],
+    }
+    loaded = Configuration()
+    await kube_config.load_kube_config_from_dict(config, "it", loaded)
+    return _PluginCredential(loaded.api_key.get("BearerToken", "").removeprefix("Bearer "))

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 
 import structlog
 
-from restow.kube.api import Api
+from restow.kube.api import JSON, Api
 from restow.kube.errors import KubeError
 from restow.kube.resources import Resource
-from restow.kube.transport import JSON
 from restow.model.meta import group_of
 from restow.model.view import View, decode
 
@@ -22,11 +21,13 @@ _ACCEPT = (
         for version in ("v2", "v2beta1")
     )
     + f",{JSON}"
-)  # an older server then answers, and can be told what it lacks
+)  # with plain JSON an older server still answers, so the error can say what it lacks
 
 
 @dataclass(frozen=True, slots=True)
 class Served:
+    """One version of a kind that the server offers."""
+
     resource: Resource
     preferred: bool
     """Whether this is the version to use for the kind, when none is named."""

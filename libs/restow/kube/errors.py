@@ -51,7 +51,7 @@ class CredentialsError(KubeError):
 
 
 class ApiError(KubeError):
-    """The API server said no."""
+    """The API server answered with an error status."""
 
     def __init__(self, status: Status) -> None:
         super().__init__(status.message or f"HTTP {status.code}")
@@ -59,11 +59,11 @@ class ApiError(KubeError):
         self.retry_after: int | None = None
         """Seconds until the next try, if the server asked for one."""
         self.next = status.metadata.next
-        """In place of a continue token that has expired, one for the same place in a newer list."""
+        """After a continue token has expired: a token for the same position in a newer list."""
 
     @property
     def is_ahead(self) -> bool:
-        """The request named a version that the server has not reached."""
+        """Whether the request named a resource version that the server has not reached."""
         return any(cause.reason == "ResourceVersionTooLarge" for cause in self.causes)
 
 
@@ -81,7 +81,7 @@ class ExpiredError(ApiError):
 
 @contextmanager
 def blaming_selector(flag: str) -> Iterator[None]:
-    """The API server is the judge of a user's selector."""
+    """Report the API server's 400 for a user's selector as an error in that flag."""
     try:
         yield
     except ApiError as error:

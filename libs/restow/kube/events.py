@@ -1,4 +1,4 @@
-"""Record Kubernetes events in the background, behind the writes that matter."""
+"""Records Kubernetes events in the background, at a lower priority than other writes."""
 
 import asyncio
 import time
@@ -22,12 +22,12 @@ log = structlog.get_logger()
 MAX_WAITING = 10_000
 MAX_MESSAGE = 1024
 
-_GIVE_WAY = 0.25
+_DELAY_FOR_OTHER_WRITES = 0.25
 _DROPPED = Counter("restow_events_dropped", "Events that could not be recorded.")
 
 
 class Subject(NamedTuple):
-    """What an event is about. `kubectl describe` finds it only with the uid."""
+    """An event's involvedObject. `kubectl describe` shows the event only if the uid is set."""
 
     api_version: str
     kind: str
@@ -64,13 +64,13 @@ class Recorder:
 
     async def run(self) -> None:
         while await self._filled.wait():
-            await asyncio.sleep(0.002)  # lets a write that is about to start show itself
+            await asyncio.sleep(0.002)  # so that a write that is about to start counts as in flight
             if self._api.writes_in_flight:
-                await asyncio.sleep(_GIVE_WAY)
+                await asyncio.sleep(_DELAY_FOR_OTHER_WRITES)
             await self._write_next()
 
     async def flush(self) -> None:
-        """Write what waits, as a command does before it exits."""
+        """Write all queued events. A command calls this before it exits."""
         while self._filled.is_set():
             await self._write_next()
 

@@ -18,16 +18,16 @@ def restow_schema(namespace: str) -> Tree:
 
 
 def platform_spec(subjects: Sequence[Tree]) -> Tree:
-    """Behind Kubernetes' own controllers, which end at 900, and ahead of every tenant."""
+    """A FlowSchema spec that matches after Kubernetes' own (up to 900) and before any tenant's."""
     return schema_spec("workload-high", 1000, subjects)
 
 
 def schema_spec(
     level: str, precedence: int, subjects: Sequence[Tree], namespaces: Sequence[str] | None = None
 ) -> Tree:
-    """Takes the subjects' requests in `namespaces`, or all of them. Each user is a flow.
+    """A FlowSchema spec for the subjects' requests in `namespaces`, or all. Each user is a flow.
 
-    It is spelled as the API server stores it, so that the two can be compared.
+    The spec is written as the API server stores it, so that the two can be compared.
     """
     anything = {"verbs": ["*"], "apiGroups": ["*"], "resources": ["*"]}
     rule: Tree = {"subjects": list(subjects)}

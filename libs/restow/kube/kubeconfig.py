@@ -76,7 +76,7 @@ class Connection:
     user: User = field(default_factory=User)
     namespace: str = "default"
     source: str = "kubeconfig"
-    """Where it came from, for errors."""
+    """The file or Cluster that the connection was read from, for error messages."""
 
 
 def in_pod() -> bool:
@@ -101,7 +101,7 @@ def load_connection(
 
 
 class Kubeconfig:
-    """Some files, read once. Of entries with one name the first counts."""
+    """Merged kubeconfig files, read once. If entries share a name, the first one wins."""
 
     def __init__(self, *paths: Path) -> None:
         self._files = [(path, _read(path)) for path in paths]

@@ -26,9 +26,9 @@ log = structlog.get_logger()
 
 _LEADING = Gauge("leader_election_master_status", "1 while this process leads.", ["name"])
 _RESTOW = "_restow"
-"""How the identity of each of Restow's processes ends."""
+"""The suffix of every Restow process's holder identity."""
 _SHARED = f"shared{_RESTOW}"
-"""The one identity under which all that share a Lease hold it."""
+"""The holder identity that all processes use for a shared Lease."""
 
 
 class LeaseLostError(RestowError):
@@ -77,13 +77,13 @@ async def leading(api: Api, election: Election | None) -> AsyncIterator[None]:
 
     def check() -> None:
         if not candidates:
-            raise LeaseLostError(f"does not hold the Lease {election.lease} yet")
+            raise LeaseLostError(f"this process does not hold the Lease {election.lease} yet")
         for candidate in candidates:
             candidate.check()
 
     @asynccontextmanager
     async def holding(hangs: Callable[[], bool]) -> AsyncIterator[None]:
-        # A client of its own, so that renewals neither wait for other writes nor meet the fence.
+        # A separate client, so that renewals are not held up by other writes or `before_write`.
         async with Api(api.connection) as own, AsyncExitStack() as stack:
             identity = f"{socket.gethostname()}_{uuid.uuid4()}{_RESTOW}"
             wanted = [_Candidate(own, election, identity, hangs)]
@@ -144,7 +144,7 @@ class _Candidate:
     async def release(self) -> None:
         self._good_until = 0
         if self._identity == _SHARED:
-            return  # Others may still rely on it, so it is left to run out.
+            return  # Other processes may still rely on a shared Lease, so it is left to expire.
         with suppress(KubeError, TimeoutError):
             async with asyncio.timeout(2):
                 raw = await self._api.get(LEASES, self._election.lease)
@@ -156,7 +156,9 @@ class _Candidate:
 
     async def _try(self, timeout: float) -> bool:
         if self._hangs():
-            log.warning("the event loop hangs; leaving the Lease", lease=self._election.lease)
+            log.warning(
+                "the event loop is blocked; not renewing the Lease", lease=self._election.lease
+            )
             return False
         started = time.monotonic()
         try:
@@ -188,8 +190,8 @@ class _Candidate:
             self._seen, self._seen_at = lease, time.monotonic()
         if (holder := lease.spec.holder_identity) != self._identity:
             age = time.monotonic() - self._seen_at
-            # Those that share a Lease only keep other programs off it. They yield it to a process
-            # of Restow's whose own Lease it is, which then does that for them.
+            # A shared hold only keeps other programs, like Karmada's, off the Lease. It yields to
+            # a Restow process that uses this Lease for its own election, which keeps them off too.
             if holder not in ("", _SHARED) and age < lease.spec.lease_duration_seconds:
                 return self._identity == _SHARED and holder.endswith(_RESTOW)
             spec |= {"acquireTime": now, "leaseTransitions": lease.spec.lease_transitions + 1}

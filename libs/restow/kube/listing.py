@@ -28,14 +28,14 @@ _RESTARTS = 2
 
 @dataclass(frozen=True, slots=True)
 class Scope:
-    """Which objects of a kind. Put users' text into `fields` through `field_equals`."""
+    """Selects the objects to list or watch. Escape users' text in `fields` with `field_equals`."""
 
     namespace: str = ""
     labels: str = ""
     fields: str = ""
     page_size: int = 2000
     recent: bool = False
-    """A list may come from the server's cache and lag a little. An exact one may scan etcd."""
+    """Allow a list from the server's cache, which may lag a little but spares a scan of etcd."""
     at_least: str = "0"
     """The oldest resource version that a `recent` list may have. "0" is any."""
 
@@ -54,7 +54,7 @@ def field_equals(field: str, value: str) -> str:
 async def pages(
     api: Api, resource: Resource, wire: Wire[T], scope: Scope = EVERYTHING
 ) -> AsyncGenerator[Page[T], None]:
-    """One list. The server prepares the next page while the caller reads this one.
+    """The pages of one list. The server prepares the next page while the caller reads this one.
 
     A page that is cut short is asked for again, smaller. If the list outlasts etcd's history, its
     later pages are newer than its first. All carry the first one's version, so a watch from there
@@ -120,7 +120,7 @@ def smaller_request_may_work(error: Exception) -> bool:
 async def latest_version(api: Api, resource: Resource, wire: Wire[T], scope: Scope) -> str:
     """The resource version that the server's storage has reached.
 
-    Like a watch it is not paced, or a queue of writes would hold up the watch that waits for it.
+    This request skips the client's rate limit, or queued writes would delay the waiting watch.
     """
     # A selector could make the server scan the kind. But a role may be limited to one name.
     fields = scope.fields if scope.fields.startswith("metadata.name=") else ""
@@ -134,7 +134,7 @@ async def latest_version(api: Api, resource: Resource, wire: Wire[T], scope: Sco
 async def list_objects(
     api: Api, resource: Resource, view: type[T] | Wire[T], scope: Scope = EVERYTHING
 ) -> list[T]:
-    """Every object that can be read. The others are logged."""
+    """Every object that can be decoded. Malformed objects are logged and left out."""
     wire = views(view) if isinstance(view, type) else view
 
     async def read() -> list[T]:
@@ -152,7 +152,7 @@ async def list_objects(
 
 
 async def restarting_if_expired(read: Callable[[], Awaitable[T]]) -> T:
-    """Read a list anew if its continue token expires and the server offers no other."""
+    """Restart a list if its continue token expires and the server offers no other."""
     for _ in range(_RESTARTS):
         with suppress(ExpiredError):
             return await read()

@@ -1,13 +1,16 @@
-"""Unwrap what an API server sends in protobuf: objects, watch events and refusals."""
+"""Decodes an API server's protobuf responses: objects, lists, watch events and errors."""
 
-from collections.abc import Iterator
-from typing import TypeVar
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any, TypeVar
 
 from google.protobuf.message import DecodeError, Message
 
 from restow.kube import envelope_pb2 as pb
 from restow.kube.errors import PROTOBUF_MAGIC, Cause, Details, ListMeta, Status, api_error
 from restow.model.errors import InputError
+from restow.model.meta import timestamp
+from restow.model.view import Tree
 
 M = TypeVar("M", bound=Message)
 
@@ -39,7 +42,7 @@ def events(buffer: bytearray) -> Iterator[tuple[str, bytes]]:
 
 
 class ListCutter:
-    """Cuts a list into shorter ones as it arrives, so that it is never whole in memory."""
+    """Splits a list response into shorter lists as it arrives, so it is never whole in memory."""
 
     def __init__(self) -> None:
         self._buffer = bytearray()
@@ -77,6 +80,25 @@ class ListCutter:
             at = field[1]
 
 
+def read_status(body: bytes) -> Status:
+    status = parsed(pb.Status, unwrapped(body))
+    causes = tuple(Cause(cause.reason, cause.message) for cause in status.details.causes)
+    details, metadata = Details(causes), ListMeta(status.metadata.next)
+    return Status(status.code, status.reason, str(status.message), details, metadata)
+
+
+def tree_of(message: Message) -> Tree:
+    """The tree that the JSON form of the same object would give."""
+    tree: Tree = {}
+    for field, value in message.ListFields():
+        name, read = _reader(field)
+        if name == "volumeSource":
+            tree |= read(value)
+        else:
+            tree[name] = read(value)
+    return tree
+
+
 def _field(buffer: bytearray, at: int) -> tuple[int, int] | None:
     """Where a field's content starts and ends. Lists have only one-byte tags and sized fields."""
     size = shift = 0
@@ -89,8 +111,39 @@ def _field(buffer: bytearray, at: int) -> tuple[int, int] | None:
     return None
 
 
-def read_status(body: bytes) -> Status:
-    status = parsed(pb.Status, unwrapped(body))
-    causes = tuple(Cause(cause.reason, cause.message) for cause in status.details.causes)
-    details, metadata = Details(causes), ListMeta(status.metadata.next)
-    return Status(status.code, status.reason, str(status.message), details, metadata)
+@cache
+def _reader(field: Any) -> tuple[str, Callable[[Any], Any]]:
+    kind = field.message_type.name if field.message_type else ""
+    read: Callable[[Any], Any]
+    if kind == "Label":
+        read = _labels
+    elif kind == "Amount":
+        read = _amounts
+    elif kind == "Time":
+        read = _time
+    elif kind:
+        read = _trees if field.is_repeated else tree_of
+    else:
+        read = list if field.is_repeated else _scalar
+    return field.name, read
+
+
+def _labels(entries: Any) -> Tree:
+    return {entry.key: _scalar(entry.value) for entry in entries}
+
+
+def _amounts(entries: Any) -> Tree:
+    return {entry.key: entry.value.string for entry in entries}
+
+
+def _time(time: Any) -> str | None:
+    return timestamp(time.seconds) if time.seconds else None
+
+
+def _trees(messages: Any) -> list[Tree]:
+    return [tree_of(message) for message in messages]
+
+
+def _scalar(value: object) -> object:
+    """Text that is not UTF-8 arrives as bytes."""
+    return value.decode(errors="replace") if isinstance(value, bytes) else value

@@ -64,17 +64,20 @@ CRDS = Resource(
 )
 
 CLUSTERS = Resource("cluster.karmada.io/v1alpha1", "Cluster", "clusters", namespaced=False)
-BINDINGS = Resource("work.karmada.io/v1alpha2", "ResourceBinding", "resourcebindings")
+_WORK_API = "work.karmada.io/v1alpha2"
+BINDINGS = Resource(_WORK_API, "ResourceBinding", "resourcebindings")
 CLUSTER_BINDINGS = Resource(
-    "work.karmada.io/v1alpha2",
-    "ClusterResourceBinding",
-    "clusterresourcebindings",
-    namespaced=False,
+    _WORK_API, "ClusterResourceBinding", "clusterresourcebindings", namespaced=False
 )
-POLICIES = Resource("policy.karmada.io/v1alpha1", "PropagationPolicy", "propagationpolicies")
+_POLICY_API = "policy.karmada.io/v1alpha1"
+POLICIES = Resource(_POLICY_API, "PropagationPolicy", "propagationpolicies")
 CLUSTER_POLICIES = Resource(
-    "policy.karmada.io/v1alpha1",
-    "ClusterPropagationPolicy",
-    "clusterpropagationpolicies",
-    namespaced=False,
+    _POLICY_API, "ClusterPropagationPolicy", "clusterpropagationpolicies", namespaced=False
+)
+OVERRIDE_POLICIES = Resource(_POLICY_API, "OverridePolicy", "overridepolicies")
+CLUSTER_OVERRIDE_POLICIES = Resource(
+    _POLICY_API, "ClusterOverridePolicy", "clusteroverridepolicies", namespaced=False
+)
+TAINT_POLICIES = Resource(
+    _POLICY_API, "ClusterTaintPolicy", "clustertaintpolicies", namespaced=False
 )

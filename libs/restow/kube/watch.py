@@ -1,12 +1,12 @@
-"""Follow a kind for ever: list it, watch it, and know at each moment whether the result is current.
+"""Lists and then watches one kind, and knows at each moment whether the result is current.
 
-Silence proves nothing, so the API server is asked to end each watch after a few seconds. An end
-that comes on time proves that every event before it was delivered. A watch is live only while its
-last proof is recent, whatever keeps the next one away.
+A silent watch may be idle or hung. So the API server is asked to end each watch after some seconds.
+An end that comes on time proves that every earlier event was delivered. A watch is "live" only
+while its last such proof is recent.
 
-After an etcd restore the same resource versions stand for other changes, and the API server accepts
-a watch from a version of the lost history without complaint. A restore always interrupts watches,
-so only an uninterrupted series of watches goes on from its version. Otherwise we list again.
+After an etcd restore, resource versions are reused for other changes, and the API server accepts a
+watch from a version of the lost history. A restore always interrupts watches, so a watch resumes
+from the last version only if the one before it ended on time. Otherwise the kind is listed again.
 """
 
 import asyncio
@@ -45,12 +45,12 @@ CachedList: TypeAlias = Callable[[str], AsyncGenerator[Page[T], None]]
 log = structlog.get_logger()
 
 GRACE = 4.0
-"""How late a proof may come, and the longest gap in a series of watches with a refusal in it."""
+"""Seconds by which a watch may end late, and the longest gap between watches after an error."""
 
 _BACKOFF = Backoff(first=0.1, longest=5)
 _LOOK_FOR_API_EVERY = 5.0
 _LONGEST_STALL = 15.0
-"""The longest gap in a series with no refusal. A list would make a busy process busier still."""
+"""The longest gap between watches without an error. A relist would slow a busy process further."""
 _LONGEST_SILENCE = 60.0
 _LONGEST_OVERRUN = 60.0
 _CLOCK_ERROR = 0.1
@@ -61,7 +61,7 @@ class Sink(Protocol[T_contra]):
     """Where a watch puts what it sees."""
 
     def begin_list(self) -> None:
-        """A list starts. One that began before and did not end is void."""
+        """A list starts. Discard any earlier list that did not end."""
 
     def listed(self, items: Iterable[T_contra | Malformed]) -> None: ...
 
@@ -139,12 +139,12 @@ class Watch(Generic[T]):
         return isinstance(self.failure, ApiError) and self.failure.code == 403
 
     async def first_try(self) -> Exception | None:
-        """Wait until `run` has filled the sink, or give why it has not. It goes on trying."""
+        """Wait for the first list, and return its error if it failed. `run` keeps retrying."""
         await self._tried.wait()
         return None if self.synced.is_set() else self.failure
 
     async def filled_or_forbidden(self) -> None:
-        """For a kind that the role need not be allowed to read."""
+        """Wait for the first list, or until RBAC turns out to forbid it."""
         while await self.first_try() and not self.forbidden:
             await asyncio.sleep(_BACKOFF.first)
 
@@ -189,7 +189,7 @@ class Watch(Generic[T]):
         return True
 
     async def _list_cached(self) -> str:
-        """The list's version, or nothing if the paged list must take over."""
+        """The version of a list from the server's cache, or nothing if paging must take over."""
         if not self._cached:
             return ""
         started = time.monotonic()
@@ -259,9 +259,9 @@ class Watch(Generic[T]):
         late = time.monotonic() - due
         if late < -_CLOCK_ERROR:
             raise InterruptedWatchError("the API server ended the watch early")
-        # A watch that began far behind may have ended before the server had sent all that it owed.
+        # A watch that began far behind may have ended before the server had sent every event.
         if no_backlog or lag <= GRACE:
-            # An end that is read late may have been an early one.
+            # If we were slow to notice the end, the watch may really have ended early.
             self._prove(due if late < 1 else started)
 
     @property
@@ -288,7 +288,7 @@ class Watch(Generic[T]):
     async def _read(self, response: aiohttp.ClientResponse) -> bool:
         """Pass on one watch's events. True if they show that the server was left with no backlog.
 
-        A bookmark waits in line behind all older events, and a few events hold no server up.
+        A bookmark shows that, since it follows all older events. So does a small response.
         """
         buffer, size, bookmarked = bytearray(), 0, False
         async for chunk in response.content.iter_any():
@@ -339,6 +339,6 @@ def is_later(version: str, other: str) -> bool:
 
 
 def _is_refusal(error: Exception) -> bool:
-    """Whether the request was turned away, with no word against its resource version."""
+    """Whether the request was rejected for a reason other than its resource version."""
     refusals = (401, 403, 429, 502, 503, 504)
     return isinstance(error, ApiError) and error.code in refusals and not error.is_ahead

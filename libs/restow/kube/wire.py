@@ -1,4 +1,4 @@
-"""How list pages and watch events are encoded."""
+"""Decodes list pages and watch events, so that one malformed object does not stop the others."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -8,8 +8,8 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import msgspec
 
+from restow.kube.api import JSON
 from restow.kube.errors import Status, api_error
-from restow.kube.transport import JSON
 from restow.model.errors import InputError
 from restow.model.meta import Key
 from restow.model.view import Json, View, decode
@@ -35,7 +35,7 @@ class Page(NamedTuple, Generic[T]):
     next: str
     """The continue token, empty on the last page."""
     items: Iterable[T | Malformed]
-    """May decode as it goes, while the next page is on its way."""
+    """May be decoded lazily, while the next page is being fetched."""
 
 
 class Event(NamedTuple, Generic[T]):
@@ -46,6 +46,8 @@ class Event(NamedTuple, Generic[T]):
 
 
 class Wire(Protocol[T]):
+    """An encoding: the Accept headers that ask for it, and its decoders."""
+
     list_accept: str
     watch_accept: str
 
@@ -133,7 +135,7 @@ def _head(raw: Json) -> _Meta:
 
 
 def _shallow(body: bytes) -> bytes:
-    """With a mark in place of each value that lies too deep."""
+    """The same JSON, with a marker in place of each value that is nested too deeply."""
     parts: list[bytes] = []
     depth = start = 0
     for token in _TOKEN.finditer(body):
@@ -149,6 +151,6 @@ def views(view: type[T]) -> JsonWire[T]:
 
 
 def metadata_only(view: type[T]) -> JsonWire[T]:
-    """Has the server leave out everything but `metadata`."""
+    """Asks the server to leave out everything but `metadata`."""
     accept = f"{JSON};as=PartialObjectMetadata{{}};g=meta.k8s.io;v=v1,{JSON}"
     return JsonWire(views(view).read, accept.format("List"), accept.format(""))

@@ -1,4 +1,4 @@
-"""Open a channel to one of Restow's or Karmada's servers, under the rules for plaintext."""
+"""Opens gRPC channels. Plaintext is refused beyond loopback, unless the user allows it."""
 
 import re
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ class Dialer:
     tls: TlsFiles | None = None
     allow_plaintext: bool = False
     flags: str = "--scheduler-estimator-ca-file, or allow it with --insecure-estimator-plaintext"
-    """What to give in order to reach a server beyond loopback."""
+    """The flags that the error suggests when plaintext is refused."""
 
     def open(self, address: Address) -> grpc.aio.Channel:
         """A channel keeps the certificates that it was opened with."""

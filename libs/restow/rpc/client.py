@@ -1,4 +1,4 @@
-"""The calls to one estimator over one channel, in Restow's dialect or in Karmada's."""
+"""Calls one estimator over one channel, by Restow's gRPC service or by Karmada's."""
 
 import asyncio
 from collections.abc import Iterable, Sequence
@@ -30,7 +30,7 @@ _KARMADA_CALLS_AT_ONCE = 8
 _REQUESTS_ONLY = Inexactness(
     "KarmadaEstimator", "Karmada's estimator sees only requests, node selectors and tolerations"
 )
-_BAD_ASK = (
+_BAD_REQUEST = (
     grpc.StatusCode.INVALID_ARGUMENT,
     grpc.StatusCode.UNKNOWN,
     grpc.StatusCode.UNIMPLEMENTED,
@@ -38,18 +38,20 @@ _BAD_ASK = (
 
 
 class Dialect(StrEnum):
+    """Whose gRPC service an estimator offers."""
+
     RESTOW = "Restow"
     KARMADA = "Karmada"
 
 
 class Client:
-    """Its calls raise grpc.aio.AioRpcError. `timeout` is for each call."""
+    """Each call has `timeout` seconds, and raises grpc.aio.AioRpcError if it fails."""
 
     def __init__(self, channel: grpc.aio.Channel, cluster: str, timeout: float) -> None:
         self.restow = estimator_pb2_grpc.EstimatorStub(channel)
         self._karmada = service_pb2_grpc.EstimatorStub(channel)
         self._cluster, self._timeout = cluster, timeout
-        self._turns = asyncio.Semaphore(_KARMADA_CALLS_AT_ONCE)
+        self._karmada_slots = asyncio.Semaphore(_KARMADA_CALLS_AT_ONCE)
 
     async def ask_restow(
         self,
@@ -59,10 +61,14 @@ class Client:
         after: pb.Mark | None = None,
     ) -> list[Answer]:
         answers: list[Answer] = []
-        first = component_messages(assumed)
+        assumed_pods = component_messages(assumed)
         for batch in batches(map(ask_message, asks)):
             request = pb.EstimateRequest(
-                cluster=self._cluster, asks=batch, reasons=reasons, after=after, assumed=first
+                cluster=self._cluster,
+                asks=batch,
+                reasons=reasons,
+                after=after,
+                assumed=assumed_pods,
             )
             response = await self.restow.Estimate(request, timeout=self._timeout)
             answers += map(read_answer, response.answers)
@@ -71,8 +77,8 @@ class Client:
     async def ask_karmada(
         self, asks: Sequence[Ask], assumed: Iterable[Component] = ()
     ) -> list[Answer]:
-        first = requests.assumed_messages(assumed)
-        calls = [asyncio.create_task(self._ask_karmada(ask, first)) for ask in asks]
+        assumed_pods = requests.assumed_messages(assumed)
+        calls = [asyncio.create_task(self._ask_karmada(ask, assumed_pods)) for ask in asks]
         try:
             return await asyncio.gather(*calls)
         finally:
@@ -88,7 +94,7 @@ class Client:
             ),
             unschedulableThreshold=min(int(threshold * 1e9), 2**63 - 1),
         )
-        async with self._turns:
+        async with self._karmada_slots:
             call = self._karmada.GetUnschedulableReplicas(request, timeout=self._timeout)
             return await _answered((await call).unschedulableReplicas, call)
 
@@ -100,7 +106,7 @@ class Client:
 
     async def _ask_karmada(self, ask: Ask, assumed: Sequence[karmada.AssumedWorkload]) -> Answer:
         try:
-            async with self._turns:
+            async with self._karmada_slots:
                 if isinstance(ask, EstimateRequest):
                     one = karmada.MaxAvailableReplicasRequest(
                         cluster=self._cluster, assumedWorkloads=assumed
@@ -121,14 +127,14 @@ class Client:
         except InputError as error:
             return error
         except grpc.aio.AioRpcError as error:
-            if error.code() not in _BAD_ASK:
+            if error.code() not in _BAD_REQUEST:
                 raise
             return InputError(error.details() or error.code().name)
         return Estimate(max(count, 0), exact=False, doubts=(_REQUESTS_ONLY,))
 
 
 async def _answered(count: int, call: grpc.aio.Call) -> int:
-    """Raises UNAVAILABLE for the count that stands for no answer."""
+    """Returns the count, or raises UNAVAILABLE if it is Karmada's marker for no answer."""
     if count != requests.NO_ANSWER:
         return count
     metadata = await call.trailing_metadata()
@@ -140,7 +146,7 @@ async def _answered(count: int, call: grpc.aio.Call) -> int:
 async def estimate_at(
     address: Address, asks: Sequence[Ask], dialer: Dialer, timeout: float, cluster: str = ""
 ) -> list[Answer]:
-    """Ask once, with reasons. Only Karmada's estimator needs its `cluster` named."""
+    """Connect and ask once, with reasons. Only Karmada's estimator needs the `cluster` name."""
     async with dialer.open(address) as channel:
         client = Client(channel, cluster, timeout)
         try:

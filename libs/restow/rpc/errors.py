@@ -1,4 +1,4 @@
-"""What callers catch. It stands apart so that offline commands need not import gRPC."""
+"""The error of a failed gRPC call. It stands apart so that offline commands need not load gRPC."""
 
 from restow.model.errors import RestowError
 

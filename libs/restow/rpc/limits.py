@@ -5,11 +5,11 @@ MAX_CONCURRENT_CALLS = 1024
 """Open streams included."""
 
 MAX_BATCH = 1000
-"""The asks or reservations of one message."""
+"""The most estimate requests or reservations in one message."""
 MAX_ASSUMED = 10_000
 MAX_TEMPLATE_BYTES = 2**20
 MAX_RESERVATIONS = 500_000
-"""Of one stream."""
+"""The most reservations on one Reserve stream."""
 
 HEARTBEAT = 5.0
 """The longest silence of a healthy Watch stream, in seconds."""

@@ -1,40 +1,49 @@
-"""Stay connected to one member's estimator, and know at any moment whether it can be asked."""
+"""Keeps the connection to one member's estimator, and sends it the scheduler's reservations."""
 
 import asyncio
 import secrets
+import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import grpc
 import structlog
 
 from restow.capacity.request import Component
 from restow.model.errors import RestowError
+from restow.model.state import LAPSE
 from restow.rpc.channel import Dialer, describe
 from restow.rpc.client import Client, Dialect
 from restow.rpc.errors import CallError
 from restow.rpc.limits import HEARTBEAT
-from restow.rpc.messages import Answer, Ask, Workload
-from restow.rpc.reservations import Outbox
+from restow.rpc.messages import Answer, Ask, Workload, batches, component_messages
 from restow.rpc.v1 import estimator_pb2 as pb
 from restow.rpc.v1.stuck_pb2 import StuckWorkload
 from restow.runtime.address import Address
 from restow.runtime.backoff import Backoff, TokenBucket
+from restow.runtime.clock import Clock
 
 log = structlog.get_logger()
 
-_NAMED = Backoff(first=0.1, longest=2)
-_GUESSED = Backoff(first=1, longest=30)
+_KNOWN_ADDRESS = Backoff(first=0.1, longest=2)
+_GUESSED_ADDRESS = Backoff(first=1, longest=30)
 _AFTER_TIMEOUTS = Backoff(first=1, longest=60)
 _QUICK_TRIES = 4
 _LONGEST_SILENCE = 2.5 * HEARTBEAT
 
 
+class Reservation(NamedTuple):
+    components: tuple[Component, ...]
+    """The whole share. Each request names its owner, whose existing pods the estimator counts."""
+    ready: int = 0
+    """Replicas that are known to run. Used where the estimator cannot count the pods."""
+
+
 @dataclass(frozen=True, slots=True)
 class Caller:
-    """Who calls, and what it wants to hear of."""
+    """The settings and callbacks that all links of a pool share."""
 
     dialer: Dialer
     timeout: float
@@ -42,12 +51,16 @@ class Caller:
     on_room: Callable[[str], object] | None = None
     on_stuck: Callable[[str], object] | None = None
     retries: dict[Backoff, TokenBucket] = field(
-        default_factory=lambda: {each: TokenBucket(20, 20) for each in (_NAMED, _GUESSED)}
+        default_factory=lambda: {
+            each: TokenBucket(20, 20) for each in (_KNOWN_ADDRESS, _GUESSED_ADDRESS)
+        }
     )
-    """For all links together: a thousand that stay down would take a CPU."""
+    """Limits the reconnects of all links together: a thousand dead ones would use a whole CPU."""
 
 
 class Link:
+    """Reconnects for as long as `run` runs, and knows at any moment whether it can be called."""
+
     def __init__(self, cluster: str, caller: Caller) -> None:
         self.cluster = cluster
         self.dialect: Dialect | None = None
@@ -55,7 +68,7 @@ class Link:
         self.failure = "not connected yet"
         self.address: Address | None = None
         self.stuck: dict[Workload, StuckWorkload] = {}
-        """The current reports. Empty while the estimator is down, silent or Karmada's."""
+        """The current stuck reports. Empty while the estimator is down, silent or Karmada's."""
         self.tried = asyncio.Event()
         """Set once the first try to connect has ended, either way."""
         self.outbox = Outbox()
@@ -68,7 +81,7 @@ class Link:
     async def estimate(
         self, asks: Sequence[Ask], *, reasons: bool = False, assumed: Sequence[Component] = ()
     ) -> list[Answer]:
-        """An answer for each ask, after every reservation made so far and the `assumed` pods.
+        """An estimate for each request, counting all reservations and the `assumed` pods.
 
         Raises CallError: at once, if the estimator is known to be down.
         """
@@ -82,7 +95,7 @@ class Link:
             )
 
     async def unschedulable(self, workload: Workload, threshold: float) -> int:
-        """Karmada's call. Raises CallError, for a workload that the member lacks too."""
+        """Karmada's GetUnschedulableReplicas. Raises CallError, also for an unknown workload."""
         await self.tried.wait()
         with self._calling() as client:
             return await client.unschedulable(workload, threshold)
@@ -94,12 +107,12 @@ class Link:
             while True:
                 started, causes = loop.time(), []
                 for address in addresses:
-                    causes.append(await self._hold(address))
+                    causes.append(await self._use_connection(address))
                     if self.dialect:
                         break
                 failures = 1 if loop.time() - started > 10 and self.dialect else failures + 1
                 self.fail(causes[-1] if self.dialect else causes[0])
-                backoff = _GUESSED if guessed and not self.address else _NAMED
+                backoff = _GUESSED_ADDRESS if guessed and not self.address else _KNOWN_ADDRESS
                 pause = backoff.delay(failures)
                 if failures > _QUICK_TRIES:
                     pause = max(pause, self._caller.retries[backoff].take(loop.time()))
@@ -117,8 +130,8 @@ class Link:
         self._forget()
         self.tried.set()
 
-    async def _hold(self, address: Address) -> str:
-        """Use one connection for as long as it lasts. Gives the cause of its end."""
+    async def _use_connection(self, address: Address) -> str:
+        """Use one connection for as long as it lasts. Returns why it ended."""
         self._dropped = asyncio.Event()
         try:
             async with self._caller.dialer.open(address) as channel:
@@ -152,7 +165,7 @@ class Link:
         self._connected(client, Dialect.RESTOW, address)
         if update is None:
             return
-        self._hear(update)  # before whoever waits for the first try goes on
+        self._apply_update(update)  # before the callers that wait for `tried` resume
         reserving = [self._reserve(client)] if caller.source else []
         await _race(self._listen(updates), *reserving)
 
@@ -161,7 +174,7 @@ class Link:
             async with asyncio.timeout(_LONGEST_SILENCE):
                 if (update := await anext(updates, None)) is None:
                     return
-            self._hear(update)
+            self._apply_update(update)
 
     async def _reserve(self, client: Client) -> None:
         first = pb.ReserveRequest(
@@ -179,7 +192,7 @@ class Link:
         for notify in filter(None, (self._caller.on_room, self._caller.on_stuck)):
             notify(self.cluster)
 
-    def _hear(self, update: pb.WatchResponse) -> None:
+    def _apply_update(self, update: pb.WatchResponse) -> None:
         for workload in update.cleared:
             self.stuck.pop(Workload.read(workload), None)
         self.stuck.update((Workload.read(report.workload), report) for report in update.stuck)
@@ -215,6 +228,73 @@ class Link:
             if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
                 raise
             raise CallError(f"{self.address}: the connection was lost") from None
+
+
+class Outbox:
+    """The reservations in one member: streamed to Restow's estimator, or assumed in Karmada's."""
+
+    def __init__(self, clock: Clock = time.monotonic) -> None:
+        self._clock = clock
+        self.sequence = 1
+        """Counts the changes, so that an estimate can wait until the estimator has them all."""
+        self._held: dict[str, Reservation] = {}
+        self._unready: dict[str, tuple[float, int]] = {}
+        self._unsent: set[str] | None = None
+        self._changed = asyncio.Event()
+
+    @property
+    def holds_any(self) -> bool:
+        return bool(self._held)
+
+    def put(self, key: str, reservation: Reservation | None) -> None:
+        old = self._held.pop(key, None)
+        since, before = self._unready.pop(key, (0.0, 0))
+        if reservation:
+            self._held[key] = reservation
+            missing = sum(each.replicas for each in reservation.components) - reservation.ready
+            if missing > 0:
+                self._unready[key] = (self._clock() if missing > before else since, missing)
+        if old != reservation:
+            self.sequence += 1
+            if self._unsent is not None:
+                self._unsent.add(key)
+                self._changed.set()
+
+    async def stream(self, first: pb.ReserveRequest) -> AsyncIterator[pb.ReserveRequest]:
+        """All reservations and then their changes. `first` gives cluster, source and session."""
+        unsent = self._unsent = set(self._held)
+        sent = 0
+        while True:
+            keys, sequence = list(unsent), self.sequence
+            unsent.clear()
+            self._changed.clear()
+            left = len(keys)
+            for batch in batches(map(self._message, keys)):
+                left -= len(batch)
+                sent = sent if left else sequence
+                mark = pb.Mark(session=first.mark.session, sequence=sent)
+                yield pb.ReserveRequest(
+                    cluster=first.cluster, source=first.source, mark=mark, reservations=batch
+                )
+            await self._changed.wait()
+
+    def stream_ended(self) -> None:
+        self._unsent = None
+
+    def unready(self) -> Iterator[Component]:
+        """The replicas that do not run yet, until their reservation expires."""
+        oldest = self._clock() - LAPSE
+        for key, (since, _) in self._unready.items():
+            if since > oldest:
+                components, ready = self._held[key]
+                for each in components:
+                    if each.replicas > ready:
+                        yield Component(each.question, each.replicas - ready)
+                    ready = max(ready - each.replicas, 0)
+
+    def _message(self, key: str) -> pb.Reservation:
+        components, ready = self._held.get(key) or ((), 0)
+        return pb.Reservation(key=key, components=component_messages(components), ready=ready)
 
 
 async def _race(*coroutines: Coroutine[Any, Any, object]) -> None:

@@ -33,7 +33,7 @@ class Service(Object):
 class Location(NamedTuple):
     addresses: tuple[Address, ...]
     guessed: bool = False
-    """Nothing says that there is an estimator at all."""
+    """True if no annotation or Service names an estimator, so that there may be none."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,4 +1,4 @@
-"""Questions, answers and reservations, to and from the messages of Restow's estimator service."""
+"""Converts estimate requests, estimates and stuck reports to and from Restow's gRPC messages."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias, TypeVar
@@ -17,6 +17,7 @@ from restow.capacity.request import (
 from restow.model.errors import InputError
 from restow.model.pod import PodTemplate
 from restow.model.storage import Claim
+from restow.model.stuck import StuckCause, StuckReplicas, StuckReport
 from restow.model.view import decode
 from restow.rpc.limits import (
     MAX_BATCH,
@@ -25,6 +26,7 @@ from restow.rpc.limits import (
     MAX_TEMPLATE_BYTES,
 )
 from restow.rpc.v1 import estimator_pb2 as pb
+from restow.rpc.v1 import stuck_pb2
 from restow.rpc.v1.workload_pb2 import WorkloadReference
 
 T = TypeVar("T")
@@ -37,10 +39,13 @@ Answer: TypeAlias = Estimate | InputError
 
 _REMEMBERED = 256
 _encoded: dict[int, tuple[EstimateRequest, pb.Question]] = {}
-"""By the question's id, which stays its own while it is held here."""
+"""Encoded requests by `id`. Each entry holds its request, so that the id is not reused."""
+_REPORT_FIELDS = tuple(name for name in StuckReport.__struct_fields__ if name != "stuck")
 
 
 class Workload(NamedTuple):
+    """Names a workload in a member."""
+
     api_version: str
     kind: str
     namespace: str
@@ -102,7 +107,7 @@ def read_question(message: pb.Question) -> EstimateRequest:
 
 
 def write_answer(answer: Answer, message: pb.Answer) -> None:
-    """Field by field and in place, which takes half the time of protobuf's constructors."""
+    """Fills the message in place, which takes half the time of protobuf's constructors."""
     if isinstance(answer, InputError):
         message.error = str(answer)
         return
@@ -125,13 +130,36 @@ def read_answer(message: pb.Answer) -> Answer:
         message.max_replicas,
         message.exact,
         tuple(map(_read_reason, message.reasons[:])),
-        tuple(map(_read_doubt, message.doubts[:])),
+        tuple(map(_read_inexactness, message.doubts[:])),
         message.pool_replicas,
     )
 
 
+def to_message(workload: Workload, report: StuckReport) -> stuck_pb2.StuckWorkload:
+    return stuck_pb2.StuckWorkload(
+        workload=workload.message(),
+        stuck=[
+            stuck_pb2.StuckReplicas(count=s.count, since=s.since, cause=s.cause)
+            for s in report.stuck
+        ],
+        **{name: getattr(report, name) for name in _REPORT_FIELDS},
+    )
+
+
+def read_report(message: stuck_pb2.StuckWorkload) -> StuckReport:
+    """Replicas with a cause from a later release are left out, and so stay where they are."""
+    stuck = (
+        StuckReplicas(each.count, each.since, StuckCause(each.cause))
+        for each in message.stuck
+        if each.cause in tuple(StuckCause) and each.count > 0
+    )
+    return StuckReport(
+        stuck=tuple(stuck), **{name: getattr(message, name) for name in _REPORT_FIELDS}
+    )
+
+
 def batches(messages: Iterable[M]) -> Iterator[list[M]]:
-    """As few lists as the limits allow, and at least one."""
+    """Split messages into as few batches as the size limits allow. There is always one batch."""
     batch: list[M] = []
     room = MAX_MESSAGE_BYTES // 2
     for message in messages:
@@ -145,7 +173,7 @@ def batches(messages: Iterable[M]) -> Iterator[list[M]]:
 
 
 def _question_message(question: EstimateRequest) -> pb.Question:
-    """A question goes to every estimator, and then again as a reservation."""
+    """Cached, since a request is sent to every estimator and then again as a reservation."""
     if (known := _encoded.get(id(question))) is None:
         if len(_encoded) >= _REMEMBERED:
             _encoded.clear()
@@ -181,5 +209,5 @@ def _read_reason(reason: pb.Reason) -> Reason:
     return Reason(reason.rule, reason.subject, reason.nodes, limit, reason.binds, reason.message)
 
 
-def _read_doubt(doubt: pb.Doubt) -> Inexactness:
+def _read_inexactness(doubt: pb.Doubt) -> Inexactness:
     return Inexactness(doubt.cause, doubt.message)

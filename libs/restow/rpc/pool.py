@@ -1,4 +1,4 @@
-"""The estimators of a fleet: a link to each member's, wherever the hub says that it is."""
+"""Keeps a link to each member's estimator, at the address that the hub gives for it."""
 
 import asyncio
 from collections.abc import Callable
@@ -14,9 +14,8 @@ from restow.kube.listing import Scope
 from restow.kube.resources import SERVICES
 from restow.model.errors import InputError
 from restow.rpc.channel import Dialer
-from restow.rpc.link import Caller, Link
+from restow.rpc.link import Caller, Link, Reservation
 from restow.rpc.locate import Location, Naming, Service
-from restow.rpc.reservations import Reservation
 from restow.runtime.tasks import cancel
 
 _ESTIMATORS = Gauge("restow_estimators", "Members by the state of their estimator.", ["state"])
@@ -88,7 +87,7 @@ class Pool:
         watch = self._services.watch
         async with asyncio.TaskGroup() as group:
             group.create_task(watch.run())
-            # A role that may not list Services still finds estimators the other two ways.
+            # A role that may not list Services still finds estimators by annotation or DNS name.
             await watch.first_try()
             while True:
                 self._changed.clear()
@@ -116,7 +115,7 @@ class Pool:
         elif failure:
             link.fail(failure)
         else:
-            link.tried.set()  # lets go of whoever waits for the first try
+            link.tried.set()  # wakes the callers that wait for the first try
             if cluster not in self._followed and not link.outbox.holds_any:
                 del self._links[cluster]
 

@@ -1,19 +1,21 @@
-"""A gRPC server as every service runs it: health, reflection, limits and TLS."""
+"""Runs a gRPC server with health checks, reflection and TLS, and maps errors to gRPC statuses."""
 
 import asyncio
 import socket
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import grpc
 import structlog
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc  # type: ignore[import-untyped]
 from grpc_reflection.v1alpha import reflection  # type: ignore[import-untyped]
 
+from restow.kube.errors import ApiError, KubeError, NotFoundError
 from restow.model.errors import InputError, RestowError
-from restow.rpc.limits import MAX_CONCURRENT_CALLS, MAX_MESSAGE_BYTES
+from restow.model.text import shorten
+from restow.rpc.limits import MAX_BATCH, MAX_CONCURRENT_CALLS, MAX_MESSAGE_BYTES
 from restow.rpc.tls import TlsFiles, server_credentials
 from restow.runtime.address import Address
 from restow.runtime.tasks import running
@@ -29,13 +31,14 @@ _OPTIONS = (
     ("grpc.keepalive_timeout_ms", 20_000),
 )
 _GRACE = 0.5
+Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
 
 
 @dataclass(frozen=True, slots=True)
 class Listener:
     address: Address
     tls: TlsFiles | None = None
-    """Clients are verified if it has authorities."""
+    """Client certificates are verified if these files include a CA."""
     allow_anyone: bool = False
 
     def __post_init__(self) -> None:
@@ -59,7 +62,7 @@ class Served(NamedTuple):
 async def serving(
     listener: Listener, *services: Served, healthy: Callable[[], bool] = lambda: True
 ) -> AsyncIterator[Address]:
-    """Serve until the block ends. Gives the address, with the port that port 0 turned into."""
+    """Serve until the block ends. Yields the address, with the real port in place of port 0."""
     server = grpc.aio.server(options=_OPTIONS, maximum_concurrent_rpcs=MAX_CONCURRENT_CALLS)
     names = [service.name for service in services]
     for service in services:
@@ -91,6 +94,40 @@ async def serving(
             yield address
     finally:
         await server.stop(_GRACE)
+
+
+class RefusalError(RestowError):
+    """An error with a gRPC status code of its own."""
+
+    def __init__(self, code: grpc.StatusCode, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+def check_batch(field: str, size: int) -> None:
+    if size > MAX_BATCH:
+        message = f"{field}: {size} are more than the {MAX_BATCH} allowed in one message"
+        raise RefusalError(grpc.StatusCode.RESOURCE_EXHAUSTED, message)
+
+
+async def abort(context: Context, error: RestowError) -> NoReturn:
+    # A status travels in a header, and a long header is dropped with the status.
+    await context.abort(code_of(error), shorten(str(error), 500))
+
+
+def code_of(error: RestowError) -> grpc.StatusCode:
+    match error:
+        case RefusalError():
+            return error.code
+        case InputError():
+            return grpc.StatusCode.INVALID_ARGUMENT
+        case NotFoundError():
+            return grpc.StatusCode.NOT_FOUND
+        case ApiError(code=403):
+            return grpc.StatusCode.FAILED_PRECONDITION
+        case KubeError():
+            return grpc.StatusCode.UNAVAILABLE
+    return grpc.StatusCode.INTERNAL
 
 
 def _bind(server: grpc.aio.Server, listener: Listener) -> int:

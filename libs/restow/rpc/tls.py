@@ -36,7 +36,7 @@ class TlsFiles:
             raise InputError(f"{error.filename}: {error.strerror}") from None
 
     def checked(self) -> Pem:
-        """grpcio would take any bytes, and then fail every handshake without naming the file."""
+        """Read and validate the files. grpcio accepts any bytes, and then fails every handshake."""
         pem, context = self.read(), ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         try:
             if self.certificate:
@@ -63,7 +63,7 @@ def channel_credentials(files: TlsFiles) -> grpc.ChannelCredentials:
 
 
 def server_credentials(files: TlsFiles) -> grpc.ServerCredentials:
-    """Each new connection gets what the files hold then, or their last good content."""
+    """Each new connection uses the files' current content, or their last valid content."""
     current, complaint = files.checked(), ""
 
     def renewed() -> grpc.ServerCertificateConfiguration | None:

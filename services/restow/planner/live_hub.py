@@ -13,10 +13,9 @@ from restow.hub.informers import Hub
 from restow.kube.api import Api
 from restow.kube.discovery import Discovery, discover
 from restow.kube.errors import NotFoundError
+from restow.kube.hub_config import member_connection, preemption_enabled
 from restow.kube.kubeconfig import Kubeconfig
 from restow.kube.listing import Scope, list_objects
-from restow.kube.members import member_connection
-from restow.kube.policies import preemption_enabled
 from restow.kube.resources import CLUSTER_POLICIES, POLICIES
 from restow.kube.wire import JsonWire
 from restow.member.live import Member
@@ -81,7 +80,7 @@ async def source_of(hub: Hub) -> Source:
 
 @asynccontextmanager
 async def estimators_of(hub: Hub, settings: PoolSettings) -> AsyncIterator[Estimators]:
-    """The pool has no source, so it reserves nothing."""
+    """The members' estimators, for asking only: no reservations are sent to them."""
     estimator_client = EstimatorClient(hub, Pool(hub.api, settings))
     async with running(estimator_client.run()):
         yield estimator_client.estimators
@@ -90,11 +89,12 @@ async def estimators_of(hub: Hub, settings: PoolSettings) -> AsyncIterator[Estim
 async def read_members(
     hub: Hub, kubeconfigs: Mapping[str, str], skip: Mapping[str, object]
 ) -> dict[str, Inventory | RestowError]:
-    """A member without a kubeconfig of its own has the context of its name in the one under "".
+    """Read each member that is not in `skip`, and return its inventory or the error.
 
-    With neither, it is read with the credentials that the hub keeps for it.
+    A member is reached by its entry in `kubeconfigs`, else by the context of its name in the entry
+    "", else with the credentials that the hub stores for it.
     """
-    turns = asyncio.Semaphore(_MEMBERS_AT_ONCE)
+    slots = asyncio.Semaphore(_MEMBERS_AT_ONCE)
     files = {file: Kubeconfig(Path(file)) for file in set(kubeconfigs.values())}
 
     async def open_api(cluster: Cluster) -> Api:
@@ -106,7 +106,7 @@ async def read_members(
 
     async def read(cluster: Cluster) -> Inventory | RestowError:
         try:
-            async with turns, await open_api(cluster) as api:
+            async with slots, await open_api(cluster) as api:
                 member = Member(api, Inventory())
                 await member.load()
                 return member.inventory

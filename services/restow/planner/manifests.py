@@ -1,4 +1,4 @@
-"""Read the bindings and policies that people write, naming each field that would be dropped."""
+"""Reads and validates the bindings and policies in a user's files, and rejects unknown fields."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from restow.manifests.files import Manifest
+from restow.manifests.unknown_fields import unknown_fields
 from restow.model.binding import BINDING_API_VERSION, BINDING_KINDS, Binding
 from restow.model.errors import InputError, blaming
 from restow.model.meta import Meta, group_of
@@ -14,7 +15,7 @@ from restow.model.override import OverridePolicy
 from restow.model.policy import Policy, ResourceSelector
 from restow.model.text import quoted
 from restow.model.view import Tree, View, convert, decode, decode_tree
-from restow.policy.reading import GROUP, read_policy, unknown_fields
+from restow.policy.reading import GROUP, read_policy
 from restow.policy.support import unreadable_settings
 from restow.scheduling.summaries import demand
 
@@ -59,17 +60,17 @@ def is_binding(manifest: Manifest) -> bool:
 
 
 def policy_in(manifest: Manifest, namespace: str = "default") -> Policy | OverridePolicy | None:
-    """None for another kind. As on a hub, one that makes no sense has a `fault`."""
+    """The policy, or None for another kind. As on a hub, an invalid policy has a `fault`."""
     if group_of(manifest.api_version) != GROUP or manifest.kind not in _VIEWS:
         return None
     view = _VIEWS[manifest.kind]
-    home = "" if manifest.kind.startswith("Cluster") else manifest.namespace or namespace
+    scope = "" if manifest.kind.startswith("Cluster") else manifest.namespace or namespace
     try:
         tree = decode_tree(manifest.raw) | {"kind": manifest.kind}
-        return read_policy(msgspec.json.encode(housed(tree, home)), view)
+        return read_policy(msgspec.json.encode(housed(tree, scope)), view)
     except InputError as error:
-        # It keeps its selectors if it can, or another policy would seem to get what it selects.
-        named = view(kind=manifest.kind, metadata=Meta(manifest.name, home), fault=str(error))
+        # Keep the selectors if possible, or another policy would seem to own its resources.
+        named = view(kind=manifest.kind, metadata=Meta(manifest.name, scope), fault=str(error))
         with suppress(InputError):
             spec = convert(decode(manifest.raw, _Selecting).spec, type(named.spec))
             return replace(named, spec=spec)
@@ -87,7 +88,7 @@ def check_kind(manifest: Manifest) -> None:
 
 
 def fault_of(manifest: Manifest, policy: Policy | OverridePolicy) -> str:
-    """Why the hub would refuse it, or would take it and then not act on it."""
+    """Why the hub would reject the policy, or accept and then ignore it. Empty if neither."""
     if not manifest.name:
         return "metadata.name: missing"
     return (
@@ -127,7 +128,7 @@ def check_binding(binding: Binding, attached: bool = False) -> None:
 
 
 def _unknown(tree: Tree, view: type, unread: Collection[str]) -> str:
-    for path in unknown_fields(tree, view, ""):
+    for path in unknown_fields(tree, view):
         if path not in unread and not path.startswith(_READ_IN_PART):
             return f"unknown field {quoted(path)}"
     return ""

@@ -1,10 +1,12 @@
-"""A hub as it would be if the objects of some files were applied to it."""
+"""A hub as it would be if the objects in a user's files were applied to it, with their defaults."""
 
 import dataclasses
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import product
+from typing import Any, NamedTuple
 
 from msgspec import json
 from msgspec.structs import astuple, replace
@@ -14,27 +16,71 @@ from restow.hub.workloads import (
     binding_info_of,
     from_binding,
     needs_resource,
+    with_progress,
     workload_of,
 )
+from restow.interpreter.builtin.defaults import DEFAULTS, Sent
+from restow.interpreter.fields import copied
+from restow.interpreter.interpreter import Interpreter
+from restow.interpreter.operations import Target
+from restow.interpreter.schemas import Schema
 from restow.manifests.files import Manifest
 from restow.model.binding import BINDING_API_VERSION, Binding, WorkloadReference
 from restow.model.errors import InputError, Report, RestowError, reporting
 from restow.model.meta import Key, Object, group_of
-from restow.model.override import OverridePolicy
+from restow.model.override import OverridePolicy, OverrideRule, PlaintextOverrider
 from restow.model.policy import Policy, ResourceSelector
 from restow.model.settings import NO_SETTINGS, read_settings
 from restow.model.text import quoted
 from restow.model.view import Tree
-from restow.planner.defaults import as_stored
 from restow.planner.manifests import check_kind, fault_of, housed, policy_in
 from restow.planner.source import Source
 from restow.policy.claims import read_claim
 from restow.policy.overrides.apply import OverrideIndex, selecting
+from restow.policy.overrides.pointers import first_missing
 from restow.policy.ownership import Ownership, Preemption, decide_owner
 from restow.policy.selection import Subject, closeness
 from restow.runtime.tasks import each
 
 Identity = tuple[str, str, str, str]
+_SET_BY_THE_HUB = re.compile(
+    r"""
+    \w+/metadata/(labels|annotations)
+    | (Deployment|StatefulSet|ReplicaSet)/spec/replicas
+    | .*/(template|jobTemplate|volumeClaimTemplate|volumeClaimTemplates/\d+)/metadata
+    | .*/(ports/\d+/protocol|fieldRef/apiVersion|resourceFieldRef/divisor|volumeMode)
+    | .*/(subjects/\d+|roleRef)/apiGroup
+    | .*/volumes/\d+/(emptyDir|(azureDisk|image|iscsi|rbd|scaleIO)/\w+)
+    | .*/(serviceAccountToken/expirationSeconds|spec/serviceAccount(Name)?)
+    | StatefulSet/spec/(serviceName|volumeClaimTemplates/\d+/(apiVersion|kind|status))
+    | Job/spec/(parallelism|completions|backoffLimit|podReplacementPolicy|selector
+        |template/metadata/labels)
+    | (Job|CronJob)/.*/onPodConditions/\d+/status
+    | Pod/spec/(tolerations|priority|preemptionPolicy|.*/resources/(requests|limits)(/[^/]+)?)
+    | Service/spec/(ipFamilies|ipFamilyPolicy|clusterIPs?|healthCheckNodePort|ports/\d+/nodePort)
+    | Secret/data(/[^/]+)?
+    | PersistentVolumeClaim/spec/storageClassName
+    | PersistentVolume/spec/(persistentVolumeReclaimPolicy|hostPath/type|(azureDisk|iscsi|rbd)/\w+)
+    | ClusterRole/rules
+    | Namespace/(spec|spec/finalizers|metadata/labels/kubernetes.io~1metadata.name)
+    | HorizontalPodAutoscaler/spec/(minReplicas|metrics|behavior/.+)
+    | NetworkPolicy/spec/(policyTypes|podSelector)
+    | Ingress/spec/ingressClassName
+    | \w+WebhookConfiguration/webhooks/\d+/rules/\d+/scope
+    """,
+    re.VERBOSE,
+)
+"""The fields, as kind and path, that an API server may set besides DEFAULTS, to unknown values."""
+
+_RBAC = "rbac.authorization.k8s.io/v1"
+_KNOWN = {
+    *DEFAULTS,
+    *(Target("v1", kind) for kind in ("ConfigMap", "ServiceAccount", "ResourceQuota")),
+    *(Target("networking.k8s.io/v1", kind) for kind in ("Ingress", "NetworkPolicy")),
+    *(Target(_RBAC, kind) for kind in ("Role", "RoleBinding", "ClusterRoleBinding")),
+    Target("policy/v1", "PodDisruptionBudget"),
+}
+"""The built-in kinds whose defaults are all in DEFAULTS or _SET_BY_THE_HUB."""
 
 
 def identity_of(of: Subject | WorkloadReference) -> Identity:
@@ -42,7 +88,7 @@ def identity_of(of: Subject | WorkloadReference) -> Identity:
 
 
 class Overlay:
-    """Objects in the files stand in for those of the same name on the hub."""
+    """An object in the files replaces the hub's object of the same kind and name."""
 
     def __init__(
         self,
@@ -56,7 +102,7 @@ class Overlay:
         self.preemption = Preemption(preemption, source.resources.namespaced)
         self.warnings: list[str] = []
         self.given: dict[Identity, Manifest] = {}
-        """Of an object that is given twice the last counts, as if they were applied in order."""
+        """The objects in the files. If one is given twice, the last wins, as with kubectl."""
         for manifest in manifests:
             with reporting(bad):
                 check_kind(manifest)
@@ -84,10 +130,10 @@ class Overlay:
         for binding in self.bound.values():
             self._held.setdefault(binding.policy, []).append(binding.spec.resource)
 
-    async def case(
+    async def scheduling_input(
         self, binding: Binding, tree: Tree | None = None
     ) -> tuple[SchedulingInput, Tree | None]:
-        """Also the resource, if it is given or something depends on it."""
+        """The binding's scheduling input, and its resource if that was given or had to be read."""
         source, workload, resource = self.source, from_binding(binding), binding.spec.resource
         is_needed = needs_resource(source.interpreter, binding)
         if not tree and is_needed:
@@ -98,10 +144,8 @@ class Overlay:
             tree, chosen = self.with_overrides(tree)
             workload = await workload_of(binding, tree, source.interpreter, source.fleet, chosen)
             if workload.traits and workload.traits.runs_to_completion:
-                from restow.hub.workload_cache import progressed
-
-                reports = await self._whole(binding)
-                workload = await progressed(source.interpreter, workload, tree, reports)
+                reports = await self._raw_binding(binding)
+                workload = await with_progress(source.interpreter, workload, tree, reports)
         policy = self._policies.get(binding.policy) if binding.policy else None
         settings = read_settings(policy.metadata.annotations) if policy else NO_SETTINGS
         info = binding_info_of(
@@ -122,8 +166,8 @@ class Overlay:
             )
         return tree, chosen
 
-    async def _whole(self, binding: Binding) -> bytes | None:
-        """With the statuses that its members report, of which the view keeps only counts."""
+    async def _raw_binding(self, binding: Binding) -> bytes | None:
+        """The binding as JSON, with the members' full statuses, which the view omits."""
         if not any(member.status for member in binding.status.aggregated_status):
             return None
         kind = "ResourceBinding" if binding.key.namespace else "ClusterResourceBinding"
@@ -131,7 +175,7 @@ class Overlay:
         return json.encode(tree) if tree else None
 
     async def overridden_by(self, policy: OverridePolicy) -> list[tuple[Binding, Tree]]:
-        """The hub's bound resources that it selects, or that its version on the hub does."""
+        """The bound resources that this policy selects, in its new version or in the hub's."""
         versions = [policy, *(one for one in self.source.overrides if one.key == policy.key)]
         indexes = [OverrideIndex([one]) for one in versions]
         near = [
@@ -146,13 +190,13 @@ class Overlay:
             if tree and selecting(Subject.of(tree), versions)
         ]
 
-    async def finds(self, home: str, selector: ResourceSelector) -> bool:
-        """Whether the selector of a policy in `home` finds a resource in the files or the hub."""
+    async def finds(self, scope: str, selector: ResourceSelector) -> bool:
+        """Whether the selector of a policy in `scope` finds a resource in the files or the hub."""
         for subject in self._subjects.get((selector.kind, selector.name), ()):
-            if closeness([selector], home, subject):
+            if closeness([selector], scope, subject):
                 return True
         try:
-            return bool(await self._selected(home, selector))
+            return bool(await self._selected(scope, selector))
         except InputError:
             raise
         except RestowError as error:
@@ -161,7 +205,7 @@ class Overlay:
 
     @cached_property
     def _subjects(self) -> dict[tuple[str, str], list[Subject]]:
-        """By kind, with and without the name. A snapshot may have a binding but no resource."""
+        """Bound and given resources, by kind and name, and by kind alone under the name ""."""
         subjects = [Subject(*astuple(one.spec.resource)[:4]) for one in self.bound.values()]
         for manifest in self.given.values():
             head = self.head(manifest)
@@ -174,21 +218,21 @@ class Overlay:
                 found.setdefault((subject.kind, name), []).append(subject)
         return found
 
-    async def _selected(self, home: str, selector: ResourceSelector) -> list[Tree]:
+    async def _selected(self, scope: str, selector: ResourceSelector) -> list[Tree]:
         resources, kind = self.source.resources, (selector.api_version, selector.kind)
-        if not (is_namespaced := resources.namespaced(*kind)) and home:
+        if not (is_namespaced := resources.namespaced(*kind)) and scope:
             return []
-        namespace = (home or selector.namespace) if is_namespaced else ""
+        namespace = (scope or selector.namespace) if is_namespaced else ""
         if selector.name and (namespace or not is_namespaced):
             tree = await resources.find(*kind, Key(namespace, selector.name))
             return [tree] if tree else []
         if (kind, namespace) not in self._listed:
             self._listed[kind, namespace] = await resources.every(*kind, namespace)
         listed = self._listed[kind, namespace]
-        return [tree for tree in listed if closeness([selector], home, Subject.of(tree))]
+        return [tree for tree in listed if closeness([selector], scope, Subject.of(tree))]
 
     async def concerning(self, policy: Policy) -> list[Tree]:
-        """What its selectors reach on the hub, and what it holds there now."""
+        """The hub's resources that the policy would select, and those that it owns now."""
         trees = []
         for selector in policy.spec.resource_selectors:
             trees += await self._selected(policy.key.namespace, selector)
@@ -203,8 +247,8 @@ class Overlay:
         bound = self.bound.get(identity_of(subject))
         claim = read_claim(bound.metadata.labels, bound.metadata.annotations) if bound else None
         rivals: dict[Key, Policy] = {}
-        for home, name in product(("", subject.namespace), ("", subject.name)):
-            rivals |= self._selecting.get(Key(home, name), {})
+        for scope, name in product(("", subject.namespace), ("", subject.name)):
+            rivals |= self._selecting.get(Key(scope, name), {})
         return decide_owner(subject, rivals.values(), self.preemption, claim)
 
     async def _find(self, reference: WorkloadReference) -> Tree | None:
@@ -215,7 +259,7 @@ class Overlay:
         )
 
     async def _find_overridden(self, reference: WorkloadReference) -> Tree | None:
-        """The plan does not depend on it, so one that may not be read does not stop the plan."""
+        """Find a resource only to check its overrides. A failure is a warning, not an error."""
         try:
             return await self._find(reference)
         except RestowError as error:
@@ -230,9 +274,62 @@ class Overlay:
 
     def head(self, manifest: Manifest) -> Subject:
         namespaced = self.source.resources.namespaced(manifest.api_version, manifest.kind)
-        home = (manifest.namespace or self.namespace) if namespaced else ""
-        return Subject(manifest.api_version, manifest.kind, home, manifest.name)
+        scope = (manifest.namespace or self.namespace) if namespaced else ""
+        return Subject(manifest.api_version, manifest.kind, scope, manifest.name)
 
     def tree(self, manifest: Manifest) -> Tree:
         tree = self.source.interpreter.with_defaults(manifest.tree())
         return housed(tree, self.head(manifest).namespace)
+
+
+class Stored(NamedTuple):
+    tree: Tree
+    policies: list[OverridePolicy]
+    """Without the patches of fields that the file lacks, but that the hub may set."""
+    unchecked: list[str]
+    """The paths of those patches, if the kind's defaults are not known at all."""
+
+
+def as_stored(tree: Tree, policies: Sequence[OverridePolicy], interpreter: Interpreter) -> Stored:
+    """The resource as the hub would store it, since an override may name a defaulted field.
+
+    `policies` are the override policies that select it. `tree` has its CRD's defaults already.
+    """
+    if not policies:
+        return Stored(tree, [], [])
+    target, unchecked = Target.of(tree), dict[str, None]()
+    _fill(tree := copied(tree), DEFAULTS.get(target, Schema()))
+    is_known = target in _KNOWN or target in interpreter.tiers.custom_kinds
+
+    def can_be_tried(patch: PlaintextOverrider) -> bool:
+        needed = patch.path.rpartition("/")[0] if patch.operator == "add" else patch.path
+        if not (missing := first_missing(tree, needed)):
+            return True
+        if _SET_BY_THE_HUB.fullmatch(target.kind + missing):
+            return False
+        if not is_known:
+            unchecked[patch.path] = None
+        return is_known
+
+    def reduced(rule: OverrideRule) -> Any:
+        kept = tuple(filter(can_be_tried, rule.overriders.plaintext))
+        if len(kept) == len(rule.overriders.plaintext):
+            return rule
+        return replace(rule, overriders=replace(rule.overriders, plaintext=kept))
+
+    specs = (
+        replace(reduced(one.spec), override_rules=tuple(map(reduced, one.spec.override_rules)))
+        for one in policies
+    )
+    tried = [replace(one, spec=spec) for one, spec in zip(policies, specs, strict=True)]
+    return Stored(tree, tried, [*unchecked])
+
+
+def _fill(value: Any, schema: Schema) -> None:
+    for item in value if isinstance(value, list) and schema.items else ():
+        _fill(item, schema.items or schema)
+    for name, inner in schema.properties.items() if isinstance(value, dict) else ():
+        default = inner.default(value) if callable(inner.default) else inner.default
+        if value.get(name) is None and default is not None and not isinstance(default, Sent):
+            value[name] = copied(default)
+        _fill(value.get(name), inner)

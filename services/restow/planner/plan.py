@@ -1,12 +1,16 @@
-"""A plan's answer for each proposal, in the order of the input."""
+"""`restow plan`: forecasts where each resource in a user's files would be placed."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import AsyncGenerator, Collection, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from restow.estimates.snapshot import reads_room
+from restow.estimates.snapshot import CapacitySnapshot, Outcome, in_turn, outcome, reads_room
 from restow.estimates.sources import Estimators
+from restow.hub.reservations import Reservations, able_to_start, growth
+from restow.hub.workloads import SchedulingInput
 from restow.manifests.files import Manifest
 from restow.migration.decision import PLACED
+from restow.migration.patches import applied
 from restow.model.errors import InputError, Report, refuse
 from restow.model.meta import Key
 from restow.model.state import Shares
@@ -25,7 +29,6 @@ from restow.planner.problems import (
 )
 from restow.planner.proposals import Proposer
 from restow.planner.source import Source
-from restow.planner.what_if import Outcome, plan
 from restow.scheduling.fleet import Fleet
 from restow.scheduling.target import Reason
 
@@ -38,9 +41,9 @@ class Forecast(NamedTuple):
     remark: str = ""
     unreadable: bool = False
     problems: Sequence[Problem] = ()
-    """What would be wrong with it."""
+    """What would be wrong with the resource after the change."""
     present_problems: Sequence[Problem] = ()
-    """What the hub says is wrong with it now."""
+    """What the hub reports as wrong with the resource now."""
 
     @property
     def fails(self) -> bool:
@@ -56,7 +59,7 @@ class Plan(NamedTuple):
     forecasts: list[Forecast]
     warnings: list[str]
     by_summary: list[str]
-    """The eligible clusters for which no estimate was to be had."""
+    """The eligible clusters that had no estimate, so that their summary was used."""
 
 
 async def forecast(
@@ -71,26 +74,33 @@ async def forecast(
     preemption: bool | None = None,
     bad: Report = refuse,
 ) -> Plan:
-    """With no manifests, for all that `without` holds. `bad` hears of what has no forecast."""
+    """Plan the manifests, or with none, every binding that has a share in a `without` cluster.
+
+    `bad` is called with the error of each object that gets no forecast.
+    """
     fleet = source.fleet
     if unknown := [name for name in without if name not in fleet.index]:
         raise InputError(f"without: there is no cluster {quoted(unknown[0])}")
     fleet = Fleet(one for one in fleet.clusters if one.name not in without) if without else fleet
     gate = bool(source.preemption if preemption is None else preemption)
     proposer = Proposer(overlay := Overlay(source, manifests, namespace, gate, bad), bad)
-    proposals = await (proposer.proposals() if manifests else proposer.holding(without))
-    cases = [one.case for one in proposals if not isinstance(one.case, InputError)]
-    outcomes = plan(cases, fleet, source.reservations, estimators, now, independent=independent)
+    proposals = await (proposer.proposals() if manifests else proposer.with_shares_in(without))
+    inputs = [one.input for one in proposals if not isinstance(one.input, InputError)]
+    outcomes = _decide_all(
+        inputs, fleet, source.reservations, estimators, now, independent=independent
+    )
     forecasts, by_summary = [], fleet.named(())
-    for key, case, note, tree in proposals:
-        if isinstance(case, InputError):
-            forecasts.append(Forecast(key, Reason.SCHEDULER_ERROR, {}, {}, str(case), True))
+    for key, item, note, tree in proposals:
+        if isinstance(item, InputError):
+            forecasts.append(Forecast(key, Reason.SCHEDULER_ERROR, {}, {}, str(item), True))
             continue
         outcome = await anext(outcomes)
         problems, present = await _problems(outcome, tree, overlay)
-        forecasts.append(_told(outcome, note)._replace(problems=problems, present_problems=present))
-        if (eligibility := outcome.decision.eligibility) and reads_room(case):
-            answers, rows = outcome.snapshot.answers(case), eligibility.eligible
+        forecasts.append(
+            _forecast_of(outcome, note)._replace(problems=problems, present_problems=present)
+        )
+        if (eligibility := outcome.decision.eligibility) and reads_room(item):
+            answers, rows = outcome.snapshot.answers(item), eligibility.eligible
             by_summary |= rows & ~answers.answered if answers else rows
     await outcomes.aclose()
     return Plan(forecasts, proposer.warnings, fleet.names_of(by_summary.nonzero()[0]))
@@ -99,8 +109,8 @@ async def forecast(
 async def _problems(
     outcome: Outcome, tree: Tree | None, overlay: Overlay
 ) -> tuple[list[Problem], list[Problem]]:
-    """Those to come, and those of the binding that is on the hub now."""
-    case, decision = outcome.case, outcome.decision
+    """The problems that the plan would cause, and those that the binding has on the hub now."""
+    item, decision = outcome.case, outcome.decision
     fleet, source = outcome.snapshot.fleet, overlay.source
     found = [*unreachable(fleet, (name for name in decision.target if name in fleet.index))]
     if decision.state.spread_unmet:
@@ -111,14 +121,14 @@ async def _problems(
         clusters = {*decision.target, *fleet.names_of(eligible.nonzero()[0])}
         found += await failing_overrides(*overlay.with_overrides(tree), fleet, clusters)
         found += await unsized(tree, source.interpreter)
-    bound = overlay.bound.get(identity_of(case.binding.spec.resource))
+    bound = overlay.bound.get(identity_of(item.binding.spec.resource))
     # A snapshot's bindings need not have been saved with their members' reports.
     is_reported = bound and bound.status.aggregated_status
-    present = reported(bound, source.fleet, case.info.traits) if bound and is_reported else []
+    present = reported(bound, source.fleet, item.info.traits) if bound and is_reported else []
     return (found := merged(found)), [one for one in merged([*found, *present]) if one not in found]
 
 
-def _told(outcome: Outcome, note: str) -> Forecast:
+def _forecast_of(outcome: Outcome, note: str) -> Forecast:
     binding, decision, fleet = outcome.case.binding, outcome.decision, outcome.snapshot.fleet
     reason, remarks = decision.reason, [note, *(event.message for event in decision.events)]
     if binding.has_lost_its_policy and not binding.shares.keys() <= fleet.index.keys():
@@ -137,3 +147,30 @@ def _told(outcome: Outcome, note: str) -> Forecast:
         remarks.append(f"There is no estimate from {cluster}: {why}.")
     target = {name: n for name, n in sorted(decision.target.items()) if name in fleet.index}
     return Forecast(binding.key, reason, binding.shares, target, " ".join(filter(None, remarks)))
+
+
+async def _decide_all(
+    inputs: Sequence[SchedulingInput],
+    fleet: Fleet,
+    reservations: Reservations,
+    estimators: Estimators,
+    now: float,
+    *,
+    independent: bool = False,
+) -> AsyncGenerator[Outcome, None]:
+    """Decide the inputs in order. Each uses up the room of its target, unless `independent`."""
+    reservations = reservations.fork()
+    snapshot = CapacitySnapshot(fleet, reservations.summaries, estimators)
+    async for given in in_turn(inputs, snapshot):
+        binding = given.binding
+        item = given._replace(info=reservations.with_peers(binding, given.info))
+        yield (found := outcome(item, snapshot, now))
+        if not independent:
+            more = growth(binding, target := found.decision.target)
+            more = dict(able_to_start(binding, found.decision.state, more))
+            snapshot.assumed.add(item.workload, more)
+            held = reservations.reserved(binding.key)
+            for name, count in held[1].items() if held else ():
+                more[name] = more.get(name, 0) + count
+            placed = applied(binding, replace(found.decision, shares=target), now)
+            reservations.put(binding.key, placed, more)

@@ -1,6 +1,6 @@
-"""Find the problems of a live hub's bindings, also those that only their resources show.
+"""Finds what is wrong with a resource in its members, for `status`, `explain` and `plan`.
 
-What is wrong with a resource in its members, as `status`, `explain` and `plan` all say it.
+Most problems show in the binding. `Inspector` reads the resource itself for the others.
 """
 
 import time
@@ -46,7 +46,7 @@ _FRESH_FOR = 10.0
 
 
 class Trouble(StrEnum):
-    """In the order in which they are shown: a cause before its effects."""
+    """The reason of a problem, in the order in which they are shown: causes before effects."""
 
     NO_POLICY = "NoPolicy"
     UNREACHABLE = "Unreachable"
@@ -94,145 +94,6 @@ SPREAD_UNMET = Problem(
 )
 
 
-def reported(binding: Binding, fleet: Fleet, traits: Traits) -> list[Problem]:
-    """What the binding's status and the Clusters say, whichever program wrote them."""
-    if binding.metadata.deletion_timestamp:
-        return []
-    members, shares, found = statuses(binding), binding.shares, list[Problem]()
-    for name, share in shares.items():
-        if not (lost := unreachable(fleet, [name])):
-            found += _in_member(binding, name, share, members.get(name), traits)
-        elif not _has_finished(binding, name):
-            found += lost
-    # Karmada's binding of a dependency has no shares, and neither has the lost part of a Job.
-    others = (one for name, one in members.items() if name not in shares and one.failed_to_apply)
-    found += (
-        _problem(Trouble.NOT_APPLIED, one.cluster_name, one.applied_message) for one in others
-    )
-    applied = find_condition(binding.status.conditions, "FullyApplied")
-    is_explained = any(one.reason in (Trouble.UNREACHABLE, Trouble.NOT_APPLIED) for one in found)
-    if shares and applied and applied.status == "False" and not is_explained:
-        found.append(_problem(Trouble.NOT_APPLIED, "", applied.message or applied.reason))
-    if binding.has_lost_its_policy:
-        found.append(NO_POLICY)
-    if binding.state.spread_unmet:
-        found.append(SPREAD_UNMET)
-    return merged(found)
-
-
-def _has_finished(binding: Binding, cluster: str) -> bool:
-    run = binding.state.run
-    return run is not None and (run.finished or run.progress.get(cluster) is Progress.FINISHED)
-
-
-def unreachable(fleet: Fleet, names: Iterable[str]) -> list[Problem]:
-    found = []
-    for name in names:
-        row = fleet.index.get(name)
-        why = "the hub has no such cluster" if row is None else why_not_ready(fleet.clusters[row])
-        if why:
-            found.append(_problem(Trouble.UNREACHABLE, name, why))
-    return found
-
-
-def why_not_ready(cluster: Cluster) -> str:
-    if cluster.ready:
-        return ""
-    ready = find_condition(cluster.status.conditions, "Ready") or Condition()
-    return f"the cluster is not ready: {ready.message or ready.reason}".removesuffix(": ")
-
-
-def _in_member(
-    binding: Binding, name: str, share: int, member: MemberStatus | None, traits: Traits
-) -> Iterator[Problem]:
-    if (
-        member is None
-        or member.applied_message
-        or not (member.applied or member.health == "Healthy")
-    ):
-        yield _problem(Trouble.NOT_APPLIED, name, (member and member.applied_message) or PENDING)
-    if member is None:
-        return
-    is_counted = binding.has_replicas and not traits.runs_to_completion
-    available = available_replicas(member, traits) if is_counted else None
-    # Work that has finished, or is suspended, may rightly say that it is not Ready.
-    is_denied = member.health == "Healthy" and not (traits.runs_to_completion or is_healthy(member))
-    if member.health == "Unhealthy" or is_denied:
-        why = "its copy is not healthy"
-        if available is not None and available < share:
-            why = f"{available} of {share} replicas are available"
-        elif is_counted and name in mixed_revisions(binding, traits):
-            why = "its rollout has not finished"
-        yield _problem(Trouble.UNHEALTHY, name, why)
-    elif member.health == "Unknown" and member.applied and binding.is_workload:
-        yield _problem(Trouble.HEALTH_UNKNOWN, name, "its health is not known")
-
-
-def by_conditions(tree: Tree, unhealthy: Iterable[Problem], rolling: Set[str]) -> list[Problem]:
-    """Why a resource is unhealthy by its conditions on the hub, such as a passed deadline.
-
-    If they say that it is available and making progress, the `rolling` clusters are RollingOut.
-    """
-    try:
-        conditions = convert(find(tree, "status.conditions") or (), tuple[Condition, ...])
-    except InputError:
-        return []
-    failing = [one for one in conditions if _BAD_IF.get(one.type) == one.status]
-    holding = {one.type for one in conditions if one.status == "True"}
-    if not failing and holding >= {"Available", "Progressing"}:
-        return [
-            _problem(Trouble.ROLLING_OUT, name, one.message)
-            for one in unhealthy
-            for name in rolling & {*one.clusters}
-        ]
-    said = (f"{one.type}={one.status} ({one.reason}) {one.message}" for one in failing)
-    return [_problem(Trouble.UNHEALTHY, "", text.replace(" ()", "").strip()) for text in said]
-
-
-async def failing_overrides(
-    tree: Tree, policies: Sequence[OverridePolicy], fleet: Fleet, clusters: Iterable[str]
-) -> list[Problem]:
-    """`policies` are those that select the resource."""
-    found, wanted = list[Problem](), set(clusters)
-    for alike in overridden_alike(fleet, policies) if policies else ():
-        try:
-            if names := wanted.intersection(alike):
-                await overridden(tree, policies, fleet.clusters[fleet.index[alike[0]]])
-        except InputError as error:
-            found += (_problem(Trouble.OVERRIDE_FAILS, name, str(error)) for name in names)
-    return merged(found)
-
-
-async def unsized(tree: Tree, interpreter: Interpreter) -> list[Problem]:
-    try:
-        why = await interpreter.why_unsized(tree)
-    except RestowError as error:
-        why = str(error)
-    return [_problem(Trouble.UNSIZED, "", f"it cannot be sized: {why}")] if why else []
-
-
-def not_checked(error: RestowError) -> Problem:
-    return _problem(Trouble.NOT_CHECKED, "", f"the resource cannot be read: {error}")
-
-
-def merged(problems: Iterable[Problem]) -> list[Problem]:
-    """One for all clusters with the same trouble, without those that another one explains."""
-    clusters: dict[tuple[Trouble, str], set[str]] = {}
-    for one in problems:
-        clusters.setdefault((one.reason, one.message), set()).update(one.clusters)
-    found = []
-    for (reason, message), names in clusters.items():
-        cause = _EXPLAINED_BY.get(reason)
-        explained = clusters.get((cause, message), set()) if cause else set()
-        if not names or (names := names - explained):
-            found.append(Problem(reason, tuple(sorted(names)), message))
-    return sorted(found, key=lambda one: one.rank)
-
-
-def _problem(reason: Trouble, cluster: str, message: str) -> Problem:
-    return Problem(reason, (cluster,) if cluster else (), shorten(message, _LONGEST))
-
-
 class _Inspected(NamedTuple):
     stamp: object
     at: float
@@ -243,7 +104,7 @@ class _Inspected(NamedTuple):
 
 
 class Inspector:
-    """It reads only the resources that can show more than their bindings do."""
+    """Finds the problems of a live hub's bindings, and reads a resource only where it adds any."""
 
     def __init__(self, hub: Hub) -> None:
         self._hub = hub
@@ -251,7 +112,7 @@ class Inspector:
         self._found: dict[Key, _Inspected] = {}
 
     async def problems(self, bindings: Iterable[Binding]) -> dict[Key, list[Problem]]:
-        """Only for the bindings that have any."""
+        """The problems of each binding. Bindings without any are left out."""
         hub, fleet = self._hub, self._hub.fleet
         if self._resources is None:
             self._resources = HubResources(hub.api, await discover(hub.api))
@@ -349,3 +210,142 @@ class Inspector:
 
 def _unhealthy(problems: Iterable[Problem]) -> list[Problem]:
     return [one for one in problems if one.reason is Trouble.UNHEALTHY]
+
+
+def reported(binding: Binding, fleet: Fleet, traits: Traits) -> list[Problem]:
+    """The problems that show in the binding's status and in the Clusters."""
+    if binding.metadata.deletion_timestamp:
+        return []
+    members, shares, found = statuses(binding), binding.shares, list[Problem]()
+    for name, share in shares.items():
+        if not (lost := unreachable(fleet, [name])):
+            found += _in_member(binding, name, share, members.get(name), traits)
+        elif not _has_finished(binding, name):
+            found += lost
+    # Karmada's binding of a dependency has no shares, and neither has the lost part of a Job.
+    others = (one for name, one in members.items() if name not in shares and one.failed_to_apply)
+    found += (
+        _problem(Trouble.NOT_APPLIED, one.cluster_name, one.applied_message) for one in others
+    )
+    applied = find_condition(binding.status.conditions, "FullyApplied")
+    is_explained = any(one.reason in (Trouble.UNREACHABLE, Trouble.NOT_APPLIED) for one in found)
+    if shares and applied and applied.status == "False" and not is_explained:
+        found.append(_problem(Trouble.NOT_APPLIED, "", applied.message or applied.reason))
+    if binding.has_lost_its_policy:
+        found.append(NO_POLICY)
+    if binding.state.spread_unmet:
+        found.append(SPREAD_UNMET)
+    return merged(found)
+
+
+def _has_finished(binding: Binding, cluster: str) -> bool:
+    run = binding.state.run
+    return run is not None and (run.finished or run.progress.get(cluster) is Progress.FINISHED)
+
+
+def unreachable(fleet: Fleet, names: Iterable[str]) -> list[Problem]:
+    found = []
+    for name in names:
+        row = fleet.index.get(name)
+        why = "the hub has no such cluster" if row is None else why_not_ready(fleet.clusters[row])
+        if why:
+            found.append(_problem(Trouble.UNREACHABLE, name, why))
+    return found
+
+
+def why_not_ready(cluster: Cluster) -> str:
+    if cluster.ready:
+        return ""
+    ready = find_condition(cluster.status.conditions, "Ready") or Condition()
+    return f"the cluster is not ready: {ready.message or ready.reason}".removesuffix(": ")
+
+
+def _in_member(
+    binding: Binding, name: str, share: int, member: MemberStatus | None, traits: Traits
+) -> Iterator[Problem]:
+    if (
+        member is None
+        or member.applied_message
+        or not (member.applied or member.health == "Healthy")
+    ):
+        yield _problem(Trouble.NOT_APPLIED, name, (member and member.applied_message) or PENDING)
+    if member is None:
+        return
+    is_counted = binding.has_replicas and not traits.runs_to_completion
+    available = available_replicas(member, traits) if is_counted else None
+    # Work that has finished, or is suspended, may rightly say that it is not Ready.
+    is_denied = member.health == "Healthy" and not (traits.runs_to_completion or is_healthy(member))
+    if member.health == "Unhealthy" or is_denied:
+        why = "its copy is not healthy"
+        if available is not None and available < share:
+            why = f"{available} of {share} replicas are available"
+        elif is_counted and name in mixed_revisions(binding, traits):
+            why = "its rollout has not finished"
+        yield _problem(Trouble.UNHEALTHY, name, why)
+    elif member.health == "Unknown" and member.applied and binding.is_workload:
+        yield _problem(Trouble.HEALTH_UNKNOWN, name, "its health is not known")
+
+
+def by_conditions(tree: Tree, unhealthy: Iterable[Problem], rolling: Set[str]) -> list[Problem]:
+    """Why a resource is unhealthy by its conditions on the hub, such as a passed deadline.
+
+    If they say that it is available and making progress, the `rolling` clusters are RollingOut.
+    """
+    try:
+        conditions = convert(find(tree, "status.conditions") or (), tuple[Condition, ...])
+    except InputError:
+        return []
+    failing = [one for one in conditions if _BAD_IF.get(one.type) == one.status]
+    holding = {one.type for one in conditions if one.status == "True"}
+    if not failing and holding >= {"Available", "Progressing"}:
+        return [
+            _problem(Trouble.ROLLING_OUT, name, one.message)
+            for one in unhealthy
+            for name in rolling & {*one.clusters}
+        ]
+    said = (f"{one.type}={one.status} ({one.reason}) {one.message}" for one in failing)
+    return [_problem(Trouble.UNHEALTHY, "", text.replace(" ()", "").strip()) for text in said]
+
+
+async def failing_overrides(
+    tree: Tree, policies: Sequence[OverridePolicy], fleet: Fleet, clusters: Iterable[str]
+) -> list[Problem]:
+    """Where the override `policies`, which select the resource, cannot be applied to it."""
+    found, wanted = list[Problem](), set(clusters)
+    for alike in overridden_alike(fleet, policies) if policies else ():
+        try:
+            if names := wanted.intersection(alike):
+                await overridden(tree, policies, fleet.clusters[fleet.index[alike[0]]])
+        except InputError as error:
+            found += (_problem(Trouble.OVERRIDE_FAILS, name, str(error)) for name in names)
+    return merged(found)
+
+
+async def unsized(tree: Tree, interpreter: Interpreter) -> list[Problem]:
+    try:
+        why = await interpreter.why_unsized(tree)
+    except RestowError as error:
+        why = str(error)
+    return [_problem(Trouble.UNSIZED, "", f"it cannot be sized: {why}")] if why else []
+
+
+def not_checked(error: RestowError) -> Problem:
+    return _problem(Trouble.NOT_CHECKED, "", f"the resource cannot be read: {error}")
+
+
+def merged(problems: Iterable[Problem]) -> list[Problem]:
+    """Merge equal problems across clusters, and drop each that another problem explains."""
+    clusters: dict[tuple[Trouble, str], set[str]] = {}
+    for one in problems:
+        clusters.setdefault((one.reason, one.message), set()).update(one.clusters)
+    found = []
+    for (reason, message), names in clusters.items():
+        cause = _EXPLAINED_BY.get(reason)
+        explained = clusters.get((cause, message), set()) if cause else set()
+        if not names or (names := names - explained):
+            found.append(Problem(reason, tuple(sorted(names)), message))
+    return sorted(found, key=lambda one: one.rank)
+
+
+def _problem(reason: Trouble, cluster: str, message: str) -> Problem:
+    return Problem(reason, (cluster,) if cluster else (), shorten(message, _LONGEST))

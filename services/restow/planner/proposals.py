@@ -1,4 +1,4 @@
-"""Turn the bindings, workloads and policies of files into the cases that a plan decides."""
+"""Finds the bindings that a user's files would create or change, as inputs for a plan."""
 
 import asyncio
 from collections import Counter
@@ -22,7 +22,7 @@ from restow.model.view import Tree, convert, decode
 from restow.planner.manifests import binding_in, check_binding, is_binding
 from restow.planner.overlay import Identity, Overlay, identity_of
 from restow.planner.problems import failing_overrides
-from restow.planner.what_if import by_priority
+from restow.planner.source import by_priority
 from restow.policy import support
 from restow.policy.bindings import bind, binding_name
 from restow.policy.ownership import Ownership
@@ -34,7 +34,7 @@ _READ_AT_ONCE = 32
 
 class Proposal(NamedTuple):
     key: Key
-    case: SchedulingInput | InputError
+    input: SchedulingInput | InputError
     """An error if the object cannot be read, which does not stop the others."""
     note: str = ""
     tree: Tree | None = None
@@ -48,7 +48,7 @@ class Proposer:
         self._done: set[Identity] = set()
 
     async def proposals(self) -> list[Proposal]:
-        """In the order of the files. A policy stands for what it would take, keep or let go of."""
+        """In the files' order. A policy yields each resource that it would gain, keep or lose."""
         given, policies = self._overlay.given, self._overlay.given_policies
         found, unplanned = list[Proposal](), Counter[str]()
         bindings = {key: self._binding(one) for key, one in given.items() if is_binding(one)}
@@ -64,7 +64,9 @@ class Proposer:
             elif policy := policies.get(identity):
                 if not policy.fault:
                     with reporting(self._bad), blaming(manifest):
-                        self.warnings += [f"{policy}: {why}" for why in await self._in_vain(policy)]
+                        self.warnings += [
+                            f"{policy}: {why}" for why in await self._policy_warnings(policy)
+                        ]
                         if isinstance(policy, Policy):
                             found += [one async for one in self._of_policy(policy)]
             elif stays_on_hub(head.api_version, head.kind, head.namespace):
@@ -79,7 +81,7 @@ class Proposer:
             self.warnings.append(f"these stay on the hub, and play no part in the plan: {kinds}")
         return found
 
-    async def holding(self, clusters: Collection[str]) -> list[Proposal]:
+    async def with_shares_in(self, clusters: Collection[str]) -> list[Proposal]:
         """The hub's bindings with a share in these clusters, in the scheduler's order."""
         there = by_priority(
             one
@@ -97,8 +99,8 @@ class Proposer:
         self, binding: Binding, tree: Tree | None = None, note: str = ""
     ) -> Proposal:
         try:
-            case, tree = await self._overlay.case(binding, tree)
-            return Proposal(binding.key, case, note, tree)
+            item, tree = await self._overlay.scheduling_input(binding, tree)
+            return Proposal(binding.key, item, note, tree)
         except InputError as error:
             return Proposal(binding.key, InputError(f"{binding.spec.resource.key}: {error}"))
 
@@ -125,7 +127,7 @@ class Proposer:
         return found
 
     async def _of_given(self, tree: Tree, head: Subject) -> Proposal | None:
-        """The hub has not checked it, so a pod template that cannot be read is an error."""
+        """For a resource from a file. No hub has validated it, so a bad template is an error."""
         interpreter = self._overlay.source.interpreter
         if not head.name:
             raise InputError("metadata.name: missing")
@@ -137,29 +139,29 @@ class Proposer:
                 raise InputError("no policy selects it; give its PropagationPolicy with -f too")
         except InterpretError as error:
             raise InputError(str(error)) from None
-        if found and isinstance(found.case, SchedulingInput) and found.case.workload.problem:
-            raise InputError(found.case.workload.problem)
+        if found and isinstance(found.input, SchedulingInput) and found.input.workload.problem:
+            raise InputError(found.input.workload.problem)
         return found
 
-    async def _in_vain(self, policy: Policy | OverridePolicy) -> list[str]:
-        """What the propagator would say in warnings on the policy."""
-        overlay, home = self._overlay, policy.key.namespace
+    async def _policy_warnings(self, policy: Policy | OverridePolicy) -> list[str]:
+        """The warnings that the propagator would record on the policy."""
+        overlay, scope = self._overlay, policy.key.namespace
         fleet, resources = overlay.source.fleet, overlay.source.resources
-        said = [*support.misplaced_settings(policy)]
+        warnings = [*support.misplaced_settings(policy)]
         if isinstance(policy, Policy):
-            said += support.unsupported(policy, overlay.preemption)
-        said += support.unknown_clusters(policy, fleet.index, fleet.clusters)
+            warnings += support.unsupported(policy, overlay.preemption)
+        warnings += support.unknown_clusters(policy, fleet.index, fleet.clusters)
         found: list[bool | None] = []
         for index, selector in enumerate(policy.spec.resource_selectors):
             kind = selector.api_version, selector.kind
-            finds = await overlay.finds(home, selector)
+            finds = await overlay.finds(scope, selector)
             why = support.unselectable(
                 policy, index, resources.serves(*kind), resources.namespaced(*kind)
             )
-            said += [why] if why and not finds else []
-            is_said = why or stays_on_hub(*kind, home or selector.namespace)
+            warnings += [why] if why and not finds else []
+            is_said = why or stays_on_hub(*kind, scope or selector.namespace)
             found.append(None if is_said and not finds else finds)
-        return said + support.selects_nothing(policy, found)
+        return warnings + support.selects_nothing(policy, found)
 
     async def _of_override(self, policy: OverridePolicy) -> AsyncIterator[Proposal]:
         for binding, tree in await self._overlay.overridden_by(policy):

@@ -1,7 +1,4 @@
-"""A hub from files: its Clusters, and any bindings, policies and workloads saved with them.
-
-The hub that a plan is made against, live or saved.
-"""
+"""The state of the hub that a plan is made against, and how to read it from saved files."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -64,7 +61,7 @@ class Source:
     overrides: list[OverridePolicy]
     pause: Pause
     preemption: bool | None
-    """Whether the hub's gate is on. None if it does not say."""
+    """Whether the hub lets policies preempt each other. None if that is not known."""
     options: SchedulerOptions = field(default_factory=SchedulerOptions)
 
 
@@ -81,7 +78,7 @@ class SavedResources:
         return kind not in _CLUSTER_SCOPED and not kind.startswith("Cluster")
 
     def serves(self, api_version: str, kind: str) -> bool:
-        """A snapshot does not say."""
+        """Saved files do not say which kinds the hub serves, so all are assumed."""
         return True
 
     async def find(self, api_version: str, kind: str, key: Key) -> Tree | None:
@@ -97,7 +94,7 @@ class SavedResources:
 
 
 def saved_hub(paths: Sequence[str], interpreter: Interpreter, now: float, bad: Report) -> Source:
-    """Every decision reads the Clusters, so a bad one is an error. `bad` hears of the others."""
+    """An invalid Cluster raises InputError. Other invalid objects are reported to `bad`."""
     manifests = list(each_manifest(paths, unread=("managedFields",)))
     fleet = _fleet(manifests)
     if not len(fleet):
@@ -105,10 +102,8 @@ def saved_hub(paths: Sequence[str], interpreter: Interpreter, now: float, bad: R
             f"{', '.join(paths)}: no Cluster objects. Use `kubectl get clusters -o yaml`."
         )
     take_in(interpreter.tiers, manifests, bad)
-    bindings, reservations = (
-        dict[Key, Binding](),
-        Reservations(traits=partial(kind_traits, interpreter)),
-    )
+    bindings: dict[Key, Binding] = {}
+    reservations = Reservations(traits=partial(kind_traits, interpreter))
     policies, overrides = list[Policy](), list[OverridePolicy]()
     for manifest in manifests:
         if is_binding(manifest):
@@ -132,6 +127,11 @@ def saved_hub(paths: Sequence[str], interpreter: Interpreter, now: float, bad: R
         NO_PAUSE,
         None,
     )
+
+
+def by_priority(bindings: Iterable[Binding]) -> list[Binding]:
+    """In the order in which the scheduler would decide them."""
+    return sorted(bindings, key=lambda one: (-one.spec.schedule_priority.priority, one.key))
 
 
 def _fleet(manifests: Iterable[Manifest]) -> Fleet:

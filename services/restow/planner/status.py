@@ -23,7 +23,7 @@ class ClusterState(View, omit_defaults=False):
     nodes: int
     ready_nodes: int
     free: dict[str, int]
-    """By its summary: thousandths of a CPU, bytes of memory, and pods."""
+    """From the Cluster's resource summary: thousandths of a CPU, bytes of memory, and pods."""
     replicas: int
     reserved: int
     estimator: str
@@ -64,10 +64,8 @@ class Overview(View, omit_defaults=False):
 def sources(hub: Hub, estimator_client: EstimatorClient) -> list[pb.ClusterSource]:
     found = []
     for name in hub.fleet.names:
-        link, cause = (
-            estimator_client.pool.get(name) if estimator_client.pool else None,
-            estimator_client.estimators.absence(name),
-        )
+        link = estimator_client.pool.get(name) if estimator_client.pool else None
+        cause = estimator_client.estimators.absence(name)
         dialect = link.dialect if link and not cause else None
         cause = "" if dialect else cause or "not connected yet"
         found.append(pb.ClusterSource(name=name, estimator=dialect or "", cause=cause))
@@ -77,7 +75,7 @@ def sources(hub: Hub, estimator_client: EstimatorClient) -> list[pb.ClusterSourc
 async def overview(
     hub: Hub, inspector: Inspector, known: Iterable[pb.ClusterSource], namespace: str = ""
 ) -> Overview:
-    """The clusters count all bindings. The lists have those of `namespace`, or of all."""
+    """`namespace` limits the bindings that are listed, but not the clusters' replica counts."""
     replicas: Counter[str] = Counter()
     bindings, waiting, moving = list[Binding](), list[BindingState](), list[BindingState]()
     for binding in hub.bindings:
@@ -136,11 +134,8 @@ def _waiting(binding: Binding) -> BindingState | None:
     if condition:
         reason, message, since = condition.reason, condition.message, condition.last_transition_time
     elif spec.suspension.scheduling:
-        reason, message, since = (
-            "Suspended",
-            "Its scheduling is suspended.",
-            meta.creation_timestamp,
-        )
+        reason, message = "Suspended", "Its scheduling is suspended."
+        since = meta.creation_timestamp
     else:
         reason, message, since = "Pending", "No scheduler has decided it.", meta.creation_timestamp
     return _state(binding, binding.shares, reason, since.timestamp() if since else None, message)

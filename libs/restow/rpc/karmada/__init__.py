@@ -1,1 +1,1 @@
-"""Karmada's estimator service: generated stubs, and its requests as questions."""
+"""Karmada's estimator service: generated stubs, and the conversion of its requests."""

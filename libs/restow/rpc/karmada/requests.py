@@ -1,4 +1,7 @@
-"""Karmada's requirements as questions, and questions as requirements in both encodings."""
+"""Converts between Karmada's replica requirements and Restow's estimate requests.
+
+Karmada's versions encode requirements as messages or as bytes, so both are read and written.
+"""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -22,27 +25,32 @@ from restow.rpc.messages import check_components
 M = TypeVar("M", bound=Message)
 
 NO_ANSWER = -1
-"""Karmada's UnauthenticReplica, which it skips. An error would cost it every member's answer."""
+"""Karmada's UnauthenticReplica. Its scheduler skips this count; an error drops all answers."""
 NO_ANSWER_CAUSE = "restow-no-answer"
 """The trailing metadata that says why, percent-encoded."""
 
 Requirements: TypeAlias = pb.ReplicaRequirements | pb.ComponentReplicaRequirements
 
 
-def read_question(needs: Requirements, namespace: str) -> EstimateRequest:
+def read_question(source: Requirements, namespace: str) -> EstimateRequest:
     requests: ResourceList
-    if encoded := needs.resourceRequestBytes:
+    if encoded := source.resourceRequestBytes:
         field = "resourceRequestBytes"
         requests = {name: _parsed(field, core.Quantity, encoded[name]).string for name in encoded}
     else:
-        requests = {name: quantity.string for name, quantity in needs.resourceRequest.items()}
-    containers, priority = (Container(resources=Resources(requests)),), needs.priorityClassName
-    if needs.HasField("nodeClaim"):
+        requests = {
+            name: quantity.string for name, quantity in source.resourceRequest.items()
+        }
+    containers, priority = (
+        (Container(resources=Resources(requests)),),
+        source.priorityClassName,
+    )
+    if source.HasField("nodeClaim"):
         spec = PodSpec(
             containers,
-            node_selector=dict(needs.nodeClaim.nodeSelector),
-            affinity=_read_affinity(needs.nodeClaim),
-            tolerations=_read_tolerations(needs.nodeClaim),
+            node_selector=dict(source.nodeClaim.nodeSelector),
+            affinity=_read_affinity(source.nodeClaim),
+            tolerations=_read_tolerations(source.nodeClaim),
             priority_class_name=priority,
         )
     else:
@@ -97,10 +105,10 @@ def component_messages(components: Iterable[Component]) -> list[pb.Component]:
 
 
 def assumed_messages(components: Iterable[Component]) -> list[pb.AssumedWorkload]:
-    """Components that ask for the same become one, as Karmada's estimator places each anew."""
+    """Merges components with equal requirements, since Karmada's estimator places each one anew."""
     merged: dict[tuple[str, bytes], pb.Component] = {}
     for component in components:
-        with suppress(InputError):  # no pod can be made from it, so it takes no room
+        with suppress(InputError):  # an invalid template makes no pods, so it takes no room
             (message,) = component_messages([Component(component.question, 0)])
             same = component.question.namespace, message.SerializeToString(deterministic=True)
             total = merged.setdefault(same, message)
