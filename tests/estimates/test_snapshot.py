@@ -99,7 +99,7 @@ async def test_a_member_whose_overrides_cannot_be_applied_has_no_room():
 async def test_equal_pods_are_deducted_exactly_with_no_second_call():
     a, b = await case("a", replicas=3), await case("b")
     snapshot = await surveyed(Recording(m1=[4], m2=[1]), a, b)
-    snapshot.take(a, {"m1": 3})
+    snapshot.assumed.add(a.workload, {"m1": 3})
     assert (snapshot.room(b).now.tolist(), snapshot.outdated(b)) == ([1, 1], False)
 
 
@@ -107,7 +107,7 @@ async def test_equal_pods_are_deducted_exactly_with_no_second_call():
 async def test_it_asks_again_only_near_a_limit(nodes, outdated):
     small, large = await case("small", "500m", 2), await case("large", "2")
     snapshot = await surveyed(Recording(m1=nodes, m2=[]), small, large)
-    snapshot.take(small, {"m1": 2})
+    snapshot.assumed.add(small.workload, {"m1": 2})
     assert snapshot.outdated(large) is outdated
     await snapshot.refresh([large])
     assert snapshot.room(large).now[0] == (nodes[0] - 1) // 2
@@ -116,7 +116,7 @@ async def test_it_asks_again_only_near_a_limit(nodes, outdated):
 async def test_a_pod_that_shuns_another_may_take_a_whole_node_from_it():
     loner, web = await case("loner", **stage.apart("web")), await case("web")
     snapshot = await surveyed(Recording(m1=[100, 100], m2=[]), loner, web)
-    snapshot.take(loner, {"m1": 1})
+    snapshot.assumed.add(loner.workload, {"m1": 1})
     assert snapshot.outdated(web)
     await snapshot.refresh([web])
     assert 99 <= snapshot.room(web).now[0] <= 100  # one node, less the pod if it may land there
@@ -132,7 +132,9 @@ async def test_a_deduction_never_leaves_more_room_than_asking_again(nodes, place
     last = await case("last", f"{tenths}00m")
     snapshot = await surveyed(Recording(m1=nodes), *cases, last)
     for one in cases:
-        snapshot.take(one, {"m1": min(one.binding.spec.replicas, int(snapshot.room(one).now[0]))})
+        snapshot.assumed.add(
+            one.workload, {"m1": min(one.binding.spec.replicas, int(snapshot.room(one).now[0]))}
+        )
     deducted = snapshot.room(last).now[0]
     await snapshot.refresh([last])
     assert deducted <= snapshot.room(last).now[0]
@@ -142,7 +144,7 @@ async def test_it_asks_again_only_where_room_was_taken():
     small, large = await case("small", "500m", 2), await case("large", "2")
     estimators = Recording(m1=[4], m2=[6])
     snapshot = await surveyed(estimators, small, large)
-    snapshot.take(small, {"m1": 2})
+    snapshot.assumed.add(small.workload, {"m1": 2})
     await snapshot.refresh([large])
     assert estimators.calls[2:] == [("m1", 1)]
     assert snapshot.room(large).now.tolist() == [1, 3]

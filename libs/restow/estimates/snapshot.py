@@ -21,7 +21,7 @@ from restow.migration.decision import Decision
 from restow.model.errors import InputError, RestowError
 from restow.model.meta import Key
 from restow.model.placement import Strategy
-from restow.model.state import Cause, Shares
+from restow.model.state import Cause
 from restow.rpc.errors import CallError
 from restow.runtime.clock import Clock, wall_clock
 from restow.scheduling.filters import candidates, placement_of
@@ -106,10 +106,6 @@ class CapacitySnapshot:
         now = np.where(answers.answered, np.maximum(left, 0), now)
         limits = {name: limit_of(estimate) for name, estimate in answers.estimates.items()}
         return Room(now, later if later.any() else None, limits | notes)
-
-    def take(self, item: SchedulingInput, counts: Shares) -> None:
-        """Deduct these new replicas from the estimators' answers. Summaries follow the ledger."""
-        self.assumed.add(item.workload, counts)
 
     def outdated(self, item: SchedulingInput, *, exact: bool = False) -> bool:
         """Whether to ask again, because an inexact deduction could change the placement."""

@@ -38,13 +38,8 @@ def read_question(source: Requirements, namespace: str) -> EstimateRequest:
         field = "resourceRequestBytes"
         requests = {name: _parsed(field, core.Quantity, encoded[name]).string for name in encoded}
     else:
-        requests = {
-            name: quantity.string for name, quantity in source.resourceRequest.items()
-        }
-    containers, priority = (
-        (Container(resources=Resources(requests)),),
-        source.priorityClassName,
-    )
+        requests = {name: quantity.string for name, quantity in source.resourceRequest.items()}
+    containers, priority = (Container(resources=Resources(requests)),), source.priorityClassName
     if source.HasField("nodeClaim"):
         spec = PodSpec(
             containers,
