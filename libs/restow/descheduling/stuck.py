@@ -32,7 +32,7 @@ from restow.scheduling.triggers import is_schedulable
 
 
 class StuckState(StrEnum):
-    """The verdicts that `restow stuck` shows, besides the holds. docs/explain.md lists both."""
+    """The verdicts that `restow status` shows, besides holds. docs/explain.md lists both."""
 
     WAITING = "Waiting"
     DUE = "Due"

@@ -17,17 +17,6 @@ from restow.model.text import shorten
 from restow.scheduling.binding_info import BindingInfo
 from restow.scheduling.fleet import Column, Fleet, Mask
 
-PLUGINS = (
-    "APIEnablement",
-    "ClusterAffinity",
-    "ClusterEviction",
-    "ClusterLocality",
-    "SpreadConstraint",
-    "TaintToleration",
-    "WorkloadAffinity",
-    "WorkloadAntiAffinity",
-)
-
 
 @dataclass(slots=True)
 class FilterInput:
