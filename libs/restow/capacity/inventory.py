@@ -50,15 +50,10 @@ KINDS = (
     Kind(admission.LimitRange, "v1", "LimitRange", "limitranges"),
     Kind(admission.RuntimeClass, "node.k8s.io/v1", "RuntimeClass", "runtimeclasses"),
     Kind(admission.PriorityClass, "scheduling.k8s.io/v1", "PriorityClass", "priorityclasses"),
-    Kind(
-        admission.MutatingWebhookConfiguration,
-        _ADMISSION,
-        "MutatingWebhookConfiguration",
-        "mutatingwebhookconfigurations",
-    ),
     *(
-        Kind(view, _ADMISSION, view.__name__, plural, advisory=True)
+        Kind(view, _ADMISSION, view.__name__, plural, advisory=plural.startswith("validating"))
         for view, plural in (
+            (admission.MutatingWebhookConfiguration, "mutatingwebhookconfigurations"),
             (admission.ValidatingWebhookConfiguration, "validatingwebhookconfigurations"),
             (admission.ValidatingAdmissionPolicy, "validatingadmissionpolicies"),
             (admission.ValidatingAdmissionPolicyBinding, "validatingadmissionpolicybindings"),

@@ -54,12 +54,12 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         raise InputError(f"{path}: {error.strerror}") from None
 
 
-async def _pages(api: Api, kind: Kind) -> AsyncIterator[Iterable[Object]]:
+async def _pages(api: Api, kind: Kind) -> AsyncIterator[Iterable[Object | Malformed]]:
     resource = Resource(kind.api_version, kind.kind, kind.plural)
     try:
         async with aclosing(pages(api, resource, views(kind.view))) as listed:
             async for page in listed:
-                yield (_readable(kind, item) for item in page.items)
+                yield page.items
     except NotFoundError:
         if kind.api_version == "v1":  # An older cluster may lack the other groups.
             raise
@@ -68,13 +68,9 @@ async def _pages(api: Api, kind: Kind) -> AsyncIterator[Iterable[Object]]:
             raise
 
 
-def _readable(kind: Kind, item: Object | Malformed) -> Object:
-    if isinstance(item, Malformed):
-        raise InputError(f"{kind.kind} {item.key}: {item.error}")
-    return item
-
-
-def _saved(kind: Kind, found: Object) -> Object:
+def _saved(kind: Kind, found: Object | Malformed) -> Object:
+    if isinstance(found, Malformed):
+        raise InputError(f"{kind.kind} {found.key}: {found.error}")
     # Annotations can hold anything: last-applied-configuration repeats the environment.
     meta = found.metadata
     kept = Meta(

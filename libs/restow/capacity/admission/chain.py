@@ -89,19 +89,14 @@ def _revisions(
     labels = dict.fromkeys(given, _NEW_REVISION) | labels  # A selector may ask that they exist.
     if spec.affinity is ANYWHERE and not spec.topology_spread_constraints:
         return [labels]
-    used = _matched_keys(spec)
+    used = {key for each in spec.topology_spread_constraints for key in each.match_label_keys}
+    for term in spec.affinity.pod_affinity.required + spec.affinity.pod_anti_affinity.required:
+        used.update(term.match_label_keys, term.mismatch_label_keys)
     if not (keys := [key for key in given if key in used and key not in own]):
         return [labels]
     seen = {tuple(record.labels.get(key, _NEW_REVISION) for key in keys) for record in records}
     values = [*sorted(seen)[:_MOST_REVISIONS], (_NEW_REVISION,) * len(keys)]
     return [labels | dict(zip(keys, each, strict=True)) for each in values]
-
-
-def _matched_keys(spec: PodSpec) -> set[str]:
-    keys = {key for each in spec.topology_spread_constraints for key in each.match_label_keys}
-    for term in spec.affinity.pod_affinity.required + spec.affinity.pod_anti_affinity.required:
-        keys.update(term.match_label_keys, term.mismatch_label_keys)
-    return keys
 
 
 def _with_daemon_set_tolerations(spec: PodSpec) -> PodSpec:

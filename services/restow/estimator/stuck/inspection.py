@@ -1,7 +1,7 @@
 """Reads one workload from the member's API server: its replicas, its pods and their owners."""
 
 import re
-from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
 
@@ -21,7 +21,7 @@ from restow.kube.api import Api
 from restow.kube.errors import NotFoundError
 from restow.kube.listing import Scope, pages
 from restow.kube.resources import PODS
-from restow.kube.wire import Malformed, Page, views
+from restow.kube.wire import Malformed, views
 from restow.model.errors import InputError
 from restow.model.stuck import StuckCause
 from restow.runtime.clock import Clock
@@ -78,8 +78,13 @@ class Inspector:
 
     async def _pods(self, root: Controller) -> dict[Reference, list[OwnedPod]]:
         """Lists live pods by controller. Labels only narrow the list; owner references decide."""
+        namespace, pairs = root.metadata.namespace, root.selector.match_labels.items()
+        labels = ",".join("=".join(pair) for pair in pairs if all(map(_LABEL_TEXT.fullmatch, pair)))
+        # From etcd, a list by labels would decode every pod in the namespace.
+        recent = bool(labels and self.pods_version)
+        scope = Scope(namespace, labels, page_size=500, recent=recent, at_least=self.pods_version)
         found: dict[Reference, list[OwnedPod]] = {}
-        async with aclosing(self._pages(root)) as listed:
+        async with aclosing(pages(self.api, PODS, _PODS, scope)) as listed:
             async for page in listed:
                 for pod in page.items:
                     if isinstance(pod, Malformed):
@@ -88,14 +93,6 @@ class Inspector:
                     if owner and await self.owners.belongs_to(owner, root.metadata.uid):
                         found.setdefault(owner, []).append(pod)
         return found
-
-    def _pages(self, root: Controller) -> AsyncGenerator[Page[OwnedPod], None]:
-        namespace, pairs = root.metadata.namespace, root.selector.match_labels.items()
-        labels = ",".join("=".join(pair) for pair in pairs if all(map(_LABEL_TEXT.fullmatch, pair)))
-        # From etcd, a list by labels would decode every pod in the namespace.
-        recent = bool(labels and self.pods_version)
-        scope = Scope(namespace, labels, page_size=500, recent=recent, at_least=self.pods_version)
-        return pages(self.api, PODS, _PODS, scope)
 
     async def _controllers(
         self, root: Controller, references: set[Reference]
