@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from restow.fairness import commands, controller
 from restow.fairness.matching import ApiRequest
 from restow.fairness.objects import FlowControlObject, object_name
-from restow.fairness.settings import Settings
+from restow.fairness.settings import FairnessSettings
 from restow.kube.api import Api
 from restow.kube.flowcontrol import LEVELS, SCHEMAS
 from restow.kube.listing import list_objects
@@ -24,7 +24,9 @@ async def controlling(plane, selector="", **settings):
     writes = []
     async with Api(plane.api.connection) as api:
         api.before_write = lambda: writes.append(asyncio.get_running_loop().time())
-        async with running(controller.run(api, Readiness(), Settings(**settings), selector, None)):
+        async with running(
+            controller.run(api, Readiness(), FairnessSettings(**settings), selector, None)
+        ):
             yield writes
 
 

@@ -7,9 +7,9 @@ import pytest
 import yaml
 
 from restow.fairness import commands
+from restow.fairness.commands import read_seat_usage, shares_of
 from restow.fairness.objects import object_name
-from restow.fairness.seats import read_seat_usage, shares_of
-from restow.fairness.settings import Settings
+from restow.fairness.settings import FairnessSettings
 from restow.fairness.sources import CONFIGURATIONS, TENANTS, Sources
 from restow.kube.cache import watching
 from restow.kube.errors import ApiError
@@ -297,7 +297,7 @@ async def test_the_selector_starts_with_a_few_tenants(plane):
         await lands(plane, *of("b"), account("b"))
         await lands(plane, *ACCOUNTS, account("a"))
     with pytest.raises(InputError, match="--selector: "):
-        await commands.preview(plane.api, Settings(), "pilot in")
+        await commands.preview(plane.api, FairnessSettings(), "pilot in")
 
 
 async def test_restow_and_capsule_run_at_workload_high_and_no_tenant_can_pose_as_capsule(plane):

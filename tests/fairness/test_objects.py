@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from restow.fairness.objects import object_name
-from restow.fairness.settings import Settings
+from restow.fairness.settings import FairnessSettings
 from restow.fairness.tenants import DefaultTenant, Tenant, TenantOwner, default_tenants
 from restow.model.errors import InputError
 
@@ -57,4 +57,4 @@ def test_names_are_stored_so_they_never_change_and_they_sort_as_the_tenants_do()
 @pytest.mark.parametrize("field", ["budget", "lendable_percent", "borrowing_limit_percent"])
 def test_a_setting_out_of_range_names_its_flag(field):
     with pytest.raises(InputError, match=f"--{field.replace('_', '-')} must be from"):
-        Settings(**{field: -1})
+        FairnessSettings(**{field: -1})

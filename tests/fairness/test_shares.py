@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from restow.fairness.seats import seats_of, total_seats
+from restow.fairness.commands import seats_of, total_seats
 from restow.fairness.shares import divide
 from restow.fairness.tenants import Tenant
 

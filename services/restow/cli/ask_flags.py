@@ -9,6 +9,7 @@ from cyclopts import Parameter
 
 from restow.cli.flags import Address, KubeFlags
 from restow.cli.grpc_flags import EstimatorFlags
+from restow.model.errors import blaming
 from restow.runtime.address import parse_address
 
 if TYPE_CHECKING:
@@ -29,7 +30,6 @@ class AskFlags(KubeFlags, EstimatorFlags):
     """Ask the members' estimators from here for what those two are not asked."""
 
     def scheduler_at(self) -> "SchedulerAt | None":
-        from restow.model.errors import blaming
         from restow.scheduler.client import SchedulerAt
 
         if self.scheduler is None:
@@ -69,7 +69,6 @@ class AskFlags(KubeFlags, EstimatorFlags):
         self, hub: "Hub", estimator_client: "EstimatorClient", wanted: "Wanted"
     ) -> "StuckList":
         from restow.descheduler.grpc_service import StuckList, ask_descheduler, ask_estimators
-        from restow.model.errors import blaming
 
         if self.descheduler is not None:
             with blaming("--descheduler"):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from restow.cli.flags import (
+    DEFAULT_KUBE,
     KubeFlags,
     MemberSnapshots,
     Name,
@@ -21,12 +22,10 @@ from restow.model.errors import RestowError
 if TYPE_CHECKING:
     from restow.planner.audit import Finding
 
-_HUB = KubeFlags()
-
 
 async def audit(
     *,
-    hub: KubeFlags = _HUB,
+    hub: KubeFlags = DEFAULT_KUBE,
     member_kubeconfig: Annotated[
         tuple[str, ...], Parameter(show_default=False, metavar="[NAME=]FILE")
     ] = (),

@@ -5,7 +5,7 @@ from pathlib import Path
 from restow.cli.output import say
 from restow.sandbox import story
 from restow.sandbox.fleet import start_fleet
-from restow.sandbox.observer import Frame, Member
+from restow.sandbox.observer import Frame, MemberCounts
 from restow.sandbox.sandbox import open_sandbox
 
 
@@ -50,7 +50,7 @@ class _Screen:
             say(_row(f"{frame.at - self.frames[0].at:.1f}s", cells))
 
 
-def _cells(member: Member) -> str:
+def _cells(member: MemberCounts) -> str:
     nodes = f"{member.nodes_ready}/{member.nodes}"
     return f"{nodes:>8}{member.share:>7}{member.ready:>7}{member.unschedulable:>9}"
 

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 
 from restow.cli.output import print_json, print_table, say, table, warn
 from restow.drain.options import Options
-from restow.drain.progress import PodReport, Progress, Report, Step
+from restow.drain.progress import DrainEvent, DrainReport, PodReport, Progress
 from restow.model.duration import format_duration
 from restow.model.meta import timestamp
 from restow.model.text import printable
@@ -32,7 +32,7 @@ async def narrating(progress: Progress, options: Options, output: str) -> AsyncI
         yield
 
 
-def print_outcome(report: Report, output: str, *, interrupted: bool) -> None:
+def print_outcome(report: DrainReport, output: str, *, interrupted: bool) -> None:
     if output == "json":
         print_json(report)
     elif report.dry_run != "none":
@@ -43,7 +43,7 @@ def print_outcome(report: Report, output: str, *, interrupted: bool) -> None:
         warn("Interrupted. Cordoned nodes stay so; run the same command again to carry on.")
 
 
-def live_table(report: Report, rows: int) -> str:
+def live_table(report: DrainReport, rows: int) -> str:
     """The pods that are on the move or in trouble come first, as many as fit."""
     active = [node for node in report.nodes if node.state == "draining"]
     pods = [(node.name, pod) for node in active for pod in node.pods if pod.left]
@@ -63,7 +63,7 @@ async def _show_live(progress: Progress) -> None:
 
     with Live(auto_refresh=False, transient=True) as live:
 
-        def keep(step: Step) -> None:
+        def keep(step: DrainEvent) -> None:
             if step.warning or step.pod is None:
                 live.console.print(Text(printable(_line(step))), soft_wrap=True)
 
@@ -74,18 +74,18 @@ async def _show_live(progress: Progress) -> None:
             await asyncio.sleep(_FRAME)
 
 
-def _warn_if_unchecked(step: Step) -> None:
+def _warn_if_unchecked(step: DrainEvent) -> None:
     """The plan of a dry run holds every other warning."""
     if step.state == "unchecked":
         warn(step.reason)
 
 
-def _line(step: Step) -> str:
+def _line(step: DrainEvent) -> str:
     words = [timestamp(time.time()), "warning:" * step.warning, step.node, step.pod, step.state]
     return " ".join(str(word) for word in words if word) + (step.reason and f": {step.reason}")
 
 
-def _print_plan(report: Report) -> None:
+def _print_plan(report: DrainReport) -> None:
     print_table(
         ["node", "pod", "turn", "priority", "volumes", "note"],
         [
@@ -100,7 +100,7 @@ def _print_plan(report: Report) -> None:
     say(f"Nothing was changed ({report.dry_run} dry run).")
 
 
-def _print_left(report: Report) -> None:
+def _print_left(report: DrainReport) -> None:
     pods = ((node.name, pod) for node in report.nodes for pod in node.pods)
     if left := [(node, pod.key, pod.state, _why_left(pod)) for node, pod in pods if pod.left]:
         say()

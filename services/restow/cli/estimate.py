@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from restow.cli.flags import Address, File, Files, KubeFlags, Name, Namespace
+from restow.cli.flags import DEFAULT_KUBE, Address, File, Files, KubeFlags, Name, Namespace
 from restow.cli.grpc_flags import DialFlags
 from restow.cli.output import BadInput, Output, print_json, print_table, print_warning, say
 from restow.model.errors import InputError, blaming
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from restow.capacity.request import Estimate, Reason
     from restow.member.offline import Answered, Asked
 
-_MEMBER, _DIAL = KubeFlags(), DialFlags()
+_DIAL = DialFlags()
 
 
 async def estimate(
@@ -22,7 +22,7 @@ async def estimate(
     files: Files,
     snapshot: Annotated[tuple[str, ...], Parameter(show_default=False, metavar="FILE")] = (),
     estimator: Address = None,
-    member: KubeFlags = _MEMBER,
+    member: KubeFlags = DEFAULT_KUBE,
     namespace: Namespace = None,
     node_pools: File = None,
     output: Output = "table",
@@ -51,7 +51,7 @@ async def estimate(
     from restow.member.snapshot import read_snapshot
     from restow.runtime.address import parse_address
 
-    if sum(map(bool, (snapshot, estimator, member != _MEMBER))) > 1:
+    if sum(map(bool, (snapshot, estimator, member != DEFAULT_KUBE))) > 1:
         raise InputError("give only one of --snapshot, --estimator and --kubeconfig")
     if estimator and node_pools:
         raise InputError("a running estimator has its own --node-pools; leave it out here")

@@ -4,16 +4,16 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import App, Parameter
 
-from restow.cli.flags import KubeFlags, Name, Namespace, OptionalName, Selector
+from restow.cli.flags import DEFAULT_KUBE, KubeFlags, Name, Namespace, OptionalName, Selector
 from restow.cli.output import Output, print_json, print_table, say, table
 from restow.cli.service_flags import LeaderFlags, ServiceFlags
-from restow.fairness.settings import Settings
+from restow.fairness.settings import FairnessSettings
 
 if TYPE_CHECKING:
     from restow.fairness.commands import Preview, Usage
 
 _HEALTH_PORT = 10359
-_KUBE, _SERVICE, _LEADER = KubeFlags(), ServiceFlags(), LeaderFlags()
+_SERVICE, _LEADER = ServiceFlags(), LeaderFlags()
 
 fairness = App(name="fairness")
 
@@ -22,9 +22,9 @@ fairness = App(name="fairness")
 def _run(
     *,
     selector: Selector = None,
-    budget: int = Settings.budget,
-    lendable_percent: int = Settings.lendable_percent,
-    borrowing_limit_percent: int = Settings.borrowing_limit_percent,
+    budget: int = FairnessSettings.budget,
+    lendable_percent: int = FairnessSettings.lendable_percent,
+    borrowing_limit_percent: int = FairnessSettings.borrowing_limit_percent,
     dry_run: bool = False,
     output: Output = "table",
     service: ServiceFlags = _SERVICE,
@@ -50,7 +50,7 @@ def _run(
     from restow.cli.service import connect, run_service
     from restow.fairness import commands, controller
 
-    settings = Settings(
+    settings = FairnessSettings(
         budget=budget,
         lendable_percent=lendable_percent,
         borrowing_limit_percent=borrowing_limit_percent,
@@ -73,7 +73,7 @@ def _run(
 
 
 @fairness.command
-async def show(*, output: Output = "table", kube: KubeFlags = _KUBE) -> None:
+async def show(*, output: Output = "table", kube: KubeFlags = DEFAULT_KUBE) -> None:
     """List the tenants with their seats, and their queued and rejected requests."""
     from restow.fairness.commands import usage
 
@@ -92,7 +92,7 @@ async def why(
     verb: OptionalName = None,
     path: Annotated[str, Parameter(metavar="PATH")] = "",
     output: Output = "table",
-    kube: KubeFlags = _KUBE,
+    kube: KubeFlags = DEFAULT_KUBE,
 ) -> None:
     """Say which flow schema and priority level a request gets.
 
@@ -135,7 +135,7 @@ async def remove(
     *,
     leader_elect_resource_name: OptionalName = None,
     leader_elect_resource_namespace: Name = _LEADER.leader_elect_resource_namespace,
-    kube: KubeFlags = _KUBE,
+    kube: KubeFlags = DEFAULT_KUBE,
 ) -> None:
     """Delete every level and schema that the controller made, and its Lease. Stop it first.
 

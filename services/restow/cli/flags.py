@@ -79,6 +79,9 @@ class KubeFlags:
         return connect(self.kubeconfig, self.context)
 
 
+DEFAULT_KUBE = KubeFlags()
+
+
 def parse_gates(values: Sequence[str]) -> dict[str, bool]:
     """Read `--feature-gates=A=true,B=false`."""
     gates = {}

@@ -1,13 +1,15 @@
 """restow install"""
 
-from restow.cli.flags import KubeFlags
+from restow.cli.flags import DEFAULT_KUBE, KubeFlags
 from restow.cli.output import Output, print_json, print_table, print_warning
-
-_HUB = KubeFlags()
 
 
 async def install(
-    *, dry_run: bool = False, check: bool = True, output: Output = "table", hub: KubeFlags = _HUB
+    *,
+    dry_run: bool = False,
+    check: bool = True,
+    output: Output = "table",
+    hub: KubeFlags = DEFAULT_KUBE,
 ) -> None:
     """Add Restow's APIs to a hub, or bring them up to date. Those of Karmada are left alone.
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import App, Parameter
 
-from restow.cli.flags import File, Files, KubeFlags, Name
+from restow.cli.flags import DEFAULT_KUBE, File, Files, KubeFlags, Name
 from restow.cli.output import BadInput, Output, print_error, print_json, print_table, say, warn
 from restow.model.errors import InputError, RestowError, reporting
 
@@ -25,18 +25,17 @@ Customizations = Annotated[
         help="A file or folder of customizations, or of CRDs.",
     ),
 ]
-_NO_HUB = KubeFlags()
 
 
 @asynccontextmanager
 async def _interpreter(
-    paths: Sequence[Path], bad: BadInput, hub: KubeFlags = _NO_HUB
+    paths: Sequence[Path], bad: BadInput, hub: KubeFlags = DEFAULT_KUBE
 ) -> AsyncIterator["Interpreter"]:
     from restow.interpreter.authoring import files
     from restow.interpreter.interpreter import Interpreter
 
     async with Interpreter() as interpreter:
-        if hub != _NO_HUB:
+        if hub != DEFAULT_KUBE:
             from restow.interpreter.hub import read_once
 
             async with hub.connect() as api:
@@ -47,7 +46,7 @@ async def _interpreter(
 
 @interpret.command(name="list")
 async def list_kinds(
-    *, customizations: Customizations = (), hub: KubeFlags = _NO_HUB, output: Output = "table"
+    *, customizations: Customizations = (), hub: KubeFlags = DEFAULT_KUBE, output: Output = "table"
 ) -> int:
     """List the kinds, their traits, their operations, and the tier that answers each.
 
@@ -97,7 +96,7 @@ async def run(
     observed: File = None,
     status_items: File = None,
     customizations: Customizations = (),
-    hub: KubeFlags = _NO_HUB,
+    hub: KubeFlags = DEFAULT_KUBE,
     output: Annotated[Literal["yaml", "json"], Parameter(name=["--output", "-o"])] = "yaml",
 ) -> int:
     """Run one operation on each object of some files.
@@ -189,7 +188,7 @@ def export(kind: Name, /) -> None:
 
 
 @interpret.command(name="test")
-async def run_cases(
+async def run_tests(
     directory: File = None, /, *, customizations: Customizations = (), output: Output = "table"
 ) -> int:
     """Run test cases, in the catalog's format or Karmada's, and show a diff for each failure.
@@ -203,19 +202,19 @@ async def run_cases(
     from restow.interpreter.authoring.testing import read_tests, run_test
     from restow.interpreter.predefined import CATALOG
 
-    cases, failed = read_tests(directory or CATALOG, bad := BadInput()), 0
-    if not (cases or bad):
+    tests, failed = read_tests(directory or CATALOG, bad := BadInput()), 0
+    if not (tests or bad):
         raise InputError(f"{directory}: holds no test cases")
     show = warn if output == "json" else say
-    beside = tested_customizations(case.file for case in cases)
+    beside = tested_customizations(test.file for test in tests)
     async with _interpreter(customizations or beside, bad) as interpreter:
-        for case in cases:
-            if lines := await run_test(interpreter, case):
+        for test in tests:
+            if lines := await run_test(interpreter, test):
                 failed += 1
-                for line in (f"FAIL {case.file}: {case.name}", *lines, ""):
+                for line in (f"FAIL {test.file}: {test.name}", *lines, ""):
                     show(line)
     if output == "json":
-        print_json({"passed": len(cases) - failed, "failed": failed})
+        print_json({"passed": len(tests) - failed, "failed": failed})
     else:
-        say(f"{len(cases) - failed} passed, {failed} failed")
+        say(f"{len(tests) - failed} passed, {failed} failed")
     return 2 if bad else int(failed > 0)

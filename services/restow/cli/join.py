@@ -1,16 +1,15 @@
-"""restow join"""
+"""restow join and unjoin"""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from restow.cli.flags import Address, KubeFlags, Name, OptionalName
-from restow.cli.output import say
-from restow.model.errors import InputError
+from restow.cli.flags import DEFAULT_KUBE, Address, Duration, File, KubeFlags, Name, OptionalName
+from restow.cli.output import print_warning, say
+from restow.model.errors import InputError, blaming
 from restow.model.text import quoted
-
-_HUB = KubeFlags()
 
 
 async def join(
@@ -25,7 +24,7 @@ async def join(
     cluster_role: Name = "",
     estimator: Address = None,
     label: Annotated[tuple[str, ...], Parameter(metavar="KEY=VALUE")] = (),
-    hub: KubeFlags = _HUB,
+    hub: KubeFlags = DEFAULT_KUBE,
 ) -> None:
     """Register a member. The hub gets a service account there, and keeps none of your credentials.
 
@@ -53,7 +52,6 @@ async def join(
     """
     from restow.admin import membership
     from restow.kube.api import connect
-    from restow.model.errors import blaming
     from restow.runtime.address import parse_address
 
     for pair in label:
@@ -73,3 +71,39 @@ async def join(
     async with hub.connect() as api, connect(cluster_kubeconfig, cluster_context) as member:
         await membership.join(api, member, name, description)
     say(f"{name} has joined.")
+
+
+async def unjoin(
+    name: str,
+    /,
+    *,
+    cluster_kubeconfig: File = None,
+    cluster_context: OptionalName = None,
+    timeout: Annotated[Duration, Parameter(alias="--wait")] = 300,
+    force: bool = False,
+    hub: KubeFlags = DEFAULT_KUBE,
+) -> None:
+    """Remove a member, once its workloads run elsewhere, and the hub's account in it.
+
+    Parameters
+    ----------
+    name
+        The member.
+    cluster_kubeconfig
+        The member's kubeconfig. Without it, the hub's account removes itself.
+    cluster_context
+        The context to use in it.
+    timeout
+        How long to wait for the workloads to leave.
+    force
+        Do not wait, and leave what runs in the member as it is.
+    """
+    from restow.admin import membership
+    from restow.kube.api import connect
+
+    own = connect(cluster_kubeconfig, cluster_context) if cluster_kubeconfig else nullcontext()
+    async with hub.connect() as api, own as member:
+        warnings = await membership.unjoin(api, member, name, timeout, force)
+    for warning in warnings:
+        print_warning(warning)
+    say(f"{name} has left.")

@@ -44,6 +44,8 @@ _COMMANDS = {
     },
     "Set up": {"completion": "Print the completion script for bash, zsh or fish."},
 }
+_MODULES = {"unjoin": "join", "resume": "pause"}
+"""The commands that are not in a module of their own name."""
 # Charts and operators override a flag by repeating it, which Go's programs allow.
 _KARMADAS, _LAST_WINS = ("estimator", "scheduler", "descheduler"), Parameter(allow_repeating=True)
 
@@ -73,7 +75,7 @@ def build(chosen: str = "") -> App:
             settings: dict[str, Any] = {"help": None if name == chosen else summary, "group": group}
             if name in _KARMADAS:
                 settings["default_parameter"] = _LAST_WINS
-            app.command(f"restow.cli.{name}:{name}", name=name, **settings)
+            app.command(f"restow.cli.{_MODULES.get(name, name)}:{name}", name=name, **settings)
     return app
 
 

@@ -1,11 +1,11 @@
-"""restow pause"""
+"""restow pause and resume"""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from restow.cli.flags import Duration, KubeFlags
+from restow.cli.flags import DEFAULT_KUBE, Duration, KubeFlags
 from restow.cli.output import Output, print_json, print_table, print_warning, say, warn
 from restow.model.errors import InputError
 from restow.model.pause import PAUSE_KEY, PauseScope
@@ -33,7 +33,7 @@ class ScopeFlags:
         ] or [PauseScope()]
 
 
-_FLEET, _HUB = ScopeFlags(), KubeFlags()
+_FLEET = ScopeFlags()
 
 
 async def pause(
@@ -43,7 +43,7 @@ async def pause(
     settle: bool = False,
     timeout: Duration = 900,
     output: Output = "table",
-    hub: KubeFlags = _HUB,
+    hub: KubeFlags = DEFAULT_KUBE,
 ) -> None:
     """Stop moves in the fleet, a cluster or a namespace, until `restow resume`. Scaling goes on.
 
@@ -92,3 +92,30 @@ def print_pauses(pauses: "Pauses", output: Output) -> None:
         print_table(("paused", "since", "reason"), rows)
     else:
         say("Nothing is paused.")
+
+
+async def resume(
+    *,
+    where: ScopeFlags = _FLEET,
+    all: bool = False,
+    output: Output = "table",
+    hub: KubeFlags = DEFAULT_KUBE,
+) -> None:
+    """End the fleet's pause, or that of a cluster or a namespace. It lists the pauses that stay.
+
+    Parameters
+    ----------
+    all
+        End every pause.
+    """
+    from restow.admin import pause as pausing
+
+    if all and where != _FLEET:
+        raise InputError("give --all, or --cluster and --namespace, not both")
+    scopes = None if all else where.scopes()
+    async with hub.connect() as api:
+        ended, left = await pausing.resume(api, scopes)
+    tell = say if output == "table" else warn
+    for scope in scopes or ended:
+        tell(f"Resumed {scope}." if scope in ended else f"There was no pause of {scope}.")
+    print_pauses(left, output)

@@ -6,7 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from restow.cli.flags import Files, KubeFlags, MemberSnapshots, Namespace, read_member_snapshots
+from restow.cli.flags import (
+    DEFAULT_KUBE,
+    Files,
+    KubeFlags,
+    MemberSnapshots,
+    Namespace,
+    read_member_snapshots,
+)
 from restow.cli.grpc_flags import EstimatorFlags
 from restow.cli.output import BadInput, Output, print_json, print_table, print_warning, say, warn
 from restow.model.errors import InputError
@@ -15,7 +22,7 @@ if TYPE_CHECKING:
     from restow.model.state import Shares
     from restow.planner.plan import Forecast, Plan
 
-_HUB, _ESTIMATORS = KubeFlags(), EstimatorFlags()
+_ESTIMATORS = EstimatorFlags()
 
 
 async def plan(
@@ -28,7 +35,7 @@ async def plan(
     namespace: Namespace = None,
     preemption: bool | None = None,
     output: Output = "table",
-    hub: KubeFlags = _HUB,
+    hub: KubeFlags = DEFAULT_KUBE,
     enable_scheduler_estimator: bool = True,
     estimators: EstimatorFlags = _ESTIMATORS,
 ) -> int:
@@ -60,7 +67,7 @@ async def plan(
 
     if not (files or without):
         raise InputError("give the bindings, workloads or policies to plan with -f FILE")
-    if snapshot and hub != _HUB:
+    if snapshot and hub != DEFAULT_KUBE:
         raise InputError("give only one of --snapshot and --kubeconfig")
     manifests, now = read_manifests(files or (), bad := BadInput()), time.time()
     if files and not manifests:

@@ -4,11 +4,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from restow.cli.flags import KubeFlags, Namespace, Selector
+from restow.cli.flags import DEFAULT_KUBE, KubeFlags, Namespace, Selector
 from restow.cli.output import Output, print_error, print_json, print_warning, say
 from restow.model.errors import InputError
-
-_HUB = KubeFlags()
 
 
 async def rebalance(
@@ -18,7 +16,7 @@ async def rebalance(
     all_namespaces: Annotated[bool, Parameter(name=["--all-namespaces", "-A"])] = False,
     dry_run: bool = False,
     output: Output = "table",
-    hub: KubeFlags = _HUB,
+    hub: KubeFlags = DEFAULT_KUBE,
 ) -> int:
     """Divide workloads' replicas afresh. New pods become ready before old ones go.
 

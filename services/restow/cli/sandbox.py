@@ -53,7 +53,9 @@ def up(
     from restow.sandbox import playground
 
     home = _home(folder)
-    shape = playground.Shape([f"m{n}" for n in range(1, members + 1)], nodes, cpu, services)
+    shape = playground.PlaygroundSpec(
+        [f"m{n}" for n in range(1, members + 1)], nodes, cpu, services
+    )
     if foreground:
         keeping = playground.keep(home, shape, lambda: _describe(home, shape.members, output))
         uvloop.run(until_signalled(keeping))

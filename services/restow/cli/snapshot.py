@@ -3,18 +3,11 @@
 import sys
 from contextlib import nullcontext
 
-from restow.cli.flags import File, KubeFlags
+from restow.cli.flags import DEFAULT_KUBE, File, KubeFlags
 from restow.cli.output import warn
 
-_MEMBER = KubeFlags()
 
-
-async def snapshot(
-    file: File = None,
-    /,
-    *,
-    member: KubeFlags = _MEMBER,
-) -> None:
+async def snapshot(file: File = None, /, *, member: KubeFlags = DEFAULT_KUBE) -> None:
     """Save what an estimate needs from a cluster. It holds no Secrets and no environment values.
 
     Parameters

@@ -1,5 +1,5 @@
 """`restow drain`: empty nodes while limiting how many volumes detach at once.
 
 Start at `pool.drain`. `plan` and `checks` decide which pods go, `emptying` evicts them, and
-`progress` collects the report. `cluster` and `node` watch the API server.
+`progress` collects the report. `cluster` watches the API server.
 """

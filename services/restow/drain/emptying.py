@@ -7,13 +7,12 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from restow.drain.checks import given_up_at, grace_left
-from restow.drain.cluster import Cluster, Topic
+from restow.drain.cluster import LiveCluster, LiveNode, Topic
 from restow.drain.disks import Disk
 from restow.drain.eviction import Refusal, evict, explain
-from restow.drain.node import LiveNode
 from restow.drain.options import Options
 from restow.drain.plan import Entry, plan_node, refusal_of, reports_of
-from restow.drain.progress import PodState, Progress, Step
+from restow.drain.progress import DrainEvent, PodState, Progress
 from restow.drain.views import Node, Pod
 from restow.kube.errors import KubeError
 from restow.model.duration import format_duration
@@ -23,7 +22,9 @@ _TIME_TO_EXPLAIN = 5.0
 _ASK_AGAIN_AFTER = 5.0
 
 
-async def empty_node(cluster: Cluster, node: Node, options: Options, progress: Progress) -> None:
+async def empty_node(
+    cluster: LiveCluster, node: Node, options: Options, progress: Progress
+) -> None:
     """Drain the node. A failure is recorded in `progress`, and does not affect other nodes."""
     name = node.metadata.name
     live = LiveNode(cluster, name, options)
@@ -190,7 +191,7 @@ class EvictionQueue:
         self._progress.pod(self._live.name, entry.key, state, reason, warning=warning)
 
     def _tell(self, reason: str, warning: bool = False) -> None:
-        self._progress.tell(Step(self._live.name, None, "detaching", reason, warning))
+        self._progress.tell(DrainEvent(self._live.name, None, "detaching", reason, warning))
 
 
 class _NodeDrain:
@@ -277,7 +278,9 @@ class _NodeDrain:
             if pod.metadata.controller in owners or pod.metadata.key in names:
                 self._seen.add(pod.metadata.uid)
                 reason = "it replaces an evicted pod on the same node, in spite of the cordon"
-                self._progress.tell(Step(name, pod.metadata.key, "returned", reason, warning=True))
+                self._progress.tell(
+                    DrainEvent(name, pod.metadata.key, "returned", reason, warning=True)
+                )
             else:
                 fresh.append(pod)
         entries = await self._plan(fresh)

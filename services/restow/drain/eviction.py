@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from restow.drain.budgets import deadlock, never_allows, shortfall
-from restow.drain.cluster import Cluster
+from restow.drain.cluster import LiveCluster
 from restow.drain.options import Options
 from restow.drain.plan import Entry
 from restow.drain.views import Pod
@@ -60,7 +60,7 @@ async def evict(api: Api, pod: Pod, options: Options) -> Refusal | None:
     return None
 
 
-async def explain(cluster: Cluster, entry: Entry, refusal: Refusal) -> str:
+async def explain(cluster: LiveCluster, entry: Entry, refusal: Refusal) -> str:
     pod, budgets = entry.pod, cluster.budgets_of(entry.pod)
     if not (refusal.by_budget and budgets):
         return refusal.message

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from restow.drain.budgets import never_allows
 from restow.drain.checks import CheckResult, judge
-from restow.drain.cluster import Cluster
+from restow.drain.cluster import LiveCluster
 from restow.drain.disks import Disk, held_by
 from restow.drain.options import Options
 from restow.drain.progress import PodReport, PodState
@@ -40,7 +40,7 @@ class Entry:
 
 
 async def plan_node(
-    cluster: Cluster, node: Node, pods: Iterable[Pod], options: Options
+    cluster: LiveCluster, node: Node, pods: Iterable[Pod], options: Options
 ) -> list[Entry]:
     held = held_by(node, cluster.attachments_on(node.metadata.name))
 

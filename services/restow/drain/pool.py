@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
 
-from restow.drain.cluster import Cluster, following, pods_on
+from restow.drain.cluster import LiveCluster, following, pods_on
 from restow.drain.emptying import empty_node
 from restow.drain.eviction import evict, explain
 from restow.drain.options import Options
 from restow.drain.plan import Entry, plan_node, refusal_of, reports_of
-from restow.drain.progress import Progress, Report, Step
+from restow.drain.progress import DrainEvent, DrainReport, Progress
 from restow.drain.room import check_room
 from restow.drain.views import Node, Pod
 from restow.kube.api import Api
@@ -33,7 +33,7 @@ async def drain(
     names: Sequence[str] = (),
     options: Options | None = None,
     progress: Progress | None = None,
-) -> Report:
+) -> DrainReport:
     """Drain the named nodes, or those that `options.selector` matches.
 
     A node that cannot be emptied is in the report, with what is left and why. Bad input raises
@@ -42,7 +42,7 @@ async def drain(
     """
     options, progress = options or Options(), progress or Progress()
     nodes = await _find_nodes(api, names, options.selector)
-    cluster = Cluster(api)
+    cluster = LiveCluster(api)
     async with following(cluster.attachments, cluster.budgets):
         plans = await _plan_nodes(cluster, nodes, options, progress)
         may_start = await check_room(api, plans, options, progress)
@@ -79,7 +79,7 @@ async def _find_nodes(api: Api, names: Sequence[str], selector: str) -> list[Nod
 
 
 async def _plan_nodes(
-    cluster: Cluster, nodes: list[Node], options: Options, progress: Progress
+    cluster: LiveCluster, nodes: list[Node], options: Options, progress: Progress
 ) -> dict[str, list[Entry]]:
     """Plan every node now, so that what will go wrong hours later is said at once."""
 
@@ -94,9 +94,11 @@ async def _plan_nodes(
         progress.expect(name, reports_of(entries))
         for entry in entries:
             if entry.check.action == "refuse":
-                progress.tell(Step(name, entry.key, "refused", entry.check.reason, warning=True))
+                progress.tell(
+                    DrainEvent(name, entry.key, "refused", entry.check.reason, warning=True)
+                )
             elif entry.hopeless:
-                progress.tell(Step(name, entry.key, "blocked", entry.hopeless, warning=True))
+                progress.tell(DrainEvent(name, entry.key, "blocked", entry.hopeless, warning=True))
     return plans
 
 
@@ -109,7 +111,7 @@ async def _cordon(api: Api, node: Node, options: Options, progress: Progress) ->
 
 
 async def _dry_run(
-    cluster: Cluster,
+    cluster: LiveCluster,
     nodes: list[Node],
     plans: dict[str, list[Entry]],
     options: Options,
@@ -136,7 +138,7 @@ async def recording(api: Api, nodes: Iterable[Node], progress: Progress) -> Asyn
     recorder = Recorder(api, "restow-drain")
     uids = {node.metadata.name: node.metadata.uid for node in nodes}
 
-    def record(step: Step) -> None:
+    def record(step: DrainEvent) -> None:
         reason = None if step.pod else _OF_NODE.get(step.state)
         if not reason and step.warning:
             reason = _WARNINGS.get(step.state, "WaitEnded")

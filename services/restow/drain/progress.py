@@ -48,14 +48,14 @@ class NodeReport(View, omit_defaults=False):
     pods: tuple[PodReport, ...] = ()
 
 
-class Report(View, omit_defaults=False):
+class DrainReport(View, omit_defaults=False):
     ok: bool
     """Every node is drained or, in a dry run, nothing stands in the way of starting."""
     dry_run: DryRun
     nodes: tuple[NodeReport, ...]
 
 
-class Step(View):
+class DrainEvent(View):
     node: str
     pod: Key | None
     """None for an event of the node itself."""
@@ -67,15 +67,17 @@ class Step(View):
 class Progress:
     """Collects a drain's events. It can be read at any time, even after a cancellation."""
 
-    def __init__(self, on_step: Callable[[Step], object] | None = None) -> None:
+    def __init__(self, on_step: Callable[[DrainEvent], object] | None = None) -> None:
         self.listeners = [on_step] if on_step else []
         self._nodes: dict[str, NodeReport] = {}
         self._pods: dict[str, dict[Key, PodReport]] = {}
 
-    def report(self, dry_run: DryRun = "none") -> Report:
+    def report(self, dry_run: DryRun = "none") -> DrainReport:
         nodes = tuple(map(self.of_node, self._nodes))
         good = "drained" if dry_run == "none" else "waiting"
-        return Report(bool(nodes) and all(node.state == good for node in nodes), dry_run, nodes)
+        return DrainReport(
+            bool(nodes) and all(node.state == good for node in nodes), dry_run, nodes
+        )
 
     def of_node(self, node: str) -> NodeReport:
         return replace(self._nodes[node], pods=tuple(self._pods[node].values()))
@@ -93,7 +95,7 @@ class Progress:
 
     def node(self, node: str, state: NodeState, reason: str = "") -> None:
         self._nodes[node] = NodeReport(node, state, reason)
-        self.tell(Step(node, None, state, reason, warning=state == "failed"))
+        self.tell(DrainEvent(node, None, state, reason, warning=state == "failed"))
 
     def pod(
         self, node: str, key: Key, state: PodState, reason: str = "", *, warning: bool = False
@@ -107,8 +109,8 @@ class Progress:
         if state == "gone" and old.evicted_at:
             new = replace(new, seconds=round(time.time() - old.evicted_at.timestamp(), 3))
         self.put(node, new)
-        self.tell(Step(node, key, state, reason, warning))
+        self.tell(DrainEvent(node, key, state, reason, warning))
 
-    def tell(self, step: Step) -> None:
+    def tell(self, step: DrainEvent) -> None:
         for listener in self.listeners:
             listener(step)

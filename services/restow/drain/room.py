@@ -12,7 +12,7 @@ from restow.drain.checks import daemon_set_of
 from restow.drain.cluster import pods_on
 from restow.drain.options import Options
 from restow.drain.plan import Entry
-from restow.drain.progress import Progress, Step
+from restow.drain.progress import DrainEvent, Progress
 from restow.kube.api import Api
 from restow.kube.errors import KubeError
 from restow.kube.listing import list_objects
@@ -29,20 +29,22 @@ async def check_room(
     """Note the pods without room in `progress`. False if the drain may not start."""
     moving = {entry.key for entries in plans.values() for entry in entries if _comes_back(entry)}
     try:
-        homeless = await _homeless(api, moving, plans) if moving else {}
+        without_room = await _pods_without_room(api, moving, plans) if moving else {}
     except KubeError as error:
         if options.require_room:
             raise KubeError(f"--require-room: cannot check for room: {error}") from None
-        progress.tell(Step("", None, "unchecked", f"cannot check for room: {error}", warning=True))
+        progress.tell(
+            DrainEvent("", None, "unchecked", f"cannot check for room: {error}", warning=True)
+        )
         return True
     for node in plans:
         for pod in progress.of_node(node).pods:
-            if why := homeless.get(pod.key):
+            if why := without_room.get(pod.key):
                 progress.put(node, replace(pod, no_room=why))
-                progress.tell(Step(node, pod.key, "no room", why, warning=True))
-    if homeless and options.require_room:
+                progress.tell(DrainEvent(node, pod.key, "no room", why, warning=True))
+    if without_room and options.require_room:
         for node in plans:
-            progress.node(node, "failed", f"--require-room: pods without room: {len(homeless)}")
+            progress.node(node, "failed", f"--require-room: pods without room: {len(without_room)}")
         return False
     return True
 
@@ -54,7 +56,9 @@ def _comes_back(entry: Entry) -> bool:
     return runs and pod.metadata.controller is not None and not daemon_set_of(pod)
 
 
-async def _homeless(api: Api, moving: Collection[Key], nodes: Collection[str]) -> dict[Key, str]:
+async def _pods_without_room(
+    api: Api, moving: Collection[Key], nodes: Collection[str]
+) -> dict[Key, str]:
     member = Member(api, inventory := Inventory())
     await member.load()
     # That read keeps no pod's name, so the pods of the drained nodes are put in anew.
@@ -67,8 +71,8 @@ async def _homeless(api: Api, moving: Collection[Key], nodes: Collection[str]) -
     for pod in chain(*listed):
         inventory.put(pod)
     pods = [pod for pod in chain(*listed) if pod.metadata.key in moving]
-    questions = (EstimateRequest(pod.template, pod.metadata.namespace) for pod in pods)
-    if doubts := member.qualified(Estimate(0), *questions).doubts:
+    requests = (EstimateRequest(pod.template, pod.metadata.namespace) for pod in pods)
+    if doubts := member.qualified(Estimate(0), *requests).doubts:
         raise KubeError("; ".join(doubt.message for doubt in doubts))
     return {key: _why(estimate) for key, estimate in stranded(inventory, pods, nodes).items()}
 

@@ -1,12 +1,15 @@
-"""What the one-off commands do: show, why, a dry run, and remove."""
+"""The one-off commands (show, why, a dry run and remove), and the seat counts that they report."""
 
 from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import partial
+
+from prometheus_client.parser import text_string_to_metric_families
 
 from restow.fairness.matching import ApiRequest, FlowSchema, classify
 from restow.fairness.objects import FlowControlObject
-from restow.fairness.seats import SeatUsage, read_seat_usage, seats_of, shares_of, total_seats
-from restow.fairness.settings import Settings
+from restow.fairness.settings import FairnessSettings
 from restow.fairness.sources import Sources
 from restow.fairness.tenants import TENANT
 from restow.kube.api import Api
@@ -19,6 +22,11 @@ from restow.model.errors import RestowError
 from restow.model.meta import Key, Meta
 from restow.model.view import Tree, View
 from restow.runtime import tasks
+
+USUAL_SEATS = 600
+"""--max-requests-inflight plus --max-mutating-requests-inflight, at their defaults."""
+
+_PREFIX = "apiserver_flowcontrol_"
 
 
 class Usage(View, omit_defaults=False):
@@ -107,7 +115,7 @@ async def why(api: Api, request: ApiRequest) -> Classification:
     )
 
 
-async def preview(api: Api, settings: Settings, selector: str) -> Preview:
+async def preview(api: Api, settings: FairnessSettings, selector: str) -> Preview:
     sources = Sources(api, selector)
     await sources.check_selector()
     for cache in sources.caches:
@@ -158,3 +166,53 @@ async def remove(api: Api, lease: Key) -> int:
 
 def _tenant(stored: FlowControlObject) -> str:
     return stored.metadata.annotations.get(TENANT, "") if stored.is_marked else ""
+
+
+@dataclass(frozen=True, slots=True)
+class SeatUsage:
+    """Seats are by level, and requests by schema."""
+
+    nominal_seats: Counter[str] = field(default_factory=Counter)
+    current_seats: Counter[str] = field(default_factory=Counter)
+    executing: Counter[str] = field(default_factory=Counter)
+    queued: Counter[str] = field(default_factory=Counter)
+    rejected: Counter[str] = field(default_factory=Counter)
+
+
+async def read_seat_usage(api: Api) -> SeatUsage:
+    load = SeatUsage()
+    wanted = {
+        f"{_PREFIX}nominal_limit_seats": (load.nominal_seats, "priority_level"),
+        f"{_PREFIX}current_limit_seats": (load.current_seats, "priority_level"),
+        f"{_PREFIX}current_executing_requests": (load.executing, "flow_schema"),
+        f"{_PREFIX}current_inqueue_requests": (load.queued, "flow_schema"),
+        f"{_PREFIX}rejected_requests_total": (load.rejected, "flow_schema"),
+    }
+    text = (await api.request("GET", "/metrics", accept="text/plain")).decode()
+    # The page has megabytes of histograms, which the parser would take seconds over.
+    lines = (line for line in text.split("\n") if line.partition("{")[0] in wanted)
+    for family in text_string_to_metric_families("\n".join(lines)):
+        for sample in family.samples:
+            counts, label = wanted[sample.name]
+            counts[sample.labels[label]] += int(sample.value)
+    return load
+
+
+def shares_of(level_spec: Tree) -> int:
+    settings = level_spec.get("limited") or level_spec.get("exempt") or {}
+    return int(settings.get("nominalConcurrencyShares", 0))
+
+
+def seats_of(shares: Mapping[str, int], total_seats: int) -> dict[str, int]:
+    """Each level's part of the server's seats, rounded up as the server does."""
+    total = sum(shares.values()) or 1
+    return {name: -(-total_seats * count // total) for name, count in shares.items()}
+
+
+def total_seats(shares: Mapping[str, int], seats: Mapping[str, int]) -> int:
+    """The server does not publish its limit. This is the highest that gives these seats."""
+    total = sum(shares.values())
+    bounds = (
+        seats[name] * total // count for name, count in shares.items() if count and name in seats
+    )
+    return min(bounds, default=USUAL_SEATS)

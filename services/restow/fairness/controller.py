@@ -7,7 +7,7 @@ import structlog
 from prometheus_client import Counter, Gauge
 
 from restow.fairness.objects import FlowControlObject, FlowControlRef
-from restow.fairness.settings import Settings
+from restow.fairness.settings import FairnessSettings
 from restow.fairness.sources import Sources
 from restow.fairness.tenants import TENANT, Tenant
 from restow.kube.api import Api
@@ -32,7 +32,11 @@ _WRITES = Counter("restow_fairness_writes", "Writes of levels and schemas.", ["v
 
 
 async def run(
-    api: Api, readiness: Readiness, settings: Settings, selector: str, election: Election | None
+    api: Api,
+    readiness: Readiness,
+    settings: FairnessSettings,
+    selector: str,
+    election: Election | None,
 ) -> None:
     sources = Sources(api, selector)
     await sources.check_selector()
@@ -44,7 +48,7 @@ async def run(
 
 
 class FairnessController:
-    def __init__(self, api: Api, sources: Sources, settings: Settings) -> None:
+    def __init__(self, api: Api, sources: Sources, settings: FairnessSettings) -> None:
         self._api, self._sources, self._settings = api, sources, settings
         self.stored = {
             resource: Cache(api, resource, FlowControlObject) for resource in (LEVELS, SCHEMAS)

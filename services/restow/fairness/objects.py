@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from restow.fairness.settings import Settings
+from restow.fairness.settings import FairnessSettings
 from restow.fairness.shares import digest, divide
 from restow.fairness.tenants import TENANT, DefaultTenant, Tenant, TenantOwner, default_tenants
 from restow.kube.flowcontrol import LEVELS, SCHEMAS, account, platform_spec, schema_spec
@@ -53,7 +53,7 @@ class FlowControlObject(Object):
 
 def wanted_objects(
     tenants: Sequence[Tenant],
-    settings: Settings,
+    settings: FairnessSettings,
     administrators: Collection[TenantOwner] = (),
     capsule_accounts: Sequence[Key] = (),
 ) -> dict[FlowControlRef, Tree]:
@@ -82,7 +82,7 @@ def object_name(tenant: str) -> str:
     return f"restow-tenant-{words}--{digest(tenant).hex()[:10]}"
 
 
-def _level_spec(shares: int, settings: Settings) -> Tree:
+def _level_spec(shares: int, settings: FairnessSettings) -> Tree:
     queuing = {"queues": 64, "handSize": 6, "queueLengthLimit": 50}
     return {
         "type": "Limited",

@@ -8,7 +8,7 @@ MAX_BUDGET = 10_000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class FairnessSettings:
     budget: int = 100
     lendable_percent: int = 50
     borrowing_limit_percent: int = 100

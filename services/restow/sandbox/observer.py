@@ -8,6 +8,7 @@ from typing import NamedTuple
 from restow.kube.cache import Cache, watching
 from restow.kube.listing import Scope, field_equals
 from restow.kube.resources import BINDINGS, NODES, PODS
+from restow.model.binding import Binding
 from restow.model.meta import Condition, Key, Object, find_condition, is_true
 from restow.model.view import View
 from restow.sandbox.fleet import LocalFleet
@@ -21,20 +22,7 @@ class _Conditioned(Object):
     status: _Status = _Status()
 
 
-class _Share(View):
-    name: str
-    replicas: int = 0
-
-
-class _Shares(View):
-    clusters: tuple[_Share, ...] = ()
-
-
-class _Binding(Object):
-    spec: _Shares = _Shares()
-
-
-class Member(NamedTuple):
+class MemberCounts(NamedTuple):
     nodes: int
     nodes_ready: int
     share: int
@@ -44,7 +32,7 @@ class Member(NamedTuple):
 
 class Frame(NamedTuple):
     at: float
-    members: dict[str, Member]
+    members: dict[str, MemberCounts]
 
     @property
     def shares(self) -> tuple[int, ...]:
@@ -61,20 +49,19 @@ async def observing(
 ) -> AsyncIterator[list[Frame]]:
     """Every state that the watches show, in order. The pods are those labelled app=NAME."""
     named = field_equals("metadata.name", f"{deployment.name}-deployment")
-    bindings = Cache(fleet.hub.api, BINDINGS, _Binding, Scope(deployment.namespace, fields=named))
+    bindings = Cache(fleet.hub.api, BINDINGS, Binding, Scope(deployment.namespace, fields=named))
     its_pods = Scope(deployment.namespace, labels=f"app={deployment.name}")
     nodes = {name: Cache(m.api, NODES, _Conditioned) for name, m in fleet.members.items()}
     pods = {name: Cache(m.api, PODS, _Conditioned, its_pods) for name, m in fleet.members.items()}
     frames: list[Frame] = []
 
-    def member(name: str) -> Member:
-        shares = (share for binding in bindings for share in binding.spec.clusters)
+    def member(name: str) -> MemberCounts:
         live = [pod.status.conditions for pod in pods[name] if not pod.metadata.deletion_timestamp]
         scheduled = (find_condition(conditions, "PodScheduled") for conditions in live)
-        return Member(
+        return MemberCounts(
             nodes=len(nodes[name]),
             nodes_ready=sum(is_true(node.status.conditions, "Ready") for node in nodes[name]),
-            share=sum(share.replicas for share in shares if share.name == name),
+            share=sum(binding.shares.get(name, 0) for binding in bindings),
             ready=sum(is_true(conditions, "Ready") for conditions in live),
             unschedulable=sum(found.reason == "Unschedulable" for found in scheduled if found),
         )

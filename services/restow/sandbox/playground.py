@@ -23,14 +23,14 @@ _ENTRANCES = "entrances.json"
 
 
 @dataclass(frozen=True, slots=True)
-class Shape:
+class PlaygroundSpec:
     members: Sequence[str]
     nodes: int
     cpu: int
     services: bool
 
 
-async def keep(folder: Path, shape: Shape, on_ready: Callable[[], None]) -> None:
+async def keep(folder: Path, shape: PlaygroundSpec, on_ready: Callable[[], None]) -> None:
     """Run the sandbox in this process until it is cancelled."""
     _clear(folder)
     with (folder / _LOCK).open("a") as lock:

@@ -79,7 +79,7 @@ def rules_for(policies: Sequence[OverridePolicy], cluster: Cluster) -> list[Rule
 def override(tree: Tree, policies: Sequence[OverridePolicy], cluster: Cluster) -> Tree:
     """Apply the policies that `selecting` returned. If no rule matches, return `tree` itself.
 
-    This can take seconds, so a service calls it through `overridden` in `restow.hub`.
+    This can take seconds, so a service calls `hub.overrides.overridden`.
     """
     rules = rules_for(policies, cluster)
     return decode(apply_rules(msgspec.json.encode(tree), rules, Budget()), dict) if rules else tree
