@@ -10,8 +10,9 @@ from restow.interpreter.operations import Target
 from restow.kube.discovery import discover
 from restow.kube.resources import SECRETS, SERVICES
 from restow.model.view import decode
-from restow.propagator.execution.authorship import LAST_APPLIED, unwritten, without
+from restow.propagator.execution.authorship import unwritten, without
 from restow.propagator.objects import body
+from restow.propagator.rendering import LAST_APPLIED
 
 PROBE = {"httpGet": {"port": 80}}
 CONTAINERS = [

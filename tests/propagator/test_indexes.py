@@ -13,7 +13,7 @@ from restow.model.view import convert
 from restow.policy.overrides.apply import selecting
 from restow.policy.selection import Subject
 from restow.propagator.informers.kinds import Kinds
-from restow.propagator.informers.policies import Policies, reached
+from restow.propagator.informers.policies import Policies, candidates_for
 from restow.propagator.objects import Kind, Ref, Stored
 from tests.policy.builders import DEPLOYMENT
 
@@ -53,6 +53,6 @@ def test_after_any_edits_they_find_all_that_a_scan_finds(edits):
             subject = Subject("apps/v1", "Deployment", *each.key, each.labels)
             ref = Ref(KIND, Key(*each.key))
             for found in selecting(subject, policies):
-                assert ref in reached(found, resources)
+                assert ref in candidates_for(found, resources)
                 for member in found.spec.target_cluster.cluster_names or "a":
-                    assert found in policies.near(ref, each.labels, member)
+                    assert found in policies.candidates(ref, each.labels, member)

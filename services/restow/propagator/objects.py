@@ -15,7 +15,6 @@ from restow.kube.resources import Resource
 from restow.kube.wire import JsonWire
 from restow.model.meta import Key, Object, group_of
 from restow.model.view import Json, Tree, decode
-from restow.propagator.fieldsets import FieldSet
 
 K = TypeVar("K", bound=Hashable)
 M = TypeVar("M", bound=Hashable)
@@ -73,7 +72,7 @@ class Stored(Generic[V]):
         self.metadata = self.view.metadata
         self.content = ""
         """Kept here by `Hub.content`, so that it is worked out once."""
-        self.unwritten: FieldSet | None = None
+        self.unwritten: Tree | None = None
         """The fields that no user wrote, kept here for the same reason."""
 
     def __eq__(self, other: object) -> bool:

@@ -41,22 +41,22 @@ class MemberQueue(QueuesByKind):
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
-        self.settled: set[Ref] = set()
+        self.in_sync: set[Ref] = set()
         """The copies for which nothing on the hub has changed since they were last sent."""
 
     def add(self, ref: Ref, priority: int = 0) -> None:
-        self.settled.discard(ref)
+        self.in_sync.discard(ref)
         super().add(ref, priority)
 
     def add_after(self, ref: Ref, delay: float) -> None:
-        self.settled.discard(ref)
+        self.in_sync.discard(ref)
         super().add_after(ref, delay)
 
     def add_changed_copy(self, ref: Ref) -> None:
         super().add(ref)
 
 
-class FirstLists:
+class InitialSync:
     """A member is waited for from when we begin to connect, until it is listed or fails a probe."""
 
     def __init__(self) -> None:
@@ -72,7 +72,7 @@ class FirstLists:
             queue, ref = self._parked.pop()
             queue.add(ref)
 
-    def are_done(self, ref: Ref, queue: QueuesByKind) -> bool:
+    def check_done(self, ref: Ref, queue: QueuesByKind) -> bool:
         """If they are not, `ref` is queued again when they are."""
         if self._awaited:
             self._parked.add((queue, ref))

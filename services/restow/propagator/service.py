@@ -17,12 +17,13 @@ from restow.model.meta import Key, Object
 from restow.model.view import decode
 from restow.policy.ownership import GATE
 from restow.propagator.binding.binder import Binder
-from restow.propagator.binding.policy_warnings import Notices
+from restow.propagator.binding.policy_warnings import PolicyWarnings
 from restow.propagator.cluster.connections import Members
-from restow.propagator.cluster.controller import Clusters
+from restow.propagator.cluster.controller import ClusterController
 from restow.propagator.cluster.health import Timing
+from restow.propagator.execution.dispatcher import Dispatcher
 from restow.propagator.informers.hub import Hub
-from restow.propagator.status.controller import Statuses
+from restow.propagator.status.controller import StatusController
 from restow.propagator.triggers import Triggers
 from restow.runtime.probes import Readiness
 from restow.runtime.tasks import forever, running
@@ -45,11 +46,11 @@ async def run(api: Api, readiness: Readiness, options: Options) -> None:
     identity = decode(await api.get(NAMESPACES, Key("", "kube-system")), Object).metadata.uid
     async with following(api) as interpreter:
         hub = Hub(api, identity, discovery, interpreter, options.preemption)
-        members = Members(hub, options.timing)
-        binder, statuses = Binder(hub, members), Statuses(hub, members)
-        clusters, notices = Clusters(hub, members, options.timing), Notices(hub)
+        members = Members(hub, options.timing, lambda member: Dispatcher(member).run())
+        binder, statuses = Binder(hub, members), StatusController(hub, members)
+        clusters, warnings = ClusterController(hub, members, options.timing), PolicyWarnings(hub)
         async with watching(*hub.caches):
-            Triggers(hub, members, binder, statuses, clusters, notices).connect()
+            Triggers(hub, members, binder, statuses, clusters, warnings).connect()
             readiness.require("the hub", lambda: all(cache.watch.live for cache in hub.caches))
             async with (
                 running(hub.resources.run(), hub.resources.rediscover(), members.run()),
@@ -59,7 +60,7 @@ async def run(api: Api, readiness: Readiness, options: Options) -> None:
                     binder.queue.run(binder.reconcile),
                     statuses.queue.run(statuses.reconcile),
                     clusters.queue.run(clusters.reconcile, _WORKERS),
-                    notices.run(),
+                    warnings.run(),
                     members.lead(),
                     _show_gate(api, options.preemption),
                 ),

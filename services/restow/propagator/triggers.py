@@ -11,18 +11,17 @@ from restow.model.override import OverridePolicy
 from restow.model.policy import Policy
 from restow.policy.claims import read_claim
 from restow.propagator.binding.binder import Binder
-from restow.propagator.binding.policy_warnings import Notices
+from restow.propagator.binding.policy_warnings import PolicyWarnings
 from restow.propagator.cleanup.garbage_collection import ORPHAN
 from restow.propagator.cluster.connections import Members
-from restow.propagator.cluster.controller import Clusters
-from restow.propagator.informers.bindings import CachedBinding
-from restow.propagator.informers.history import Timelines, is_set_back
-from restow.propagator.informers.hub import Hub
-from restow.propagator.informers.job_ledgers import members_at_work
+from restow.propagator.cluster.controller import ClusterController
+from restow.propagator.informers.history import Timelines, has_lost_checkpoints
+from restow.propagator.informers.hub import CachedBinding, Hub
+from restow.propagator.informers.job_ledgers import members_with_open_parts
 from restow.propagator.informers.member import URGENT
-from restow.propagator.informers.policies import reached
+from restow.propagator.informers.policies import candidates_for
 from restow.propagator.objects import NAMESPACE, Item, Kind, Ref, Stored
-from restow.propagator.status.controller import Statuses
+from restow.propagator.status.controller import StatusController
 
 _PREEMPTION = URGENT + 1
 
@@ -32,9 +31,9 @@ class Triggers:
     hub: Hub
     members: Members
     binder: Binder
-    statuses: Statuses
-    clusters: Clusters
-    notices: Notices
+    statuses: StatusController
+    clusters: ClusterController
+    warnings: PolicyWarnings
 
     def connect(self) -> None:
         """Call it once the hub's caches are filled: each handler first sees what is there."""
@@ -42,11 +41,11 @@ class Triggers:
         hub.resources.on_change = self._resource
         hub.resources.on_discovery = lambda: self._review(hub.policies)
         hub.resources.want(NAMESPACE)
-        hub.interpreter.on_change(self._meaning)
+        hub.interpreter.on_change(self._interpretation)
         hub.policies.subscribe(self._policy)
         hub.overrides.subscribe(self._override)
         hub.clusters.subscribe(self._cluster)
-        hub.taint_policies.subscribe(self.notices.changed)
+        hub.taint_policies.subscribe(self.warnings.changed)
         hub.taint_policies.subscribe(self._taint_policy)
         hub.priority_classes.subscribe(
             lambda *_: self._review(each for each in hub.policies if each.spec.schedule_priority)
@@ -66,7 +65,7 @@ class Triggers:
         hub.history.see(old.metadata if old else None, new.metadata if new else None)
         hub.ledgers.see(ref, old, new)
         if old and not (new and new.metadata.uid == old.metadata.uid):
-            for member in self.members.concerned_with(ref):
+            for member in self.members.involved_with(ref):
                 member.report(ref, None)  # a successor of the same name must not inherit it
         if meta.deletion_timestamp and ORPHAN in meta.finalizers and meta.uid not in hub.orphaned:
             hub.orphaned.append(meta.uid)
@@ -74,69 +73,76 @@ class Triggers:
             self.statuses.expect(ref)
             return
         is_claimed = hub.has_binding(ref) or read_claim({}, meta.annotations)
-        if is_claimed or hub.policies.near(ref, meta.labels) or meta.uid in hub.ledgers.overwritten:
+        if (
+            is_claimed
+            or hub.policies.candidates(ref, meta.labels)
+            or meta.uid in hub.ledgers.overwritten
+        ):
             self.binder.queue.add(ref, _priority(old))
             self.statuses.expect(ref)
-        self._copies(ref, _priority(old))
-        self._in_members(members_at_work(new), ref, _priority(old))
+        self._enqueue_copies(ref, _priority(old))
+        self._enqueue_in(members_with_open_parts(new), ref, _priority(old))
 
-    def _in_members(self, names: Iterable[str], ref: Ref, priority: int) -> None:
+    def _enqueue_in(self, names: Iterable[str], ref: Ref, priority: int) -> None:
         for member in filter(None, map(self.members.connected.get, names)):
             member.queue.add(ref, priority)
 
-    def _copies(self, ref: Ref, priority: int = 0) -> None:
-        for member in self.members.concerned_with(ref):
+    def _enqueue_copies(self, ref: Ref, priority: int = 0) -> None:
+        for member in self.members.involved_with(ref):
             member.queue.add(ref, priority)
 
     def _binding(self, old: CachedBinding | None, new: CachedBinding | None) -> None:
-        versions = [bound for bound in (old, new) if bound]
-        for ref in {bound.ref for bound in versions}:
+        versions = [binding for binding in (old, new) if binding]
+        for ref in {binding.ref for binding in versions}:
             self.hub.resources.want(ref.kind)
-            if old and new and _decision(old) == _decision(new):
+            if old and new and _binding_state(old) == _binding_state(new):
                 if new.view.spec.graceful_eviction_tasks:
                     self.binder.queue.add(ref)
-                if _is_refused(old) != _is_refused(new) or not new.view.status.aggregated_status:
+                if (
+                    _is_unschedulable(old) != _is_unschedulable(new)
+                    or not new.view.status.aggregated_status
+                ):
                     self.statuses.reported(ref)
                 continue
             self.binder.queue.add(ref)
             self.statuses.expect(ref)
-            self._copies(ref, _priority(old))
-            names = {name for bound in versions for name in bound.members}
-            names |= members_at_work(self.hub.resources.get(ref))
-            self._in_members(names, ref, _priority(old))
+            self._enqueue_copies(ref, _priority(old))
+            names = {name for binding in versions for name in binding.members}
+            names |= members_with_open_parts(self.hub.resources.get(ref))
+            self._enqueue_in(names, ref, _priority(old))
 
     def _policy(self, old: Policy | None, new: Policy | None) -> None:
-        self.notices.changed(old, new)
+        self.warnings.changed(old, new)
         for policy in filter(None, (old, new)):
             for selector in policy.spec.resource_selectors:
                 self.hub.resources.want(Kind.of(selector.api_version, selector.kind))
             priority = _PREEMPTION if policy.spec.preemption == "Always" else 0
-            for ref in reached(policy, self.hub.resources):
+            for ref in candidates_for(policy, self.hub.resources):
                 self.binder.queue.add(ref, priority)
 
     def _review(self, policies: Iterable[Policy]) -> None:
         for policy in policies:
-            self.notices.changed(policy, policy)
+            self.warnings.changed(policy, policy)
             spec = policy.spec
             if spec.dependent_overrides or spec.schedule_priority or spec.preemption == "Always":
-                for ref in reached(policy, self.hub.resources):
+                for ref in candidates_for(policy, self.hub.resources):
                     self.binder.queue.add(ref)
 
     def _override(self, old: OverridePolicy | None, new: OverridePolicy | None) -> None:
-        self.notices.changed(old, new)
+        self.warnings.changed(old, new)
         for policy in filter(None, (old, new)):
-            for ref in reached(policy, self.hub.resources):
-                self._copies(ref)
+            for ref in candidates_for(policy, self.hub.resources):
+                self._enqueue_copies(ref)
             if old is None or new is None:
                 name = policy.metadata.name
-                self._review(self.hub.awaiting(name))
+                self._review(self.hub.policies_depending_on(name))
 
-    def _meaning(self, target: Target) -> None:
+    def _interpretation(self, target: Target) -> None:
         for ref in self.hub.resources.find(Kind.of(*target)):
             self._resource(ref, None, self.hub.resources.get(ref))
 
     def _history(self, old: Timelines | None, new: Timelines | None) -> None:
-        is_restored = is_set_back(old, new)
+        is_restored = has_lost_checkpoints(old, new)
         for member in self.members.connected.values():
             for ref in member.refs() if is_restored else member.strays:
                 member.queue.add(ref)
@@ -156,11 +162,11 @@ class Triggers:
         name = stored.metadata.name
         self.clusters.queue.add(name)
         before, after = (each.view if each else Cluster() for each in (old, new))
-        if _standing(before) != _standing(after) or not new:
+        if _eviction_state(before) != _eviction_state(after) or not new:
             for ref in self.hub.bound_to(name):
                 self.binder.queue.add(ref)
                 self.statuses.reported(ref)
-        if _standing(before) != _standing(after) or not (old and new):
+        if _eviction_state(before) != _eviction_state(after) or not (old and new):
             for ref in self.hub.ledgers.open_parts.get(name, ()):
                 self.statuses.reported(ref)
         if member := self.members.connected.get(name):
@@ -168,8 +174,8 @@ class Triggers:
             if before.ready != after.ready:
                 for ref in member.reports:
                     self.statuses.reported(ref)
-            if _place(before) != _place(after):
-                member.revisit_all()
+            if _rendering_state(before) != _rendering_state(after):
+                member.enqueue_all()
 
 
 def _priority(old: object | None) -> int:
@@ -183,23 +189,23 @@ def _is_status_change(old: Item, new: Item) -> bool:
     return same and new.metadata.generation > 0
 
 
-def _decision(bound: CachedBinding) -> tuple[object, ...]:
+def _binding_state(binding: CachedBinding) -> tuple[object, ...]:
     """All of a binding that its copies depend on."""
-    meta = bound.metadata
-    marks = meta.labels, meta.annotations, bound.orders
-    return meta.uid, meta.generation, marks, bound.may_shrink
+    meta = binding.metadata
+    marks = meta.labels, meta.annotations, binding.details
+    return meta.uid, meta.generation, marks, binding.may_shrink
 
 
-def _is_refused(bound: CachedBinding) -> bool:
-    scheduled = bound.view.scheduled
+def _is_unschedulable(binding: CachedBinding) -> bool:
+    scheduled = binding.view.scheduled
     return scheduled is not None and scheduled.status == "False"
 
 
-def _standing(cluster: Cluster) -> tuple[object, ...]:
+def _eviction_state(cluster: Cluster) -> tuple[object, ...]:
     """All of a Cluster that its bindings depend on."""
     return cluster.spec.taints, cluster.ready, cluster.deleting
 
 
-def _place(cluster: Cluster) -> tuple[object, ...]:
+def _rendering_state(cluster: Cluster) -> tuple[object, ...]:
     """All of a Cluster that its copies depend on."""
     return cluster.metadata.labels, replace(cluster.spec, taints=()), cluster.deleting

@@ -7,16 +7,15 @@ from restow.model.cluster import Cluster
 from restow.model.placement import Placement
 from restow.model.view import Tree, convert
 from restow.policy.adoption import Running, adopt, is_known
-from restow.propagator.cleanup.availability import at_stake
-from restow.propagator.informers.bindings import CachedBinding
-from restow.propagator.informers.hub import Hub
+from restow.propagator.cleanup.availability import available_in
+from restow.propagator.informers.hub import CachedBinding, Hub
 from restow.propagator.informers.member import Copy, CopyContext, Member, Peers
 from restow.propagator.objects import Item, Ref
 
-_LOOK_AGAIN = 1.0
+_RETRY_AFTER = 1.0
 
 
-def copy_for(hub: Hub, member: Member, ref: Ref, uid: str) -> Copy | None:
+def adoptable_copy(member: Member, ref: Ref, uid: str) -> Copy | None:
     """The copy that the resource with this uid has in the member, or would take over there.
 
     It may be from before the hub was restored or rebuilt, but not of a resource that was deleted.
@@ -24,53 +23,53 @@ def copy_for(hub: Hub, member: Member, ref: Ref, uid: str) -> Copy | None:
     """
     if (copy := member.copy(ref)) is None:
         return member.other_hubs_copy(ref)
-    is_deleted = copy.record.uid != uid and hub.history.has(copy.record.checkpoint)
+    is_deleted = copy.record.uid != uid and member.hub.history.has(copy.record.checkpoint)
     return None if is_deleted else copy
 
 
-def awaits_adoption(hub: Hub, member: Member, peers: Peers, case: CopyContext) -> bool:
+def awaits_adoption(member: Member, ctx: CopyContext) -> bool:
     """Whether the binding's word on this member may be older than what runs in the fleet."""
-    ref, bound, uid = case.ref, case.bound, case.source.metadata.uid
-    if not (bound and bound.metadata.labels):
+    hub, ref, binding, uid = member.hub, ctx.ref, ctx.binding, ctx.source.metadata.uid
+    if not (binding and binding.is_claimed):
         return False
-    if case.copy or case.share is None:
-        is_behind = _unknown_copy(hub, member, ref, uid, bound) is not None
-    elif not hub.first_lists.are_done(ref, member.queue):
+    if ctx.copy or ctx.share is None:
+        is_behind = _unknown_copy(member, ref, uid, binding) is not None
+    elif not hub.initial_sync.check_done(ref, member.queue):
         return True
     else:  # the workload may have moved from here since the backup that the binding is from
-        others = () if bound.is_complete else peers.concerned_with(ref)
+        others = () if binding.is_complete else member.peers.involved_with(ref)
         is_behind = any(
-            _unknown_copy(hub, each, ref, uid, bound) or _is_being_purged(each, bound)
+            _unknown_copy(each, ref, uid, binding) or _is_being_purged(each, binding)
             for each in others
         )
-        bound.is_complete = not is_behind
+        binding.is_complete = not is_behind
     if is_behind:
         hub.on_unknown_copy(ref)
-        member.queue.add_after(ref, _LOOK_AGAIN)
+        member.queue.add_after(ref, _RETRY_AFTER)
     return is_behind
 
 
 async def with_adopted(
-    hub: Hub, members: Peers, ref: Ref, item: Item, bound: CachedBinding | None, tree: Tree
+    hub: Hub, members: Peers, ref: Ref, item: Item, binding: CachedBinding | None, tree: Tree
 ) -> Tree:
-    """`tree` is the binding that is about to be written over `bound`."""
+    """`tree` is the binding that is about to be written over `binding`."""
     copies = {
         member.name: copy
-        for member in members.concerned_with(ref)
-        if (copy := _unknown_copy(hub, member, ref, item.metadata.uid, bound))
+        for member in members.involved_with(ref)
+        if (copy := _unknown_copy(member, ref, item.metadata.uid, binding))
     }
     if not copies:
         return tree
-    binding, found = convert(tree, Binding), {}
+    view, found = convert(tree, Binding), {}
     for name, copy in copies.items():
         cluster = hub.cluster(name)
-        if cluster and (copy.record.hub == hub.identity or _is_admitted(binding, cluster)):
-            available = await at_stake(hub, binding, copy.item.tree())
-            share = await _share_of(hub, binding, copy)
+        if cluster and (copy.record.hub == hub.identity or _is_admitted(view, cluster)):
+            available = await available_in(hub, view, copy.item.tree())
+            share = await _share_of(hub, view, copy)
             found[name] = Running(share, available, str(copy.record.origin or ""))
     if not found:
         return tree
-    empty = [name for name in binding.shares.keys() - found.keys() if members.lacks(name, ref)]
+    empty = [name for name in view.shares.keys() - found.keys() if members.lacks(name, ref)]
     return adopt(tree, found, empty, time.time())
 
 
@@ -95,27 +94,29 @@ def _is_admitted(binding: Binding, cluster: Cluster) -> bool:
     return not affinities or any(each.matches(cluster) for each in affinities)
 
 
-def _is_being_purged(member: Member, bound: CachedBinding) -> bool:
+def _is_being_purged(member: Member, binding: CachedBinding) -> bool:
     """The eviction that waited for this copy's pods may have been lost with an earlier binding."""
-    copy = member.copy(bound.ref) if bound.orders.purges_directly else None
-    return copy is not None and copy.is_deleting and member.name not in bound.members
+    copy = member.copy(binding.ref) if binding.details.purges_directly else None
+    return copy is not None and copy.is_deleting and member.name not in binding.members
 
 
-def _unknown_copy(
-    hub: Hub, member: Member, ref: Ref, uid: str, bound: CachedBinding | None
-) -> Copy | None:
+def _unknown_copy(member: Member, ref: Ref, uid: str, binding: CachedBinding | None) -> Copy | None:
     """The member's copy, if it runs without the binding's knowledge."""
-    copy, cluster = copy_for(hub, member, ref, uid), hub.cluster(member.name)
-    if not (copy and cluster) or copy.is_deleting or (bound and not bound.orders.source):
+    copy, cluster = adoptable_copy(member, ref, uid), member.hub.cluster(member.name)
+    if (
+        not (copy and cluster)
+        or copy.is_deleting
+        or (binding and not binding.details.source_digest)
+    ):
         return None
     record = copy.record
     if record.is_dependency or not record.digest:
         return None
-    if bound is None:
+    if binding is None:
         return copy
-    if bound.orders.adopted.get(member.name) == str(record.origin or ""):
+    if binding.details.adopted.get(member.name) == str(record.origin or ""):
         return None
-    if record.hub != hub.identity:
-        return copy if _is_admitted(bound.view, cluster) else None
-    is_its = record.origin is None or is_known(record.origin, bound.metadata, cluster.metadata)
+    if record.hub != member.hub.identity:
+        return copy if _is_admitted(binding.view, cluster) else None
+    is_its = record.origin is None or is_known(record.origin, binding.metadata, cluster.metadata)
     return None if is_its else copy

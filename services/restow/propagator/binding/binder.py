@@ -15,17 +15,16 @@ from restow.policy.bindings import bind, binding_name, with_claim, with_demand
 from restow.policy.claims import DORMANT, MARKS, Claim, claim_marks, read_claim
 from restow.policy.ownership import Ownership, decide_owner
 from restow.propagator.binding.adoption import with_adopted
-from restow.propagator.binding.deletion import Unbinder, with_owner
-from restow.propagator.binding.eviction import Failover
+from restow.propagator.binding.deletion import BindingDeleter, with_owner
+from restow.propagator.binding.eviction import Evictor
 from restow.propagator.cluster.connections import Members
-from restow.propagator.informers.bindings import CachedBinding
-from restow.propagator.informers.hub import Hub
+from restow.propagator.informers.hub import CachedBinding, Hub
 from restow.propagator.metrics import PREEMPTIONS
 from restow.propagator.objects import Item, Ref, event_subject
 from restow.propagator.queues import QueuesByKind
 from restow.runtime.queue import StaleError
 
-_LOOK_AGAIN = 10.0
+_RETRY_AFTER = 10.0
 
 
 async def claim(
@@ -35,12 +34,12 @@ async def claim(
     meta = binding.metadata if binding else None
     remembered = read_claim(meta.labels, meta.annotations) if meta else None
     subject = hub.resources.subject(ref, item)
-    near = hub.policies.near(ref, subject.labels)
-    ownership = decide_owner(subject, near, hub.preemption, remembered)
+    candidates = hub.policies.candidates(ref, subject.labels)
+    ownership = decide_owner(subject, candidates, hub.preemption, remembered)
     if ownership.claim and ownership.changes:
-        await _confirm_loss(hub, ownership.claim)
+        await _require_visible(hub, ownership.claim)
     marks = claim_marks(owner := ownership.owner)
-    if owner and binding is None and _sleeps(hub, owner, item, ownership.changes):
+    if owner and binding is None and _is_dormant(hub, owner, item, ownership.changes):
         marks["annotations"][DORMANT] = hub.content(item)
     shown = {"labels": item.metadata.labels, "annotations": item.metadata.annotations}
     patch = {
@@ -51,18 +50,18 @@ async def claim(
         version = item.metadata.resource_version
         written = await hub.api.patch(item.resource, ref.key, {"metadata": patch}, version=version)
         item = hub.resources.caches[ref.kind].observe(written)
-        _announce(hub, ref, item, ownership)
+        _record_events(hub, ref, item, ownership)
     return owner, item
 
 
-async def _confirm_loss(hub: Hub, lost: Claim) -> None:
+async def _require_visible(hub: Hub, lost: Claim) -> None:
     """A claim is not taken from a policy that we cannot see as it is."""
     watch = hub.policies.caches[bool(lost.policy.namespace)].watch
     if hub.policies.is_malformed(lost.policy) or not watch.live:
         raise StaleError(f"cannot see {lost}")
 
 
-def _sleeps(hub: Hub, owner: Policy, item: Item, is_new_claim: bool) -> bool:
+def _is_dormant(hub: Hub, owner: Policy, item: Item, is_new_claim: bool) -> bool:
     """Whether a Lazy policy has yet to see the resource change."""
     if owner.spec.activation_preference != "Lazy":
         return False
@@ -72,7 +71,7 @@ def _sleeps(hub: Hub, owner: Policy, item: Item, is_new_claim: bool) -> bool:
     return int(item.metadata.resource_version) < int(owner.metadata.resource_version)
 
 
-def _announce(hub: Hub, ref: Ref, item: Item, ownership: Ownership) -> None:
+def _record_events(hub: Hub, ref: Ref, item: Item, ownership: Ownership) -> None:
     owner, loser = ownership.owner, ownership.preempted
     if owner and loser:
         PREEMPTIONS.labels("success").inc()
@@ -80,79 +79,81 @@ def _announce(hub: Hub, ref: Ref, item: Item, ownership: Ownership) -> None:
         for subject in (item.event_subject, *policies):
             hub.events.record(subject, "PreemptPolicySucceed", f"{owner} took {ref} from {loser}")
     elif ownership.claim and ownership.changes:
-        heir = f"{owner} takes over" if owner else "what runs in members stays as it is"
-        message = f"{ownership.claim} no longer selects it; {heir}"
+        outcome = f"{owner} takes over" if owner else "what runs in members stays as it is"
+        message = f"{ownership.claim} no longer selects it; {outcome}"
         hub.events.record(item.event_subject, "PolicyChanged", message)
 
 
 class Binder:
     def __init__(self, hub: Hub, members: Members) -> None:
-        self._hub, self._members, self._unbinder = hub, members, Unbinder(hub, members)
+        self._hub, self._members, self._deleter = hub, members, BindingDeleter(hub, members)
         self.queue = QueuesByKind("bindings")
-        self.failover = Failover(hub, members, self.queue)
+        self.evictor = Evictor(hub, members, self.queue)
 
     async def reconcile(self, ref: Ref) -> None:
         hub = self._hub
-        if not hub.resources.known(ref, self.queue):
+        if not hub.resources.check_synced(ref, self.queue):
             return
         if item := hub.resources.living(ref):
             item = await hub.ledgers.put_back(ref, item)
-        bound = hub.binding(ref)
-        if bound and self._is_foreign(ref, item, bound):
+        binding = hub.binding(ref)
+        if binding and self._is_external(ref, item, binding):
             if item:  # somebody else keeps this binding, but it still fails over
-                await self.failover.reconcile(ref, item, bound)
-        elif bound and not (item and _passes_to(bound, item)):
-            self.failover.forget(ref)
-            if delay := await self._unbinder.unbind(ref, bound, is_replaced=item is not None):
+                await self.evictor.reconcile(ref, item, binding)
+        elif binding and not (item and _belongs_to(binding, item)):
+            self.evictor.forget(ref)
+            if delay := await self._deleter.delete(ref, binding, is_replaced=item is not None):
                 self.queue.add_after(ref, delay)
         elif item:
-            self._unbinder.forget(ref)
-            if bound and bound.orders.is_disowned:  # our view of the resource may be behind
+            self._deleter.forget(ref)
+            if (
+                binding and binding.details.owner_was_removed
+            ):  # our view of the resource may be behind
                 await hub.resources.confirm_living(ref, item.metadata.uid)
-            if bound is None and not hub.first_lists.are_done(ref, self.queue):
+            if binding is None and not hub.initial_sync.check_done(ref, self.queue):
                 return
-            owner, item = await claim(hub, ref, item, bound.view if bound else None)
-            if bound := await self._bind(ref, item, owner, bound):
-                await self.failover.reconcile(ref, item, bound)
+            owner, item = await claim(hub, ref, item, binding.view if binding else None)
+            if binding := await self._bind(ref, item, owner, binding):
+                await self.evictor.reconcile(ref, item, binding)
         else:
-            self._unbinder.forget(ref)
-            self.failover.forget(ref)
+            self._deleter.forget(ref)
+            self.evictor.forget(ref)
 
-    def _is_foreign(self, ref: Ref, item: Item | None, bound: CachedBinding) -> bool:
+    def _is_external(self, ref: Ref, item: Item | None, binding: CachedBinding) -> bool:
         """One that we did not make becomes ours when a policy may select its resource."""
-        near = self._hub.policies.near(ref, item.metadata.labels if item else {})
-        is_wanted = near and MANAGED_BY not in bound.metadata.labels
-        return not (bound.orders.source or is_wanted)
+        candidates = self._hub.policies.candidates(ref, item.metadata.labels if item else {})
+        is_wanted = candidates and MANAGED_BY not in binding.metadata.labels
+        return not (binding.details.source_digest or is_wanted)
 
     async def _bind(
-        self, ref: Ref, item: Item, owner: Policy | None, bound: CachedBinding | None
+        self, ref: Ref, item: Item, owner: Policy | None, binding: CachedBinding | None
     ) -> CachedBinding | None:
         hub, cache = self._hub, self._hub.bindings_for(ref)
-        existing = bound.tree() if bound else None
+        existing = binding.tree() if binding else None
         if owner is None:
             wanted = existing and with_claim(existing, None)
         elif DORMANT in item.metadata.annotations or owner.fault or missing_overrides(hub, owner):
             wanted = existing and with_claim(existing, owner)
         else:
             try:
-                wanted = await self._wanted(ref, item, owner, existing)
+                wanted = await self._desired(ref, item, owner, existing)
             except (InterpretError, InputError) as error:
                 message = f"Cannot apply {owner}: {error}"
                 hub.events.record(item.event_subject, "ApplyPolicyFailed", message, warning=True)
                 raise
-        if wanted and _source(wanted, item):
+        if wanted and _source_digest(wanted, item):
             wanted = with_owner(wanted, item)
-            if bound is None and await self._may_run_unseen(ref, item):
+            if binding is None and await self._waits_for_members(ref, item):
                 return None
             # Until then a member that has no copy cannot be told from one that is not listed yet.
-            if hub.first_lists.are_done(ref, self.queue) or bound is None:
-                wanted = await with_adopted(hub, self._members, ref, item, bound, wanted)
+            if hub.initial_sync.check_done(ref, self.queue) or binding is None:
+                wanted = await with_adopted(hub, self._members, ref, item, binding, wanted)
         if wanted is None or wanted == existing:
-            return bound
-        write = hub.api.replace if bound else hub.api.create
+            return binding
+        write = hub.api.replace if binding else hub.api.create
         return cache.observe(await write(cache.watch.resource, wanted))
 
-    async def _may_run_unseen(self, ref: Ref, item: Item) -> bool:
+    async def _waits_for_members(self, ref: Ref, item: Item) -> bool:
         """What has run before and must not run twice over waits for every member to be listed."""
         tree = item.tree()
         if not any((tree.get("status") or {}).values()) or self._members.are_all_listed(ref):
@@ -166,14 +167,14 @@ class Binder:
             return False
         message = "It has lost its binding, and may be running in a member that does not answer"
         self._hub.events.record(item.event_subject, "WaitingForMembers", message, warning=True)
-        self.queue.add_after(ref, _LOOK_AGAIN)
+        self.queue.add_after(ref, _RETRY_AFTER)
         return True
 
-    async def _wanted(self, ref: Ref, item: Item, owner: Policy, existing: Tree | None) -> Tree:
+    async def _desired(self, ref: Ref, item: Item, owner: Policy, existing: Tree | None) -> Tree:
         hub = self._hub
         subject, content = hub.resources.subject(ref, item), hub.content(item)
         demand = await demand_of(hub.interpreter, item.tree())
-        is_same = existing is not None and _source(existing, item) == content
+        is_same = existing is not None and _source_digest(existing, item) == content
         if existing and is_same and owner.spec.activation_preference == "Lazy":
             return with_claim(with_demand(existing, subject, demand), owner)
         reference = owner.spec.schedule_priority
@@ -194,15 +195,18 @@ class Binder:
         return binding
 
 
-def _source(binding: Tree, item: Item) -> str | None:
+def _source_digest(binding: Tree, item: Item) -> str | None:
     """The content that we made it from, if we made it from this very resource."""
     is_its = binding["spec"]["resource"].get("uid") == item.metadata.uid
     return binding["metadata"].get("annotations", {}).get(SOURCE) if is_its else None
 
 
-def _passes_to(bound: CachedBinding, item: Item) -> bool:
+def _belongs_to(binding: CachedBinding, item: Item) -> bool:
     """Whether it is the resource's own binding, or one left by an orphaning deletion."""
-    return bound.is_of(item.metadata.uid) or bound.view.spec.resource.uid in bound.orders.orphaned
+    return (
+        binding.is_of(item.metadata.uid)
+        or binding.view.spec.resource.uid in binding.details.orphaned
+    )
 
 
 def missing_overrides(hub: Hub, policy: Policy) -> list[str]:

@@ -11,12 +11,11 @@ import time
 from restow.model.view import Tree
 from restow.policy.bindings import with_claim
 from restow.propagator.cluster.connections import Members
-from restow.propagator.informers.bindings import ORPHANED, OWNER, CachedBinding, Orders
-from restow.propagator.informers.hub import Hub
+from restow.propagator.informers.hub import ORPHANED, OWNER, BindingDetails, CachedBinding, Hub
 from restow.propagator.objects import Item, Ref
 
 _REMEMBERED = 8
-_LOOK_AGAIN = 1.0
+_RETRY_AFTER = 1.0
 _KEPT_FOR_SUCCESSOR = 3600.0
 
 
@@ -35,15 +34,15 @@ def with_owner(binding: Tree, item: Item | None) -> Tree:
     return binding | {"metadata": {name: value for name, value in changed.items() if value}}
 
 
-def orphaned(binding: Tree, orders: Orders, uid: str) -> Tree:
+def orphaned(binding: Tree, details: BindingDetails, uid: str) -> Tree:
     """The binding, telling every member to leave the pods of the resource with this uid."""
     binding = with_owner(binding, None)
-    uids = [*orders.orphaned, uid][-_REMEMBERED:]
+    uids = [*details.orphaned, uid][-_REMEMBERED:]
     binding["metadata"].setdefault("annotations", {})[ORPHANED] = ",".join(uids)
     return binding
 
 
-class Unbinder:
+class BindingDeleter:
     def __init__(self, hub: Hub, members: Members) -> None:
         self._hub, self._members = hub, members
         self._orphaned_at: dict[Ref, float] = {}
@@ -51,31 +50,33 @@ class Unbinder:
     def forget(self, ref: Ref) -> None:
         self._orphaned_at.pop(ref, None)
 
-    async def unbind(self, ref: Ref, bound: CachedBinding, is_replaced: bool) -> float | None:
+    async def delete(self, ref: Ref, binding: CachedBinding, is_replaced: bool) -> float | None:
         """Gives the seconds after which to call it again, if the binding has to stay."""
-        hub, orders, uid = self._hub, bound.orders, bound.view.spec.resource.uid
-        holders = bound.members
-        is_held = not all(self._members.lacks(name, ref) for name in holders)
-        if uid in orders.orphaned:
-            if is_held or self._awaits_successor(ref, holders):
-                return _LOOK_AGAIN if is_held else 60
-        elif hub.is_preserved(bound):
-            if is_held and not is_replaced:
-                return _LOOK_AGAIN
-        elif orders.is_disowned or uid in hub.orphaned:
+        hub, details, uid = self._hub, binding.details, binding.view.spec.resource.uid
+        members = binding.members
+        has_copies = not all(self._members.lacks(name, ref) for name in members)
+        if uid in details.orphaned:
+            if has_copies or self._awaits_successor(ref, members):
+                return _RETRY_AFTER if has_copies else 60
+        elif hub.is_preserved(binding):
+            if has_copies and not is_replaced:
+                return _RETRY_AFTER
+        elif details.owner_was_removed or uid in hub.orphaned:
             await hub.resources.confirm_gone(ref, uid)
-            tree = with_claim(orphaned(bound.tree(), orders, uid), None)
-            hub.bindings_for(ref).observe(await hub.api.replace(bound.resource, tree))
-            return _LOOK_AGAIN
+            tree = with_claim(orphaned(binding.tree(), details, uid), None)
+            hub.bindings_for(ref).observe(await hub.api.replace(binding.resource, tree))
+            return _RETRY_AFTER
         await hub.resources.confirm_gone(ref, uid)
-        meta = bound.metadata
+        meta = binding.metadata
         # With its version, since a newer one may have lost its owner.
-        await hub.api.delete(bound.resource, meta.key, uid=meta.uid, version=meta.resource_version)
+        await hub.api.delete(
+            binding.resource, meta.key, uid=meta.uid, version=meta.resource_version
+        )
         return None
 
-    def _awaits_successor(self, ref: Ref, holders: set[str]) -> bool:
+    def _awaits_successor(self, ref: Ref, members: set[str]) -> bool:
         """A resource of the same name inherits the shares, and so finds the pods that were left."""
         since = self._orphaned_at.setdefault(ref, time.monotonic())
-        clusters = filter(None, map(self._hub.cluster, holders))
+        clusters = filter(None, map(self._hub.cluster, members))
         is_recent = time.monotonic() - since < _KEPT_FOR_SUCCESSOR
         return is_recent and not any(cluster.deleting for cluster in clusters)

@@ -12,74 +12,75 @@ from restow.model.settings import read_settings
 from restow.model.traits import Traits
 from restow.policy.eviction import Eviction, Situation, decide_eviction, evicted
 from restow.policy.tainting import eviction_time
-from restow.propagator.cleanup.availability import at_stake
+from restow.propagator.cleanup.availability import available_in
 from restow.propagator.cluster.connections import Members
-from restow.propagator.informers.bindings import CachedBinding
-from restow.propagator.informers.hub import Hub
+from restow.propagator.informers.hub import CachedBinding, Hub
 from restow.propagator.metrics import EVICTIONS
 from restow.propagator.objects import Item, Ref
 from restow.propagator.queues import QueuesByKind
 from restow.scheduling.binding_info import BindingInfo
 
-_LOOK_AGAIN = 2.0
+_RETRY_AFTER = 2.0
 
 
-class Failover:
+class Evictor:
     def __init__(self, hub: Hub, members: Members, queue: QueuesByKind) -> None:
         self._hub, self._members, self._queue = hub, members, queue
-        self._told: dict[Ref, str] = {}
+        self._last_warning: dict[Ref, str] = {}
 
-    async def reconcile(self, ref: Ref, item: Item, bound: CachedBinding) -> None:
-        hub, binding, now = self._hub, bound.view, time.time()
-        clusters = {name: it for name in bound.members if (it := hub.cluster(name))}
-        tasks = binding.spec.graceful_eviction_tasks
+    async def reconcile(self, ref: Ref, item: Item, binding: CachedBinding) -> None:
+        hub, view, now = self._hub, binding.view, time.time()
+        clusters = {name: it for name in binding.members if (it := hub.cluster(name))}
+        tasks = view.spec.graceful_eviction_tasks
         tainted = [name for name, it in clusters.items() if eviction_time(it, ())[1]]
         if not (tasks or tainted):
             self.forget(ref)
             return
         traits = await hub.interpreter.traits(item.tree())
-        pinned = await self._why_pinned(item, binding, traits, tainted)
+        blocker = await self._blocker(item, view, traits, tainted)
         situation = Situation(
             clusters,
             now,
-            healthy={it for it in clusters if await self._serves(it, item, bound)},
+            healthy={it for it in clusters if await self._is_serving(it, item, binding)},
             vacated={name for name in clusters if self._members.lacks(name, ref)},
-            idle={it.from_cluster for it in tasks if await self._is_idle(it.from_cluster, bound)},
-            may_evict=not (pinned or self._members.outage.is_possible()),
-            is_passive=follows_workloads(binding, traits),
+            idle={it.from_cluster for it in tasks if await self._is_idle(it.from_cluster, binding)},
+            may_evict=not (blocker or self._members.outage.is_possible()),
+            is_passive=follows_workloads(view, traits),
         )
-        eviction = decide_eviction(binding, situation)
-        tree = bound.tree()
+        eviction = decide_eviction(view, situation)
+        tree = binding.tree()
         if (spec := evicted(tree["spec"], eviction, now)) != tree["spec"]:
-            written = await hub.api.replace(bound.resource, tree | {"spec": spec})
+            written = await hub.api.replace(binding.resource, tree | {"spec": spec})
             hub.bindings_for(ref).observe(written)
-        self._announce(ref, item, eviction, pinned or self._members.outage.suspicion())
-        if tasks or (eviction.withheld and not pinned):
-            self._queue.add_after(ref, _LOOK_AGAIN)
+        self._record_events(ref, item, eviction, blocker or self._members.outage.reason())
+        if tasks or (eviction.withheld and not blocker):
+            self._queue.add_after(ref, _RETRY_AFTER)
         if eviction.next_at < math.inf:
             self._queue.add_after(ref, min(eviction.next_at - now, 3600))
 
     def forget(self, ref: Ref) -> None:
-        self._told.pop(ref, None)
+        self._last_warning.pop(ref, None)
 
-    async def _serves(self, name: str, item: Item, bound: CachedBinding) -> bool:
+    async def _is_serving(self, name: str, item: Item, binding: CachedBinding) -> bool:
         """A kind may call a copy healthy before all of its replicas are available."""
-        if not self._members.is_healthy(name, bound.ref, item, bound):
+        report = self._members.current_report(name, item, binding)
+        if not (report and report.healthy and self._members.connected[name].reachable):
             return False
-        member = self._members.connected[name]
-        available, copy = member.reports[bound.ref].available, member.copy(bound.ref)
-        if not bound.view.has_replicas or available >= bound.shares.get(name, 0):
+        if not binding.view.has_replicas or report.available >= binding.shares.get(name, 0):
             return True
+        copy = self._members.connected[name].copy(binding.ref)
         # An override may give a copy no replicas at all.
         replicas = await self._hub.interpreter.replicas(copy.item.tree()) if copy else None
         return replicas is not None and not replicas.count
 
-    async def _is_idle(self, name: str, bound: CachedBinding) -> bool:
+    async def _is_idle(self, name: str, binding: CachedBinding) -> bool:
         member = self._members.connected.get(name)
-        copy = member.copy(bound.ref) if member and member.reachable else None
-        return copy is not None and not await at_stake(self._hub, bound.view, copy.item.tree())
+        copy = member.copy(binding.ref) if member and member.reachable else None
+        return copy is not None and not await available_in(
+            self._hub, binding.view, copy.item.tree()
+        )
 
-    async def _why_pinned(
+    async def _blocker(
         self, item: Item, binding: Binding, traits: Traits, tainted: list[str]
     ) -> str:
         """What never moves by itself, and what is paused."""
@@ -88,8 +89,8 @@ class Failover:
         hub, tree = self._hub, item.tree()
         policy = hub.policies.get(binding.policy) if binding.policy else None
         replicas = await hub.interpreter.replicas(tree)
-        needs = await hub.interpreter.dependencies(tree)
-        used = (hub.interpreter.kind_traits(Target(it.api_version, it.kind)) for it in needs)
+        deps = await hub.interpreter.dependencies(tree)
+        used = (hub.interpreter.kind_traits(Target(it.api_version, it.kind)) for it in deps)
         holds_data = any(each.holds_data for each in (traits, *used))
         info = BindingInfo(
             read_settings(policy.metadata.annotations if policy else {}),
@@ -99,21 +100,23 @@ class Failover:
             traits=traits,
         )
         # An open eviction must not keep the workload in a second cluster that fails.
-        unhindered = replace(binding, spec=replace(binding.spec, graceful_eviction_tasks=()))
-        found = hold(unhindered, info, tainted)
+        without_evictions = replace(binding, spec=replace(binding.spec, graceful_eviction_tasks=()))
+        found = hold(without_evictions, info, tainted)
         return found.message if found else ""
 
-    def _announce(self, ref: Ref, item: Item, eviction: Eviction, why_not: str) -> None:
-        def say(reason: str, message: str, warning: bool = False) -> None:
+    def _record_events(self, ref: Ref, item: Item, eviction: Eviction, why_not: str) -> None:
+        def record(reason: str, message: str, warning: bool = False) -> None:
             self._hub.events.record(item.event_subject, reason, message, warning=warning)
 
         for name, taint in eviction.start.items():
             EVICTIONS.labels(name).inc()
-            say("EvictWorkloadFromClusterSucceed", f"Leaving {name}, which has the taint {taint}")
+            record(
+                "EvictWorkloadFromClusterSucceed", f"Leaving {name}, which has the taint {taint}"
+            )
         for name in eviction.undo:
-            say("EvictionUndone", f"Staying in {name}, whose taint has gone")
-        told = self._told.pop(ref, "")
+            record("EvictionUndone", f"Staying in {name}, whose taint has gone")
+        last_warning = self._last_warning.pop(ref, "")
         if eviction.withheld and why_not:
-            self._told[ref] = f"Not evicted from {', '.join(eviction.withheld)}: {why_not}"
-            if self._told[ref] != told:
-                say("EvictionWithheld", self._told[ref], warning=True)
+            self._last_warning[ref] = f"Not evicted from {', '.join(eviction.withheld)}: {why_not}"
+            if self._last_warning[ref] != last_warning:
+                record("EvictionWithheld", self._last_warning[ref], warning=True)

@@ -22,10 +22,10 @@ _GRACE = 5.0
 _RECHECK_WARNED = 30.0
 _RECHECK = 1800.0
 """An API server keeps an event for an hour, so a warning that still holds is then repeated."""
-_MOST_NOTICES = 20
+_MAX_WARNINGS = 20
 
 
-class _Notice(NamedTuple):
+class _Warning(NamedTuple):
     reason: str
     message: str
 
@@ -35,14 +35,14 @@ class _Name(NamedTuple):
     key: Key
 
 
-class Notices:
+class PolicyWarnings:
     """What is wrong with the policy itself is said at once, and what is absent after a wait."""
 
     def __init__(self, hub: Hub) -> None:
         self._hub = hub
         self._queue = WorkQueue[_Name]("policy warnings")
-        self._flaws: dict[str, set[_Notice]] = {}
-        self._absences: dict[str, set[_Notice]] = {}
+        self._spec_warnings: dict[str, set[_Warning]] = {}
+        self._missing_warnings: dict[str, set[_Warning]] = {}
         self._repeat_at: dict[str, float] = {}
         self._not_before: dict[_Name, float] = {}
         self._clusters: dict[str, Cluster] = {}
@@ -53,10 +53,10 @@ class Notices:
 
     def changed(self, old: AnyPolicy | None, new: AnyPolicy | None) -> None:
         if old and not (new and new.metadata.uid == old.metadata.uid):
-            for by_uid in (self._flaws, self._absences, self._repeat_at):
+            for by_uid in (self._spec_warnings, self._missing_warnings, self._repeat_at):
                 by_uid.pop(old.metadata.uid, None)
         if new:
-            self._tell_flaws(new)
+            self._warn_of_spec(new)
         if isinstance(new, Policy | OverridePolicy):
             if new is not old:
                 self._not_before[_name(new)] = time.monotonic() + _GRACE
@@ -78,58 +78,64 @@ class Notices:
         policies = self._hub.overrides if name.is_override else self._hub.policies
         if (policy := policies.get(name.key)) is None:
             return
-        absences = set() if policy.fault else await self._absences_of(policy)
+        missing = set() if policy.fault else await self._check_references(policy)
         if policies.get(name.key) is not policy:
             return
         uid, now = policy.metadata.uid, time.monotonic()
-        self._tell_flaws(policy)
+        self._warn_of_spec(policy)
         if self._repeat_at.setdefault(uid, now + _RECHECK) <= now:
             self._repeat_at[uid] = now + _RECHECK
-            for notice in self._flaws.get(uid, set()) | (absences & self._absences.get(uid, set())):
-                self._record(policy, notice)
-        for notice in sorted(self._absences.get(uid, set()) - absences):
-            cleared = _Notice("Resolved", f"This no longer holds: {notice.message}")
+            for event in self._spec_warnings.get(uid, set()) | (
+                missing & self._missing_warnings.get(uid, set())
+            ):
+                self._record(policy, event)
+        for event in sorted(self._missing_warnings.get(uid, set()) - missing):
+            cleared = _Warning("Resolved", f"This no longer holds: {event.message}")
             self._record(policy, cleared, warning=False)
-        self._tell(policy, self._absences, absences)
-        self._queue.add_after(name, _RECHECK_WARNED if absences else _RECHECK)
+        self._warn(policy, self._missing_warnings, missing)
+        self._queue.add_after(name, _RECHECK_WARNED if missing else _RECHECK)
 
-    def _tell_flaws(self, policy: AnyPolicy) -> None:
-        self._tell(policy, self._flaws, set(islice(self._flaws_of(policy), _MOST_NOTICES)))
+    def _warn_of_spec(self, policy: AnyPolicy) -> None:
+        self._warn(
+            policy, self._spec_warnings, set(islice(self._check_spec(policy), _MAX_WARNINGS))
+        )
 
-    def _tell(self, policy: AnyPolicy, told: dict[str, set[_Notice]], now: set[_Notice]) -> None:
-        for notice in sorted(now - told.pop(policy.metadata.uid, set())):
-            self._record(policy, notice)
+    def _warn(
+        self, policy: AnyPolicy, recorded: dict[str, set[_Warning]], now: set[_Warning]
+    ) -> None:
+        for event in sorted(now - recorded.pop(policy.metadata.uid, set())):
+            self._record(policy, event)
         if now:
-            told[policy.metadata.uid] = now
+            recorded[policy.metadata.uid] = now
 
-    def _record(self, policy: AnyPolicy, notice: _Notice, warning: bool = True) -> None:
+    def _record(self, policy: AnyPolicy, event: _Warning, warning: bool = True) -> None:
         subject = event_subject(policy.api_version, policy.kind, policy)
-        self._hub.events.record(subject, *notice, warning=warning)
+        self._hub.events.record(subject, *event, warning=warning)
 
-    def _flaws_of(self, policy: AnyPolicy) -> Iterator[_Notice]:
+    def _check_spec(self, policy: AnyPolicy) -> Iterator[_Warning]:
         if policy.fault:
-            yield _Notice("InvalidPolicy", f"It is not acted on: {policy.fault}")
+            yield _Warning("InvalidPolicy", f"It is not acted on: {policy.fault}")
         if not isinstance(policy, Policy | OverridePolicy):
             return
         for message in (*support.unreadable_settings(policy), *support.misplaced_settings(policy)):
-            yield _Notice("InvalidSetting", message)
+            yield _Warning("InvalidSetting", message)
         if isinstance(policy, Policy):
             yield from self._unsupported(policy)
         for index in range(len(policy.spec.resource_selectors)):
             if message := self._unselectable(policy, index):
-                yield _Notice("SelectsNothing", message)
+                yield _Warning("SelectsNothing", message)
 
-    def _unsupported(self, policy: Policy) -> Iterator[_Notice]:
+    def _unsupported(self, policy: Policy) -> Iterator[_Warning]:
         hub = self._hub
         for message in support.unsupported(policy, hub.preemption):
-            yield _Notice("Unsupported", message)
+            yield _Warning("Unsupported", message)
         for name in missing_overrides(hub, policy):
-            yield _Notice("Waiting", f"Nothing is sent until the override policy {name} exists")
+            yield _Warning("Waiting", f"Nothing is sent until the override policy {name} exists")
         if reference := policy.spec.schedule_priority:
             name = reference.priority_class_name
             if Key("", name) not in hub.priority_classes:
                 message = f"The hub has no PriorityClass {name}, so the priority is 0"
-                yield _Notice("Waiting", message)
+                yield _Warning("Waiting", message)
 
     def _unselectable(self, policy: Policy | OverridePolicy, index: int) -> str:
         resources, selector = self._hub.resources, policy.spec.resource_selectors[index]
@@ -137,15 +143,15 @@ class Notices:
         served = api_version in resources.versions.get(Kind.of(api_version, kind), ())
         return support.unselectable(policy, index, served, resources.namespaced(api_version, kind))
 
-    async def _absences_of(self, policy: Policy | OverridePolicy) -> set[_Notice]:
+    async def _check_references(self, policy: Policy | OverridePolicy) -> set[_Warning]:
         found = []
         for index in range(len(policy.spec.resource_selectors)):
             found.append(self._finds(policy, index))
             await asyncio.sleep(0)
         unknown = support.unknown_clusters(policy, self._clusters, self._clusters.values())
         return {
-            *(_Notice("SelectsNothing", text) for text in support.selects_nothing(policy, found)),
-            *(_Notice("UnknownCluster", text) for text in unknown),
+            *(_Warning("SelectsNothing", text) for text in support.selects_nothing(policy, found)),
+            *(_Warning("UnknownCluster", text) for text in unknown),
         }
 
     def _finds(self, policy: Policy | OverridePolicy, index: int) -> bool | None:

@@ -27,15 +27,15 @@ from restow.runtime.queue import StaleError, WorkQueue
 
 ORPHAN = "orphan"
 
-_COLLECTORS = frozenset(("foregroundDeletion", ORPHAN))
-_RUNNERS = (REPLICA_SETS, Resource("batch/v1", "Job", "jobs"), PODS)
-_OWN_ONLY_RUNNERS = ("", "apps", "batch")
-_COLLECTORS_TURN = 0.2
-_LOOK_AGAIN = 1.0
+_GC_FINALIZERS = frozenset(("foregroundDeletion", ORPHAN))
+_USUAL_DEPENDENTS = (REPLICA_SETS, Resource("batch/v1", "Job", "jobs"), PODS)
+_BUILT_IN_GROUPS = ("", "apps", "batch")
+_GC_HEAD_START = 0.2
+_RETRY_AFTER = 1.0
 _LIST_TIMEOUT = 10.0
 
 
-def stored_kinds(discovery: Discovery) -> list[Resource]:
+def deletable_kinds(discovery: Discovery) -> list[Resource]:
     return [
         served.resource
         for served in discovery.kinds.values()
@@ -43,7 +43,7 @@ def stored_kinds(discovery: Discovery) -> list[Resource]:
     ]
 
 
-async def contents(api: Api, resource: Resource, namespace: str) -> list[Meta]:
+async def list_metadata(api: Api, resource: Resource, namespace: str) -> list[Meta]:
     """No namespace stands for all."""
     try:
         listed = await list_objects(api, resource, metadata_only(Object), Scope(namespace))
@@ -62,7 +62,7 @@ class _Deleted(NamedTuple):
         """Then a dependent that we overlook, such as a claim, would be deleted."""
         return ORPHAN in self.item.metadata.finalizers
 
-    def is_held_by(self, dependent: Meta) -> bool:
+    def waits_for(self, dependent: Meta) -> bool:
         owner = self.item.metadata
         if self.orphans:
             return True
@@ -72,7 +72,7 @@ class _Deleted(NamedTuple):
         return not (is_remade or (self.is_urgent and dependent.deletion_timestamp))
 
 
-class Remains:
+class TerminatingCopies:
     def __init__(self, member: Member) -> None:
         self._member = member
         self.queue: WorkQueue[str] = WorkQueue(f"deletions in {member.name}", Backoff(2, 120))
@@ -80,12 +80,12 @@ class Remains:
         self._living: dict[Ref, Item] = {}
         self._deleted: dict[str, dict[Ref, _Deleted]] = {}
 
-    def follow(self, ref: Ref, is_wanted: bool, is_urgent: bool) -> None:
+    def update(self, ref: Ref, is_wanted: bool, is_urgent: bool) -> None:
         """Call it whenever the copy, or the wish for one, may have changed."""
         copy, before = self._member.copy(ref), self._living.pop(ref, None)
         known = self._deleted.get(ref.key.namespace, {}).get(ref)
         if copy and copy.is_deleting:
-            is_collected = _COLLECTORS.intersection(copy.item.metadata.finalizers)
+            is_collected = _GC_FINALIZERS.intersection(copy.item.metadata.finalizers)
             self._put(ref, _Deleted(copy.item, is_wanted or is_urgent) if is_collected else None)
             if before and not is_collected:  # the collector's turn comes once it has gone
                 self._living[ref] = before
@@ -105,57 +105,56 @@ class Remains:
         if new:
             deleted[ref] = new
             if old is None or new.is_urgent > old.is_urgent:
-                self.queue.add_after(namespace, _COLLECTORS_TURN)
+                self.queue.add_after(namespace, _GC_HEAD_START)
         if deleted:
             self._deleted[namespace] = deleted
 
     async def reconcile(self, namespace: str) -> None:
-        looked_at = dict(self._deleted.get(namespace, {}))
-        free = {each.item.metadata.uid: (ref, each) for ref, each in looked_at.items()}
-        is_plain = all(
-            ref.kind.group in _OWN_ONLY_RUNNERS and not each.orphans
-            for ref, each in looked_at.items()
+        pending = dict(self._deleted.get(namespace, {}))
+        free = {each.item.metadata.uid: (ref, each) for ref, each in pending.items()}
+        only_usual = all(
+            ref.kind.group in _BUILT_IN_GROUPS and not each.orphans for ref, each in pending.items()
         )
-        async with aclosing(self._dependents(namespace, is_plain)) as kinds:
+        async with aclosing(self._dependents(namespace, only_usual)) as kinds:
             while free and (found := await anext(kinds, None)):
-                listed, is_whole = found
-                if not is_whole:
+                listed, was_listed = found
+                if not was_listed:
                     free = {uid: it for uid, it in free.items() if not it[1].orphans}
                 for meta, uid in ((it, own.uid) for it in listed for own in it.owner_references):
-                    if uid in free and free[uid][1].is_held_by(meta):
+                    if uid in free and free[uid][1].waits_for(meta):
                         del free[uid]
-        for ref, each in looked_at.items():
-            if each.item.metadata.uid in free or await self._is_alive(ref, each.item):
-                await self._let_go(ref, each.item)
+        for ref, each in pending.items():
+            if each.item.metadata.uid in free or await self._still_exists(ref, each.item):
+                await self._finish(ref, each.item)
         if any(each.is_urgent for each in self._deleted.get(namespace, {}).values()):
-            self.queue.add_after(namespace, _LOOK_AGAIN)
+            self.queue.add_after(namespace, _RETRY_AFTER)
         elif namespace in self._deleted:
             raise StaleError("their dependents are still there")
 
     async def _dependents(
-        self, namespace: str, is_plain: bool
+        self, namespace: str, only_usual: bool
     ) -> AsyncGenerator[tuple[list[Meta], bool], None]:
         """Kind by kind, and whether the kind could be listed."""
         api = self._member.api
-        for resource in _RUNNERS:
-            yield await contents(api, resource, namespace), True
-        for resource in () if is_plain else stored_kinds(await discover(api)):
-            if resource not in _RUNNERS and (resource.namespaced or not namespace):
+        for resource in _USUAL_DEPENDENTS:
+            yield await list_metadata(api, resource, namespace), True
+        for resource in () if only_usual else deletable_kinds(await discover(api)):
+            if resource not in _USUAL_DEPENDENTS and (resource.namespaced or not namespace):
                 listed = None
                 with suppress(KubeError, TimeoutError):
                     async with asyncio.timeout(_LIST_TIMEOUT):
-                        listed = await contents(api, resource, namespace)
+                        listed = await list_metadata(api, resource, namespace)
                 yield listed or [], listed is not None
 
-    async def _is_alive(self, ref: Ref, item: Item) -> bool:
+    async def _still_exists(self, ref: Ref, item: Item) -> bool:
         """A copy that loses its label looks deleted to our watch."""
         is_unseen = item.metadata.deletion_timestamp is None
         return is_unseen and await self._member.api.find(item.resource, ref.key) is not None
 
-    async def _let_go(self, ref: Ref, item: Item) -> None:
+    async def _finish(self, ref: Ref, item: Item) -> None:
         member, meta = self._member, item.metadata
         if meta.deletion_timestamp:
-            kept = [each for each in meta.finalizers if each not in _COLLECTORS]
+            kept = [each for each in meta.finalizers if each not in _GC_FINALIZERS]
             patch, version = {"metadata": {"finalizers": kept}}, meta.resource_version
             # The others go all the same, and the next look comes back to this one.
             with suppress(ApiError):

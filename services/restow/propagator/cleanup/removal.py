@@ -8,7 +8,11 @@ from restow.kube.errors import ApiError
 from restow.kube.resources import CLAIMS, Resource
 from restow.model.errors import RestowError
 from restow.model.meta import Meta, group_of
-from restow.propagator.cleanup.garbage_collection import contents, has_controller, stored_kinds
+from restow.propagator.cleanup.garbage_collection import (
+    deletable_kinds,
+    has_controller,
+    list_metadata,
+)
 from restow.propagator.informers.member import Copy, Member
 from restow.propagator.informers.record import HUB_LABEL, MANAGED_LABEL, RECORD, record_of
 from restow.propagator.metrics import MEMBER_WRITES
@@ -18,28 +22,30 @@ from restow.runtime.queue import StaleError
 PINNED = "restow.dev/pinned"
 """On a dependency of pods that were left running: it is released, never deleted."""
 
-_DEFINITION = Kind("apiextensions.k8s.io", "CustomResourceDefinition")
+_CRD = Kind("apiextensions.k8s.io", "CustomResourceDefinition")
+CONTAINERS = (NAMESPACE, _CRD)
+"""Deleting an object of these kinds deletes every object in it."""
 _IN_EVERY_NAMESPACE = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
 
 
-async def pin_needs(member: Member, workload: Copy) -> None:
+async def pin_dependencies(member: Member, workload: Copy) -> None:
     pin = {"metadata": {"annotations": {PINNED: "true"}}}
-    for need in workload.record.needs:
-        if not member.copies.synced(need.kind) and need.kind in member.copies.caches:
-            raise StaleError(f"the member's {need.kind} copies are not listed yet")
-        for ref in list(member.copies.find(need.kind, need.namespace, need.name, need.selector)):
+    for dep in workload.record.dependencies:
+        if not member.copies.synced(dep.kind) and dep.kind in member.copies.caches:
+            raise StaleError(f"the member's {dep.kind} copies are not listed yet")
+        for ref in list(member.copies.find(dep.kind, dep.namespace, dep.name, dep.selector)):
             if copy := member.copy(ref):
                 written = await member.api.patch(copy.item.resource, ref.key, pin)
                 member.copies.caches[ref.kind].observe(written)
 
 
-async def free_claims(member: Member, ref: Ref, owner: Copy) -> None:
+async def detach_claims(member: Member, ref: Ref, owner: Copy) -> None:
     """Keep the claims that an operator made for a copy from being deleted along with it."""
     if "." not in ref.kind.group or not has_controller(owner.item):
         return  # Kubernetes' own kinds own no claims, but for a StatefulSet that says so
     uid = owner.item.metadata.uid
     try:
-        claims = await contents(member.api, CLAIMS, ref.key.namespace)
+        claims = await list_metadata(member.api, CLAIMS, ref.key.namespace)
     except ApiError as error:
         if error.code == HTTPStatus.FORBIDDEN:  # a role that hides claims must not stop all moves
             return
@@ -50,28 +56,25 @@ async def free_claims(member: Member, ref: Ref, owner: Copy) -> None:
             await member.api.patch(CLAIMS, claim.key, patch, type="strategic-merge")
 
 
-async def release(member: Member, ref: Ref, copy: Copy, *, for_good: bool = True) -> None:
-    """Unless it is `for_good`, the copy keeps its record, and so can be taken back later."""
+async def release(member: Member, ref: Ref, copy: Copy, *, permanently: bool = True) -> None:
+    """Unless it is `permanently`, the copy keeps its record, and so can be taken back later."""
     marks = {
         "labels": {HUB_LABEL: None, MANAGED_LABEL: None},
-        "annotations": {RECORD: None, PINNED: None} if for_good else {},
+        "annotations": {RECORD: None, PINNED: None} if permanently else {},
     }
     version = copy.item.metadata.resource_version
     await member.api.patch(copy.item.resource, ref.key, {"metadata": marks}, version=version)
     MEMBER_WRITES.labels(member.name, "release").inc()
 
 
-async def remove(
-    member: Member, ref: Ref, copy: Copy, *, orphan: bool = False, with_its_pods: bool = False
+async def delete(
+    member: Member, ref: Ref, copy: Copy, *, orphan: bool = False, wait_for_pods: bool = False
 ) -> None:
     """Deleting a namespace or a CRD deletes all that is in it, so one that holds others' stays."""
-    item, is_container = copy.item, ref.kind in (NAMESPACE, _DEFINITION)
-    if is_container and await _holds_others(member, ref, copy):
-        await release(member, ref, copy)
-        return
+    item, is_container = copy.item, ref.kind in CONTAINERS
     # In the foreground, the pods and claims would go while an operator's finalizer needs them.
     # But whoever waits for the pods to go can tell only by a copy that outlasts them.
-    awaits_operator = item.metadata.finalizers and not with_its_pods
+    awaits_operator = item.metadata.finalizers and not wait_for_pods
     is_owner = has_controller(item) and not (is_container or awaits_operator)
     if await member.api.delete(
         item.resource,
@@ -83,7 +86,7 @@ async def remove(
         MEMBER_WRITES.labels(member.name, "delete").inc()
 
 
-async def _holds_others(member: Member, ref: Ref, copy: Copy) -> bool:
+async def holds_foreign_objects(member: Member, ref: Ref, copy: Copy) -> bool:
     """Our own copies in it go first, each by its own rules."""
     api = member.api
     has_ours, namespace = False, ref.key.name if ref.kind == NAMESPACE else ""
@@ -91,7 +94,7 @@ async def _holds_others(member: Member, ref: Ref, copy: Copy) -> bool:
     inside = {Kind.of(each.api_version, each.kind) for each in resources}
     for resource in resources:
         try:
-            listed = await contents(api, resource, namespace)
+            listed = await list_metadata(api, resource, namespace)
         except ApiError as error:
             if error.code == HTTPStatus.FORBIDDEN:  # under a narrow role we shall never know
                 return True
@@ -101,14 +104,14 @@ async def _holds_others(member: Member, ref: Ref, copy: Copy) -> bool:
             is_marked = HUB_LABEL in meta.labels and record_of(copy.record.hub, inner, meta)
             if is_marked and inner not in member.strays:
                 has_ours = True
-            elif ref.kind == _DEFINITION or not _is_by_product(resource.kind, meta, inside):
+            elif ref.kind == _CRD or not _is_generated(resource.kind, meta, inside):
                 return True
     if has_ours:
         raise StaleError(f"{ref} still holds copies")
     return False
 
 
-def _is_by_product(kind: str, meta: Meta, inside: set[Kind]) -> bool:
+def _is_generated(kind: str, meta: Meta, inside: set[Kind]) -> bool:
     """What an owner outside the namespace made is not one."""
     return (
         any(Kind.of(owner.api_version, owner.kind) in inside for owner in meta.owner_references)
@@ -119,8 +122,8 @@ def _is_by_product(kind: str, meta: Meta, inside: set[Kind]) -> bool:
 
 async def _kinds_inside(api: Api, ref: Ref) -> list[Resource]:
     discovery = await discover(api)
-    stored = stored_kinds(discovery)
-    if ref.kind == _DEFINITION:
+    stored = deletable_kinds(discovery)
+    if ref.kind == _CRD:
         return [resource for resource in stored if str(resource) == ref.key.name]
     if down := sorted(map(group_of, discovery.stale)):
         raise RestowError(f"cannot see what {ref} holds while {', '.join(down)} is down")

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
@@ -16,10 +16,8 @@ from restow.model.cluster import Cluster
 from restow.model.errors import InputError
 from restow.propagator.cluster.health import UNUSABLE, Health, Outage, Timing, probe
 from restow.propagator.cluster.summary import Summary
-from restow.propagator.execution.dispatcher import Dispatcher
-from restow.propagator.informers.bindings import CachedBinding
 from restow.propagator.informers.dependencies import by_labels
-from restow.propagator.informers.hub import Hub
+from restow.propagator.informers.hub import CachedBinding, Hub
 from restow.propagator.informers.member import Member, Report
 from restow.propagator.metrics import forget_member
 from restow.propagator.objects import Item, Ref, Stored
@@ -28,16 +26,18 @@ from restow.runtime.tasks import cancel, running
 log = structlog.get_logger()
 
 _SUMMARY_EVERY = 1.0
-_LONGEST_FIRST_LIST = 60.0
+_INITIAL_LIST_TIMEOUT = 60.0
 
 
 class Members:
-    def __init__(self, hub: Hub, timing: Timing) -> None:
+    def __init__(
+        self, hub: Hub, timing: Timing, dispatch: Callable[[Member], Awaitable[None]]
+    ) -> None:
         self.connected: dict[str, Member] = {}
         self.health: dict[str, Health] = {}
         self.on_health: Callable[[str], None] = lambda _: None
         self.on_report: Callable[[Ref], None] = lambda _: None
-        self._hub, self._timing = hub, timing
+        self._hub, self._timing, self._run_dispatcher = hub, timing, dispatch
         self._changed, self._leading = asyncio.Event(), asyncio.Event()
         self.outage = Outage(hub, self.health, timing)
         hub.clusters.subscribe(self._cluster_changed)
@@ -46,10 +46,10 @@ class Members:
         if not (old and new and old.metadata.uid == new.metadata.uid):
             self._changed.set()
 
-    def concerned_with(self, ref: Ref) -> list[Member]:
+    def involved_with(self, ref: Ref) -> list[Member]:
         """Those that have a copy or a report, and those that may need the resource."""
-        whereabouts = self._hub.whereabouts
-        names = {*whereabouts.get(ref, ()), *whereabouts.get(by_labels(ref), ())}
+        locations = self._hub.locations
+        names = {*locations.get(ref, ()), *locations.get(by_labels(ref), ())}
         return [self.connected[name] for name in names if name in self.connected]
 
     def lacks(self, name: str, ref: Ref) -> bool:
@@ -64,17 +64,11 @@ class Members:
             if health.reason != UNUSABLE
         )
 
-    def current_report(
-        self, name: str, ref: Ref, item: Item, bound: CachedBinding
-    ) -> Report | None:
+    def current_report(self, name: str, item: Item, binding: CachedBinding) -> Report | None:
         """None until the member has been brought to this share and this content."""
-        report = self.connected[name].reports.get(ref) if name in self.connected else None
-        basis = bound.shares.get(name), self._hub.content(item)
-        return report if report and report.basis == basis else None
-
-    def is_healthy(self, name: str, ref: Ref, item: Item, bound: CachedBinding) -> bool:
-        report = self.current_report(name, ref, item, bound)
-        return bool(report and report.healthy and self.connected[name].reachable)
+        report = self.connected[name].reports.get(binding.ref) if name in self.connected else None
+        inputs = binding.shares.get(name), self._hub.content(item)
+        return report if report and report.inputs == inputs else None
 
     async def run(self) -> None:
         tasks: dict[tuple[str, str], asyncio.Task[None]] = {}
@@ -86,31 +80,31 @@ class Members:
                     cancel(tasks[name, uid])
                     await asyncio.wait([tasks.pop((name, uid))])
                     del self.health[name]
-                    self._hub.first_lists.end(name)
-                    self.outage.weigh(name)
+                    self._hub.initial_sync.end(name)
+                    self.outage.update(name)
                     forget_member(name)
                 for name, uid in now - tasks.keys():
                     self.health[name] = Health()
-                    self._hub.first_lists.begin(name)
-                    tasks[name, uid] = group.create_task(self._keep(name))
+                    self._hub.initial_sync.begin(name)
+                    tasks[name, uid] = group.create_task(self._stay_connected(name))
 
     async def lead(self) -> None:
         """A standby only watches. Once the Lease is given up, the fence stops every write."""
         self._leading.set()
 
-    async def _keep(self, name: str) -> None:
+    async def _stay_connected(self, name: str) -> None:
         while True:
             try:
                 await self._serve(name, await self._connection(name))
             except KubeError:  # the hub's fault, which says nothing of the member
-                self._hub.first_lists.end(name)
+                self._hub.initial_sync.end(name)
                 await asyncio.sleep(1)
             except Exception as error:  # one bad Cluster must not stop the others
                 if not isinstance(error, InputError):
                     log.error("unexpected error; will connect again", member=name, exc_info=error)
                 self.health[name].note(UNUSABLE, str(error))
-                self._hub.first_lists.end(name)
-                self.outage.weigh(name)
+                self._hub.initial_sync.end(name)
+                self.outage.update(name)
                 self.on_health(name)
                 await asyncio.sleep(self._timing.period)
 
@@ -124,7 +118,7 @@ class Members:
         """Until the member's address or credentials change."""
         async with Api(connection) as api:
             api.before_write = lambda: self._hub.api.before_write()
-            member, summary = Member(name, api, self._hub, self.on_report), Summary(api)
+            member, summary = Member(name, api, self._hub, self), Summary(api)
             if cluster := self._hub.cluster(name):
                 member.sent_kinds.follow(cluster)
             member.on_strays = partial(self.on_health, name)
@@ -132,7 +126,7 @@ class Members:
             try:
                 async with running(
                     member.copies.run(),
-                    self._list_first(member),
+                    self._initial_list(member),
                     *(watch.run() for watch in summary.watches),
                     self._dispatch(member),
                     self._summarize(name, summary),
@@ -149,31 +143,31 @@ class Members:
             was_reachable, member.reachable = member.reachable, health.passing
             member.probed.set()
             if not member.reachable:
-                self._hub.first_lists.end(member.name)
+                self._hub.initial_sync.end(member.name)
             elif not was_reachable:
-                member.revisit_all()
-            member.review_kinds(self._timing.failure_threshold)
-            self.outage.weigh(member.name)
+                member.enqueue_all()
+            member.update_list_errors(self._timing.failure_threshold)
+            self.outage.update(member.name)
             self.on_health(member.name)
             await asyncio.sleep(self._timing.period)
             with suppress(KubeError):
                 if await self._connection(member.name) != connection:
                     return
 
-    async def _list_first(self, member: Member) -> None:
-        self._hub.first_lists.begin(member.name)
+    async def _initial_list(self, member: Member) -> None:
+        self._hub.initial_sync.begin(member.name)
         asyncio.get_running_loop().call_later(
-            _LONGEST_FIRST_LIST, self._hub.first_lists.end, member.name
+            _INITIAL_LIST_TIMEOUT, self._hub.initial_sync.end, member.name
         )
         await member.sent_kinds.load()
         for cache in list(member.copies.caches.values()):
             await cache.watch.first_try()
         await member.probed.wait()  # until then it does not count as lacking any copy
-        self._hub.first_lists.end(member.name)
+        self._hub.initial_sync.end(member.name)
 
     async def _dispatch(self, member: Member) -> None:
         await self._leading.wait()
-        await Dispatcher(self._hub, member, self).run()
+        await self._run_dispatcher(member)
 
     async def _summarize(self, name: str, summary: Summary) -> None:
         for watch in summary.watches:

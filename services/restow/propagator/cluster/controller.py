@@ -21,10 +21,10 @@ from restow.propagator.objects import NAMESPACE, Ref, Stored
 from restow.propagator.status.conditions import with_condition
 from restow.runtime.queue import WorkQueue
 
-_NAMED = 5
+_MAX_NAMES = 5
 
 
-class Clusters:
+class ClusterController:
     def __init__(self, hub: Hub, members: Members, timing: Timing) -> None:
         self._hub, self._members, self._timing = hub, members, timing
         self.queue: WorkQueue[str] = WorkQueue("clusters")
@@ -36,7 +36,7 @@ class Clusters:
             stored = await self._write_status(stored, health)
             CLUSTER_READY.labels(name).set(stored.view.ready)
         if stored.view.deleting:
-            stored = await self._write_departure(stored)
+            stored = await self._write_vacated(stored)
         await self._write_spec(stored.view)
 
     async def _write_status(self, stored: Stored[Cluster], health: Health) -> Stored[Cluster]:
@@ -46,8 +46,8 @@ class Clusters:
         if health.passing and not was_seen and "resourceSummary" not in status:
             return stored  # the scheduler would take it for a member with no room
         ready = find_condition(cluster.status.conditions, "Ready")
-        turns = ready is None or cluster.ready != health.passing
-        if not turns or ready is None or not was_seen or health.has_lasted(self._timing):
+        changes = ready is None or cluster.ready != health.passing
+        if not changes or ready is None or not was_seen or health.has_lasted(self._timing):
             status = with_condition(status, "Ready", health.passing, health.reason, health.message)
         if member := self._members.connected.get(cluster.name):
             status = _with_strays(status, cluster, member.strays)
@@ -59,21 +59,25 @@ class Clusters:
             )
         return stored
 
-    async def _write_departure(self, stored: Stored[Cluster]) -> Stored[Cluster]:
+    async def _write_vacated(self, stored: Stored[Cluster]) -> Stored[Cluster]:
         """For `restow unjoin` to show."""
         name, tree = stored.metadata.name, stored.tree()
         member = self._members.connected.get(name)
-        if obstacle := self._why_it_stays(name):
-            verdict = False, "Leaving", obstacle
+        if blocker := self._unjoin_blocker(name):
+            condition = False, "Leaving", blocker
         elif member is None:
-            verdict = True, "CopiesLeft", "copies may be left in it: the hub cannot connect to it"
-        elif unlisted := ", ".join(sorted(map(str, member.unlisted))):
-            verdict = True, "CopiesLeft", f"copies may be left in it: it cannot list {unlisted}"
+            condition = True, "CopiesLeft", "copies may be left in it: the hub cannot connect to it"
+        elif list_errors := ", ".join(sorted(map(str, member.list_errors))):
+            condition = (
+                True,
+                "CopiesLeft",
+                f"copies may be left in it: it cannot list {list_errors}",
+            )
         elif member.strays:
-            verdict = True, "CopiesLeft", f"the hub has no record of {_named(member.strays)}"
+            condition = True, "CopiesLeft", f"the hub has no record of {_named(member.strays)}"
         else:
-            verdict = True, "Empty", ""
-        status = with_condition(tree.get("status", {}), "Vacated", *verdict)
+            condition = True, "Empty", ""
+        status = with_condition(tree.get("status", {}), "Vacated", *condition)
         return await self._replace_status(stored, tree, status)
 
     async def _replace_status(
@@ -102,19 +106,19 @@ class Clusters:
             key, version = cluster.metadata.key, cluster.metadata.resource_version
             await self._hub.api.patch(CLUSTERS, key, patch, version=version)
 
-    def _why_it_stays(self, name: str) -> str:
+    def _unjoin_blocker(self, name: str) -> str:
         """Namespaces stay. Nothing can be done for a member that we have no credentials for."""
         if self._hub.is_bound_to(name):
             return "shares have not moved away yet"
         if (member := self._members.connected.get(name)) is None:
             health = self._members.health.get(name)
             return "" if health and health.reason == UNUSABLE else "the hub has yet to connect"
-        kinds = sorted(member.copies.caches.keys() - {NAMESPACE, *member.unlisted})
+        kinds = sorted(member.copies.caches.keys() - {NAMESPACE, *member.list_errors})
         if not all(map(member.copies.synced, kinds)):
             return "its copies have not been listed; is it up?"
         refs = (ref for kind in kinds for ref in member.copies.find(kind))
         copies = (ref for ref in refs if member.copy(ref) and ref not in member.strays)
-        if left := ", ".join(_with_cause(member, ref) for ref in islice(copies, _NAMED)):
+        if left := ", ".join(_with_cause(member, ref) for ref in islice(copies, _MAX_NAMES)):
             return f"it {'still has' if member.reachable else 'does not answer, and has'} {left}"
         return ""
 
@@ -137,5 +141,5 @@ def _with_strays(status: Tree, cluster: Cluster, strays: set[Ref]) -> Tree:
 
 
 def _named(refs: set[Ref]) -> str:
-    more = f" and {len(refs) - _NAMED} more" if len(refs) > _NAMED else ""
-    return ", ".join(map(str, heapq.nsmallest(_NAMED, refs))) + more
+    more = f" and {len(refs) - _MAX_NAMES} more" if len(refs) > _MAX_NAMES else ""
+    return ", ".join(map(str, heapq.nsmallest(_MAX_NAMES, refs))) + more

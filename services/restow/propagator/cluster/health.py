@@ -94,9 +94,9 @@ class Outage:
         self._suspect_until = 0.0
         self._down: set[str] = set()
         self._unusable: set[str] = set()
-        EVICTIONS_SUSPENDED.set_function(lambda: bool(self.suspicion()))
+        EVICTIONS_SUSPENDED.set_function(lambda: bool(self.reason()))
 
-    def weigh(self, name: str) -> None:
+    def update(self, name: str) -> None:
         """After each probe. A member that is back but not yet ready still counts as down."""
         health, cluster = self._health.get(name), self._hub.cluster(name)
         self._down.discard(name)
@@ -107,10 +107,10 @@ class Outage:
             self._down.add(name)
         if most_unreachable(len(self._down), len(self._health) - len(self._unusable)):
             # Members come back one by one, and the last must not be evicted for being last.
-            calm = 2 * self._timing.period + self._timing.probe_timeout
-            self._suspect_until = time.monotonic() + calm
+            grace = 2 * self._timing.period + self._timing.probe_timeout
+            self._suspect_until = time.monotonic() + grace
 
-    def suspicion(self) -> str:
+    def reason(self) -> str:
         if time.monotonic() < self._suspect_until:
             return "most members look unreachable, so the fault may be in the hub's network"
         return ""
@@ -120,4 +120,4 @@ class Outage:
         probed = [each for each in self._health.values() if each.reason != UNUSABLE]
         failed_at = max((each.since for each in probed if not each.passing), default=0)
         unproven = sum(not (each.passing and each.at >= failed_at) for each in probed)
-        return bool(self.suspicion()) or most_unreachable(unproven, len(probed))
+        return bool(self.reason()) or most_unreachable(unproven, len(probed))

@@ -11,8 +11,6 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any, NamedTuple
 
-from msgspec.structs import replace
-
 from restow.interpreter.builtin.apps import TEMPLATE_GENERATION
 from restow.interpreter.fields import copied
 from restow.kube.api import FIELD_MANAGER
@@ -20,9 +18,16 @@ from restow.kube.errors import ApiError, ConflictError, NotFoundError
 from restow.model.errors import RestowError
 from restow.model.meta import Key, Object
 from restow.model.view import Tree
-from restow.propagator.execution.field_managers import Managers, has_drifted, less_the_members
-from restow.propagator.execution.rendering import new_record, render, unsent
-from restow.propagator.fieldsets import FieldSet, children, has_parts, rebuilt
+from restow.propagator.execution.authorship import hub_owned_fields
+from restow.propagator.execution.managed_fields import (
+    FieldSet,
+    Managers,
+    children,
+    has_drifted,
+    has_parts,
+    rebuilt,
+    without_member_fields,
+)
 from restow.propagator.informers.hub import Hub
 from restow.propagator.informers.member import CopyContext, Member
 from restow.propagator.informers.record import (
@@ -35,6 +40,7 @@ from restow.propagator.informers.record import (
 )
 from restow.propagator.metrics import MEMBER_WRITES
 from restow.propagator.objects import NAMESPACE, Item, Ref, storing
+from restow.propagator.rendering import new_record, render
 from restow.runtime.queue import StaleError
 
 _UNKNOWN = re.compile(r" \.(\S+): field not declared in schema")
@@ -50,58 +56,11 @@ _OTHER_HUBS = (
 )
 
 
-def breaks_schema(error: ApiError) -> bool:
-    """Only apply refuses an unknown field, or a list with one key twice, as variables often are."""
-    return "failed to create typed patch object" in str(error)
-
-
-def unknown_fields(error: ApiError) -> list[str]:
-    return _UNKNOWN.findall(str(error))
-
-
-def merged(sent: Any, observed: Any, ours: FieldSet, anyones: FieldSet) -> Any:
-    """What applying `sent` would give: its fields, and those of `observed` that are not ours."""
-    parts = children(sent, anyones)
-    if not (has_parts(anyones) and type(sent) is type(observed) and isinstance(sent, dict | list)):
-        return sent
-    found, sending = dict(children(observed, anyones)), dict(parts)
-    result = [
-        (step, merged(child, found.get(step), ours.get(step, {}), anyones.get(step, {})))
-        for step, child in parts
-    ]
-    theirs = [it for it in found.items() if it[0] not in sending and it[0] not in ours]
-    return rebuilt(sent, result + theirs)
-
-
-def with_clashes_replaced(observed: Tree, wanted: Tree, error: ApiError) -> Tree | None:
-    """`observed`, with the hub's version of each part that the member found invalid.
-
-    Apply only adds to what the member has, and the sum may be invalid: two ports of one name, two
-    handlers in a probe, a rollingUpdate beside Recreate. None if there is nothing to replace.
-    """
-    result = copied(observed)
-    for cause in error.causes:
-        path, is_in_list, _ = cause.field.partition("[")
-        names = path.split(".")
-        *parents, last = names if is_in_list else names[:-1] or names
-        target, source = _map_at(result, parents), _map_at(wanted, parents)
-        if names[0] not in ("metadata", "status") and last in target:
-            del target[last]
-            target |= {last: source[last]} if last in source else {}
-    return result if result != observed else None
-
-
-def _map_at(tree: Tree, names: list[str]) -> Tree:
-    for name in names:
-        tree = inner if isinstance(inner := tree.get(name), dict) else {}
-    return tree
-
-
 @dataclass(frozen=True, slots=True)
-class Order:
+class DesiredCopy:
     """One copy as it should be."""
 
-    case: CopyContext
+    ctx: CopyContext
     tree: Tree
     record: Record
     overwrite: bool = False
@@ -132,150 +91,164 @@ class Applier:
     So no race harms a member's own object, or brings back a copy that was just deleted.
     """
 
-    def __init__(self, hub: Hub, member: Member) -> None:
-        self._hub, self._member = hub, member
-        self._accepted: dict[Ref, tuple[object, ...]] = {}
+    def __init__(self, member: Member) -> None:
+        self._hub, self._member = member.hub, member
+        self._checked: dict[Ref, tuple[object, ...]] = {}
         """The versions of each copy when we last wrote it or found no drift in it."""
         self._next_repair: dict[Ref, float] = {}
         self._refused: set[Ref] = set()
 
     def forget(self, ref: Ref) -> None:
-        self._accepted.pop(ref, None)
+        self._checked.pop(ref, None)
         self._next_repair.pop(ref, None)
         self._refused.discard(ref)
 
-    def is_as_accepted(self, case: CopyContext, copy: Item) -> bool:
+    def is_unchanged(self, ctx: CopyContext, copy: Item) -> bool:
         """Whether at most its status has changed since it was last written or checked."""
-        return self._accepted.get(case.ref) == _versions(self._hub, case, copy)
+        return self._checked.get(ctx.ref) == _versions(self._hub, ctx, copy)
 
-    async def is_applied(self, order: Order) -> bool:
-        ref, copy = order.case.ref, order.case.copy
-        if not copy or not copy.record.says_the_same(order.record):
+    async def is_applied(self, desired: DesiredCopy) -> bool:
+        ref, copy = desired.ctx.ref, desired.ctx.copy
+        if not copy or not copy.record.says_the_same(desired.record):
             return False
-        if self._accepted.get(ref) != (versions := _versions(self._hub, order.case, copy.item)):
-            update = await self._plan(order, copy.item, copy.record)
+        if self._checked.get(ref) != (versions := _versions(self._hub, desired.ctx, copy.item)):
+            update = await self._plan(desired, copy.item, copy.record)
             if has_drifted(update.sent, update.observed, update.managers):
                 return False
-            self._accepted[ref] = versions
+            self._checked[ref] = versions
         return True
 
-    async def apply(self, order: Order) -> None:
-        ref, resource = order.case.ref, order.case.source.resource
-        if order.case.copy:
-            return await self._update(order, order.case.copy.item)
+    async def apply(self, desired: DesiredCopy) -> None:
+        ref, resource = desired.ctx.ref, desired.ctx.source.resource
+        if desired.ctx.copy:
+            return await self._update(desired, desired.ctx.copy.item)
         if ref not in self._refused:
             with suppress(ConflictError):
-                return self._wrote(order, await self._create(order), "create")
+                return self._record_write(desired, await self._create(desired), "create")
         self._refused.discard(ref)
         if (raw := await self._member.api.find(resource, ref.key)) is None:
             raise StaleError(f"{ref} has just gone")
-        return await self._update(order, storing(resource, Object).read(raw))
+        return await self._update(desired, storing(resource, Object).read(raw))
 
-    async def _update(self, order: Order, there: Item) -> None:
-        ref = order.case.ref
-        previous = record_of(self._hub.identity, ref, there.metadata)
-        if previous is None and not (order.overwrite or self._has_lost_its_record(ref, there)):
+    async def _update(self, desired: DesiredCopy, existing: Item) -> None:
+        ref = desired.ctx.ref
+        previous = record_of(self._hub.identity, ref, existing.metadata)
+        if previous is None and not (desired.overwrite or self._has_lost_its_record(ref, existing)):
             self._refused.add(ref)
-            raise RestowError(_OTHER_HUBS if any_record_of(ref, there.metadata) else _MEMBERS_OWN)
-        is_repair = previous is not None and previous.says_the_same(order.record)
+            raise RestowError(
+                _OTHER_HUBS if any_record_of(ref, existing.metadata) else _MEMBERS_OWN
+            )
+        is_repair = previous is not None and previous.says_the_same(desired.record)
         # A controller in the member may be changing it back each time.
         if is_repair and time.monotonic() < self._next_repair.get(ref, 0):
             raise StaleError(f"{ref} was repaired a moment ago")
         try:
-            written = await self._rewrite(order, there, previous)
+            written = await self._rewrite(desired, existing, previous)
         except NotFoundError:
             raise StaleError(f"{ref} has just gone") from None
         if is_repair:
             self._next_repair[ref] = time.monotonic() + _BETWEEN_REPAIRS
-        self._wrote(order, written, "repair" if is_repair else "update")
+        self._record_write(desired, written, "repair" if is_repair else "update")
 
-    def _has_lost_its_record(self, ref: Ref, there: Item) -> bool:
+    def _has_lost_its_record(self, ref: Ref, existing: Item) -> bool:
         """Whether it is our copy, whose marks somebody in the member has removed."""
-        if there.metadata.uid in self._accepted.get(ref, ()):
+        if existing.metadata.uid in self._checked.get(ref, ()):
             return True
-        entries = there.tree(managed_fields=True)["metadata"].get("managedFields", ())
-        is_labelled = there.metadata.labels.get(HUB_LABEL) == self._hub.identity
+        entries = existing.tree(managed_fields=True)["metadata"].get("managedFields", ())
+        is_labelled = existing.metadata.labels.get(HUB_LABEL) == self._hub.identity
         return is_labelled and any(entry.get("manager") == FIELD_MANAGER for entry in entries)
 
     async def _plan(
-        self, order: Order, there: Item, previous: Record | None, *, was_replaced: bool = False
+        self,
+        desired: DesiredCopy,
+        existing: Item,
+        previous: Record | None,
+        *,
+        was_replaced: bool = False,
     ) -> _Update:
-        observed = there.tree(managed_fields=True)
+        observed = existing.tree(managed_fields=True)
         shown = observed | {"metadata": dict(observed["metadata"])}
         shown["metadata"].pop("managedFields", None)
         if previous and not previous.digest:  # the zero is ours, and no count for it to retain
-            shown["spec"] = shown["spec"] | {"replicas": order.tree["spec"].get("replicas", 1)}
-        whole = await self._hub.interpreter.retain(order.tree, shown)
-        hubs_own = await unsent(self._hub, order.case)
-        written = hubs_own.taken_from(order.tree)
-        retained = written if whole == order.tree else hubs_own.taken_from(whole)
+            shown["spec"] = shown["spec"] | {"replicas": desired.tree["spec"].get("replicas", 1)}
+        whole = await self._hub.interpreter.retain(desired.tree, shown)
+        hub_owned = await hub_owned_fields(self._hub, desired.ctx)
+        written = hub_owned.removed_from(desired.tree)
+        retained = written if whole == desired.tree else hub_owned.removed_from(whole)
         managers = Managers(observed, written, previous, was_replaced=was_replaced)
-        sent = less_the_members(retained, written, observed, managers)
+        sent = without_member_fields(retained, written, observed, managers)
         return _Update(observed, managers, whole, retained, sent)
 
     async def _rewrite(
-        self, order: Order, there: Item, previous: Record | None, *, was_replaced: bool = False
+        self,
+        desired: DesiredCopy,
+        existing: Item,
+        previous: Record | None,
+        *,
+        was_replaced: bool = False,
     ) -> _Written:
         """One request, unless fields change hands first or the member's clash with the hub's."""
-        api, resource = self._member.api, there.resource
-        update = await self._plan(order, there, previous, was_replaced=was_replaced)
-        sent, managers = _marked(update.sent, order), update.managers
-        if entries := managers.handed_over(sent, update.whole):
-            patch, meta = {"metadata": {"managedFields": entries}}, there.metadata
+        api, resource = self._member.api, existing.resource
+        update = await self._plan(desired, existing, previous, was_replaced=was_replaced)
+        sent, managers = _with_marks(update.sent, desired), update.managers
+        if entries := managers.after_takeover(sent, update.whole):
+            patch, meta = {"metadata": {"managedFields": entries}}, existing.metadata
             raw = await api.patch(resource, meta.key, patch, version=meta.resource_version)
-            there = storing(resource, Object).read(raw)
-        meta = there.metadata
+            existing = storing(resource, Object).read(raw)
+        meta = existing.metadata
         sent["metadata"] |= {"uid": meta.uid, "resourceVersion": meta.resource_version}
         try:
             return _Written(await api.apply(resource, sent))
         except ApiError as error:
-            if breaks_schema(error):
-                tree = merged(sent, there.tree(), managers.ours, managers.anyones)
-                return _Written(await api.replace(resource, tree), unknown_fields(error))
+            if _is_schema_error(error):
+                tree = _merged(sent, existing.tree(), managers.ours, managers.all_managed)
+                return _Written(await api.replace(resource, tree), _unknown_fields(error))
             if was_replaced or error.code != HTTPStatus.UNPROCESSABLE_ENTITY:
                 raise
-            there = await self._replace_clashes(there, update.retained, error)
-        return await self._rewrite(order, there, previous, was_replaced=True)
+            existing = await self._replace_conflicts(existing, update.retained, error)
+        return await self._rewrite(desired, existing, previous, was_replaced=True)
 
-    async def _replace_clashes(self, there: Item, wanted: Tree, error: ApiError) -> Item:
+    async def _replace_conflicts(self, existing: Item, wanted: Tree, error: ApiError) -> Item:
         """Raises `error` again if the member's own fields were not its cause."""
-        if not (tree := with_clashes_replaced(there.tree(), wanted, error)):
+        if not (tree := _with_conflicts_replaced(existing.tree(), wanted, error)):
             raise error
         try:
-            raw = await self._member.api.replace(there.resource, tree)
+            raw = await self._member.api.replace(existing.resource, tree)
         except ApiError as second:
             raise second if isinstance(second, StaleError) else error from None
-        return storing(there.resource, Object).read(raw)
+        return storing(existing.resource, Object).read(raw)
 
-    def _wrote(self, order: Order, written: _Written, action: str) -> None:
-        ref = order.case.ref
+    def _record_write(self, desired: DesiredCopy, written: _Written, action: str) -> None:
+        ref = desired.ctx.ref
         MEMBER_WRITES.labels(self._member.name, action).inc()
         item = self._member.copies.caches[ref.kind].observe(written.raw)
         if written.unknown:
-            self._accepted.pop(ref, None)
+            self._checked.pop(ref, None)
             fields = ", ".join(written.unknown)
             raise RestowError(f"the copy lacks {fields}, which the member's API does not know")
-        self._accepted[ref] = _versions(self._hub, order.case, item)
+        self._checked[ref] = _versions(self._hub, desired.ctx, item)
 
-    async def _create(self, order: Order) -> _Written:
+    async def _create(self, desired: DesiredCopy) -> _Written:
         try:
-            return await self._write_new(order)
+            return await self._write_new(desired)
         except NotFoundError as error:
             if not str(error).startswith("namespaces "):
-                resource = order.case.source.resource
+                resource = desired.ctx.source.resource
                 raise RestowError(f"the member does not serve {resource}") from None
-            await self._create_namespace(order.case)
-            return await self._write_new(order)
+            await self._create_namespace(desired.ctx)
+            return await self._write_new(desired)
 
-    async def _write_new(self, order: Order) -> _Written:
-        api, resource = self._member.api, order.case.source.resource
-        tree = _marked((await unsent(self._hub, order.case)).taken_from(order.tree), order)
+    async def _write_new(self, desired: DesiredCopy) -> _Written:
+        api, resource = self._member.api, desired.ctx.source.resource
+        tree = _with_marks(
+            (await hub_owned_fields(self._hub, desired.ctx)).removed_from(desired.tree), desired
+        )
         try:
             return _Written(await api.apply_new(resource, tree))
         except ApiError as error:
-            if not breaks_schema(error):
+            if not _is_schema_error(error):
                 raise
-            return _Written(await api.create(resource, tree), unknown_fields(error))
+            return _Written(await api.create(resource, tree), _unknown_fields(error))
 
     async def _create_namespace(self, inside: CopyContext) -> None:
         ref = Ref(NAMESPACE, Key("", inside.ref.key.namespace))
@@ -283,29 +256,77 @@ class Applier:
             raise StaleError(f"the hub has no {ref}")
         if source.metadata.labels.get(_SKIP_NAMESPACE) == "true":
             raise RestowError(f"the member has no {ref}, which has the label {_SKIP_NAMESPACE}")
-        tree = await render(self._hub, case := CopyContext(ref, source, inside.cluster))
-        checkpoint = await self._hub.history.checkpoint(source.metadata.uid)
-        order = Order(case, tree, replace(new_record(self._hub, case, tree), checkpoint=checkpoint))
+        tree = await render(self._hub, ctx := CopyContext(ref, source, inside.cluster))
+        desired = DesiredCopy(ctx, tree, await new_record(self._hub, ctx, tree))
         with suppress(ConflictError):
-            await self._write_new(order)
+            await self._write_new(desired)
 
 
-def _versions(hub: Hub, case: CopyContext, copy: Item) -> tuple[object, ...]:
+def _versions(hub: Hub, ctx: CopyContext, copy: Item) -> tuple[object, ...]:
     """Changes with all that could mean drift, and seldom with a status.
 
     The resource's version is part of it, since a user may write a value that the hub had allocated.
     A kind without a status may have a generation that it never raises.
     """
-    source, meta = case.source.metadata, copy.metadata
-    if meta.generation and hub.resources.has_status(case.ref.kind):
+    source, meta = ctx.source.metadata, copy.metadata
+    if meta.generation and hub.resources.has_status(ctx.ref.kind):
         return source.generation, meta.uid, meta.generation, meta.labels, meta.annotations
     return source.resource_version, meta.uid, meta.resource_version
 
 
-def _marked(tree: Tree, order: Order) -> Tree:
+def _with_marks(tree: Tree, desired: DesiredCopy) -> Tree:
     metadata = tree["metadata"]
-    labels = (metadata.get("labels") or {}) | {HUB_LABEL: order.record.hub, MANAGED_LABEL: "true"}
-    annotations = (metadata.get("annotations") or {}) | {RECORD: str(order.record)}
-    if generation := order.case.source.metadata.generation:
+    labels = (metadata.get("labels") or {}) | {HUB_LABEL: desired.record.hub, MANAGED_LABEL: "true"}
+    annotations = (metadata.get("annotations") or {}) | {RECORD: str(desired.record)}
+    if generation := desired.ctx.source.metadata.generation:
         annotations[TEMPLATE_GENERATION] = str(generation)
     return tree | {"metadata": metadata | {"labels": labels, "annotations": annotations}}
+
+
+def _is_schema_error(error: ApiError) -> bool:
+    """Only apply refuses an unknown field, or a list with one key twice, as variables often are."""
+    return "failed to create typed patch object" in str(error)
+
+
+def _unknown_fields(error: ApiError) -> list[str]:
+    return _UNKNOWN.findall(str(error))
+
+
+def _merged(sent: Any, observed: Any, ours: FieldSet, all_managed: FieldSet) -> Any:
+    """What applying `sent` would give: its fields, and those of `observed` that are not ours."""
+    parts = children(sent, all_managed)
+    if not (
+        has_parts(all_managed) and type(sent) is type(observed) and isinstance(sent, dict | list)
+    ):
+        return sent
+    found, sending = dict(children(observed, all_managed)), dict(parts)
+    result = [
+        (step, _merged(child, found.get(step), ours.get(step, {}), all_managed.get(step, {})))
+        for step, child in parts
+    ]
+    theirs = [it for it in found.items() if it[0] not in sending and it[0] not in ours]
+    return rebuilt(sent, result + theirs)
+
+
+def _with_conflicts_replaced(observed: Tree, wanted: Tree, error: ApiError) -> Tree | None:
+    """`observed`, with the hub's version of each part that the member found invalid.
+
+    Apply only adds to what the member has, and the sum may be invalid: two ports of one name, two
+    handlers in a probe, a rollingUpdate beside Recreate. None if there is nothing to replace.
+    """
+    result = copied(observed)
+    for cause in error.causes:
+        path, is_in_list, _ = cause.field.partition("[")
+        names = path.split(".")
+        *parents, last = names if is_in_list else names[:-1] or names
+        target, source = _map_at(result, parents), _map_at(wanted, parents)
+        if names[0] not in ("metadata", "status") and last in target:
+            del target[last]
+            target |= {last: source[last]} if last in source else {}
+    return result if result != observed else None
+
+
+def _map_at(tree: Tree, names: list[str]) -> Tree:
+    for name in names:
+        tree = inner if isinstance(inner := tree.get(name), dict) else {}
+    return tree

@@ -4,157 +4,179 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
+from restow.interpreter.fields import find
 from restow.interpreter.operations import Operation, Target
 from restow.model.binding import Binding
+from restow.model.binding_status import PENDING
 from restow.model.view import Tree, decode
 from restow.policy.adoption import origin_in
 from restow.policy.shares import is_suspended
-from restow.propagator.cleanup.availability import UNREPLACED, Replacements
-from restow.propagator.cleanup.garbage_collection import Remains
-from restow.propagator.execution.applier import Applier, Order
+from restow.policy.tainting import eviction_time
+from restow.propagator.cleanup.availability import UNREPLACED, replicas_that_stay
+from restow.propagator.cleanup.garbage_collection import TerminatingCopies
+from restow.propagator.execution.applier import Applier, DesiredCopy
 from restow.propagator.execution.jobs import fit_to_part
-from restow.propagator.execution.rendering import (
-    enlarge,
-    needs_of,
-    new_record,
-    render,
-    render_share,
-)
-from restow.propagator.informers.bindings import CachedBinding
-from restow.propagator.informers.dependencies import Need
-from restow.propagator.informers.hub import Hub
-from restow.propagator.informers.member import PENDING, CopyContext, Member, Peers, Terms
+from restow.propagator.informers.dependencies import DependencyRef
+from restow.propagator.informers.hub import CachedBinding
+from restow.propagator.informers.member import Copy, CopyContext, DependencyOptions, Member
 from restow.propagator.informers.record import Record
+from restow.propagator.rendering import dependencies_of, enlarge, new_record, render, render_share
 from restow.runtime.queue import StaleError
 
 _CONFLICT_RESOLUTION = "work.karmada.io/conflict-resolution"
 _UNCONFIRMED = "waiting for the scheduler before it shrinks"
+_RETRY_AFTER = 1.0
 
 
 class Sender:
     """Each method gives why the copy is not as it should be, or nothing."""
 
-    def __init__(
-        self,
-        hub: Hub,
-        member: Member,
-        peers: Peers,
-        applier: Applier,
-        remains: Remains,
-        replacements: Replacements,
-    ) -> None:
-        self._hub, self._member, self._applier, self._remains = hub, member, applier, remains
-        self._peers, self._replacements = peers, replacements
+    def __init__(self, member: Member, applier: Applier, terminating: TerminatingCopies) -> None:
+        self._hub, self._member = member.hub, member
+        self._applier, self._terminating = applier, terminating
 
     async def send_share(
-        self, case: CopyContext, bound: CachedBinding, *, suspended: bool = False
+        self, ctx: CopyContext, binding: CachedBinding, *, suspended: bool = False
     ) -> str:
-        hub, binding, orders = self._hub, bound.view, bound.orders
-        if problem := await self._prepare(case):
+        hub, view, details = self._hub, binding.view, binding.details
+        if problem := await self._prepare(ctx):
             return problem
-        terms, obstacle = Terms(orders.overwrite, orders.preserve), _obstacle(case, binding)
-        overwrite = _may_overwrite(case, [terms])
-        tree = await render_share(hub, self._peers, case, bound)
-        if kept := await self._to_keep(case, bound, tree, overwrite):
-            tree = await enlarge(hub, case, bound, tree, kept)
-        tree = await fit_to_part(hub, tree, case, bound)
+        options, blocker = (
+            DependencyOptions(details.overwrite, details.preserve),
+            _write_blocker(ctx, view),
+        )
+        overwrite = _may_overwrite(ctx, [options])
+        tree = await render_share(hub, self._member.peers, ctx, binding)
+        if kept := await self._to_keep(ctx, binding, tree, overwrite):
+            tree = await enlarge(hub, ctx, binding, tree, kept)
+        tree = await fit_to_part(hub, tree, ctx, binding)
         if suspended:
             tree = tree | {"spec": tree["spec"] | {"suspend": True}}
-        needs = await needs_of(hub, case.ref, tree, binding) if orders.with_needs else ()
-        self._member.intend(case.ref, () if obstacle else needs, terms)
+        deps = await dependencies_of(hub, ctx.ref, tree, view) if details.propagate_deps else ()
+        self._member.require_deps(ctx.ref, () if blocker else deps, options)
         record = replace(
-            await self._new_record(case, tree),
-            policy=binding.policy,
-            preserve=terms.preserve,
-            origin=origin_in(bound.metadata, case.cluster.metadata, kept or case.share or 0),
+            await new_record(self._hub, ctx, tree),
+            policy=view.policy,
+            preserve=options.preserve,
+            origin=origin_in(binding.metadata, ctx.cluster.metadata, kept or ctx.share or 0),
         )
-        record = replace(record, needs=(*needs, *await self._still_needed(case, record, needs)))
-        order = Order(case, tree, record, overwrite)
-        if not await self._applier.is_applied(order):
-            if obstacle:
-                return obstacle
-            if case.copy and not hub.bindings_for(case.ref).watch.live:
+        record = replace(
+            record, dependencies=(*deps, *await self._previous_deps(ctx, record, deps))
+        )
+        desired = DesiredCopy(ctx, tree, record, overwrite)
+        if not await self._applier.is_applied(desired):
+            if blocker:
+                return blocker
+            if ctx.copy and not hub.bindings_for(ctx.ref).watch.live:
                 raise StaleError("the hub's bindings may have changed unseen")
-            await self._applier.apply(order)
-        return (UNREPLACED if bound.may_shrink else _UNCONFIRMED) if kept else ""
+            await self._applier.apply(desired)
+        return (UNREPLACED if binding.may_shrink else _UNCONFIRMED) if kept else ""
 
-    async def send_along(self, case: CopyContext, needed_on: Collection[Terms]) -> str:
-        if problem := await self._prepare(case):
+    async def send_without_share(self, ctx: CopyContext) -> str:
+        options = self._member.required_deps.lookup(ctx.ref, ctx.source.metadata.labels)
+        if problem := await self._prepare(ctx):
             return problem
-        tree = await render(self._hub, case)
+        tree = await render(self._hub, ctx)
         record = replace(
-            await self._new_record(case, tree),
-            is_dependency=bool(needed_on),
-            preserve=any(terms.preserve for terms in needed_on),
+            await new_record(self._hub, ctx, tree),
+            is_dependency=bool(options),
+            preserve=any(options.preserve for options in options),
         )
-        order = Order(case, tree, record, _may_overwrite(case, needed_on))
-        if not await self._applier.is_applied(order):
-            await self._applier.apply(order)
+        desired = DesiredCopy(ctx, tree, record, _may_overwrite(ctx, options))
+        if not await self._applier.is_applied(desired):
+            await self._applier.apply(desired)
         return ""
 
-    async def _new_record(self, case: CopyContext, tree: Tree) -> Record:
-        checkpoint = case.copy.record.checkpoint if case.copy else None
-        checkpoint = checkpoint or await self._hub.history.checkpoint(case.source.metadata.uid)
-        return replace(new_record(self._hub, case, tree), checkpoint=checkpoint)
-
     async def _to_keep(
-        self, case: CopyContext, bound: CachedBinding, tree: Tree, overwrite: bool
+        self, ctx: CopyContext, binding: CachedBinding, tree: Tree, overwrite: bool
     ) -> int:
         """The replicas that cannot go yet, if they are more than `tree` has. Otherwise 0."""
-        interpreter, origin = self._hub.interpreter, case.copy and case.copy.record.origin
-        if origin and 0 < origin.share <= (case.share or 0):
+        interpreter, origin = self._hub.interpreter, ctx.copy and ctx.copy.record.origin
+        if origin and 0 < origin.share <= (ctx.share or 0):
             return 0
-        if not (bound.view.has_replicas and interpreter.tier(Target.of(tree), Operation.REVISE)):
+        if not (binding.view.has_replicas and interpreter.tier(Target.of(tree), Operation.REVISE)):
             return 0
-        if (there := await self._there(case, overwrite)) is None:
+        if (existing := await self._existing(ctx, overwrite)) is None:
             return 0
-        wanted, running = await interpreter.replicas(tree), await interpreter.replicas(there)
+        wanted, running = await interpreter.replicas(tree), await interpreter.replicas(existing)
         if not (wanted and running and running.count > wanted.count):
             return 0
         keep = running.count
-        if bound.may_shrink:
-            keep = min(keep, await self._replacements.to_keep(case, bound, there))
+        if binding.may_shrink:
+            keep = min(keep, await replicas_that_stay(self._member, ctx, binding, existing))
         return keep if keep > wanted.count else 0
 
-    async def _there(self, case: CopyContext, overwrite: bool) -> Tree | None:
+    async def _existing(self, ctx: CopyContext, overwrite: bool) -> Tree | None:
         """The copy, or else the member's own object that is about to be taken over."""
-        if case.copy or not overwrite:
-            return case.copy.item.tree() if case.copy else None
-        raw = await self._member.api.find(case.source.resource, case.ref.key)
+        if ctx.copy or not overwrite:
+            return ctx.copy.item.tree() if ctx.copy else None
+        raw = await self._member.api.find(ctx.source.resource, ctx.ref.key)
         return decode(raw, dict) if raw else None
 
-    async def _prepare(self, case: CopyContext) -> str:
-        await self._member.sent_kinds.register(case.source.resource)
-        if not self._member.knows(case.ref.kind, case.ref):
+    async def _prepare(self, ctx: CopyContext) -> str:
+        await self._member.sent_kinds.register(ctx.source.resource)
+        if not self._member.check_listed(ctx.ref.kind, ctx.ref):
             return PENDING
-        if self._member.copy(case.ref) != case.copy:
+        if self._member.copy(ctx.ref) != ctx.copy:
             raise StaleError("the member's copies were listed in the meantime")
-        if case.copy.is_deleting if case.copy else case.ref in self._remains:
+        if ctx.copy.is_deleting if ctx.copy else ctx.ref in self._terminating:
             return "the member is still deleting an earlier copy"
         return ""
 
-    async def _still_needed(
-        self, case: CopyContext, new: Record, needs: Collection[Need]
-    ) -> list[Need]:
+    async def _previous_deps(
+        self, ctx: CopyContext, new: Record, deps: Collection[DependencyRef]
+    ) -> list[DependencyRef]:
         """The pods of an earlier template need theirs until the rollout is done."""
-        if case.copy is None:
+        if ctx.copy is None:
             return []
-        earlier = [need for need in case.copy.record.needs if need not in needs]
+        earlier = [dep for dep in ctx.copy.record.dependencies if dep not in deps]
         if earlier:
-            self._member.queue.settled.discard(case.ref)
-        if earlier and case.copy.record.digest == new.digest:
-            is_rolling = await self._hub.interpreter.healthy(case.copy.item.tree()) is False
+            self._member.queue.in_sync.discard(ctx.ref)
+        if earlier and ctx.copy.record.digest == new.digest:
+            is_rolling = await self._hub.interpreter.healthy(ctx.copy.item.tree()) is False
             return earlier if is_rolling else []
         return earlier
 
 
-def _may_overwrite(case: CopyContext, terms: Collection[Terms]) -> bool:
-    choice = case.source.metadata.annotations.get(_CONFLICT_RESOLUTION)
-    return choice == "overwrite" if choice else any(each.overwrite for each in terms)
+async def wait_for_old_cron_job(member: Member, ctx: CopyContext, binding: CachedBinding) -> str:
+    """Why a new copy must wait for one that has lost its share, or nothing.
+
+    A member with a NoExecute taint is not waited for, since the user has asked to fail over.
+    """
+    hub = member.hub
+    others = [] if ctx.copy else hub.locations.get(ctx.ref, set()) - binding.members
+    for name in sorted(others):
+        peer, cluster = member.peers.connected.get(name), hub.cluster(name)
+        copy = peer.copy(ctx.ref) if peer else None
+        if (
+            not (peer and copy and cluster)
+            or eviction_time(cluster, ())[1]
+            or not _may_overlap(copy)
+        ):
+            continue
+        if not (await hub.interpreter.traits(ctx.source.tree())).starts_jobs:
+            return ""
+        member.queue.add_after(ctx.ref, _RETRY_AFTER)
+        remedy = "; if that member is down for good, give it a NoExecute taint"
+        return f"waiting for the copy in {name} to stop{'' if peer.reachable else remedy}"
+    return ""
 
 
-def _obstacle(case: CopyContext, binding: Binding) -> str:
-    if is_suspended(binding, case.cluster.name):
+def _may_overlap(copy: Copy) -> bool:
+    """Whether it may still start a job, or runs one that the next must not overlap."""
+    tree = copy.item.tree()
+    is_stopped = copy.is_deleting or find(tree, "spec.suspend") is True
+    is_exclusive = find(tree, "spec.concurrencyPolicy") == "Forbid"
+    return not is_stopped or (is_exclusive and bool(find(tree, "status.active")))
+
+
+def _may_overwrite(ctx: CopyContext, options: Collection[DependencyOptions]) -> bool:
+    choice = ctx.source.metadata.annotations.get(_CONFLICT_RESOLUTION)
+    return choice == "overwrite" if choice else any(each.overwrite for each in options)
+
+
+def _write_blocker(ctx: CopyContext, binding: Binding) -> str:
+    if is_suspended(binding, ctx.cluster.name):
         return "dispatching is suspended"
     for task in binding.spec.graceful_eviction_tasks:
         if task.purge_mode == "Directly":

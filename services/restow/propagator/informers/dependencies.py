@@ -12,7 +12,7 @@ from restow.propagator.objects import Kind, Ref
 T = TypeVar("T", bound=Hashable)
 
 
-class Need(View):
+class DependencyRef(View):
     """One object by name, or else those with some labels."""
 
     kind: Kind
@@ -30,11 +30,11 @@ def by_labels(ref: Ref) -> Ref:
     return Ref(ref.kind, Key(ref.key.namespace, ""))
 
 
-class Needs(Generic[T]):
+class DependencyIndex(Generic[T]):
     """Each workload's needs, and the terms `T` on which it has them."""
 
     def __init__(self) -> None:
-        self._of: dict[Ref, tuple[tuple[Need, ...], T]] = {}
+        self._by_workload: dict[Ref, tuple[tuple[DependencyRef, ...], T]] = {}
         self._counts: dict[Ref, Counter[tuple[tuple[Requirement, ...], T]]] = {}
 
     def __contains__(self, ref: Ref) -> bool:
@@ -43,33 +43,33 @@ class Needs(Generic[T]):
     def __iter__(self) -> Iterator[Ref]:
         return iter(self._counts)
 
-    def put(self, workload: Ref, needs: tuple[Need, ...], terms: T) -> list[Need]:
+    def put(self, workload: Ref, deps: tuple[DependencyRef, ...], value: T) -> list[DependencyRef]:
         """Gives the needs to look at again: not those that another workload has alike."""
-        old, old_terms = self._of.pop(workload, ((), terms))
-        if needs:
-            self._of[workload] = needs, terms
-        if (old, old_terms) == (needs, terms):
+        old, old_value = self._by_workload.pop(workload, ((), value))
+        if deps:
+            self._by_workload[workload] = deps, value
+        if (old, old_value) == (deps, value):
             return []
-        gained = [need for need in needs if self._count(need, terms, 1) == 1]
-        return gained + [need for need in old if not self._count(need, old_terms, -1)]
+        gained = [dep for dep in deps if self._count(dep, value, 1) == 1]
+        return gained + [dep for dep in old if not self._count(dep, old_value, -1)]
 
-    def _count(self, need: Need, terms: T, change: int) -> int:
-        counts = self._counts.setdefault(need.ref, Counter())
-        way = need.selector.requirements if need.selector else (), terms
-        counts[way] += change
-        if not counts[way]:
-            del counts[way]
+    def _count(self, dep: DependencyRef, value: T, change: int) -> int:
+        counts = self._counts.setdefault(dep.ref, Counter())
+        key = dep.selector.requirements if dep.selector else (), value
+        counts[key] += change
+        if not counts[key]:
+            del counts[key]
         if not counts:
-            del self._counts[need.ref]
-        return counts[way]
+            del self._counts[dep.ref]
+        return counts[key]
 
-    def terms(self, ref: Ref, labels: Mapping[str, str]) -> set[T]:
+    def lookup(self, ref: Ref, labels: Mapping[str, str]) -> set[T]:
         """Those of every workload that needs the object. Empty if none does."""
         if not self._counts:
             return set()
         return {
-            terms
+            value
             for name in (ref, by_labels(ref))
-            for requirements, terms in self._counts.get(name, ())
+            for requirements, value in self._counts.get(name, ())
             if all(each.matches(labels) for each in requirements)
         }

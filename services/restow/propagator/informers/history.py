@@ -30,7 +30,7 @@ from restow.runtime.queue import StaleError
 HISTORY = Key(SYSTEM_NAMESPACE, "restow-history")
 
 _VERSION = "1"
-_MOST_TIMELINES = 1000
+_MAX_TIMELINES = 1000
 """A copy whose timeline is dropped gets a new checkpoint, like one whose hub was restored."""
 
 
@@ -99,7 +99,7 @@ class History:
         else:
             checkpoint = Checkpoint(secrets.token_hex(6), 1)
         numbers = stored.numbers | {checkpoint.timeline: checkpoint.number}
-        kept = dict(list(numbers.items())[-_MOST_TIMELINES:])
+        kept = dict(list(numbers.items())[-_MAX_TIMELINES:])
         version = stored.metadata.resource_version
         tree = {
             "metadata": HISTORY._asdict() | {"resourceVersion": version},
@@ -112,7 +112,7 @@ class History:
         return checkpoint
 
 
-def is_set_back(old: Timelines | None, new: Timelines | None) -> bool:
+def has_lost_checkpoints(old: Timelines | None, new: Timelines | None) -> bool:
     """Whether the hub has lost a checkpoint that it had."""
     checkpoints = (Checkpoint(*each) for each in (old or _EMPTY).numbers.items())
     return not all(map((new or _EMPTY).has, checkpoints))

@@ -1,9 +1,12 @@
-"""What the propagator knows of the hub."""
+"""A binding as the propagator holds it. Every member asks the same of it, so answers are kept.
+
+What the propagator knows of the hub.
+"""
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 from restow.interpreter.interpreter import Interpreter
 from restow.kube.api import Api
@@ -23,24 +26,31 @@ from restow.kube.resources import (
 )
 from restow.kube.wire import JsonWire
 from restow.model.admission import PriorityClass
-from restow.model.binding import Binding
+from restow.model.binding import SOURCE, Binding
 from restow.model.cluster import Cluster
 from restow.model.errors import InputError
-from restow.model.meta import Key
+from restow.model.meta import Key, Object
 from restow.model.override import OverridePolicy
 from restow.model.pause import NO_PAUSE, PAUSE_KEY, Pause, PauseRecord
 from restow.model.policy import Policy, TaintPolicy
+from restow.model.state import Shares
+from restow.model.view import View
+from restow.policy.adoption import ADOPTED, read_adopted
 from restow.policy.claims import unmarked
 from restow.policy.ownership import Preemption
-from restow.propagator.informers.bindings import CachedBinding
+from restow.policy.shares import may_shrink
 from restow.propagator.informers.history import History
 from restow.propagator.informers.job_ledgers import Ledgers
 from restow.propagator.informers.policies import Policies, policy_cache
 from restow.propagator.informers.resources import Resources
-from restow.propagator.objects import Groups, Item, Ref, body, digest, storing
-from restow.propagator.queues import FirstLists
+from restow.propagator.objects import Groups, Item, Kind, Ref, Stored, body, digest, storing
+from restow.propagator.queues import InitialSync
 
 _PRIORITY_CLASSES = Resource("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", False)
+OWNER = "restow.dev/owner"
+"""On a binding: the uid of the resource that it was given an owner reference to."""
+ORPHANED = "restow.dev/orphaned"
+"""On a binding: the uids of the resources of its name that were deleted with --cascade=orphan."""
 
 
 class Hub:
@@ -55,9 +65,9 @@ class Hub:
         self.api, self.identity, self.interpreter = api, identity, interpreter
         self.orphaned: deque[str] = deque(maxlen=1000)
         """The uids of the last resources that we saw being deleted with --cascade=orphan."""
-        self.whereabouts: Groups[Ref, str] = Groups()
+        self.locations: Groups[Ref, str] = Groups()
         """The members that have a copy of each resource, a report on it, or a need for it."""
-        self.history, self.first_lists = History(api), FirstLists()
+        self.history, self.initial_sync = History(api), InitialSync()
         self.on_unknown_copy: Callable[[Ref], None] = lambda _: None
         """Hears of a copy that its resource's binding may have to adopt."""
         self.events = Recorder(api, "restow-propagator")
@@ -80,7 +90,7 @@ class Hub:
         ]
         self._by_ref = [cache.index(lambda it: [it.ref]) for cache in self.bindings]
         self._by_member = [cache.index(lambda it: it.members) for cache in self.bindings]
-        self._workloads = [cache.index(_company) for cache in self.bindings]
+        self._workloads = [cache.index(_workload_group) for cache in self.bindings]
 
     @property
     def caches(self) -> list[Cache[Any]]:
@@ -128,16 +138,16 @@ class Hub:
             if (stored := cache.get(key))
         ]
 
-    def workloads_beside(self, bound: CachedBinding) -> Iterator[Ref]:
+    def workloads_beside(self, binding: CachedBinding) -> Iterator[Ref]:
         """Those of its policy in its namespace."""
-        is_namespaced = bool(namespace := bound.metadata.namespace)
-        keys = self._workloads[is_namespaced].get((bound.view.policy, namespace), ())
+        is_namespaced = bool(namespace := binding.metadata.namespace)
+        keys = self._workloads[is_namespaced].get((binding.view.policy, namespace), ())
         return (each.ref for key in keys if (each := self.bindings[is_namespaced].get(key)))
 
     def is_bound_to(self, member: str) -> bool:
         return any(member in index for index in self._by_member)
 
-    def awaiting(self, override: str) -> list[Policy]:
+    def policies_depending_on(self, override: str) -> list[Policy]:
         """The policies that depend on an override policy of this name."""
         keys = (key for index in self._by_override for key in index.get(override, ()))
         return [policy for key in keys if (policy := self.policies.get(key))]
@@ -148,7 +158,7 @@ class Hub:
 
     def is_preserved(self, binding: CachedBinding) -> bool:
         """The policy may have come to say so since the binding was last written."""
-        return binding.orders.preserve or self.preserves(binding.view.policy)
+        return binding.details.preserve or self.preserves(binding.view.policy)
 
     def content(self, item: Item) -> str:
         """Changes when a user changes the resource, and not with its claim or its status.
@@ -162,6 +172,93 @@ class Hub:
         return item.content
 
 
-def _company(bound: CachedBinding) -> list[tuple[Key | None, str]]:
-    policy = bound.view.policy
-    return [(policy, bound.metadata.namespace)] if policy and bound.view.is_workload else []
+class BindingDetails(NamedTuple):
+    """What a binding says to the propagator alone, which the shared view of it leaves out."""
+
+    source_digest: str
+    """Empty for a binding that somebody else keeps."""
+    propagate_deps: bool
+    overwrite: bool
+    preserve: bool
+    owner: str
+    owner_was_removed: bool
+    """Whether the reference to `owner` has been removed."""
+    orphaned: tuple[str, ...]
+    adopted: dict[str, str]
+    purges_directly: bool
+
+
+class _ClusterFailover(View):
+    purge_mode: str = ""
+
+
+class _Failover(View):
+    cluster: _ClusterFailover = _ClusterFailover()
+
+
+class _Spec(View):
+    failover: _Failover = _Failover()
+    propagate_deps: bool = False
+    conflict_resolution: str = ""
+    preserve_resources_on_deletion: bool = False
+
+
+class _Binding(Object):
+    spec: _Spec = _Spec()
+
+
+class CachedBinding(Stored[Binding]):
+    is_complete = False
+    """Set once no member was found to have a copy that this version knows nothing of."""
+
+    @cached_property
+    def ref(self) -> Ref:
+        """A binding reaches nothing outside its own namespace, whatever it says."""
+        resource = self.view.spec.resource
+        key = Key(self.metadata.namespace, resource.name)
+        return Ref(Kind.of(resource.api_version, resource.kind), key)
+
+    @cached_property
+    def shares(self) -> Shares:
+        return self.view.shares
+
+    @property
+    def members(self) -> set[str]:
+        """Those with a share, or an eviction."""
+        tasks = self.view.spec.graceful_eviction_tasks
+        return {*self.shares, *(task.from_cluster for task in tasks)}
+
+    @property
+    def is_claimed(self) -> bool:
+        """Whether a policy owns the binding, which it shows with labels."""
+        return bool(self.metadata.labels)
+
+    @cached_property
+    def may_shrink(self) -> bool:
+        return may_shrink(self.view)
+
+    @cached_property
+    def details(self) -> BindingDetails:
+        binding = self.read(_Binding)
+        meta = binding.metadata
+        owner = meta.annotations.get(OWNER, "")
+        return BindingDetails(
+            meta.annotations.get(SOURCE, ""),
+            binding.spec.propagate_deps,
+            binding.spec.conflict_resolution == "Overwrite",
+            binding.spec.preserve_resources_on_deletion,
+            owner,
+            bool(owner) and all(each.uid != owner for each in meta.owner_references),
+            tuple(filter(None, meta.annotations.get(ORPHANED, "").split(","))),
+            read_adopted(meta.annotations.get(ADOPTED, "")),
+            binding.spec.failover.cluster.purge_mode == "Directly",
+        )
+
+    def is_of(self, uid: str) -> bool:
+        """One that somebody else keeps may name no uid."""
+        return self.view.spec.resource.uid in ("", uid)
+
+
+def _workload_group(binding: CachedBinding) -> list[tuple[Key | None, str]]:
+    policy = binding.view.policy
+    return [(policy, binding.metadata.namespace)] if policy and binding.view.is_workload else []

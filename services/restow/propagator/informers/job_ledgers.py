@@ -34,7 +34,7 @@ class Ledgers:
     def see(self, ref: Ref, old: Item | None, new: Item | None) -> None:
         """Call it for each change of a resource on the hub."""
         for item, is_in in ((old, False), (new, True)):
-            for member in members_at_work(item):
+            for member in members_with_open_parts(item):
                 self.open_parts.put(member, ref, is_in)
         if old is None:
             return
@@ -75,7 +75,7 @@ class Ledgers:
         return self._resources.caches[ref.kind].observe(written)
 
 
-def members_at_work(source: Item | None) -> set[str]:
+def members_with_open_parts(source: Item | None) -> set[str]:
     """Those that have an open part of the resource."""
     return open_members(text) if (text := _text(source)) else set()
 

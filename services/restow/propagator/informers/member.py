@@ -12,14 +12,12 @@ from typing import NamedTuple, Protocol
 from restow.kube.api import Api
 from restow.kube.listing import Scope
 from restow.kube.resources import NAMESPACES
-from restow.model import binding_status
 from restow.model.binding import EvictionTask
 from restow.model.cluster import Cluster
 from restow.model.meta import Key
 from restow.model.view import Tree
-from restow.propagator.informers.bindings import CachedBinding
-from restow.propagator.informers.dependencies import Need, Needs
-from restow.propagator.informers.hub import Hub
+from restow.propagator.informers.dependencies import DependencyIndex, DependencyRef
+from restow.propagator.informers.hub import CachedBinding, Hub
 from restow.propagator.informers.kinds import Kinds
 from restow.propagator.informers.record import HUB_LABEL, Record, any_record_of, record_of
 from restow.propagator.informers.sent_kinds import SentKinds
@@ -28,10 +26,9 @@ from restow.propagator.objects import Item, Kind, Ref
 from restow.propagator.queues import MemberQueue
 
 URGENT = 1
-PENDING = binding_status.PENDING
 
 
-class Terms(NamedTuple):
+class DependencyOptions(NamedTuple):
     """What a workload's policy also means for its dependencies."""
 
     overwrite: bool = False
@@ -41,7 +38,7 @@ class Terms(NamedTuple):
 class Report(NamedTuple):
     """A copy's part of its binding's status."""
 
-    basis: tuple[int | None, str]
+    inputs: tuple[int | None, str]
     """The share and the content that it was judged against."""
     problem: str
     """Why the copy is not as the hub wants it. Empty if it is."""
@@ -61,17 +58,18 @@ class Copy(NamedTuple):
 
 
 class Member:
-    def __init__(self, name: str, api: Api, hub: Hub, on_report: Callable[[Ref], None]) -> None:
-        self.name, self.api, self._hub, self._on_report = name, api, hub, on_report
+    def __init__(self, name: str, api: Api, hub: Hub, peers: "Peers") -> None:
+        self.name, self.api, self.hub, self.peers = name, api, hub, peers
+        self._on_report = peers.on_report
         self.reachable = False
         self.probed = asyncio.Event()
         self.queue = MemberQueue(f"member {name}")
         self.reports: dict[Ref, Report] = {}
-        self.intended: Needs[Terms] = Needs()
+        self.required_deps: DependencyIndex[DependencyOptions] = DependencyIndex()
         """Of the workloads that are being dispatched: these are sent."""
-        self.held: Needs[Key | None] = Needs()
+        self.deps_in_use: DependencyIndex[Key | None] = DependencyIndex()
         """Of the copies that are there: these are never removed. The terms are their policies."""
-        self.unlisted: dict[Kind, str] = {}
+        self.list_errors: dict[Kind, str] = {}
         """Why each of these has failed to be listed for a while, though the member answers."""
         self._failing_since: dict[Kind, float] = {}
         self.strays: set[Ref] = set()
@@ -85,13 +83,13 @@ class Member:
 
     def copy(self, ref: Ref) -> Copy | None:
         item = self.copies.get(ref)
-        record = item and record_of(self._hub.identity, ref, item.metadata)
+        record = item and record_of(self.hub.identity, ref, item.metadata)
         return Copy(item, record) if item and record else None
 
     def other_hubs_copy(self, ref: Ref) -> Copy | None:
         item = self.copies.get(ref)
         record = item and any_record_of(ref, item.metadata)
-        return Copy(item, record) if item and record and record.hub != self._hub.identity else None
+        return Copy(item, record) if item and record and record.hub != self.hub.identity else None
 
     async def patch_copy(self, ref: Ref, copy: Copy, patch: Tree) -> None:
         """Raises ConflictError unless the copy is still as given."""
@@ -105,7 +103,7 @@ class Member:
             self.strays ^= {ref}
             self.on_strays()
 
-    def knows(self, kind: Kind, waiting: Ref) -> bool:
+    def check_listed(self, kind: Kind, waiting: Ref) -> bool:
         """Whether the kind has been listed. If not, `waiting` is queued again when it is."""
         if not self.copies.synced(kind):
             self.copies.park(kind, self.queue, waiting)
@@ -115,25 +113,27 @@ class Member:
         """Whether we have seen all its copies of the kind, though it may since have gone away."""
         return self.copies.synced(kind) or kind not in self.copies.caches
 
-    def review_kinds(self, patience: float) -> None:
+    def update_list_errors(self, patience: float) -> None:
         """After each probe."""
         now, caches = time.monotonic(), self.copies.caches if self.reachable else {}
         failures = {kind: it.watch.failure for kind, it in caches.items() if it.watch.failure}
         self._failing_since = {kind: self._failing_since.get(kind, now) for kind in failures}
         lasting = [kind for kind, since in self._failing_since.items() if now - since >= patience]
-        before, self.unlisted = self.unlisted, {kind: str(failures[kind]) for kind in lasting}
-        for kind in self.unlisted.keys() - before.keys():
+        before, self.list_errors = self.list_errors, {kind: str(failures[kind]) for kind in lasting}
+        for kind in self.list_errors.keys() - before.keys():
             self.copies.wake(kind)
-        if changed := self.unlisted.keys() ^ before.keys():
-            for ref in {*self._hub.bound_to(self.name), *self.reports}:
+        if changed := self.list_errors.keys() ^ before.keys():
+            for ref in {*self.hub.bound_to(self.name), *self.reports}:
                 if ref.kind in changed:
                     self._on_report(ref)
 
-    def intend(self, workload: Ref, needs: tuple[Need, ...], terms: Terms) -> None:
-        changed = self.intended.put(workload, needs, terms)
-        for need in changed:
-            self._locate(need.ref)
-        self._revisit(changed)
+    def require_deps(
+        self, workload: Ref, deps: tuple[DependencyRef, ...], options: DependencyOptions
+    ) -> None:
+        changed = self.required_deps.put(workload, deps, options)
+        for dep in changed:
+            self._update_location(dep.ref)
+        self._enqueue_deps(changed)
 
     def refs(self) -> list[Ref]:
         return [ref for kind in self.copies.caches for ref in self.copies.find(kind)]
@@ -149,41 +149,43 @@ class Member:
                 del self.reports[ref]
             else:
                 self.reports[ref] = report
-            self._locate(ref)
+            self._update_location(ref)
             self._on_report(ref)
 
-    def revisit_all(self) -> None:
-        parts = self._hub.ledgers.open_parts.get(self.name, ())
-        for ref in {*self._hub.bound_to(self.name), *parts, *self.refs(), *self.reports}:
+    def enqueue_all(self) -> None:
+        parts = self.hub.ledgers.open_parts.get(self.name, ())
+        for ref in {*self.hub.bound_to(self.name), *parts, *self.refs(), *self.reports}:
             self.queue.add(ref)
 
     def close(self) -> None:
-        for ref in (*self.refs(), *self.reports, *self.intended):
-            self._hub.whereabouts.put(ref, self.name, is_in=False)
+        for ref in (*self.refs(), *self.reports, *self.required_deps):
+            self.hub.locations.put(ref, self.name, is_in=False)
 
-    def _locate(self, ref: Ref) -> None:
-        is_here = ref in self.reports or ref in self.intended or self.copies.get(ref) is not None
-        self._hub.whereabouts.put(ref, self.name, is_here)
+    def _update_location(self, ref: Ref) -> None:
+        is_here = (
+            ref in self.reports or ref in self.required_deps or self.copies.get(ref) is not None
+        )
+        self.hub.locations.put(ref, self.name, is_here)
 
-    def _revisit(self, needs: Iterable[Need]) -> None:
-        for need in needs:
-            self._hub.resources.want(need.kind)
-            for kinds in (self._hub.resources, self.copies):
-                for ref in kinds.find(need.kind, need.namespace, need.name, need.selector):
+    def _enqueue_deps(self, deps: Iterable[DependencyRef]) -> None:
+        for dep in deps:
+            self.hub.resources.want(dep.kind)
+            for kinds in (self.hub.resources, self.copies):
+                for ref in kinds.find(dep.kind, dep.namespace, dep.name, dep.selector):
                     self.queue.add(ref, URGENT + 1)  # ahead of the workloads that wait for it
 
     def _copy_changed(self, ref: Ref, old: Item | None, _new: Item | None) -> None:
         copy = self.copy(ref)
         if copy:
-            self._hub.resources.want(ref.kind)
-        elif self.other_hubs_copy(ref) and not self._hub.has_binding(ref):
-            self._locate(ref)
+            self.hub.resources.want(ref.kind)
+        elif self.other_hubs_copy(ref) and not self.hub.has_binding(ref):
+            self._update_location(ref)
             return
         elif old is None:
-            self._hub.on_unknown_copy(ref)
-        needs, policy = (copy.record.needs, copy.record.policy) if copy else ((), None)
-        self._revisit(self.held.put(ref, needs, policy))
-        self._locate(ref)
+            self.hub.on_unknown_copy(ref)
+        deps, policy = (copy.record.dependencies, copy.record.policy) if copy else ((), None)
+        self._enqueue_deps(self.deps_in_use.put(ref, deps, policy))
+        self._update_location(ref)
         self.queue.add_changed_copy(ref)
 
 
@@ -191,8 +193,9 @@ class Peers(Protocol):
     """All members, for a decision in one of them that depends on the others."""
 
     connected: dict[str, Member]
+    on_report: Callable[[Ref], None]
 
-    def concerned_with(self, ref: Ref) -> list[Member]: ...
+    def involved_with(self, ref: Ref) -> list[Member]: ...
 
     def lacks(self, name: str, ref: Ref) -> bool: ...
 
@@ -203,17 +206,17 @@ class CopyContext:
     source: Item
     """The resource on the hub."""
     cluster: Cluster
-    bound: CachedBinding | None = None
+    binding: CachedBinding | None = None
     copy: Copy | None = None
 
     @property
     def share(self) -> int | None:
         """None if its own binding does not place it here."""
-        return self.bound.shares.get(self.cluster.name) if self.bound else None
+        return self.binding.shares.get(self.cluster.name) if self.binding else None
 
     @property
     def eviction(self) -> EvictionTask | None:
-        tasks = self.bound.view.spec.graceful_eviction_tasks if self.bound else ()
+        tasks = self.binding.view.spec.graceful_eviction_tasks if self.binding else ()
         return next((each for each in tasks if each.from_cluster == self.cluster.name), None)
 
     @property

@@ -19,11 +19,11 @@ A = TypeVar("A", bound=AnyPolicy)
 P = TypeVar("P", Policy, OverridePolicy)
 
 _ANY_KIND = Kind("", "")
-_MOST_MEMBERS = 16
-_MOST_SCANS = 32
+_MAX_MEMBERS = 16
+_MAX_SCANS = 32
 
 
-class _Reach(NamedTuple):
+class _IndexKey(NamedTuple):
     """What is left empty stands for any."""
 
     kind: Kind
@@ -42,7 +42,7 @@ def policy_cache(api: Api, resource: Resource, view: type[A]) -> Cache[A]:
 class Policies(Generic[P]):
     def __init__(self, api: Api, namespaced: Resource, wide: Resource, view: type[P]) -> None:
         self.caches: list[Cache[P]] = [policy_cache(api, each, view) for each in (wide, namespaced)]
-        self._index: dict[_Reach, dict[_Strings, Groups[_Strings, Key]]] = {}
+        self._index: dict[_IndexKey, dict[_Strings, Groups[_Strings, Key]]] = {}
         """Then by the names of the labels that a selector fixes, and then by their values."""
         self.subscribe(self._changed)
 
@@ -60,7 +60,7 @@ class Policies(Generic[P]):
         for cache in self.caches:
             cache.subscribe(handler)
 
-    def near(self, ref: Ref, labels: Mapping[str, str], member: str = "") -> list[P]:
+    def candidates(self, ref: Ref, labels: Mapping[str, str], member: str = "") -> list[P]:
         """Those that may select the resource, however many others there are."""
         if not self._index:
             return []
@@ -68,52 +68,54 @@ class Policies(Generic[P]):
             key
             for kind, name in ((ref.kind, ref.key.name), (ref.kind, ""), (_ANY_KIND, ""))
             for namespace in {ref.key.namespace, ""}
-            for place in {member, ""}
-            for names, by in self._index.get(_Reach(kind, namespace, name, place), {}).items()
+            for target in {member, ""}
+            for names, by in self._index.get(_IndexKey(kind, namespace, name, target), {}).items()
             for key in by.get(tuple([labels.get(each, "") for each in names]), ())
         }
         return [policy for key in keys if (policy := self.get(key))]
 
     def _changed(self, old: P | None, new: P | None) -> None:
         for policy, is_in in ((old, False), (new, True)):
-            for reach, names, values in _terms(policy) if policy else ():
+            for index_key, names, values in _index_entries(policy) if policy else ():
                 assert policy is not None
-                by_names = self._index.setdefault(reach, {})
+                by_names = self._index.setdefault(index_key, {})
                 by_names.setdefault(names, Groups()).put(values, policy.key, is_in)
                 if not by_names[names]:
                     del by_names[names]
                 if not by_names:
-                    del self._index[reach]
+                    del self._index[index_key]
 
 
-def reached(policy: Policy | OverridePolicy, resources: Kinds) -> Iterator[Ref]:
+def candidates_for(policy: Policy | OverridePolicy, resources: Kinds) -> Iterator[Ref]:
     """The cached resources that the policy may select."""
-    home, selectors = policy.metadata.namespace, policy.spec.resource_selectors
-    scanning = [each for each in selectors if not (each.name and (home or each.namespace))]
+    own_namespace, selectors = policy.metadata.namespace, policy.spec.resource_selectors
+    scanning = [each for each in selectors if not (each.name and (own_namespace or each.namespace))]
     # One scan of each kind then costs less than a scan for each selector.
-    is_many = len(scanning) > _MOST_SCANS
+    is_many = len(scanning) > _MAX_SCANS
     scanned = {Kind.of(each.api_version, each.kind) for each in scanning if is_many}
     for kind in scanned:
-        yield from resources.find(kind, home)
+        yield from resources.find(kind, own_namespace)
     for selector in selectors:
         if (kind := Kind.of(selector.api_version, selector.kind)) not in scanned:
-            namespace = home or selector.namespace
+            namespace = own_namespace or selector.namespace
             yield from resources.find(kind, namespace, selector.name, selector.label_selector)
     if not policy.spec.resource_selectors:
         for kind in resources.caches:
-            yield from resources.find(kind, home)
+            yield from resources.find(kind, own_namespace)
 
 
-def _terms(policy: Policy | OverridePolicy) -> Iterator[tuple[_Reach, _Strings, _Strings]]:
-    home = policy.metadata.namespace
+def _index_entries(
+    policy: Policy | OverridePolicy,
+) -> Iterator[tuple[_IndexKey, _Strings, _Strings]]:
+    own_namespace = policy.metadata.namespace
     for member in _members(policy):
         if not policy.spec.resource_selectors:
-            yield _Reach(_ANY_KIND, home, "", member), (), ()
+            yield _IndexKey(_ANY_KIND, own_namespace, "", member), (), ()
         for each in policy.spec.resource_selectors:
             kind = Kind.of(each.api_version, each.kind)
-            reach = _Reach(kind, home or each.namespace, each.name, member)
+            index_key = _IndexKey(kind, own_namespace or each.namespace, each.name, member)
             for labels in _label_sets(None if each.name else each.label_selector):
-                yield reach, tuple(labels), tuple(labels.values())
+                yield index_key, tuple(labels), tuple(labels.values())
 
 
 def _members(policy: Policy | OverridePolicy) -> set[str]:
@@ -122,7 +124,7 @@ def _members(policy: Policy | OverridePolicy) -> set[str]:
     rules = policy.spec.override_rules or (policy.spec,)
     names = {name for rule in rules for name in rule.target_cluster.cluster_names or ("",)}
     # An entry for every member and every selector would grow with the square of its size.
-    return {""} if "" in names or len(names) > _MOST_MEMBERS else names
+    return {""} if "" in names or len(names) > _MAX_MEMBERS else names
 
 
 def _label_sets(selector: LabelSelector | None) -> list[dict[str, str]]:

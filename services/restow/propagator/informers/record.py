@@ -13,7 +13,7 @@ from restow.model.errors import InputError
 from restow.model.meta import Key, Meta
 from restow.model.view import View, decode
 from restow.policy.adoption import Origin
-from restow.propagator.informers.dependencies import Need
+from restow.propagator.informers.dependencies import DependencyRef
 from restow.propagator.informers.history import Checkpoint
 from restow.propagator.objects import Ref
 
@@ -37,7 +37,7 @@ class Record(View):
     labels: tuple[str, ...] = ()
     annotations: tuple[str, ...] = ()
     """The keys that came from the hub. All others are the member's."""
-    needs: tuple[Need, ...] = ()
+    dependencies: tuple[DependencyRef, ...] = msgspec.field(default=(), name="needs")
     is_dependency: bool = False
     """Whether it is there only because a workload needs it."""
     preserve: bool = False

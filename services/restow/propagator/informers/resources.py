@@ -59,7 +59,7 @@ class Resources(Kinds):
             self._wanted.add(kind)
             self._start(kind)
 
-    def known(self, ref: Ref, queue: QueuesByKind) -> bool:
+    def check_synced(self, ref: Ref, queue: QueuesByKind) -> bool:
         """Whether `get` can be believed. If not, `ref` is queued again when it can."""
         self.want(ref.kind)
         if ref.kind in self.caches and not self.synced(ref.kind):
@@ -87,17 +87,17 @@ class Resources(Kinds):
         return served is not None and served.resource.namespaced
 
     async def confirm_gone(self, ref: Ref, uid: str) -> None:
-        if await self._lives(ref, uid) is not False:
+        if await self._exists(ref, uid) is not False:
             raise StaleError(f"{ref} may still be on the hub")
 
     async def confirm_living(self, ref: Ref, uid: str) -> None:
-        if not await self._lives(ref, uid):
+        if not await self._exists(ref, uid):
             raise StaleError(f"{ref} may have been deleted")
 
-    async def _lives(self, ref: Ref, uid: str) -> bool | None:
+    async def _exists(self, ref: Ref, uid: str) -> bool | None:
         """Ask the hub itself. A cache may lag, and is empty while its version is not served."""
         if (served := self.served.get(ref.kind)) is None:
-            return False if self._is_withdrawn(ref.kind) else None
+            return False if self._crd_was_deleted(ref.kind) else None
         try:
             meta = decode(await self._api.get(served.resource, ref.key), Object).metadata
         except NotFoundError as error:
@@ -107,7 +107,7 @@ class Resources(Kinds):
             return None
         return uid in ("", meta.uid) and not meta.deletion_timestamp
 
-    def _is_withdrawn(self, kind: Kind) -> bool:
+    def _crd_was_deleted(self, kind: Kind) -> bool:
         """Whether its CRD was deleted, and its objects with it."""
         down = kind.group in map(group_of, self._discovery.stale)
         listed = self.definitions.watch.live

@@ -27,7 +27,7 @@ SENT_KINDS = "restow.dev/kinds"
 
 log = structlog.get_logger()
 
-_HOME = Key("", MEMBER_NAMESPACE)
+_RESTOW_NAMESPACE = Key("", MEMBER_NAMESPACE)
 _NO_ACCESS = (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND)
 _BACKOFF = Backoff(first=0.5, longest=10)
 
@@ -67,8 +67,8 @@ class SentKinds:
         if resource not in self._registered:
             await self._loaded.wait()
             async with self._registering:
-                await self._note_in_member(resource)
-                await self._note_on_cluster(resource)
+                await self._record_in_member(resource)
+                await self._record_on_cluster(resource)
                 self._registered.add(resource)
         self._copies.watch(resource)
 
@@ -79,22 +79,24 @@ class SentKinds:
 
     async def _read_annotations(self) -> dict[str, str] | None:
         try:
-            return decode(await self._api.get(NAMESPACES, _HOME), Object).metadata.annotations
+            return decode(
+                await self._api.get(NAMESPACES, _RESTOW_NAMESPACE), Object
+            ).metadata.annotations
         except KubeError as error:
             return {} if isinstance(error, ApiError) and error.code in _NO_ACCESS else None
 
-    async def _note_in_member(self, resource: Resource) -> None:
+    async def _record_in_member(self, resource: Resource) -> None:
         if resource in self._in_member:
             return
         kinds = _with(self._in_member, resource)
         try:
-            await self._api.patch(NAMESPACES, _HOME, _patch(self._own_key, kinds))
+            await self._api.patch(NAMESPACES, _RESTOW_NAMESPACE, _patch(self._own_key, kinds))
         except ApiError as error:
             # The copy matters more than this list, which the Cluster has too.
             log.warning("cannot note a kind in the member", member=self._name, error=error)
         self._in_member = kinds
 
-    async def _note_on_cluster(self, resource: Resource) -> None:
+    async def _record_on_cluster(self, resource: Resource) -> None:
         hub = self._hub
         if (cluster := hub.cluster(self._name)) is None:
             return

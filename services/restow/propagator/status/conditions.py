@@ -29,7 +29,7 @@ def with_condition(status: Tree, type: str, holds: bool | None, reason: str, mes
     return status | {"conditions": list(conditions.values())}
 
 
-def with_verdicts(
+def with_summary_conditions(
     status: Tree,
     binding: Binding,
     not_ready: Collection[str],

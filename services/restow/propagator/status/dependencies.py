@@ -6,23 +6,24 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from restow.kube.errors import KubeError
+from restow.model.binding_status import PENDING
 from restow.model.errors import InputError
 from restow.model.meta import Object
 from restow.model.view import decode
 from restow.propagator.cluster.connections import Members
-from restow.propagator.informers.dependencies import Need, Needs, by_labels
+from restow.propagator.informers.dependencies import DependencyIndex, DependencyRef, by_labels
 from restow.propagator.informers.hub import Hub
-from restow.propagator.informers.member import PENDING, Copy, Member
+from restow.propagator.informers.member import Copy, Member
 from restow.propagator.informers.record import HUB_LABEL
 from restow.propagator.objects import Kind, Ref
 from restow.propagator.queues import QueuesByKind
 
 _MADE_BY_MEMBERS = (Kind("", "ConfigMap"), "kube-root-ca.crt")
-_PATIENCE = 1.0
-_LOOK_AGAIN = 5.0
+_GET_TIMEOUT = 1.0
+_RETRY_AFTER = 5.0
 
 
-class _Standing(NamedTuple):
+class _DependencyState(NamedTuple):
     """All of a dependency that the status of its workloads rests on."""
 
     labels: Mapping[str, str] | None
@@ -30,84 +31,88 @@ class _Standing(NamedTuple):
     problems: dict[str, str]
 
 
-class Prerequisites:
+class DependencyStatus:
     def __init__(self, hub: Hub, members: Members, queue: QueuesByKind) -> None:
         self._hub, self._members, self._queue = hub, members, queue
-        self._members_own: dict[tuple[str, Ref], bool] = {}
-        self._users: Needs[Ref] = Needs()
-        self._standings: dict[Ref, _Standing] = {}
+        self._provided: dict[tuple[str, Ref], bool] = {}
+        self._dependents: DependencyIndex[Ref] = DependencyIndex()
+        self._states: dict[Ref, _DependencyState] = {}
 
     def follow(self, workload: Ref, copies: Collection[Copy]) -> None:
-        needs = dict.fromkeys(need for copy in copies for need in copy.record.needs)
-        self._users.put(workload, tuple(needs), workload)
+        deps = dict.fromkeys(dep for copy in copies for dep in copy.record.dependencies)
+        self._dependents.put(workload, tuple(deps), workload)
 
     def affected_by(self, ref: Ref) -> set[Ref]:
         """The workloads whose status may have changed with this resource since the last call."""
-        before = self._standings.pop(ref, None)
-        if ref not in self._users and by_labels(ref) not in self._users:
+        before = self._states.pop(ref, None)
+        if ref not in self._dependents and by_labels(ref) not in self._dependents:
             return set()
-        item, members = self._hub.resources.living(ref), self._members.concerned_with(ref)
+        item, members = self._hub.resources.living(ref), self._members.involved_with(ref)
         problems = {it.name: it.reports[ref].problem for it in members if ref in it.reports}
-        now = _Standing(item.metadata.labels if item else None, problems)
+        now = _DependencyState(item.metadata.labels if item else None, problems)
         if item or problems:
-            self._standings[ref] = now
+            self._states[ref] = now
         versions = (each for each in (before, now) if each and before != now)
-        return {user for each in versions for user in self._users.terms(ref, each.labels or {})}
+        return {
+            user for each in versions for user in self._dependents.lookup(ref, each.labels or {})
+        }
 
     async def problem(self, workload: Ref, member: Member, copy: Copy) -> str | None:
         """Empty if all are there, and None while that cannot be told."""
         resources, problems = self._hub.resources, []
-        for need in copy.record.needs:
-            if (need.kind, need.name) == _MADE_BY_MEMBERS:
+        for dep in copy.record.dependencies:
+            if (dep.kind, dep.name) == _MADE_BY_MEMBERS:
                 continue
-            resources.want(need.kind)
-            if why := member.unlisted.get(need.kind):
-                problems.append(f"its dependency {need.ref}: the member cannot list it: {why}")
+            resources.want(dep.kind)
+            if why := member.list_errors.get(dep.kind):
+                problems.append(f"its dependency {dep.ref}: the member cannot list it: {why}")
                 continue
             if any(
-                need.kind in it.caches and not it.synced(need.kind)
+                dep.kind in it.caches and not it.synced(dep.kind)
                 for it in (resources, member.copies)
             ):
                 return None
-            found = resources.find(need.kind, need.namespace, need.name, need.selector)
+            found = resources.find(dep.kind, dep.namespace, dep.name, dep.selector)
             living = sorted(ref for ref in found if resources.living(ref))
             problems += [
-                f"its dependency {ref}: {why}" for ref in living if (why := _why(member, ref))
+                f"its dependency {ref}: {why}"
+                for ref in living
+                if (why := _problem_of(member, ref))
             ]
-            is_wanted = need.name and not living and await self._is_required(need, copy)
-            if is_wanted and not await self._has_its_own(member, need.ref):
-                problems.append(f"its dependency {need.ref}: it is not on the hub or in the member")
-                self._queue.add_after(workload, _LOOK_AGAIN)
+            is_wanted = dep.name and not living and await self._is_required(dep, copy)
+            if is_wanted and not await self._member_provides(member, dep.ref):
+                problems.append(f"its dependency {dep.ref}: it is not on the hub or in the member")
+                self._queue.add_after(workload, _RETRY_AFTER)
         return "; ".join(problems)
 
-    async def _has_its_own(self, member: Member, ref: Ref) -> bool:
+    async def _member_provides(self, member: Member, ref: Ref) -> bool:
         """An operator in the member may make it, as cert-manager makes a Secret. We watch only
         our own copies there, so this asks, and remembers the answer for a while.
         """
         key, served = (member.name, ref), self._hub.resources.served.get(ref.kind)
-        if (known := self._members_own.get(key)) is not None:
+        if (known := self._provided.get(key)) is not None:
             return known
         found = None
         with suppress(KubeError, InputError, TimeoutError):
             if served and member.reachable:
-                async with asyncio.timeout(_PATIENCE):
+                async with asyncio.timeout(_GET_TIMEOUT):
                     raw = await member.api.get(served.resource, ref.key)
                 found = decode(raw, Object).metadata
-        self._members_own[key] = is_own = found is not None and HUB_LABEL not in found.labels
-        forget_in = 10 * _LOOK_AGAIN if is_own else _LOOK_AGAIN / 2
-        asyncio.get_running_loop().call_later(forget_in, self._members_own.pop, key, None)
+        self._provided[key] = is_own = found is not None and HUB_LABEL not in found.labels
+        forget_in = 10 * _RETRY_AFTER if is_own else _RETRY_AFTER / 2
+        asyncio.get_running_loop().call_later(forget_in, self._provided.pop, key, None)
         return is_own
 
-    async def _is_required(self, need: Need, copy: Copy) -> bool:
+    async def _is_required(self, dep: DependencyRef, copy: Copy) -> bool:
         """A copy's record also has the needs of a template that is being replaced."""
         return any(
-            (Kind.of(each.api_version, each.kind), each.name) == (need.kind, need.name)
+            (Kind.of(each.api_version, each.kind), each.name) == (dep.kind, dep.name)
             for each in await self._hub.interpreter.dependencies(copy.item.tree())
             if not each.optional
         )
 
 
-def _why(member: Member, ref: Ref) -> str:
+def _problem_of(member: Member, ref: Ref) -> str:
     if report := member.reports.get(ref):
         return report.problem
     return "" if member.copy(ref) else PENDING

@@ -23,8 +23,7 @@ from restow.policy.parts import (
     unassigned,
 )
 from restow.policy.unready import unready
-from restow.propagator.informers.bindings import CachedBinding
-from restow.propagator.informers.hub import Hub
+from restow.propagator.informers.hub import CachedBinding, Hub
 from restow.propagator.objects import Item
 from restow.runtime.queue import StaleError
 
@@ -32,12 +31,12 @@ _DONE_BEFORE_LOSS = ("succeeded", "failed", "startTime", "completedIndexes")
 
 
 @dataclass(frozen=True)
-class Results:
+class JobStatus:
     """One resource's, at one moment. Entries are those of a binding's `aggregatedStatus`."""
 
     hub: Hub
     item: Item
-    bound: CachedBinding
+    binding: CachedBinding
     work: Work
     ledger: Ledger
 
@@ -63,7 +62,11 @@ class Results:
         part = self.ledger.latest(name)
         status = (part and part.status) or entry.get("status") or before.get("status")
         if any(each.member == name for each in self.lost):
-            lost = {"applied": False, "appliedMessage": self._remedy(name), "health": "Unknown"}
+            lost = {
+                "applied": False,
+                "appliedMessage": self._lost_message(name),
+                "health": "Unknown",
+            }
             return {"clusterName": name} | lost | ({"status": unready(status)} if status else {})
         done = {"clusterName": name, "applied": True, "health": "Healthy"}
         if part and part.state is PartState.FINISHED and status:
@@ -77,21 +80,21 @@ class Results:
             return {field: value for field, value in entry.items() if field != "status"}
         return entry
 
-    def _remedy(self, member: str) -> str:
+    def _lost_message(self, member: str) -> str:
         cause = "its copy was deleted before it was seen to finish"
         if self.hub.cluster(member) is None:
             cause = "it was unjoined with work unfinished, which may still be running there"
         return (
             f"{cause}; to run the rest of that work again, "
-            f"annotate the {self.bound.ref.kind.name} with {RUN_AGAIN}={member}"
+            f"annotate the {self.binding.ref.kind.name} with {RUN_AGAIN}={member}"
         )
 
-    async def summands(self, entries: Mapping[str, Tree]) -> list[Tree] | None:
+    async def entries_to_aggregate(self, entries: Mapping[str, Tree]) -> list[Tree] | None:
         """An entry for each part, and one with no status for the work that nobody has yet.
 
         None if the resource's status should stay as it is for now.
         """
-        summands: list[Tree] = []
+        entries_to_aggregate: list[Tree] = []
         lost, carried = self.lost, 0
         for part in self.ledger.parts:
             entry = self._entry_of(part, entries)
@@ -106,13 +109,15 @@ class Results:
             elif self.ledger.finished and not status:
                 return None  # it finished before it had a ledger, or the status was too large
             summand = {"clusterName": part.member, "applied": True} | pick(entry, "health")
-            summands.append(summand | ({"status": status} if status else {}))
-        if carried and (first := next((each for each in summands if "status" in each), None)):
+            entries_to_aggregate.append(summand | ({"status": status} if status else {}))
+        if carried and (
+            first := next((each for each in entries_to_aggregate if "status" in each), None)
+        ):
             succeeded = carried + (count_at(first, "status.succeeded") or 0)
             first["status"] = first["status"] | {"succeeded": succeeded}
         if unassigned(self.ledger, self.work):
-            summands.append({"clusterName": "", "applied": False})
-        return summands or None
+            entries_to_aggregate.append({"clusterName": "", "applied": False})
+        return entries_to_aggregate or None
 
     def _entry_of(self, part: Part, entries: Mapping[str, Tree]) -> Tree:
         """A member's entry speaks of its latest part only."""
@@ -122,7 +127,7 @@ class Results:
         progress = await self.hub.interpreter.progress(self.item.tree() | {"status": status or {}})
         return progress is Progress.FINISHED
 
-    async def settle(self, entries: Mapping[str, Tree]) -> None:
+    async def update_ledger(self, entries: Mapping[str, Tree]) -> None:
         """Store what no member's dispatcher would: the user's request, and an end without them."""
         hub, ledger = self.hub, self.ledger
         request = self.item.metadata.annotations.get(RUN_AGAIN)
@@ -133,9 +138,9 @@ class Results:
             ledger = given_up(ledger, self.work, part, count_at(status, "succeeded") or 0)
         ledger = replace(ledger, finished=is_finished(ledger, self.work))
         if request is None and ledger == self.ledger:
-            await self._place_the_rest()
+            await self._reschedule_unassigned()
             return
-        await hub.ledgers.store(self.bound.ref, self.item, ledger, answers_request=True)
+        await hub.ledgers.store(self.binding.ref, self.item, ledger, answers_request=True)
         subject = self.item.event_subject
         for part in freed:
             hub.events.record(
@@ -146,18 +151,18 @@ class Results:
             hub.events.record(subject, "NothingToRunAgain", message, warning=True)
         raise StaleError("the ledger has changed")
 
-    async def _place_the_rest(self) -> None:
+    async def _reschedule_unassigned(self) -> None:
         """Delete a binding that has no share left for work that no member has been given.
 
         The scheduler never places a part again that may have started, so only a new binding gets
         a share. Any copy must have gone first, or the new binding would adopt its share.
         """
-        bound, meta = self.bound, self.bound.metadata
-        if bound.shares or not unassigned(self.ledger, self.work):
+        binding, meta = self.binding, self.binding.metadata
+        if binding.shares or not unassigned(self.ledger, self.work):
             return
-        if bound.view.state.run and not self.hub.whereabouts.get(bound.ref):
+        if binding.view.state.run and not self.hub.locations.get(binding.ref):
             version = meta.resource_version
-            await self.hub.api.delete(bound.resource, meta.key, uid=meta.uid, version=version)
+            await self.hub.api.delete(binding.resource, meta.key, uid=meta.uid, version=version)
             raise StaleError("the binding is being made again")
 
     async def expire(self, item: Item) -> float | None:

@@ -1,4 +1,10 @@
-"""Compare a member's copy with the fields that the hub sends.
+"""Sets of fields, as an object's managedFields write them.
+
+A set is a tree of steps: `f:NAME` enters a map, `k:{KEY}` enters the item of a list that has this
+key, `v:VALUE` is a member of a set, and `.` is the parent itself. A step with nothing below it
+stands for the whole value.
+
+Compare a member's copy with the fields that the hub sends.
 
 Who manages which field of a member's object, and the hand-over of fields to Restow.
 
@@ -6,27 +12,23 @@ Server-side apply removes a field that it no longer sends only if no other manag
 a write, Restow's entry in managedFields takes over what others wrote in its stead.
 """
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+import msgspec
 
 from restow.kube.api import FIELD_MANAGER
 from restow.model.view import Tree
-from restow.propagator.fieldsets import (
-    ITSELF,
-    FieldSet,
-    children,
-    difference,
-    has_parts,
-    key_of,
-    rebuilt,
-    union,
-)
 from restow.propagator.informers.record import RECORD, Record
 from restow.propagator.objects import body
 
 _METADATA = "f:metadata"
 _EMPTY_BUNDLES = ("", "Cg==")  # the second is a line break, which scaffolded charts have
 _DATA = ("f:data", "f:binaryData")
+FieldSet: TypeAlias = dict[str, "FieldSet"]
+
+ITSELF = "."
 
 
 class Managers:
@@ -46,7 +48,7 @@ class Managers:
         if self._predecessors and previous:
             self._inherited[_METADATA] = _recorded(previous)
         self.ours = union((_fields(self._applied or {}), self._inherited))
-        self.anyones = union(map(_fields, self._entries))
+        self.all_managed = union(map(_fields, self._entries))
         self.is_shared = any(
             entry is not self._applied and entry.get("subresource") != "status"
             for entry in self._entries
@@ -55,7 +57,7 @@ class Managers:
         self.is_exact = self._applied is not None and not self._predecessors
         """Whether `ours` is exactly what we last sent, less what others have changed since."""
 
-    def handed_over(self, sent: Tree, whole: Tree) -> list[Tree] | None:
+    def after_takeover(self, sent: Tree, whole: Tree) -> list[Tree] | None:
         """The managedFields that the object needs before `sent` is applied. None if it has them.
 
         `whole` is `sent` with the hub's defaults and allocations.
@@ -193,20 +195,22 @@ def has_drifted(sent: Tree, observed: Tree, managers: Managers) -> bool:
     So a value that a webhook rewrote is no drift: it would only rewrite it again.
     """
 
-    def differs(wanted: Any, there: Any, ours: FieldSet | None, anyones: FieldSet | None) -> bool:
+    def differs(
+        wanted: Any, there: Any, ours: FieldSet | None, all_managed: FieldSet | None
+    ) -> bool:
         if wanted == there or wanted is None or (wanted == [] and not there):
             return False
-        if anyones and has_parts(anyones) and isinstance(wanted, dict | list):
-            found = dict(children(there, anyones))
+        if all_managed and has_parts(all_managed) and isinstance(wanted, dict | list):
+            found = dict(children(there, all_managed))
             return any(
-                differs(child, found.get(step), (ours or {}).get(step), anyones.get(step))
-                for step, child in dict(children(wanted, anyones)).items()
+                differs(child, found.get(step), (ours or {}).get(step), all_managed.get(step))
+                for step, child in dict(children(wanted, all_managed)).items()
             )
         if managers.is_exact:
             return ours is None
-        return (ours is None and anyones is not None) or not contains(there, wanted)
+        return (ours is None and all_managed is not None) or not contains(there, wanted)
 
-    return differs(sent, observed, managers.ours, managers.anyones or None)
+    return differs(sent, observed, managers.ours, managers.all_managed or None)
 
 
 def contains(whole: Any, part: Any) -> bool:
@@ -220,24 +224,32 @@ def contains(whole: Any, part: Any) -> bool:
     return part is None or bool(whole == part)
 
 
-def less_the_members(retained: Tree, written: Tree, observed: Tree, managers: Managers) -> Tree:
+def without_member_fields(
+    retained: Tree, written: Tree, observed: Tree, managers: Managers
+) -> Tree:
     """`retained`, less the fields that are the member's and stay there without being sent.
 
     Those are what the interpreter's retention copied from the member into `written`, and
     placeholders that the member has filled.
     """
 
-    def less(value: Any, own: Any, there: Any, ours: FieldSet, anyones: FieldSet, at: str) -> Any:
-        if not (has_parts(anyones) and (parts := children(value, anyones))):
+    def less(
+        value: Any, own: Any, there: Any, ours: FieldSet, all_managed: FieldSet, at: str
+    ) -> Any:
+        if not (has_parts(all_managed) and (parts := children(value, all_managed))):
             return value
-        in_own, found, kept = dict(children(own, anyones)), dict(children(there, anyones)), []
+        in_own, found, kept = (
+            dict(children(own, all_managed)),
+            dict(children(there, all_managed)),
+            [],
+        )
         for step, child in parts:
             if step not in ours and step in found:
                 is_copied = step not in in_own and child == found[step]
                 if is_copied or (found[step] and is_placeholder(at, step, child)):
                     continue
             if isinstance(child, dict | list) and step in in_own:
-                below = ours.get(step, {}), anyones.get(step, {})
+                below = ours.get(step, {}), all_managed.get(step, {})
                 kept.append((step, less(child, in_own[step], found.get(step), *below, step)))
             else:
                 kept.append((step, child))
@@ -245,5 +257,76 @@ def less_the_members(retained: Tree, written: Tree, observed: Tree, managers: Ma
 
     if retained is written and not managers.is_shared:
         return retained
-    result: Tree = less(retained, written, observed, managers.ours, managers.anyones, "")
+    result: Tree = less(retained, written, observed, managers.ours, managers.all_managed, "")
     return result
+
+
+def union(sets: Iterable[FieldSet]) -> FieldSet:
+    """The result may share parts with its arguments."""
+    result: FieldSet = {}
+    for fields in sets:
+        for step, below in fields.items():
+            result[step] = union((result[step], below)) if step in result else below
+    return result
+
+
+def difference(fields: FieldSet, taken: FieldSet) -> FieldSet:
+    """A list's item that is taken whole goes with all its fields. An empty map takes none."""
+    result: FieldSet = {}
+    for step, below in fields.items():
+        if step not in taken:
+            result[step] = below
+        elif (taken[step] or step.startswith("f:")) and has_parts(
+            rest := difference(below, taken[step])
+        ):
+            result[step] = rest
+    return result
+
+
+def has_parts(fields: FieldSet | None) -> bool:
+    """False for a value that is owned whole, as an atomic list or map is."""
+    return fields is not None and len(fields) > (ITSELF in fields)
+
+
+def children(value: Any, fields: FieldSet) -> list[tuple[str, Any]]:
+    """The parts of a value with their steps. `fields` shows how the items of a list are named."""
+    if isinstance(value, dict):
+        return [(f"f:{name}", child) for name, child in value.items()]
+    steps = [step for step in fields if step != ITSELF] if isinstance(value, list) else ()
+    if not steps:
+        return []
+    if steps[0].startswith("v:"):
+        known = {_encoded(key_of(step)): step for step in steps}
+        return [(known.get(text := _encoded(item), f"v:{text}"), item) for item in value]
+    if not all(step.startswith("k:") for step in steps):
+        return []
+    keys = {_encoded(key_of(step)): step for step in steps}
+    names = {name for step in steps for name in key_of(step)}
+    return [(_step_to(item, names, keys), item) for item in value]
+
+
+def rebuilt(value: Any, parts: Iterable[tuple[str, Any]]) -> Any:
+    """A map or a list like `value`, from some of its `children`."""
+    if isinstance(value, dict):
+        return {step[2:]: child for step, child in parts}
+    return [child for _, child in parts]
+
+
+@lru_cache(maxsize=8192)
+def key_of(step: str) -> Any:
+    return msgspec.json.decode(step[2:])
+
+
+def _step_to(item: Any, names: set[str], keys: dict[str, str]) -> str:
+    key: Tree = {name: item[name] for name in names if isinstance(item, dict) and name in item}
+    if step := keys.get(text := _encoded(key)):
+        return step
+    if key and len(key) < len(names):  # a port may leave its protocol to the default
+        for step in keys.values():
+            if key.items() <= key_of(step).items():
+                return step
+    return f"k:{text}"
+
+
+def _encoded(value: object) -> str:
+    return msgspec.json.encode(value, order="sorted").decode()
