@@ -12,8 +12,8 @@ from restow.model.override import OverridePolicy
 from restow.model.view import convert
 from restow.policy.overrides.apply import selecting
 from restow.policy.selection import Subject
-from restow.propagator.informers.kinds import Kinds
 from restow.propagator.informers.policies import Policies, candidates_for
+from restow.propagator.informers.resources import Kinds
 from restow.propagator.objects import Kind, Ref, Stored
 from tests.policy.builders import DEPLOYMENT
 

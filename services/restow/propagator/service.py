@@ -53,7 +53,7 @@ async def run(api: Api, readiness: Readiness, options: Options) -> None:
             Triggers(hub, members, binder, statuses, clusters, warnings).connect()
             readiness.require("the hub", lambda: all(cache.watch.live for cache in hub.caches))
             async with (
-                running(hub.resources.run(), hub.resources.rediscover(), members.run()),
+                running(hub.resources.caches.run(), hub.resources.rediscover(), members.run()),
                 leading(api, options.election),
                 running(
                     hub.events.run(),

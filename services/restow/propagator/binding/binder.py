@@ -27,63 +27,6 @@ from restow.runtime.queue import StaleError
 _RETRY_AFTER = 10.0
 
 
-async def claim(
-    hub: Hub, ref: Ref, item: Item, binding: Binding | None
-) -> tuple[Policy | None, Item]:
-    """Gives the owner, and the resource as it is with that claim."""
-    meta = binding.metadata if binding else None
-    remembered = read_claim(meta.labels, meta.annotations) if meta else None
-    subject = hub.resources.subject(ref, item)
-    candidates = hub.policies.candidates(ref, subject.labels)
-    ownership = decide_owner(subject, candidates, hub.preemption, remembered)
-    if ownership.claim and ownership.changes:
-        await _require_visible(hub, ownership.claim)
-    marks = claim_marks(owner := ownership.owner)
-    if owner and binding is None and _is_dormant(hub, owner, item, ownership.changes):
-        marks["annotations"][DORMANT] = hub.content(item)
-    shown = {"labels": item.metadata.labels, "annotations": item.metadata.annotations}
-    patch = {
-        part: {key: marks[part].get(key) for key in MARKS if marks[part].get(key) != now.get(key)}
-        for part, now in shown.items()
-    }
-    if any(patch.values()):
-        version = item.metadata.resource_version
-        written = await hub.api.patch(item.resource, ref.key, {"metadata": patch}, version=version)
-        item = hub.resources.caches[ref.kind].observe(written)
-        _record_events(hub, ref, item, ownership)
-    return owner, item
-
-
-async def _require_visible(hub: Hub, lost: Claim) -> None:
-    """A claim is not taken from a policy that we cannot see as it is."""
-    watch = hub.policies.caches[bool(lost.policy.namespace)].watch
-    if hub.policies.is_malformed(lost.policy) or not watch.live:
-        raise StaleError(f"cannot see {lost}")
-
-
-def _is_dormant(hub: Hub, owner: Policy, item: Item, is_new_claim: bool) -> bool:
-    """Whether a Lazy policy has yet to see the resource change."""
-    if owner.spec.activation_preference != "Lazy":
-        return False
-    if DORMANT in item.metadata.annotations or not is_new_claim:
-        return item.metadata.annotations.get(DORMANT) == hub.content(item)
-    # Both versions are revisions of the hub's etcd, and times are too coarse to tell the order.
-    return int(item.metadata.resource_version) < int(owner.metadata.resource_version)
-
-
-def _record_events(hub: Hub, ref: Ref, item: Item, ownership: Ownership) -> None:
-    owner, loser = ownership.owner, ownership.preempted
-    if owner and loser:
-        PREEMPTIONS.labels("success").inc()
-        policies = (event_subject(each.api_version, each.kind, each) for each in (owner, loser))
-        for subject in (item.event_subject, *policies):
-            hub.events.record(subject, "PreemptPolicySucceed", f"{owner} took {ref} from {loser}")
-    elif ownership.claim and ownership.changes:
-        outcome = f"{owner} takes over" if owner else "what runs in members stays as it is"
-        message = f"{ownership.claim} no longer selects it; {outcome}"
-        hub.events.record(item.event_subject, "PolicyChanged", message)
-
-
 class Binder:
     def __init__(self, hub: Hub, members: Members) -> None:
         self._hub, self._members, self._deleter = hub, members, BindingDeleter(hub, members)
@@ -112,7 +55,7 @@ class Binder:
                 await hub.resources.confirm_living(ref, item.metadata.uid)
             if binding is None and not hub.initial_sync.check_done(ref, self.queue):
                 return
-            owner, item = await claim(hub, ref, item, binding.view if binding else None)
+            owner, item = await _claim(hub, ref, item, binding.view if binding else None)
             if binding := await self._bind(ref, item, owner, binding):
                 await self.evictor.reconcile(ref, item, binding)
         else:
@@ -195,6 +138,69 @@ class Binder:
         return binding
 
 
+def missing_overrides(hub: Hub, policy: Policy) -> list[str]:
+    return [
+        name
+        for name in policy.spec.dependent_overrides
+        if not any(hub.overrides.get(Key(home, name)) for home in (policy.metadata.namespace, ""))
+    ]
+
+
+async def _claim(
+    hub: Hub, ref: Ref, item: Item, binding: Binding | None
+) -> tuple[Policy | None, Item]:
+    """Gives the owner, and the resource as it is with that claim."""
+    meta = binding.metadata if binding else None
+    remembered = read_claim(meta.labels, meta.annotations) if meta else None
+    subject = hub.resources.subject(ref, item)
+    candidates = hub.policies.candidates(ref, subject.labels)
+    ownership = decide_owner(subject, candidates, hub.preemption, remembered)
+    if ownership.claim and ownership.changes:
+        _require_visible(hub, ownership.claim)
+    marks = claim_marks(owner := ownership.owner)
+    if owner and binding is None and _is_dormant(hub, owner, item, ownership.changes):
+        marks["annotations"][DORMANT] = hub.content(item)
+    shown = {"labels": item.metadata.labels, "annotations": item.metadata.annotations}
+    patch = {
+        part: {key: marks[part].get(key) for key in MARKS if marks[part].get(key) != now.get(key)}
+        for part, now in shown.items()
+    }
+    if any(patch.values()):
+        item = await hub.resources.patch_metadata(ref, item, patch)
+        _record_events(hub, ref, item, ownership)
+    return owner, item
+
+
+def _require_visible(hub: Hub, lost: Claim) -> None:
+    """A claim is not taken from a policy that we cannot see as it is."""
+    watch = hub.policies.caches[bool(lost.policy.namespace)].watch
+    if hub.policies.is_malformed(lost.policy) or not watch.live:
+        raise StaleError(f"cannot see {lost}")
+
+
+def _is_dormant(hub: Hub, owner: Policy, item: Item, is_new_claim: bool) -> bool:
+    """Whether a Lazy policy has yet to see the resource change."""
+    if owner.spec.activation_preference != "Lazy":
+        return False
+    if DORMANT in item.metadata.annotations or not is_new_claim:
+        return item.metadata.annotations.get(DORMANT) == hub.content(item)
+    # Both versions are revisions of the hub's etcd, and times are too coarse to tell the order.
+    return int(item.metadata.resource_version) < int(owner.metadata.resource_version)
+
+
+def _record_events(hub: Hub, ref: Ref, item: Item, ownership: Ownership) -> None:
+    owner, loser = ownership.owner, ownership.preempted
+    if owner and loser:
+        PREEMPTIONS.labels("success").inc()
+        policies = (event_subject(each.api_version, each.kind, each) for each in (owner, loser))
+        for subject in (item.event_subject, *policies):
+            hub.events.record(subject, "PreemptPolicySucceed", f"{owner} took {ref} from {loser}")
+    elif ownership.claim and ownership.changes:
+        outcome = f"{owner} takes over" if owner else "what runs in members stays as it is"
+        message = f"{ownership.claim} no longer selects it; {outcome}"
+        hub.events.record(item.event_subject, "PolicyChanged", message)
+
+
 def _source_digest(binding: Tree, item: Item) -> str | None:
     """The content that we made it from, if we made it from this very resource."""
     is_its = binding["spec"]["resource"].get("uid") == item.metadata.uid
@@ -207,11 +213,3 @@ def _belongs_to(binding: CachedBinding, item: Item) -> bool:
         binding.is_of(item.metadata.uid)
         or binding.view.spec.resource.uid in binding.details.orphaned
     )
-
-
-def missing_overrides(hub: Hub, policy: Policy) -> list[str]:
-    return [
-        name
-        for name in policy.spec.dependent_overrides
-        if not any(hub.overrides.get(Key(home, name)) for home in (policy.metadata.namespace, ""))
-    ]

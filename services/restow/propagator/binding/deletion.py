@@ -19,29 +19,6 @@ _RETRY_AFTER = 1.0
 _KEPT_FOR_SUCCESSOR = 3600.0
 
 
-def with_owner(binding: Tree, item: Item | None) -> Tree:
-    """One that says to preserve the copies has no owner: it must outlast the resource."""
-    metadata = binding["metadata"]
-    annotations = dict(metadata.get("annotations", {}))
-    before = annotations.pop(OWNER, "")
-    owners = [each for each in metadata.get("ownerReferences", ()) if each["uid"] != before]
-    if item and not binding["spec"].get("preserveResourcesOnDeletion"):
-        uid, kind = item.metadata.uid, item.resource
-        owner = {"apiVersion": kind.api_version, "kind": kind.kind, "name": item.metadata.name}
-        owners = [*(each for each in owners if each["uid"] != uid), owner | {"uid": uid}]
-        annotations[OWNER] = uid
-    changed = metadata | {"annotations": annotations, "ownerReferences": owners}
-    return binding | {"metadata": {name: value for name, value in changed.items() if value}}
-
-
-def orphaned(binding: Tree, details: BindingDetails, uid: str) -> Tree:
-    """The binding, telling every member to leave the pods of the resource with this uid."""
-    binding = with_owner(binding, None)
-    uids = [*details.orphaned, uid][-_REMEMBERED:]
-    binding["metadata"].setdefault("annotations", {})[ORPHANED] = ",".join(uids)
-    return binding
-
-
 class BindingDeleter:
     def __init__(self, hub: Hub, members: Members) -> None:
         self._hub, self._members = hub, members
@@ -63,15 +40,11 @@ class BindingDeleter:
                 return _RETRY_AFTER
         elif details.owner_was_removed or uid in hub.orphaned:
             await hub.resources.confirm_gone(ref, uid)
-            tree = with_claim(orphaned(binding.tree(), details, uid), None)
-            hub.bindings_for(ref).observe(await hub.api.replace(binding.resource, tree))
+            tree = with_claim(_orphaned(binding.tree(), details, uid), None)
+            await hub.replace_binding(binding, tree)
             return _RETRY_AFTER
         await hub.resources.confirm_gone(ref, uid)
-        meta = binding.metadata
-        # With its version, since a newer one may have lost its owner.
-        await hub.api.delete(
-            binding.resource, meta.key, uid=meta.uid, version=meta.resource_version
-        )
+        await hub.delete(binding)  # only this version, since a newer one may have lost its owner
         return None
 
     def _awaits_successor(self, ref: Ref, members: set[str]) -> bool:
@@ -80,3 +53,26 @@ class BindingDeleter:
         clusters = filter(None, map(self._hub.cluster, members))
         is_recent = time.monotonic() - since < _KEPT_FOR_SUCCESSOR
         return is_recent and not any(cluster.deleting for cluster in clusters)
+
+
+def with_owner(binding: Tree, item: Item | None) -> Tree:
+    """One that says to preserve the copies has no owner: it must outlast the resource."""
+    metadata = binding["metadata"]
+    annotations = dict(metadata.get("annotations", {}))
+    before = annotations.pop(OWNER, "")
+    owners = [each for each in metadata.get("ownerReferences", ()) if each["uid"] != before]
+    if item and not binding["spec"].get("preserveResourcesOnDeletion"):
+        uid, kind = item.metadata.uid, item.resource
+        owner = {"apiVersion": kind.api_version, "kind": kind.kind, "name": item.metadata.name}
+        owners = [*(each for each in owners if each["uid"] != uid), owner | {"uid": uid}]
+        annotations[OWNER] = uid
+    changed = metadata | {"annotations": annotations, "ownerReferences": owners}
+    return binding | {"metadata": {name: value for name, value in changed.items() if value}}
+
+
+def _orphaned(binding: Tree, details: BindingDetails, uid: str) -> Tree:
+    """The binding, telling every member to leave the pods of the resource with this uid."""
+    binding = with_owner(binding, None)
+    uids = [*details.orphaned, uid][-_REMEMBERED:]
+    binding["metadata"].setdefault("annotations", {})[ORPHANED] = ",".join(uids)
+    return binding

@@ -50,8 +50,7 @@ class Evictor:
         eviction = decide_eviction(view, situation)
         tree = binding.tree()
         if (spec := evicted(tree["spec"], eviction, now)) != tree["spec"]:
-            written = await hub.api.replace(binding.resource, tree | {"spec": spec})
-            hub.bindings_for(ref).observe(written)
+            await hub.replace_binding(binding, tree | {"spec": spec})
         self._record_events(ref, item, eviction, blocker or self._members.outage.reason())
         if tasks or (eviction.withheld and not blocker):
             self._queue.add_after(ref, _RETRY_AFTER)

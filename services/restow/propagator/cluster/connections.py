@@ -125,7 +125,7 @@ class Members:
             self.connected[name] = member
             try:
                 async with running(
-                    member.copies.run(),
+                    member.copies.caches.run(),
                     self._initial_list(member),
                     *(watch.run() for watch in summary.watches),
                     self._dispatch(member),

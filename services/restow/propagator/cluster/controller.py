@@ -1,6 +1,7 @@
 """Keep each Cluster's status and taints current, and let a deleted one go when it is empty."""
 
 import heapq
+import time
 from datetime import UTC, datetime
 from itertools import islice
 
@@ -9,6 +10,7 @@ import msgspec
 from restow.kube.members import MEMBER_FINALIZER
 from restow.kube.resources import CLUSTERS
 from restow.model.cluster import Cluster
+from restow.model.conditions import with_condition
 from restow.model.meta import Key, find_condition, is_true
 from restow.model.view import Tree
 from restow.policy.tainting import wanted_taints
@@ -18,7 +20,6 @@ from restow.propagator.informers.hub import Hub
 from restow.propagator.informers.member import Member
 from restow.propagator.metrics import CLUSTER_READY
 from restow.propagator.objects import NAMESPACE, Ref, Stored
-from restow.propagator.status.conditions import with_condition
 from restow.runtime.queue import WorkQueue
 
 _MAX_NAMES = 5
@@ -48,13 +49,14 @@ class ClusterController:
         ready = find_condition(cluster.status.conditions, "Ready")
         changes = ready is None or cluster.ready != health.passing
         if not changes or ready is None or not was_seen or health.has_lasted(self._timing):
-            status = with_condition(status, "Ready", health.passing, health.reason, health.message)
+            status = with_condition(
+                status, "Ready", health.passing, health.reason, health.message, time.time()
+            )
         if member := self._members.connected.get(cluster.name):
             status = _with_strays(status, cluster, member.strays)
         stored = await self._replace_status(stored, tree, status)
         if stored.view.ready != cluster.ready:
-            events = self._hub.events
-            events.record(
+            self._hub.events.record(
                 stored.event_subject, health.reason, health.message, warning=cluster.ready
             )
         return stored
@@ -77,7 +79,7 @@ class ClusterController:
             condition = True, "CopiesLeft", f"the hub has no record of {_named(member.strays)}"
         else:
             condition = True, "Empty", ""
-        status = with_condition(tree.get("status", {}), "Vacated", *condition)
+        status = with_condition(tree.get("status", {}), "Vacated", *condition, time.time())
         return await self._replace_status(stored, tree, status)
 
     async def _replace_status(
@@ -134,9 +136,9 @@ def _with_strays(status: Tree, cluster: Cluster, strays: set[Ref]) -> Tree:
             f"The hub has no record of {_named(strays)}, as after a restore from an older backup. "
             "Apply them to the hub again to adopt them, or delete them in the member."
         )
-        return with_condition(status, "Strays", True, "NotOnHub", message)
+        return with_condition(status, "Strays", True, "NotOnHub", message, time.time())
     if find_condition(cluster.status.conditions, "Strays"):
-        return with_condition(status, "Strays", False, "AllOnHub", "")
+        return with_condition(status, "Strays", False, "AllOnHub", "", time.time())
     return status
 
 

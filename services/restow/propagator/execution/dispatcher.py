@@ -17,13 +17,7 @@ from restow.propagator.execution.applier import Applier
 from restow.propagator.execution.jobs import JobTracker
 from restow.propagator.execution.sender import Sender, wait_for_old_cron_job
 from restow.propagator.informers.hub import CachedBinding
-from restow.propagator.informers.member import (
-    Copy,
-    CopyContext,
-    DependencyOptions,
-    Member,
-    Report,
-)
+from restow.propagator.informers.member import Copy, CopyContext, Member, Report
 from restow.propagator.informers.record import RECORD
 from restow.propagator.objects import Item, Ref
 from restow.runtime.queue import StaleError
@@ -86,11 +80,11 @@ class Dispatcher:
         if job or ctx.share is None:  # a change of its status may change what happens next
             member.queue.in_sync.discard(ctx.ref)
         if job and not job.send:
-            member.require_deps(ctx.ref, (), DependencyOptions())
+            member.require_deps(ctx.ref, ())
             return job.problem
         if binding and binding.is_claimed and (ctx.share is not None or job):
             return await self._sync_share(ctx, binding)
-        member.require_deps(ctx.ref, (), DependencyOptions())
+        member.require_deps(ctx.ref, ())
         return await self._sync_without_share(ctx)
 
     async def _sync_share(self, ctx: CopyContext, binding: CachedBinding) -> str:
@@ -145,7 +139,7 @@ class Dispatcher:
         return ctx.share is not None or bool(required.lookup(ctx.ref, labels))
 
     def _stop_sending(self, ref: Ref) -> None:
-        self._member.require_deps(ref, (), DependencyOptions())
+        self._member.require_deps(ref, ())
         self._jobs.forget(ref)
 
     async def _with_checkpoint(self, ctx: CopyContext, copy: Copy) -> CopyContext:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
+from restow.hub.anchors import anchor_group, anchored_groups
 from restow.interpreter.interpreter import Interpreter
 from restow.kube.api import Api
 from restow.kube.cache import Cache
@@ -34,7 +35,7 @@ from restow.model.override import OverridePolicy
 from restow.model.pause import NO_PAUSE, PAUSE_KEY, Pause, PauseRecord
 from restow.model.policy import Policy, TaintPolicy
 from restow.model.state import Shares
-from restow.model.view import View
+from restow.model.view import Tree, View
 from restow.policy.adoption import ADOPTED, read_adopted
 from restow.policy.claims import unmarked
 from restow.policy.ownership import Preemption
@@ -51,125 +52,6 @@ OWNER = "restow.dev/owner"
 """On a binding: the uid of the resource that it was given an owner reference to."""
 ORPHANED = "restow.dev/orphaned"
 """On a binding: the uids of the resources of its name that were deleted with --cascade=orphan."""
-
-
-class Hub:
-    def __init__(
-        self,
-        api: Api,
-        identity: str,
-        discovery: Discovery,
-        interpreter: Interpreter,
-        may_preempt: bool,
-    ) -> None:
-        self.api, self.identity, self.interpreter = api, identity, interpreter
-        self.orphaned: deque[str] = deque(maxlen=1000)
-        """The uids of the last resources that we saw being deleted with --cascade=orphan."""
-        self.locations: Groups[Ref, str] = Groups()
-        """The members that have a copy of each resource, a report on it, or a need for it."""
-        self.history, self.initial_sync = History(api), InitialSync()
-        self.on_unknown_copy: Callable[[Ref], None] = lambda _: None
-        """Hears of a copy that its resource's binding may have to adopt."""
-        self.events = Recorder(api, "restow-propagator")
-        self.resources = Resources(api, discovery)
-        self.ledgers = Ledgers(api, identity, self.resources)
-        self.preemption = Preemption(may_preempt, self.resources.namespaced)
-        self.policies = Policies(api, POLICIES, CLUSTER_POLICIES, Policy)
-        self.overrides = Policies(api, OVERRIDE_POLICIES, CLUSTER_OVERRIDE_POLICIES, OverridePolicy)
-        self._by_override = [
-            cache.index(lambda it: it.spec.dependent_overrides) for cache in self.policies.caches
-        ]
-        self.taint_policies = policy_cache(api, TAINT_POLICIES, TaintPolicy)
-        self.priority_classes = Cache(api, _PRIORITY_CLASSES, PriorityClass)
-        self.clusters = Cache(api, CLUSTERS, storing(CLUSTERS, Cluster))
-        only_it = Scope(PAUSE_KEY.namespace, fields=field_equals("metadata.name", PAUSE_KEY.name))
-        self.pauses = Cache(api, CONFIG_MAPS, PauseRecord, only_it)
-        self.bindings = [
-            Cache(api, resource, JsonWire(partial(CachedBinding, resource, Binding)))
-            for resource in (CLUSTER_BINDINGS, BINDINGS)
-        ]
-        self._by_ref = [cache.index(lambda it: [it.ref]) for cache in self.bindings]
-        self._by_member = [cache.index(lambda it: it.members) for cache in self.bindings]
-        self._workloads = [cache.index(_workload_group) for cache in self.bindings]
-
-    @property
-    def caches(self) -> list[Cache[Any]]:
-        return [
-            *self.policies.caches,
-            *self.overrides.caches,
-            *self.bindings,
-            self.taint_policies,
-            self.priority_classes,
-            self.clusters,
-            self.pauses,
-            self.history.cache,
-            self.resources.definitions,
-        ]
-
-    @property
-    def pause(self) -> Pause:
-        record = self.pauses.get(PAUSE_KEY)
-        return record.pause if record else NO_PAUSE
-
-    def cluster(self, name: str) -> Cluster | None:
-        stored = self.clusters.get(Key("", name))
-        return stored.view if stored else None
-
-    def bindings_for(self, ref: Ref) -> Cache[CachedBinding]:
-        return self.bindings[bool(ref.key.namespace)]
-
-    def has_binding(self, ref: Ref) -> bool:
-        return ref in self._by_ref[bool(ref.key.namespace)]
-
-    def binding(self, ref: Ref) -> CachedBinding | None:
-        cache = self.bindings_for(ref)
-        if not (keys := self._by_ref[bool(ref.key.namespace)].get(ref)):
-            return None
-        if error := cache.malformed.get(key := min(keys)):
-            raise InputError(f"the binding {key} cannot be read: {error}")
-        return cache.get(key)
-
-    def bound_to(self, member: str) -> list[Ref]:
-        """The resources with a share in the member, or an eviction from it."""
-        return [
-            stored.ref
-            for cache, index in zip(self.bindings, self._by_member, strict=True)
-            for key in index.get(member, ())
-            if (stored := cache.get(key))
-        ]
-
-    def workloads_beside(self, binding: CachedBinding) -> Iterator[Ref]:
-        """Those of its policy in its namespace."""
-        is_namespaced = bool(namespace := binding.metadata.namespace)
-        keys = self._workloads[is_namespaced].get((binding.view.policy, namespace), ())
-        return (each.ref for key in keys if (each := self.bindings[is_namespaced].get(key)))
-
-    def is_bound_to(self, member: str) -> bool:
-        return any(member in index for index in self._by_member)
-
-    def policies_depending_on(self, override: str) -> list[Policy]:
-        """The policies that depend on an override policy of this name."""
-        keys = (key for index in self._by_override for key in index.get(override, ()))
-        return [policy for key in keys if (policy := self.policies.get(key))]
-
-    def preserves(self, policy: Key | None) -> bool:
-        found = self.policies.get(policy) if policy else None
-        return found is not None and found.spec.preserve_resources_on_deletion
-
-    def is_preserved(self, binding: CachedBinding) -> bool:
-        """The policy may have come to say so since the binding was last written."""
-        return binding.details.preserve or self.preserves(binding.view.policy)
-
-    def content(self, item: Item) -> str:
-        """Changes when a user changes the resource, and not with its claim or its status.
-
-        It is keyed, so that those who may read bindings cannot test guesses at a Secret.
-        """
-        if not item.content:
-            meta = item.metadata
-            parts = body(item.tree()), unmarked(meta.labels), unmarked(meta.annotations)
-            item.content = digest(parts, self.identity)
-        return item.content
 
 
 class BindingDetails(NamedTuple):
@@ -259,6 +141,133 @@ class CachedBinding(Stored[Binding]):
         return self.view.spec.resource.uid in ("", uid)
 
 
-def _workload_group(binding: CachedBinding) -> list[tuple[Key | None, str]]:
-    policy = binding.view.policy
-    return [(policy, binding.metadata.namespace)] if policy and binding.view.is_workload else []
+class Hub:
+    def __init__(
+        self,
+        api: Api,
+        identity: str,
+        discovery: Discovery,
+        interpreter: Interpreter,
+        may_preempt: bool,
+    ) -> None:
+        self.api, self.identity, self.interpreter = api, identity, interpreter
+        self.orphaned: deque[str] = deque(maxlen=1000)
+        """The uids of the last resources that we saw being deleted with --cascade=orphan."""
+        self.locations: Groups[Ref, str] = Groups()
+        """The members that have a copy of each resource, a report on it, or a need for it."""
+        self.history, self.initial_sync = History(api), InitialSync()
+        self.on_unknown_copy: Callable[[Ref], None] = lambda _: None
+        """Hears of a copy that its resource's binding may have to adopt."""
+        self.events = Recorder(api, "restow-propagator")
+        self.resources = Resources(api, discovery)
+        self.ledgers = Ledgers(identity, self.resources)
+        self.preemption = Preemption(may_preempt, self.resources.namespaced)
+        self.policies = Policies(api, POLICIES, CLUSTER_POLICIES, Policy)
+        self.overrides = Policies(api, OVERRIDE_POLICIES, CLUSTER_OVERRIDE_POLICIES, OverridePolicy)
+        self._by_override = [
+            cache.index(lambda it: it.spec.dependent_overrides) for cache in self.policies.caches
+        ]
+        self.taint_policies = policy_cache(api, TAINT_POLICIES, TaintPolicy)
+        self.priority_classes = Cache(api, _PRIORITY_CLASSES, PriorityClass)
+        self.clusters = Cache(api, CLUSTERS, storing(CLUSTERS, Cluster))
+        only_it = Scope(PAUSE_KEY.namespace, fields=field_equals("metadata.name", PAUSE_KEY.name))
+        self.pauses = Cache(api, CONFIG_MAPS, PauseRecord, only_it)
+        self.bindings = [
+            Cache(api, resource, JsonWire(partial(CachedBinding, resource, Binding)))
+            for resource in (CLUSTER_BINDINGS, BINDINGS)
+        ]
+        self._by_ref = [cache.index(lambda it: [it.ref]) for cache in self.bindings]
+        self._by_member = [cache.index(lambda it: it.members) for cache in self.bindings]
+        self._workloads = [
+            cache.index(lambda it: anchored_groups(it.view)) for cache in self.bindings
+        ]
+
+    @property
+    def caches(self) -> list[Cache[Any]]:
+        return [
+            *self.policies.caches,
+            *self.overrides.caches,
+            *self.bindings,
+            self.taint_policies,
+            self.priority_classes,
+            self.clusters,
+            self.pauses,
+            self.history.cache,
+            self.resources.definitions,
+        ]
+
+    @property
+    def pause(self) -> Pause:
+        record = self.pauses.get(PAUSE_KEY)
+        return record.pause if record else NO_PAUSE
+
+    def cluster(self, name: str) -> Cluster | None:
+        stored = self.clusters.get(Key("", name))
+        return stored.view if stored else None
+
+    def bindings_for(self, ref: Ref) -> Cache[CachedBinding]:
+        return self.bindings[bool(ref.key.namespace)]
+
+    def has_binding(self, ref: Ref) -> bool:
+        return ref in self._by_ref[bool(ref.key.namespace)]
+
+    def binding(self, ref: Ref) -> CachedBinding | None:
+        cache = self.bindings_for(ref)
+        if not (keys := self._by_ref[bool(ref.key.namespace)].get(ref)):
+            return None
+        if error := cache.malformed.get(key := min(keys)):
+            raise InputError(f"the binding {key} cannot be read: {error}")
+        return cache.get(key)
+
+    async def replace_binding(self, binding: CachedBinding, tree: Tree, *subresource: str) -> None:
+        written = await self.api.replace(binding.resource, tree, *subresource)
+        self.bindings_for(binding.ref).observe(written)
+
+    async def delete(self, stored: Stored[Object]) -> None:
+        """Raises ConflictError if the object has changed since it was read."""
+        meta = stored.metadata
+        await self.api.delete(
+            stored.resource, meta.key, uid=meta.uid, version=meta.resource_version
+        )
+
+    def bound_to(self, member: str) -> list[Ref]:
+        """The resources with a share in the member, or an eviction from it."""
+        return [
+            stored.ref
+            for cache, index in zip(self.bindings, self._by_member, strict=True)
+            for key in index.get(member, ())
+            if (stored := cache.get(key))
+        ]
+
+    def workloads_beside(self, binding: CachedBinding) -> Iterator[Ref]:
+        """Those of its policy in its namespace."""
+        is_namespaced = bool(binding.metadata.namespace)
+        keys = self._workloads[is_namespaced].get(anchor_group(binding.view), ())
+        return (each.ref for key in keys if (each := self.bindings[is_namespaced].get(key)))
+
+    def is_bound_to(self, member: str) -> bool:
+        return any(member in index for index in self._by_member)
+
+    def policies_depending_on(self, override: str) -> list[Policy]:
+        """The policies that depend on an override policy of this name."""
+        keys = (key for index in self._by_override for key in index.get(override, ()))
+        return [policy for key in keys if (policy := self.policies.get(key))]
+
+    def preserves(self, policy: Key | None) -> bool:
+        found = self.policies.get(policy) if policy else None
+        return found is not None and found.spec.preserve_resources_on_deletion
+
+    def is_preserved(self, binding: CachedBinding) -> bool:
+        """The policy may have come to say so since the binding was last written."""
+        return binding.details.preserve or self.preserves(binding.view.policy)
+
+    def content(self, item: Item) -> str:
+        """Changes when a user changes the resource, and not with its claim or its status.
+
+        It is keyed, so that those who may read bindings cannot test guesses at a Secret.
+        """
+        if not item.content:
+            meta = item.metadata
+            parts = body(item.tree()), unmarked(meta.labels), unmarked(meta.annotations)
+            item.content = digest(parts, self.identity)
+        return item.content

@@ -8,7 +8,6 @@ import time
 
 from msgspec.structs import replace
 
-from restow.kube.api import Api
 from restow.policy.parts import (
     PARTS,
     RUN_AGAIN,
@@ -24,8 +23,8 @@ from restow.runtime.queue import StaleError
 
 
 class Ledgers:
-    def __init__(self, api: Api, identity: str, resources: Resources) -> None:
-        self._api, self._identity, self._resources = api, identity, resources
+    def __init__(self, identity: str, resources: Resources) -> None:
+        self._identity, self._resources = identity, resources
         self.overwritten: dict[str, str] = {}
         """The ledgers that have yet to be put back, by the uid of their resource."""
         self.open_parts: Groups[str, Ref] = Groups()
@@ -60,19 +59,14 @@ class Ledgers:
         uid = source.metadata.uid
         ledger = replace(ledger, hub=self._identity, of=str(ref), uid=uid, revision=revision)
         removed = {RUN_AGAIN: None} if answers_request else {}
-        await self._annotate(ref, source, {PARTS: write_ledger(ledger)} | removed)
+        annotations = {PARTS: write_ledger(ledger)} | removed
+        await self._resources.patch_metadata(ref, source, {"annotations": annotations})
 
     async def put_back(self, ref: Ref, source: Item) -> Item:
         """Gives the resource with its newest ledger."""
-        text = self.overwritten.get(source.metadata.uid)
-        return await self._annotate(ref, source, {PARTS: text}) if text else source
-
-    async def _annotate(self, ref: Ref, source: Item, annotations: dict[str, str | None]) -> Item:
-        """Only over the version that was read, since every member's dispatcher writes it."""
-        patch = {"metadata": {"annotations": annotations}}
-        version = source.metadata.resource_version
-        written = await self._api.patch(source.resource, ref.key, patch, version=version)
-        return self._resources.caches[ref.kind].observe(written)
+        if text := self.overwritten.get(source.metadata.uid):
+            return await self._resources.patch_metadata(ref, source, {"annotations": {PARTS: text}})
+        return source
 
 
 def members_with_open_parts(source: Item | None) -> set[str]:

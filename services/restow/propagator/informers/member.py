@@ -18,8 +18,8 @@ from restow.model.meta import Key
 from restow.model.view import Tree
 from restow.propagator.informers.dependencies import DependencyIndex, DependencyRef
 from restow.propagator.informers.hub import CachedBinding, Hub
-from restow.propagator.informers.kinds import Kinds
 from restow.propagator.informers.record import HUB_LABEL, Record, any_record_of, record_of
+from restow.propagator.informers.resources import Kinds
 from restow.propagator.informers.sent_kinds import SentKinds
 from restow.propagator.metrics import MEMBER_WRITES
 from restow.propagator.objects import Item, Kind, Ref
@@ -33,6 +33,9 @@ class DependencyOptions(NamedTuple):
 
     overwrite: bool = False
     preserve: bool = False
+
+
+_DEFAULTS = DependencyOptions()
 
 
 class Report(NamedTuple):
@@ -128,7 +131,7 @@ class Member:
                     self._on_report(ref)
 
     def require_deps(
-        self, workload: Ref, deps: tuple[DependencyRef, ...], options: DependencyOptions
+        self, workload: Ref, deps: tuple[DependencyRef, ...], options: DependencyOptions = _DEFAULTS
     ) -> None:
         changed = self.required_deps.put(workload, deps, options)
         for dep in changed:

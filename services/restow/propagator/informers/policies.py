@@ -12,7 +12,7 @@ from restow.model.override import OverridePolicy
 from restow.model.policy import AnyPolicy, Policy
 from restow.model.selectors import LabelSelector
 from restow.policy.reading import read_policy
-from restow.propagator.informers.kinds import Kinds
+from restow.propagator.informers.resources import Kinds
 from restow.propagator.objects import Groups, Kind, Ref
 
 A = TypeVar("A", bound=AnyPolicy)

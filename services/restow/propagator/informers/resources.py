@@ -1,29 +1,101 @@
-"""The hub's resources of every kind that policies, bindings or members name."""
+"""The hub's resources of every kind that policies, bindings or members name.
+
+A cache for each kind that turns out to be needed, on the hub or in a member.
+"""
 
 import asyncio
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 
 import structlog
 
 from restow.kube.api import Api
-from restow.kube.cache import Cache
-from restow.kube.discovery import Discovery, Served, discover
+from restow.kube.cache import Cache, CachesByKind
+from restow.kube.discovery import CachedDiscovery, Discovery, Served
 from restow.kube.errors import KubeError, NotFoundError
-from restow.kube.listing import EVERYTHING
-from restow.kube.resources import CRDS
-from restow.model.meta import Object, group_of
-from restow.model.view import View, decode
+from restow.kube.listing import EVERYTHING, Scope
+from restow.kube.resources import CRDS, Resource
+from restow.model.meta import Key, Meta, Object, group_of
+from restow.model.selectors import LabelSelector
+from restow.model.view import Tree, View, decode
 from restow.policy.selection import Subject, stays_on_hub
-from restow.propagator.informers.kinds import Kinds
-from restow.propagator.objects import Item, Kind, Ref
+from restow.propagator.objects import Groups, Item, Kind, Ref, storing
 from restow.propagator.queues import QueuesByKind
 from restow.runtime.queue import StaleError
 
+# No label has these names.
+_NAMESPACE, _NAME = "/namespace", "/name"
+_MOST_INDEXES = 64
 log = structlog.get_logger()
 
 _REDISCOVER_EVERY = 30.0
 _DISCOVERY_LAG = 0.3
+
+
+class Kinds:
+    def __init__(self, api: Api, scope: Scope) -> None:
+        self.caches: CachesByKind[Kind, Item] = CachesByKind(on_synced=self.wake)
+        self.on_change: Callable[[Ref, Item | None, Item | None], None] = lambda *_: None
+        self._api, self._scope = api, scope
+        self._indexes: dict[Kind, _Index] = {}
+        self._parked: defaultdict[Kind, set[tuple[QueuesByKind, Ref]]] = defaultdict(set)
+
+    def watch(self, resource: Resource) -> None:
+        """Another version of a watched kind takes its place."""
+        kind = Kind.of(resource.api_version, resource.kind)
+        if kind in self.caches and self.caches[kind].watch.resource == resource:
+            return
+        cache = Cache(self._api, resource, storing(resource, Object), self._scope, optional=True)
+        index = self._indexes[kind] = _Index(cache)
+
+        def changed(old: Item | None, new: Item | None) -> None:
+            item = new or old
+            assert item is not None
+            index.put(old, is_in=False)
+            index.put(new, is_in=True)
+            self.on_change(Ref(kind, item.metadata.key), old, new)
+
+        cache.subscribe(changed)
+        self.caches.start(kind, cache)
+
+    def synced(self, kind: Kind) -> bool:
+        return kind in self.caches and self.caches[kind].watch.synced.is_set()
+
+    def park(self, kind: Kind, queue: QueuesByKind, ref: Ref) -> None:
+        """Queue `ref` again once the kind has been listed."""
+        self._parked[kind].add((queue, ref))
+
+    def wake(self, kind: Kind) -> None:
+        for queue, ref in self._parked.pop(kind, ()):
+            queue.add(ref)
+
+    def get(self, ref: Ref) -> Item | None:
+        cache = self.caches.get(ref.kind)
+        return None if cache is None else cache.get(ref.key)
+
+    def find(
+        self, kind: Kind, namespace: str = "", name: str = "", labels: LabelSelector | None = None
+    ) -> Iterator[Ref]:
+        """What is left empty matches anything. A whole name is one look-up, not a scan."""
+        if (cache := self.caches.get(kind)) is None:
+            return
+        if name and (namespace or not cache.watch.resource.namespaced):
+            if Key(namespace, name) in cache:
+                yield Ref(kind, Key(namespace, name))
+            return
+        wanted = labels.requirements if labels and not name else ()
+        terms = [(each.key, each.values) for each in wanted if each.operator == "In"]
+        terms += [(term, (it,)) for term, it in ((_NAMESPACE, namespace), (_NAME, name)) if it]
+        index = self._indexes[kind]
+        choices = [index.having(term, values) for term, values in terms if index.has_room_for(term)]
+        fewest = min(choices, key=lambda sets: sum(map(len, sets)), default=None)
+        items = cache if fewest is None else (cache.get(key) for keys in fewest for key in keys)
+        for meta in (item.metadata for item in items if item):
+            if namespace in ("", meta.namespace) and (
+                name == meta.name if name else not labels or labels.matches(meta.labels)
+            ):
+                yield Ref(kind, meta.key)
 
 
 class _Names(View):
@@ -52,7 +124,9 @@ class Resources(Kinds):
         self._wanted: set[Kind] = set()
         self._outdated = asyncio.Event()
         self.definitions.subscribe(lambda *_: self._outdated.set())
-        self._learn(discovery)
+        self._discovery = CachedDiscovery(api)
+        self._discovery.current = discovery
+        self._learn()
 
     def want(self, kind: Kind) -> None:
         if kind not in self._wanted and not stays_on_hub(f"{kind.group}/", kind.name, ""):
@@ -71,6 +145,12 @@ class Resources(Kinds):
         """One that waits for finalizers counts as deleted: a hub has nobody to lift most."""
         item = self.get(ref)
         return item if item and item.metadata.deletion_timestamp is None else None
+
+    async def patch_metadata(self, ref: Ref, item: Item, metadata: Tree) -> Item:
+        """Raises ConflictError if the resource has changed since `item` was read."""
+        patch, version = {"metadata": metadata}, item.metadata.resource_version
+        written = await self._api.patch(item.resource, ref.key, patch, version=version)
+        return self.caches[ref.kind].observe(written)
 
     def subject(self, ref: Ref, item: Item) -> Subject:
         meta, aliases = item.metadata, self.versions.get(ref.kind, ())
@@ -109,7 +189,7 @@ class Resources(Kinds):
 
     def _crd_was_deleted(self, kind: Kind) -> bool:
         """Whether its CRD was deleted, and its objects with it."""
-        down = kind.group in map(group_of, self._discovery.stale)
+        down = kind.group in map(group_of, self._discovery.current.stale)
         listed = self.definitions.watch.live
         return listed and "." in kind.group and kind not in self._defined and not down
 
@@ -121,17 +201,17 @@ class Resources(Kinds):
             for pause in (_DISCOVERY_LAG, 2 * _DISCOVERY_LAG):
                 await asyncio.sleep(pause)
                 try:
-                    discovery = await discover(self._api)
+                    changed = await self._discovery.refresh()
                 except KubeError as error:
                     log.warning("cannot discover the hub's kinds", error=error)
                     break
-                if discovery != self._discovery:
-                    self._learn(discovery)
+                if changed:
+                    self._learn()
                     self.on_discovery()
 
-    def _learn(self, discovery: Discovery) -> None:
-        self._discovery, self.served, self.versions = discovery, {}, {}
-        for (api_version, name), served in discovery.kinds.items():
+    def _learn(self) -> None:
+        self.served, self.versions = {}, {}
+        for (api_version, name), served in self._discovery.current.kinds.items():
             if "watch" in served.verbs:
                 self.versions.setdefault(kind := Kind.of(api_version, name), []).append(api_version)
                 if served.preferred:
@@ -144,3 +224,33 @@ class Resources(Kinds):
             self.watch(self.served[kind].resource)
         else:
             self._outdated.set()
+
+
+class _Index:
+    """A cache's keys by namespace, name or label: by each from the first time that it is asked."""
+
+    def __init__(self, cache: Cache[Item]) -> None:
+        self._cache = cache
+        self._by: dict[str, Groups[str, Key]] = {}
+
+    def put(self, item: Item | None, is_in: bool) -> None:
+        if item and self._by:
+            terms = _terms(item.metadata)
+            for name in self._by.keys() & terms.keys():
+                self._by[name].put(terms[name], item.metadata.key, is_in)
+
+    def has_room_for(self, name: str) -> bool:
+        """Each new index costs a scan of the kind, and selectors may name any number of labels."""
+        return name in self._by or name in (_NAMESPACE, _NAME) or len(self._by) < _MOST_INDEXES
+
+    def having(self, name: str, values: Collection[str]) -> list[set[Key]]:
+        if name not in self._by:
+            self._by[name] = Groups()
+            for meta in (item.metadata for item in self._cache):
+                if (value := _terms(meta).get(name)) is not None:
+                    self._by[name].put(value, meta.key)
+        return [self._by[name].get(value, set()) for value in set(values)]
+
+
+def _terms(meta: Meta) -> dict[str, str]:
+    return meta.labels | {_NAMESPACE: meta.namespace, _NAME: meta.name}

@@ -18,7 +18,7 @@ from restow.model.errors import InputError
 from restow.model.meta import Key, Object
 from restow.model.view import Tree, decode
 from restow.propagator.informers.hub import Hub
-from restow.propagator.informers.kinds import Kinds
+from restow.propagator.informers.resources import Kinds
 from restow.propagator.objects import Kind
 from restow.runtime.backoff import Backoff
 

@@ -1,21 +1,25 @@
-"""Bring what the members report to the binding, and its sum to the resource."""
+"""Set conditions in a status, and leave the others as they are.
+
+Bring what the members report to the binding, and its sum to the resource.
+"""
 
 import time
 from collections.abc import Collection, Mapping
 
+from restow.model.binding import Binding
 from restow.model.binding_status import PENDING
+from restow.model.conditions import MAX_MESSAGE, with_condition
 from restow.model.text import shorten
 from restow.model.traits import NO_TRAITS
 from restow.model.view import Tree
 from restow.policy.shares import is_scheduled
-from restow.policy.unready import unready
+from restow.policy.unready import NOT_READY, unready
 from restow.propagator.cluster.connections import Members
 from restow.propagator.execution.jobs import work_of
 from restow.propagator.informers.hub import CachedBinding, Hub
 from restow.propagator.informers.member import Member
 from restow.propagator.objects import Item, Ref
 from restow.propagator.queues import QueuesByKind
-from restow.propagator.status.conditions import MAX_MESSAGE, with_summary_conditions
 from restow.propagator.status.dependencies import DependencyStatus
 from restow.propagator.status.jobs import JobStatus
 
@@ -66,9 +70,8 @@ class StatusController:
         if job:
             await self._report_parts(job, entries, before)
         elif entries or "aggregatedStatus" in old or _is_unschedulable(binding):
-            left_in = await self._unreachable_leftovers(
-                item, [it for it in involved if it.name not in entries], ref
-            )
+            unplaced = [it for it in involved if it.name not in entries]
+            left_in = await self._unreachable_leftovers(item, unplaced, ref)
             if left_in:  # a member without an entry makes no report when its copy has gone
                 self.queue.add_after(ref, 2 * _REPORT_TIMEOUT)
             await self._write_binding(binding, tree, entries, names, left_in=left_in)
@@ -86,9 +89,8 @@ class StatusController:
             binding, binding.tree(), entries, needed, is_finished=job.ledger.finished
         )
         for name in {part.member for part in job.lost}:
-            if (why := entries[name]["appliedMessage"]) != before.get(name, {}).get(
-                "appliedMessage"
-            ):
+            why = entries[name]["appliedMessage"]
+            if why != before.get(name, {}).get("appliedMessage"):
                 hub.events.record(item.event_subject, "PartLost", f"{name}: {why}", warning=True)
         if entries_to_aggregate := await job.entries_to_aggregate(entries):
             item = await self._aggregate(item, binding, entries_to_aggregate)
@@ -179,7 +181,7 @@ class StatusController:
     ) -> None:
         """`needed` are the members that must be ready for all to be well."""
         old = tree.get("status", {})
-        status = with_summary_conditions(
+        status = _with_conditions(
             old | {"aggregatedStatus": list(entries.values())},
             binding.view,
             not_ready=[name for name in needed if not self._is_ready(name)],
@@ -187,25 +189,17 @@ class StatusController:
             is_finished=is_finished,
         )
         if status != old:
-            written = await self._hub.api.replace(
-                binding.resource, tree | {"status": status}, "status"
-            )
-            self._hub.bindings_for(binding.ref).observe(written)
+            await self._hub.replace_binding(binding, tree | {"status": status}, "status")
 
     async def _aggregate(self, item: Item, binding: CachedBinding, entries: list[Tree]) -> Item:
-        """Gives the resource as it is afterwards."""
-        hub, ref = self._hub, binding.ref
-        if hub.resources.has_status(ref.kind):
-            tree = item.tree()
-            if _has_nothing_to_show(tree, entries):
-                return item
-            status = (await hub.interpreter.aggregate_status(tree, entries, binding.view)).get(
-                "status"
-            )
-            if (status or {}) != tree.get("status", {}):
-                written = await hub.api.replace(item.resource, tree | {"status": status}, "status")
-                return hub.resources.caches[ref.kind].observe(written)
-        return item
+        hub, kind = self._hub, binding.ref.kind
+        if not hub.resources.has_status(kind) or _has_nothing_to_show(tree := item.tree(), entries):
+            return item
+        status = (await hub.interpreter.aggregate_status(tree, entries, binding.view)).get("status")
+        if (status or {}) == tree.get("status", {}):
+            return item
+        written = await hub.api.replace(item.resource, tree | {"status": status}, "status")
+        return hub.resources.caches[kind].observe(written)
 
 
 def _has_nothing_to_show(resource: Tree, entries: list[Tree]) -> bool:
@@ -225,3 +219,57 @@ def _has_nothing_to_show(resource: Tree, entries: list[Tree]) -> bool:
 def _is_unschedulable(binding: CachedBinding) -> bool:
     """A binding that only waits for the scheduler is not worth a write."""
     return (scheduled := binding.view.scheduled) is not None and scheduled.status == "False"
+
+
+def _with_conditions(
+    status: Tree,
+    binding: Binding,
+    not_ready: Collection[str],
+    left_in: Collection[str],
+    is_finished: bool,
+) -> Tree:
+    """A binding's status, with the conditions that sum up its `aggregatedStatus`.
+
+    `left_in` are the members that are not ready, and have a copy that should have stopped.
+    """
+    now = time.time()
+    entries = {entry["clusterName"]: entry for entry in status["aggregatedStatus"]}
+    is_scaled_to_zero = not binding.spec.replicas and is_scheduled(binding)
+    is_unplaced = not (binding.shares or is_finished or is_scaled_to_zero)
+    problems = [
+        problem
+        for name, entry in entries.items()
+        if (problem := _problem(name, entry, binding, name in not_ready))
+    ]
+    for name in left_in:
+        problems.append(
+            (NOT_READY, f"{name}: the member is not ready, and its old copy may still run")
+        )
+    if is_unplaced:
+        problems.append(("NotScheduled", "no member has a share"))
+    reason = problems[0][0] if problems else "FullyAppliedSuccess"
+    message = "; ".join(text for _, text in problems) or "Every member has its copy"
+    status = with_condition(status, "FullyApplied", not problems, reason, message, now)
+
+    leaving = {task.from_cluster for task in binding.spec.graceful_eviction_tasks}
+    health = {name: it.get("health") for name, it in entries.items() if name not in leaving}
+    if unhealthy := ", ".join(name for name, it in health.items() if it == "Unhealthy"):
+        message = f"Not healthy in {unhealthy}"
+        return with_condition(status, "Healthy", False, "Unhealthy", message, now)
+    unknown = ", ".join(name for name, it in health.items() if it != "Healthy")
+    if unknown or (is_unplaced and not health):
+        message = f"Its health in {unknown} is not known" if unknown else "No member has a share"
+        return with_condition(status, "Healthy", None, "HealthUnknown", message, now)
+    return with_condition(status, "Healthy", True, "Healthy", "Every copy is healthy", now)
+
+
+def _problem(name: str, entry: Tree, binding: Binding, is_down: bool) -> tuple[str, str] | None:
+    """The reason and the message, if the member's copy is not as the hub wants it."""
+    message = entry.get("appliedMessage", PENDING)
+    if any(task.from_cluster == name for task in binding.spec.graceful_eviction_tasks):
+        return "Evicting", f"{name}: its copy is being evicted, and gets no more changes"
+    if is_down and (entry.get("applied") or message == PENDING):
+        return NOT_READY, f"{name}: the member is not ready"
+    if not entry.get("applied"):
+        return "FullyAppliedFailed", f"{name}: {message}"
+    return ("DependencyNotApplied", f"{name}: {message}") if "appliedMessage" in entry else None

@@ -143,9 +143,8 @@ class JobStatus:
         await hub.ledgers.store(self.binding.ref, self.item, ledger, answers_request=True)
         subject = self.item.event_subject
         for part in freed:
-            hub.events.record(
-                subject, "RunningAgain", f"Running the part lost in {part.member} again"
-            )
+            message = f"Running the part lost in {part.member} again"
+            hub.events.record(subject, "RunningAgain", message)
         if request is not None and not freed:
             message = f"{RUN_AGAIN} is ignored: it names no member that has lost a part"
             hub.events.record(subject, "NothingToRunAgain", message, warning=True)
@@ -157,12 +156,11 @@ class JobStatus:
         The scheduler never places a part again that may have started, so only a new binding gets
         a share. Any copy must have gone first, or the new binding would adopt its share.
         """
-        binding, meta = self.binding, self.binding.metadata
+        binding = self.binding
         if binding.shares or not unassigned(self.ledger, self.work):
             return
         if binding.view.state.run and not self.hub.locations.get(binding.ref):
-            version = meta.resource_version
-            await self.hub.api.delete(binding.resource, meta.key, uid=meta.uid, version=version)
+            await self.hub.delete(binding)
             raise StaleError("the binding is being made again")
 
     async def expire(self, item: Item) -> float | None:
@@ -177,8 +175,5 @@ class JobStatus:
             return None
         if (left := self.ledger.finished_at + time_to_live - time.time()) > 0:
             return left
-        meta = item.metadata
-        await self.hub.api.delete(
-            item.resource, meta.key, uid=meta.uid, version=meta.resource_version
-        )
+        await self.hub.delete(item)
         return None
