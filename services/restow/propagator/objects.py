@@ -1,7 +1,4 @@
-"""Objects of any kind, kept as the bytes that the API server sent.
-
-Sets by key that take no room once they are empty.
-"""
+"""Name and hold objects of any kind, which are kept as the bytes that the API server sent."""
 
 import hashlib
 from collections.abc import Hashable
@@ -25,6 +22,8 @@ _ENVELOPE = ("apiVersion", "kind", "metadata", "status")
 
 
 class Groups(dict[K, set[M]]):
+    """A set for each key. A key is removed when its set becomes empty."""
+
     def put(self, key: K, value: M, is_in: bool = True) -> None:
         if is_in:
             self.setdefault(key, set()).add(value)
@@ -35,7 +34,7 @@ class Groups(dict[K, set[M]]):
 
 
 class Kind(NamedTuple):
-    """Its versions are ways to see the same objects."""
+    """A group and a kind. It has no version, since all versions show the same objects."""
 
     group: str
     name: str
@@ -49,7 +48,6 @@ class Kind(NamedTuple):
 
 
 NAMESPACE = Kind("", "Namespace")
-VOLUMES = frozenset((Kind("", "PersistentVolumeClaim"), Kind("", "PersistentVolume")))
 
 
 class Ref(NamedTuple):
@@ -63,7 +61,7 @@ class Ref(NamedTuple):
 
 
 class Stored(Generic[V]):
-    """A view to decide by, and the whole object to write back."""
+    """An object, as a typed view to decide with and as the whole tree to write back."""
 
     __slots__ = ("_raw", "content", "metadata", "resource", "unwritten", "view")
 
@@ -71,9 +69,9 @@ class Stored(Generic[V]):
         self.resource, self.view, self._raw = resource, decode(raw, view), bytes(raw)
         self.metadata = self.view.metadata
         self.content = ""
-        """Kept here by `Hub.content`, so that it is worked out once."""
+        """Cache of `Hub.content`."""
         self.unwritten: Tree | None = None
-        """The fields that no user wrote, kept here for the same reason."""
+        """Cache of `authorship.unwritten`."""
 
     def __eq__(self, other: object) -> bool:
         # The items of a list lack the apiVersion and kind that the objects of events have.
@@ -85,7 +83,7 @@ class Stored(Generic[V]):
         return hash((self.metadata.key, self.metadata.resource_version))
 
     def tree(self, *, managed_fields: bool = False) -> Tree:
-        """Written back without its managed fields, an object keeps those that it has."""
+        """An object that is written back without managedFields keeps those that it has."""
         tree = decode(self._raw, dict)
         if not managed_fields:
             tree["metadata"].pop("managedFields", None)
@@ -111,7 +109,7 @@ def event_subject(api_version: str, kind: str, view: Object) -> EventSubject:
 
 
 def body(tree: Tree) -> Tree:
-    """The spec, or whatever the kind has in its place."""
+    """The object without its type, metadata and status. For most kinds that is the spec."""
     return {name: value for name, value in tree.items() if name not in _ENVELOPE}
 
 

@@ -1,7 +1,4 @@
-"""Hold back what must start from the members' copies, until those have been listed.
-
-A work queue for each kind, so that a slow script or webhook holds up only its own kind.
-"""
+"""The propagator's work queues, and the wait for each member's first list of copies."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -13,22 +10,24 @@ _WORKERS = 8
 
 
 class QueuesByKind:
+    """A work queue for each kind, so that a slow script or webhook delays only its own kind."""
+
     def __init__(self, name: str) -> None:
         self._name = name
-        self._lanes: dict[Kind, WorkQueue[Ref]] = {}
+        self._queues: dict[Kind, WorkQueue[Ref]] = {}
         self._starting: asyncio.Queue[WorkQueue[Ref]] = asyncio.Queue()
 
     def add(self, ref: Ref, priority: int = 0) -> None:
-        self._lane(ref.kind).add(ref, priority)
+        self._queue_of(ref.kind).add(ref, priority)
 
     def add_after(self, ref: Ref, delay: float) -> None:
-        self._lane(ref.kind).add_after(ref, delay)
+        self._queue_of(ref.kind).add_after(ref, delay)
 
-    def _lane(self, kind: Kind) -> WorkQueue[Ref]:
-        if kind not in self._lanes:
-            self._lanes[kind] = WorkQueue(f"{self._name}: {kind}")
-            self._starting.put_nowait(self._lanes[kind])
-        return self._lanes[kind]
+    def _queue_of(self, kind: Kind) -> WorkQueue[Ref]:
+        if kind not in self._queues:
+            self._queues[kind] = WorkQueue(f"{self._name}: {kind}")
+            self._starting.put_nowait(self._queues[kind])
+        return self._queues[kind]
 
     async def run(self, reconcile: Callable[[Ref], Awaitable[object]]) -> None:
         async with asyncio.TaskGroup() as group:
@@ -37,7 +36,7 @@ class QueuesByKind:
 
 
 class MemberQueue(QueuesByKind):
-    """A member's queue. Most of its work is a copy's new status, which needs no new rendering."""
+    """Most of a member's work is a copy's new status, for which nothing is rendered again."""
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
@@ -57,7 +56,7 @@ class MemberQueue(QueuesByKind):
 
 
 class InitialSync:
-    """A member is waited for from when we begin to connect, until it is listed or fails a probe."""
+    """Holds work back until every connecting member has been listed or has failed a probe."""
 
     def __init__(self) -> None:
         self._awaited: set[str] = set()
@@ -73,7 +72,7 @@ class InitialSync:
             queue.add(ref)
 
     def check_done(self, ref: Ref, queue: QueuesByKind) -> bool:
-        """If they are not, `ref` is queued again when they are."""
+        """Whether no member is awaited. Otherwise `ref` is queued again once none is."""
         if self._awaited:
             self._parked.add((queue, ref))
         return not self._awaited

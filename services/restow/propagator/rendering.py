@@ -1,7 +1,4 @@
-"""Make a member's copy from the hub's resource: its share, its overrides and its needs.
-
-Choose which fields of a rendered copy are sent: what users wrote, and what Restow set.
-"""
+"""Render a member's copy from the hub's resource, with its share and its overrides."""
 
 from restow.hub.overrides import overridden
 from restow.interpreter.builtin.apps import TEMPLATE_GENERATION
@@ -25,7 +22,7 @@ from restow.propagator.objects import Kind, Ref, digest
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
-# Without the claim, a hand-over between policies changes nothing in a member.
+# The policy's marks are not sent, so a change of policy rewrites no copy.
 _NOT_SENT = {
     *MARKS,
     *(HUB_LABEL, MANAGED_LABEL, RECORD, TEMPLATE_GENERATION),
@@ -34,7 +31,7 @@ _NOT_SENT = {
 
 
 async def render(hub: Hub, ctx: CopyContext, revised: Tree | None = None) -> Tree:
-    """With the hub's defaults, which overrides and scripts may rely on. They are not sent."""
+    """Apply the overrides. The hub's defaults stay in for them, and the applier removes them."""
     tree = revised or strip(ctx.source.tree())
     tree = await overridden(tree, override_policies(hub, ctx), ctx.cluster, patient=False)
     metadata = tree["metadata"]
@@ -62,7 +59,7 @@ async def render_share(hub: Hub, peers: Peers, ctx: CopyContext, binding: Cached
 async def enlarge(
     hub: Hub, ctx: CopyContext, binding: CachedBinding, tree: Tree, count: int
 ) -> Tree:
-    """A rendered copy with more replicas than its share. A partition holds the others back too."""
+    """Scale a rendered copy above its share. Its partition grows by the extra replicas."""
     tree = await hub.interpreter.revise(tree, count)
     field = _divided_partition(hub, ctx.source.tree(), binding.view)
     if field and type(own := find(tree, field)) is int:
@@ -89,7 +86,7 @@ async def new_record(hub: Hub, ctx: CopyContext, tree: Tree) -> Record:
 async def dependencies_of(
     hub: Hub, ref: Ref, tree: Tree, binding: Binding
 ) -> tuple[DependencyRef, ...]:
-    """Only a cluster-wide policy sends what is outside the workload's namespace."""
+    """Only a ClusterPropagationPolicy sends dependencies outside the workload's namespace."""
     home, deps = ref.key.namespace, []
     is_wide = binding.policy is not None and not binding.policy.namespace
     for each in await hub.interpreter.dependencies(tree):

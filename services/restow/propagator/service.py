@@ -62,7 +62,7 @@ async def run(api: Api, readiness: Readiness, options: Options) -> None:
                     clusters.queue.run(clusters.reconcile, _WORKERS),
                     warnings.run(),
                     members.lead(),
-                    _show_gate(api, options.preemption),
+                    _publish_gate(api, options.preemption),
                 ),
             ):
                 await forever()
@@ -79,11 +79,11 @@ def _check_hub(api: Api, discovery: Discovery) -> None:
             raise RestowError(f"{api.address} does not serve {resource}; run `restow install`")
 
 
-async def _show_gate(api: Api, enabled: bool) -> None:
-    """For `restow plan` and `restow explain`. Nothing else depends on it."""
+async def _publish_gate(api: Api, enabled: bool) -> None:
+    """Publish the preemption feature gate, which `restow plan` and `restow explain` read."""
     settings = {"metadata": PROPAGATOR_SETTINGS._asdict(), "data": {GATE: str(enabled).lower()}}
     try:
         if await preemption_enabled(api) != enabled:
             await api.apply(CONFIG_MAPS, settings)
     except KubeError as error:
-        log.warning("cannot show the gates", name=PROPAGATOR_SETTINGS, error=error)
+        log.warning("cannot publish the feature gates", name=PROPAGATOR_SETTINGS, error=error)

@@ -1,4 +1,4 @@
-"""What each change on the hub makes the propagator look at again."""
+"""The event handlers: which queues each change on the hub adds a resource to."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -36,7 +36,7 @@ class Triggers:
     warnings: PolicyWarnings
 
     def connect(self) -> None:
-        """Call it once the hub's caches are filled: each handler first sees what is there."""
+        """Call this once the hub's caches are filled. Each handler first sees what exists."""
         hub = self.hub
         hub.resources.on_change = self._resource
         hub.resources.on_discovery = lambda: self._review(hub.policies)
@@ -66,7 +66,7 @@ class Triggers:
         hub.ledgers.see(ref, old, new)
         if old and not (new and new.metadata.uid == old.metadata.uid):
             for member in self.members.involved_with(ref):
-                member.report(ref, None)  # a successor of the same name must not inherit it
+                member.report(ref, None)  # a new resource of this name must not inherit it
         if meta.deletion_timestamp and ORPHAN in meta.finalizers and meta.uid not in hub.orphaned:
             hub.orphaned.append(meta.uid)
         if old and new and hub.resources.has_status(ref.kind) and _is_status_change(old, new):
@@ -179,18 +179,18 @@ class Triggers:
 
 
 def _priority(old: object | None) -> int:
-    """A change to what runs goes ahead of new objects, and of all that a restart lists."""
+    """Updates go ahead of new objects, and so ahead of everything that a restart lists."""
     return URGENT if old else 0
 
 
 def _is_status_change(old: Item, new: Item) -> bool:
-    """A kind with no generation gives no such hint."""
+    """Always False for a kind that has no generation, where it cannot be told."""
     same = replace(old.metadata, resource_version=new.metadata.resource_version) == new.metadata
     return same and new.metadata.generation > 0
 
 
 def _binding_state(binding: CachedBinding) -> tuple[object, ...]:
-    """All of a binding that its copies depend on."""
+    """The parts of a binding that its copies depend on."""
     meta = binding.metadata
     marks = meta.labels, meta.annotations, binding.details
     return meta.uid, meta.generation, marks, binding.may_shrink
@@ -202,10 +202,10 @@ def _is_unschedulable(binding: CachedBinding) -> bool:
 
 
 def _eviction_state(cluster: Cluster) -> tuple[object, ...]:
-    """All of a Cluster that its bindings depend on."""
+    """The parts of a Cluster that its bindings depend on."""
     return cluster.spec.taints, cluster.ready, cluster.deleting
 
 
 def _rendering_state(cluster: Cluster) -> tuple[object, ...]:
-    """All of a Cluster that its copies depend on."""
+    """The parts of a Cluster that its copies depend on."""
     return cluster.metadata.labels, replace(cluster.spec, taints=()), cluster.deleting

@@ -1,4 +1,4 @@
-"""Give a binding the copies that it knows nothing of, before anything is made or removed."""
+"""Add to a binding the copies that run without its knowledge, as after a restore of the hub."""
 
 import time
 
@@ -16,10 +16,10 @@ _RETRY_AFTER = 1.0
 
 
 def adoptable_copy(member: Member, ref: Ref, uid: str) -> Copy | None:
-    """The copy that the resource with this uid has in the member, or would take over there.
+    """The member's copy that belongs to the resource with this uid, or that it would take over.
 
-    It may be from before the hub was restored or rebuilt, but not of a resource that was deleted.
-    A rebuilt hub may have been given the old history, which says nothing of its own resources.
+    The copy may predate a restore or a rebuild of the hub, but its resource must not have been
+    deleted. Another hub's copy always counts, since our history says nothing about it.
     """
     if (copy := member.copy(ref)) is None:
         return member.other_hubs_copy(ref)
@@ -28,7 +28,7 @@ def adoptable_copy(member: Member, ref: Ref, uid: str) -> Copy | None:
 
 
 def awaits_adoption(member: Member, ctx: CopyContext) -> bool:
-    """Whether the binding's word on this member may be older than what runs in the fleet."""
+    """Whether the binding may be older than the members' copies. Then no copy is touched."""
     hub, ref, binding, uid = member.hub, ctx.ref, ctx.binding, ctx.source.metadata.uid
     if not (binding and binding.is_claimed):
         return False
@@ -52,7 +52,7 @@ def awaits_adoption(member: Member, ctx: CopyContext) -> bool:
 async def with_adopted(
     hub: Hub, members: Peers, ref: Ref, item: Item, binding: CachedBinding | None, tree: Tree
 ) -> Tree:
-    """`tree` is the binding that is about to be written over `binding`."""
+    """Add the unknown copies to `tree`, which is about to be written over `binding`."""
     copies = {
         member.name: copy
         for member in members.involved_with(ref)
@@ -84,9 +84,7 @@ async def _share_of(hub: Hub, binding: Binding, copy: Copy) -> int:
 
 
 def _is_admitted(binding: Binding, cluster: Cluster) -> bool:
-    """Another hub's copy may be from before this one was rebuilt, or that hub may be alive. So it
-    counts only where our own policy could send the resource too.
-    """
+    """Whether our policy allows the cluster. Elsewhere, another hub's copy may be a live hub's."""
     placement = binding.spec.placement or Placement()
     groups = placement.cluster_affinities
     affinities = [*groups, *(more for group in groups for more in group.overflow_affinities)]
@@ -95,7 +93,7 @@ def _is_admitted(binding: Binding, cluster: Cluster) -> bool:
 
 
 def _is_being_purged(member: Member, binding: CachedBinding) -> bool:
-    """The eviction that waited for this copy's pods may have been lost with an earlier binding."""
+    """Whether a purged copy is still terminating. Its eviction task may have been lost."""
     copy = member.copy(binding.ref) if binding.details.purges_directly else None
     return copy is not None and copy.is_deleting and member.name not in binding.members
 

@@ -1,7 +1,4 @@
-"""Keep a resource's binding in step with the resource and its policy.
-
-Settle which policy owns a resource, and write its claim there.
-"""
+"""Decide which policy owns a resource, and keep its binding in step with both."""
 
 from restow.interpreter.demand import demand_of
 from restow.interpreter.operations import InterpretError
@@ -41,7 +38,7 @@ class Binder:
             item = await hub.ledgers.put_back(ref, item)
         binding = hub.binding(ref)
         if binding and self._is_external(ref, item, binding):
-            if item:  # somebody else keeps this binding, but it still fails over
+            if item:  # another controller keeps this binding, but it still fails over
                 await self.evictor.reconcile(ref, item, binding)
         elif binding and not (item and _belongs_to(binding, item)):
             self.evictor.forget(ref)
@@ -63,7 +60,7 @@ class Binder:
             self.evictor.forget(ref)
 
     def _is_external(self, ref: Ref, item: Item | None, binding: CachedBinding) -> bool:
-        """One that we did not make becomes ours when a policy may select its resource."""
+        """Whether another controller keeps the binding. We take it if a policy may select it."""
         candidates = self._hub.policies.candidates(ref, item.metadata.labels if item else {})
         is_wanted = candidates and MANAGED_BY not in binding.metadata.labels
         return not (binding.details.source_digest or is_wanted)
@@ -88,7 +85,7 @@ class Binder:
             wanted = with_owner(wanted, item)
             if binding is None and await self._waits_for_members(ref, item):
                 return None
-            # Until then a member that has no copy cannot be told from one that is not listed yet.
+            # Before the initial sync, a member that is not listed yet seems to have no copy.
             if hub.initial_sync.check_done(ref, self.queue) or binding is None:
                 wanted = await with_adopted(hub, self._members, ref, item, binding, wanted)
         if wanted is None or wanted == existing:
@@ -97,7 +94,7 @@ class Binder:
         return cache.observe(await write(cache.watch.resource, wanted))
 
     async def _waits_for_members(self, ref: Ref, item: Item) -> bool:
-        """What has run before and must not run twice over waits for every member to be listed."""
+        """Whether a new binding must wait until every member is listed, lest work run twice."""
         tree = item.tree()
         if not any((tree.get("status") or {}).values()) or self._members.are_all_listed(ref):
             return False
@@ -149,7 +146,7 @@ def missing_overrides(hub: Hub, policy: Policy) -> list[str]:
 async def _claim(
     hub: Hub, ref: Ref, item: Item, binding: Binding | None
 ) -> tuple[Policy | None, Item]:
-    """Gives the owner, and the resource as it is with that claim."""
+    """Write the owning policy's marks on the resource. Return the policy and the resource."""
     meta = binding.metadata if binding else None
     remembered = read_claim(meta.labels, meta.annotations) if meta else None
     subject = hub.resources.subject(ref, item)
@@ -172,14 +169,14 @@ async def _claim(
 
 
 def _require_visible(hub: Hub, lost: Claim) -> None:
-    """A claim is not taken from a policy that we cannot see as it is."""
+    """Never take a resource from a policy whose present state is unknown."""
     watch = hub.policies.caches[bool(lost.policy.namespace)].watch
     if hub.policies.is_malformed(lost.policy) or not watch.live:
-        raise StaleError(f"cannot see {lost}")
+        raise StaleError(f"the present state of {lost} is unknown")
 
 
 def _is_dormant(hub: Hub, owner: Policy, item: Item, is_new_claim: bool) -> bool:
-    """Whether a Lazy policy has yet to see the resource change."""
+    """Whether the resource has not changed since its Lazy policy claimed it."""
     if owner.spec.activation_preference != "Lazy":
         return False
     if DORMANT in item.metadata.annotations or not is_new_claim:
@@ -202,13 +199,13 @@ def _record_events(hub: Hub, ref: Ref, item: Item, ownership: Ownership) -> None
 
 
 def _source_digest(binding: Tree, item: Item) -> str | None:
-    """The content that we made it from, if we made it from this very resource."""
+    """The digest that the binding was made from, or None if it binds another uid."""
     is_its = binding["spec"]["resource"].get("uid") == item.metadata.uid
     return binding["metadata"].get("annotations", {}).get(SOURCE) if is_its else None
 
 
 def _belongs_to(binding: CachedBinding, item: Item) -> bool:
-    """Whether it is the resource's own binding, or one left by an orphaning deletion."""
+    """Whether this is the resource's own binding, or one that --cascade=orphan left for it."""
     return (
         binding.is_of(item.metadata.uid)
         or binding.view.spec.resource.uid in binding.details.orphaned

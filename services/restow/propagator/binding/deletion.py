@@ -1,9 +1,8 @@
-"""End the binding of a deleted resource, once no member needs to hear from it.
+"""Delete the binding of a deleted resource, once no member needs it any more.
 
-Tell how a resource was deleted from its binding, also after the resource has gone.
-
-A binding is owned by its resource. The hub's garbage collector deletes it with the resource, but
-after `--cascade=orphan` it only removes the reference, whether or not a propagator is running.
+A binding is owned by its resource, so the hub's garbage collector deletes it with the resource.
+After `--cascade=orphan` the collector only removes the owner reference. The binding thus shows how
+the resource was deleted, even if no propagator was running at the time.
 """
 
 import time
@@ -28,7 +27,7 @@ class BindingDeleter:
         self._orphaned_at.pop(ref, None)
 
     async def delete(self, ref: Ref, binding: CachedBinding, is_replaced: bool) -> float | None:
-        """Gives the seconds after which to call it again, if the binding has to stay."""
+        """Delete the binding, or return the seconds after which to try again."""
         hub, details, uid = self._hub, binding.details, binding.view.spec.resource.uid
         members = binding.members
         has_copies = not all(self._members.lacks(name, ref) for name in members)
@@ -48,7 +47,7 @@ class BindingDeleter:
         return None
 
     def _awaits_successor(self, ref: Ref, members: set[str]) -> bool:
-        """A resource of the same name inherits the shares, and so finds the pods that were left."""
+        """A new resource of the same name inherits the shares, and so adopts the orphaned pods."""
         since = self._orphaned_at.setdefault(ref, time.monotonic())
         clusters = filter(None, map(self._hub.cluster, members))
         is_recent = time.monotonic() - since < _KEPT_FOR_SUCCESSOR
@@ -56,7 +55,7 @@ class BindingDeleter:
 
 
 def with_owner(binding: Tree, item: Item | None) -> Tree:
-    """One that says to preserve the copies has no owner: it must outlast the resource."""
+    """A binding that preserves its copies gets no owner, since it must outlast the resource."""
     metadata = binding["metadata"]
     annotations = dict(metadata.get("annotations", {}))
     before = annotations.pop(OWNER, "")
@@ -71,7 +70,7 @@ def with_owner(binding: Tree, item: Item | None) -> Tree:
 
 
 def _orphaned(binding: Tree, details: BindingDetails, uid: str) -> Tree:
-    """The binding, telling every member to leave the pods of the resource with this uid."""
+    """Mark the binding so that every member leaves the pods of the resource with this uid."""
     binding = with_owner(binding, None)
     uids = [*details.orphaned, uid][-_REMEMBERED:]
     binding["metadata"].setdefault("annotations", {})[ORPHANED] = ",".join(uids)

@@ -1,4 +1,4 @@
-"""Evict bindings from members with a NoExecute taint, and see each eviction through."""
+"""Evict bindings from members with a NoExecute taint, and end each eviction when it is done."""
 
 import math
 import time
@@ -61,7 +61,7 @@ class Evictor:
         self._last_warning.pop(ref, None)
 
     async def _is_serving(self, name: str, item: Item, binding: CachedBinding) -> bool:
-        """A kind may call a copy healthy before all of its replicas are available."""
+        """Whether the copy is healthy and its share available. Some kinds are healthy sooner."""
         report = self._members.current_report(name, item, binding)
         if not (report and report.healthy and self._members.connected[name].reachable):
             return False
@@ -82,7 +82,7 @@ class Evictor:
     async def _blocker(
         self, item: Item, binding: Binding, traits: Traits, tainted: list[str]
     ) -> str:
-        """What never moves by itself, and what is paused."""
+        """Why the workload must not be evicted, as when it has volumes or is paused, or ""."""
         if not binding.metadata.labels:
             return "no policy selects it, so nothing would replace it"
         hub, tree = self._hub, item.tree()

@@ -1,4 +1,4 @@
-"""Tell a policy's author, in events, what in it will not take effect."""
+"""Warn in events about the parts of a policy that have no effect."""
 
 import asyncio
 import time
@@ -18,7 +18,7 @@ from restow.propagator.objects import Kind, Stored, event_subject
 from restow.runtime.queue import StaleError, WorkQueue
 
 _GRACE = 5.0
-"""The seconds that a workload or a cluster may come later than the policy that names it."""
+"""How many seconds after a policy its workloads and clusters may arrive without a warning."""
 _RECHECK_WARNED = 30.0
 _RECHECK = 1800.0
 """An API server keeps an event for an hour, so a warning that still holds is then repeated."""
@@ -36,7 +36,7 @@ class _Name(NamedTuple):
 
 
 class PolicyWarnings:
-    """What is wrong with the policy itself is said at once, and what is absent after a wait."""
+    """Warns at once about a policy's spec, and after a wait about missing objects it names."""
 
     def __init__(self, hub: Hub) -> None:
         self._hub = hub
@@ -155,7 +155,7 @@ class PolicyWarnings:
         }
 
     def _finds(self, policy: Policy | OverridePolicy, index: int) -> bool | None:
-        """One look-up in an index. None if another warning already says why it cannot."""
+        """Whether the selector matches anything. None if another warning says why it cannot."""
         resources, selector = self._hub.resources, policy.spec.resource_selectors[index]
         namespace = policy.metadata.namespace or selector.namespace
         if self._unselectable(policy, index) or stays_on_hub(

@@ -21,9 +21,9 @@ _AVAILABLE_PODS = (*READY_COUNTS, "numberAvailable")
 async def replicas_that_stay(
     member: Member, ctx: CopyContext, binding: CachedBinding, tree: Tree
 ) -> int:
-    """How many replicas of the object `tree` must stay for now, if more than its share.
+    """How many replicas of the copy `tree` must stay for now. 0 unless that exceeds its share.
 
-    It is 0 otherwise. What is placed whole counts as one.
+    A copy that is placed whole counts as one replica.
     """
     view, name = binding.view, member.name
     if await _must_stop_first(member.hub, ctx, view):
@@ -54,9 +54,9 @@ async def replicas_that_stay(
 
 
 async def available_in(hub: Hub, binding: Binding, tree: Tree) -> int:
-    """The available replicas that would go with this copy.
+    """The available replicas that deleting the copy would lose.
 
-    A whole copy is one, also if it is not healthy but has some available pods.
+    A copy that is placed whole counts as one if it is healthy or has any available pod.
     """
     is_serving = any(count_at(tree, f"status.{name}") for name in _AVAILABLE_PODS)
     healthy = await hub.interpreter.healthy(tree) is not False
@@ -66,7 +66,7 @@ async def available_in(hub: Hub, binding: Binding, tree: Tree) -> int:
 
 
 async def available_toward_share(hub: Hub, ctx: CopyContext, tree: Tree, available: int) -> int:
-    """An override may give a copy fewer replicas than its share. Then those stand for all of it."""
+    """If an override gives a copy fewer replicas than its share, those count as all of it."""
     if not (ctx.share and 0 < available < ctx.share) or _retains_replicas(tree):
         return available
     replicas = await hub.interpreter.replicas(tree)
@@ -76,7 +76,7 @@ async def available_toward_share(hub: Hub, ctx: CopyContext, tree: Tree, availab
 async def count_available(
     hub: Hub, binding: Binding, tree: Tree, status: Tree | None, healthy: bool
 ) -> int:
-    """A copy's available replicas by its status, or else by its health. A whole copy is one."""
+    """Count by the copy's status, or else by its health. One that is placed whole counts as 1."""
     if not binding.has_replicas:
         return int(healthy)
     counts = convert(status, Counts) if isinstance(status, dict) else None
@@ -88,9 +88,9 @@ async def count_available(
 
 
 async def _must_stop_first(hub: Hub, ctx: CopyContext, binding: Binding) -> bool:
-    """What must never run twice over cannot wait for its replacement.
+    """Whether the copy must not run beside its replacement, and so cannot wait for it.
 
-    Only in a move does the scheduler hold an ordered replica's successor back until it stops.
+    The scheduler delays an ordered replica's replacement only during a move.
     """
     traits = await hub.interpreter.traits(ctx.source.tree())
     is_ordered_move = traits.ordered and binding.state.move is not None
@@ -98,6 +98,6 @@ async def _must_stop_first(hub: Hub, ctx: CopyContext, binding: Binding) -> bool
 
 
 def _retains_replicas(tree: Tree) -> bool:
-    """Where members own the count, a share says nothing of how many replicas there should be."""
+    """Whether the member owns the replica count, so that the share says nothing about it."""
     labels = tree["metadata"].get("labels") or {}
     return labels.get(RETAIN_REPLICAS) == "true"

@@ -166,7 +166,7 @@ def _is_unplaced(ctx: CopyContext, copy: Copy) -> bool:
 
 
 async def _has_running_jobs(hub: Hub, ctx: CopyContext, binding: CachedBinding) -> bool:
-    """Whether a copy that has lost its share would take a running job along if it went now."""
+    """Whether deleting the copy of a CronJob, or a kind like it, would cut a job short."""
     if not ctx.copy or ctx.copy.is_deleting or ctx.eviction or not binding.may_shrink:
         return False
     tree = ctx.copy.item.tree()
@@ -221,6 +221,7 @@ async def _has_user(hub: Hub, kind: Kind, ctx: CopyContext, copy: Copy) -> bool:
 
 
 def _siblings(hub: Hub, ctx: CopyContext) -> Iterable[Ref]:
+    """The workloads that this object stays with, such as the Deployments behind a Service."""
     binding, resource = ctx.binding, ctx.source.resource
     traits = hub.interpreter.kind_traits(Target(resource.api_version, resource.kind))
     return (
@@ -233,7 +234,7 @@ def _is_workload(ctx: CopyContext) -> bool:
 
 
 def _deletes_claims(copy: Copy) -> bool:
-    """As a StatefulSet may be told to."""
+    """Whether deleting the copy deletes its claims, as a StatefulSet may be set to do."""
     match copy.item.tree():
         case {"spec": {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}}}:
             return True
@@ -241,7 +242,7 @@ def _deletes_claims(copy: Copy) -> bool:
 
 
 async def _scale_to_zero(member: Member, ref: Ref, copy: Copy) -> bool:
-    """Scale it to zero, and tell whether its controller has followed."""
+    """Return whether the copy is at zero and its controller has removed all its pods."""
     tree = copy.item.tree()
     if not read(tree, "spec.replicas", 1):
         return not read(tree, "status.replicas", 0)

@@ -1,11 +1,9 @@
 """Keep a deleted copy's name out of use until the member's garbage collector has acted on it.
 
-A collector that has lost its watch takes an object that was deleted and made again for one that
-was changed, and leaves the old pods running for ever. So a copy is deleted in the foreground, and
-stays until the collector lets it go. That alone would never end in a member with no collector, and
-would keep a share that comes back waiting for the slowest old pod, so we look at what is left too.
-
-List what a member has in a namespace, whoever made it.
+A collector that has lost its watch mistakes a recreated object for an updated one, and leaves the
+old pods running for ever. So a copy is deleted in the foreground, where a finalizer holds it. We
+also list its dependents and remove that finalizer ourselves, since a member may have no collector,
+and a share that comes back should not wait for the slowest old pod.
 """
 
 import asyncio
@@ -35,31 +33,14 @@ _RETRY_AFTER = 1.0
 _LIST_TIMEOUT = 10.0
 
 
-def deletable_kinds(discovery: Discovery) -> list[Resource]:
-    return [
-        served.resource
-        for served in discovery.kinds.values()
-        if served.preferred and "delete" in served.verbs and served.resource.kind != "Event"
-    ]
-
-
-async def list_metadata(api: Api, resource: Resource, namespace: str) -> list[Meta]:
-    """No namespace stands for all."""
-    try:
-        listed = await list_objects(api, resource, metadata_only(Object), Scope(namespace))
-    except NotFoundError:
-        return []
-    return [each.metadata for each in listed]
-
-
 class _Deleted(NamedTuple):
     item: Item
     is_urgent: bool
-    """Then it is enough that its dependents are being deleted too."""
+    """If so, it waits only until its dependents are terminating, not until they are gone."""
 
     @property
     def orphans(self) -> bool:
-        """Then a dependent that we overlook, such as a claim, would be deleted."""
+        """If so, a dependent that still names it as owner when it goes would be deleted."""
         return ORPHAN in self.item.metadata.finalizers
 
     def waits_for(self, dependent: Meta) -> bool:
@@ -67,27 +48,29 @@ class _Deleted(NamedTuple):
         if self.orphans:
             return True
         made, deleted = dependent.creation_timestamp, owner.deletion_timestamp
-        # Some controllers make again what the collector deletes, for as long as the owner is there.
+        # Some controllers recreate what the collector deletes, for as long as the owner exists.
         is_remade = bool(made and deleted and made > deleted)
         return not (is_remade or (self.is_urgent and dependent.deletion_timestamp))
 
 
 class TerminatingCopies:
+    """The copies in one member that were deleted and may still have dependents."""
+
     def __init__(self, member: Member) -> None:
         self._member = member
         self.queue: WorkQueue[str] = WorkQueue(f"deletions in {member.name}", Backoff(2, 120))
-        """Of namespaces, so that one look serves all the copies that were deleted there."""
+        """Holds namespaces, so that one list serves all the copies that were deleted there."""
         self._living: dict[Ref, Item] = {}
         self._deleted: dict[str, dict[Ref, _Deleted]] = {}
 
     def update(self, ref: Ref, is_wanted: bool, is_urgent: bool) -> None:
-        """Call it whenever the copy, or the wish for one, may have changed."""
+        """Call this whenever the copy, or whether it is wanted, may have changed."""
         copy, before = self._member.copy(ref), self._living.pop(ref, None)
         known = self._deleted.get(ref.key.namespace, {}).get(ref)
         if copy and copy.is_deleting:
             is_collected = _GC_FINALIZERS.intersection(copy.item.metadata.finalizers)
             self._put(ref, _Deleted(copy.item, is_wanted or is_urgent) if is_collected else None)
-            if before and not is_collected:  # the collector's turn comes once it has gone
+            if before and not is_collected:  # the collector acts only once it has gone
                 self._living[ref] = before
         elif copy or not is_wanted or (known and known.item.metadata.deletion_timestamp):
             self._put(ref, None)
@@ -129,12 +112,12 @@ class TerminatingCopies:
         if any(each.is_urgent for each in self._deleted.get(namespace, {}).values()):
             self.queue.add_after(namespace, _RETRY_AFTER)
         elif namespace in self._deleted:
-            raise StaleError("their dependents are still there")
+            raise StaleError("deleted copies still have dependents")
 
     async def _dependents(
         self, namespace: str, only_usual: bool
     ) -> AsyncGenerator[tuple[list[Meta], bool], None]:
-        """Kind by kind, and whether the kind could be listed."""
+        """Yield the objects of each kind, and whether the kind could be listed."""
         api = self._member.api
         for resource in _USUAL_DEPENDENTS:
             yield await list_metadata(api, resource, namespace), True
@@ -156,7 +139,7 @@ class TerminatingCopies:
         if meta.deletion_timestamp:
             kept = [each for each in meta.finalizers if each not in _GC_FINALIZERS]
             patch, version = {"metadata": {"finalizers": kept}}, meta.resource_version
-            # The others go all the same, and the next look comes back to this one.
+            # A failure must not hold up the other copies. The next pass tries again.
             with suppress(ApiError):
                 await member.api.patch(item.resource, ref.key, patch, version=version)
         else:
@@ -167,3 +150,20 @@ class TerminatingCopies:
 def has_controller(item: Item) -> bool:
     """Only kinds that some controller acts on have a generation."""
     return item.metadata.generation > 0
+
+
+def deletable_kinds(discovery: Discovery) -> list[Resource]:
+    return [
+        served.resource
+        for served in discovery.kinds.values()
+        if served.preferred and "delete" in served.verbs and served.resource.kind != "Event"
+    ]
+
+
+async def list_metadata(api: Api, resource: Resource, namespace: str) -> list[Meta]:
+    """List objects, whoever made them. An empty namespace stands for all namespaces."""
+    try:
+        listed = await list_objects(api, resource, metadata_only(Object), Scope(namespace))
+    except NotFoundError:
+        return []
+    return [each.metadata for each in listed]

@@ -1,4 +1,4 @@
-"""Take a copy out of a member, or leave it there as the member's own."""
+"""The requests that delete a copy, or release it to the member. `decision` says when."""
 
 from http import HTTPStatus
 
@@ -28,6 +28,35 @@ CONTAINERS = (NAMESPACE, _CRD)
 _IN_EVERY_NAMESPACE = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
 
 
+async def delete(
+    member: Member, ref: Ref, copy: Copy, *, orphan: bool = False, wait_for_pods: bool = False
+) -> None:
+    item, is_container = copy.item, ref.kind in CONTAINERS
+    # In the foreground, the pods and claims would go while an operator's finalizer needs them.
+    # A purge needs the foreground all the same: it waits for the pods by watching the copy.
+    awaits_operator = item.metadata.finalizers and not wait_for_pods
+    is_owner = has_controller(item) and not (is_container or awaits_operator)
+    if await member.api.delete(
+        item.resource,
+        ref.key,
+        uid=item.metadata.uid,
+        version=item.metadata.resource_version,
+        cascade="Orphan" if orphan else "Foreground" if is_owner else "Background",
+    ):
+        MEMBER_WRITES.labels(member.name, "delete").inc()
+
+
+async def release(member: Member, ref: Ref, copy: Copy, *, permanently: bool = True) -> None:
+    """Remove our labels. Unless `permanently`, the record stays, so that we can take it back."""
+    marks = {
+        "labels": {HUB_LABEL: None, MANAGED_LABEL: None},
+        "annotations": {RECORD: None, PINNED: None} if permanently else {},
+    }
+    version = copy.item.metadata.resource_version
+    await member.api.patch(copy.item.resource, ref.key, {"metadata": marks}, version=version)
+    MEMBER_WRITES.labels(member.name, "release").inc()
+
+
 async def pin_dependencies(member: Member, workload: Copy) -> None:
     pin = {"metadata": {"annotations": {PINNED: "true"}}}
     for dep in workload.record.dependencies:
@@ -42,7 +71,7 @@ async def pin_dependencies(member: Member, workload: Copy) -> None:
 async def detach_claims(member: Member, ref: Ref, owner: Copy) -> None:
     """Keep the claims that an operator made for a copy from being deleted along with it."""
     if "." not in ref.kind.group or not has_controller(owner.item):
-        return  # Kubernetes' own kinds own no claims, but for a StatefulSet that says so
+        return  # Kubernetes' own kinds own no claims; `decision` handles StatefulSets
     uid = owner.item.metadata.uid
     try:
         claims = await list_metadata(member.api, CLAIMS, ref.key.namespace)
@@ -56,38 +85,8 @@ async def detach_claims(member: Member, ref: Ref, owner: Copy) -> None:
             await member.api.patch(CLAIMS, claim.key, patch, type="strategic-merge")
 
 
-async def release(member: Member, ref: Ref, copy: Copy, *, permanently: bool = True) -> None:
-    """Unless it is `permanently`, the copy keeps its record, and so can be taken back later."""
-    marks = {
-        "labels": {HUB_LABEL: None, MANAGED_LABEL: None},
-        "annotations": {RECORD: None, PINNED: None} if permanently else {},
-    }
-    version = copy.item.metadata.resource_version
-    await member.api.patch(copy.item.resource, ref.key, {"metadata": marks}, version=version)
-    MEMBER_WRITES.labels(member.name, "release").inc()
-
-
-async def delete(
-    member: Member, ref: Ref, copy: Copy, *, orphan: bool = False, wait_for_pods: bool = False
-) -> None:
-    """Deleting a namespace or a CRD deletes all that is in it, so one that holds others' stays."""
-    item, is_container = copy.item, ref.kind in CONTAINERS
-    # In the foreground, the pods and claims would go while an operator's finalizer needs them.
-    # But whoever waits for the pods to go can tell only by a copy that outlasts them.
-    awaits_operator = item.metadata.finalizers and not wait_for_pods
-    is_owner = has_controller(item) and not (is_container or awaits_operator)
-    if await member.api.delete(
-        item.resource,
-        ref.key,
-        uid=item.metadata.uid,
-        version=item.metadata.resource_version,
-        cascade="Orphan" if orphan else "Foreground" if is_owner else "Background",
-    ):
-        MEMBER_WRITES.labels(member.name, "delete").inc()
-
-
 async def holds_foreign_objects(member: Member, ref: Ref, copy: Copy) -> bool:
-    """Our own copies in it go first, each by its own rules."""
+    """Whether a namespace or CRD holds others' objects. Raises StaleError while it holds ours."""
     api = member.api
     has_ours, namespace = False, ref.key.name if ref.kind == NAMESPACE else ""
     resources = await _kinds_inside(api, ref)
@@ -96,7 +95,7 @@ async def holds_foreign_objects(member: Member, ref: Ref, copy: Copy) -> bool:
         try:
             listed = await list_metadata(api, resource, namespace)
         except ApiError as error:
-            if error.code == HTTPStatus.FORBIDDEN:  # under a narrow role we shall never know
+            if error.code == HTTPStatus.FORBIDDEN:  # what we may not list may be there
                 return True
             raise
         for meta in (each for each in listed if not each.deletion_timestamp):
@@ -112,7 +111,7 @@ async def holds_foreign_objects(member: Member, ref: Ref, copy: Copy) -> bool:
 
 
 def _is_generated(kind: str, meta: Meta, inside: set[Kind]) -> bool:
-    """What an owner outside the namespace made is not one."""
+    """Whether Kubernetes, or an owner in the same namespace, made the object."""
     return (
         any(Kind.of(owner.api_version, owner.kind) in inside for owner in meta.owner_references)
         or (kind, meta.name) in _IN_EVERY_NAMESPACE

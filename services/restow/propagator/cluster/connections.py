@@ -37,7 +37,7 @@ class Members:
         self.health: dict[str, Health] = {}
         self.on_health: Callable[[str], None] = lambda _: None
         self.on_report: Callable[[Ref], None] = lambda _: None
-        self._hub, self._timing, self._run_dispatcher = hub, timing, dispatch
+        self._hub, self._timing, self._dispatcher = hub, timing, dispatch
         self._changed, self._leading = asyncio.Event(), asyncio.Event()
         self.outage = Outage(hub, self.health, timing)
         hub.clusters.subscribe(self._cluster_changed)
@@ -47,7 +47,7 @@ class Members:
             self._changed.set()
 
     def involved_with(self, ref: Ref) -> list[Member]:
-        """Those that have a copy or a report, and those that may need the resource."""
+        """The members that have a copy of the resource or a report on it, or may depend on it."""
         locations = self._hub.locations
         names = {*locations.get(ref, ()), *locations.get(by_labels(ref), ())}
         return [self.connected[name] for name in names if name in self.connected]
@@ -65,7 +65,7 @@ class Members:
         )
 
     def current_report(self, name: str, item: Item, binding: CachedBinding) -> Report | None:
-        """None until the member has been brought to this share and this content."""
+        """The member's report, unless it is about an earlier share or an earlier resource."""
         report = self.connected[name].reports.get(binding.ref) if name in self.connected else None
         inputs = binding.shares.get(name), self._hub.content(item)
         return report if report and report.inputs == inputs else None
@@ -89,7 +89,7 @@ class Members:
                     tasks[name, uid] = group.create_task(self._stay_connected(name))
 
     async def lead(self) -> None:
-        """A standby only watches. Once the Lease is given up, the fence stops every write."""
+        """Start the dispatchers. A standby only watches, and no write is sent without the Lease."""
         self._leading.set()
 
     async def _stay_connected(self, name: str) -> None:
@@ -115,7 +115,7 @@ class Members:
         return await member_connection(self._hub.api, cluster)
 
     async def _serve(self, name: str, connection: Connection) -> None:
-        """Until the member's address or credentials change."""
+        """Run the member's tasks until its address or its credentials change."""
         async with Api(connection) as api:
             api.before_write = lambda: self._hub.api.before_write()
             member, summary = Member(name, api, self._hub, self), Summary(api)
@@ -167,7 +167,7 @@ class Members:
 
     async def _dispatch(self, member: Member) -> None:
         await self._leading.wait()
-        await self._run_dispatcher(member)
+        await self._dispatcher(member)
 
     async def _summarize(self, name: str, summary: Summary) -> None:
         for watch in summary.watches:

@@ -1,4 +1,4 @@
-"""Keep each Cluster's status and taints current, and let a deleted one go when it is empty."""
+"""Keep each Cluster's status and taints current, and remove its finalizer once it is empty."""
 
 import heapq
 import time
@@ -62,7 +62,7 @@ class ClusterController:
         return stored
 
     async def _write_vacated(self, stored: Stored[Cluster]) -> Stored[Cluster]:
-        """For `restow unjoin` to show."""
+        """Write the Vacated condition, which `restow unjoin` shows."""
         name, tree = stored.metadata.name, stored.tree()
         member = self._members.connected.get(name)
         if blocker := self._unjoin_blocker(name):
@@ -109,7 +109,7 @@ class ClusterController:
             await self._hub.api.patch(CLUSTERS, key, patch, version=version)
 
     def _unjoin_blocker(self, name: str) -> str:
-        """Namespaces stay. Nothing can be done for a member that we have no credentials for."""
+        """Why the Cluster cannot go yet, or "". Namespaces and unusable members never block."""
         if self._hub.is_bound_to(name):
             return "shares have not moved away yet"
         if (member := self._members.connected.get(name)) is None:

@@ -1,7 +1,4 @@
-"""Tell members that are down from a hub that has lost its own network.
-
-Probe a member, and decide when its Ready condition turns.
-"""
+"""Probe members, and tell members that are down from a hub that has lost its own network."""
 
 import asyncio
 import time
@@ -41,13 +38,13 @@ class Timing:
 @dataclass(slots=True)
 class Health:
     reason: str = ""
-    """Of the last probe. Empty before the first."""
+    """The reason for the Ready condition, from the last probe. Empty before the first."""
     message: str = ""
     since: float = 0
     """When probes began to pass, or to fail."""
     at: float = 0
     status: Tree = field(default_factory=dict)
-    """The fields of the Cluster's status that have been seen."""
+    """The fields of the Cluster's status that probes and the summary have filled in."""
 
     @property
     def passing(self) -> bool:
@@ -89,6 +86,8 @@ async def probe(api: Api, health: Health, timing: Timing) -> None:
 
 
 class Outage:
+    """Suspends evictions while most members look down, since the fault may then be the hub's."""
+
     def __init__(self, hub: Hub, health: Mapping[str, Health], timing: Timing) -> None:
         self._hub, self._health, self._timing = hub, health, timing
         self._suspect_until = 0.0
@@ -97,7 +96,7 @@ class Outage:
         EVICTIONS_SUSPENDED.set_function(lambda: bool(self.reason()))
 
     def update(self, name: str) -> None:
-        """After each probe. A member that is back but not yet ready still counts as down."""
+        """Call this after each probe. A member that is back but not yet Ready counts as down."""
         health, cluster = self._health.get(name), self._hub.cluster(name)
         self._down.discard(name)
         self._unusable.discard(name)
@@ -116,7 +115,7 @@ class Outage:
         return ""
 
     def is_possible(self) -> bool:
-        """Also while too few members have answered since the last one began to fail."""
+        """Whether most members are down, or have not answered since the latest failure began."""
         probed = [each for each in self._health.values() if each.reason != UNUSABLE]
         failed_at = max((each.since for each in probed if not each.passing), default=0)
         unproven = sum(not (each.passing and each.at >= failed_at) for each in probed)

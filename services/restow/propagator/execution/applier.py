@@ -1,7 +1,4 @@
-"""Write a copy into a member, unless it is already as it should be.
-
-Whole objects to write, for the changes that server-side apply cannot make.
-"""
+"""Write a copy into a member with server-side apply, unless it is already up to date."""
 
 import re
 import time
@@ -58,8 +55,6 @@ _OTHER_HUBS = (
 
 @dataclass(frozen=True, slots=True)
 class DesiredCopy:
-    """One copy as it should be."""
-
     ctx: CopyContext
     tree: Tree
     record: Record
@@ -67,16 +62,16 @@ class DesiredCopy:
 
 
 class _Update(NamedTuple):
-    """What a write to an object that is there would send."""
+    """What an update of an existing object would send."""
 
     observed: Tree
     managers: Managers
     whole: Tree
-    """The order's tree with what the member retains."""
+    """The desired tree, with the fields that the member retains."""
     retained: Tree
-    """The same, less the hub's defaults and allocations."""
+    """`whole` without the hub's defaults and allocations."""
     sent: Tree
-    """The same, less what is the member's."""
+    """`retained` without the fields that belong to the member."""
 
 
 class _Written(NamedTuple):
@@ -86,7 +81,7 @@ class _Written(NamedTuple):
 
 
 class Applier:
-    """A create cannot overwrite, and an update names its object's uid and version.
+    """A create never overwrites, and an update names the object's uid and resourceVersion.
 
     So no race harms a member's own object, or brings back a copy that was just deleted.
     """
@@ -104,7 +99,7 @@ class Applier:
         self._refused.discard(ref)
 
     def is_unchanged(self, ctx: CopyContext, copy: Item) -> bool:
-        """Whether at most its status has changed since it was last written or checked."""
+        """Whether at most the copy's status has changed since it was last written or checked."""
         return self._checked.get(ctx.ref) == _versions(self._hub, ctx, copy)
 
     async def is_applied(self, desired: DesiredCopy) -> bool:
@@ -127,7 +122,7 @@ class Applier:
                 return self._record_write(desired, await self._create(desired), "create")
         self._refused.discard(ref)
         if (raw := await self._member.api.find(resource, ref.key)) is None:
-            raise StaleError(f"{ref} has just gone")
+            raise StaleError(f"{ref} was deleted in the member just now")
         return await self._update(desired, storing(resource, Object).read(raw))
 
     async def _update(self, desired: DesiredCopy, existing: Item) -> None:
@@ -145,13 +140,13 @@ class Applier:
         try:
             written = await self._rewrite(desired, existing, previous)
         except NotFoundError:
-            raise StaleError(f"{ref} has just gone") from None
+            raise StaleError(f"{ref} was deleted in the member just now") from None
         if is_repair:
             self._next_repair[ref] = time.monotonic() + _BETWEEN_REPAIRS
         self._record_write(desired, written, "repair" if is_repair else "update")
 
     def _has_lost_its_record(self, ref: Ref, existing: Item) -> bool:
-        """Whether it is our copy, whose marks somebody in the member has removed."""
+        """Whether the object is our copy, whose record somebody in the member has removed."""
         if existing.metadata.uid in self._checked.get(ref, ()):
             return True
         entries = existing.tree(managed_fields=True)["metadata"].get("managedFields", ())
@@ -169,7 +164,7 @@ class Applier:
         observed = existing.tree(managed_fields=True)
         shown = observed | {"metadata": dict(observed["metadata"])}
         shown["metadata"].pop("managedFields", None)
-        if previous and not previous.digest:  # the zero is ours, and no count for it to retain
+        if previous and not previous.digest:  # we scaled it to zero, so do not retain that count
             shown["spec"] = shown["spec"] | {"replicas": desired.tree["spec"].get("replicas", 1)}
         whole = await self._hub.interpreter.retain(desired.tree, shown)
         hub_owned = await hub_owned_fields(self._hub, desired.ctx)
@@ -187,7 +182,7 @@ class Applier:
         *,
         was_replaced: bool = False,
     ) -> _Written:
-        """One request, unless fields change hands first or the member's clash with the hub's."""
+        """One request, unless fields must first be taken over, or the result is invalid."""
         api, resource = self._member.api, existing.resource
         update = await self._plan(desired, existing, previous, was_replaced=was_replaced)
         sent, managers = _with_marks(update.sent, desired), update.managers
@@ -263,10 +258,10 @@ class Applier:
 
 
 def _versions(hub: Hub, ctx: CopyContext, copy: Item) -> tuple[object, ...]:
-    """Changes with all that could mean drift, and seldom with a status.
+    """A value that changes whenever the copy may have drifted, and seldom with its status.
 
-    The resource's version is part of it, since a user may write a value that the hub had allocated.
-    A kind without a status may have a generation that it never raises.
+    It includes the resource's version, since a user may write a value that the hub had allocated. A
+    kind without a status may have a generation that never rises.
     """
     source, meta = ctx.source.metadata, copy.metadata
     if meta.generation and hub.resources.has_status(ctx.ref.kind):
@@ -284,7 +279,7 @@ def _with_marks(tree: Tree, desired: DesiredCopy) -> Tree:
 
 
 def _is_schema_error(error: ApiError) -> bool:
-    """Only apply refuses an unknown field, or a list with one key twice, as variables often are."""
+    """Apply refuses an unknown field or a repeated list key, as in `env`. An update does not."""
     return "failed to create typed patch object" in str(error)
 
 
@@ -293,7 +288,7 @@ def _unknown_fields(error: ApiError) -> list[str]:
 
 
 def _merged(sent: Any, observed: Any, ours: FieldSet, all_managed: FieldSet) -> Any:
-    """What applying `sent` would give: its fields, and those of `observed` that are not ours."""
+    """Emulate an apply: the fields of `sent`, and those of `observed` that are not ours."""
     parts = children(sent, all_managed)
     if not (
         has_parts(all_managed) and type(sent) is type(observed) and isinstance(sent, dict | list)

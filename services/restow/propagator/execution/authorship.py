@@ -38,11 +38,11 @@ _ASKS_FOR_INJECTION = ("cert-manager.io/inject-", "service.beta.openshift.io/inj
 
 
 class HubOwnedFields(NamedTuple):
-    """The hub's own fields of one resource."""
+    """The fields of one resource that the hub filled in, and that are not sent."""
 
     fields: FieldSet
     resource: Tree
-    """It lacks what a share or an override sets, which is sent even if the hub has that value."""
+    """The resource without the fields that a share or an override sets, which are always sent."""
 
     def removed_from(self, tree: Tree) -> Tree:
         result: Tree = without(tree, self.resource, self.fields)
@@ -93,7 +93,7 @@ def unwritten(resource: Tree, defaults: Schema) -> FieldSet:
 
 
 def without(tree: Any, original: Any, fields: FieldSet) -> Any:
-    """`tree`, which was made from `original`, less those of `fields` that it has not changed."""
+    """Remove `fields` from `tree`, except where `tree` differs from its `original`."""
     if not (parts := children(tree, fields)):
         return tree
     before, kept = dict(parts if tree == original else children(original, fields)), []
@@ -138,7 +138,7 @@ class _Search:
                     child, owned.get(step, {}), applied.get(step, {}), stated.get(step), schema
                 )
                 for name in key_of(step) if inner and step.startswith("k:") else ():
-                    inner.pop(f"f:{name}", None)  # an item is known by its key
+                    inner.pop(f"f:{name}", None)  # a list item needs its key fields
                 if default == {} and len(inner) == len(child) and not any(inner.values()):
                     found[step] = inner if is_stated else {}
                 elif inner:

@@ -143,7 +143,7 @@ class Dispatcher:
         self._jobs.forget(ref)
 
     async def _with_checkpoint(self, ctx: CopyContext, copy: Copy) -> CopyContext:
-        """Note on the copy that the hub has its resource, so that a later deletion is followed."""
+        """Record on the copy that the hub has its resource, so that a deletion will reach it."""
         hub, uid = self._hub, ctx.source.metadata.uid
         await hub.resources.confirm_living(ctx.ref, uid)  # our cache may predate a restore
         record = replace(copy.record, uid=uid, checkpoint=await hub.history.checkpoint(uid))
@@ -169,7 +169,7 @@ class Dispatcher:
                     available = await count_available(hub, ctx.binding.view, tree, status, healthy)
                 if not problem:
                     available = await available_toward_share(hub, ctx, tree, available)
-            except InterpretError as error:  # or a move would trust the last report
+            except InterpretError as error:  # replace the last report, which a move would trust
                 self._publish(ctx, Report(inputs, problem or str(error), None, None))
                 raise
             self._reported[ctx.ref] = copy.item.metadata.resource_version
@@ -181,7 +181,7 @@ class Dispatcher:
             self._forget(ctx.ref)
 
     def _publish(self, ctx: CopyContext, report: Report) -> None:
-        """The resource may have been replaced by another of its name while we worked on it."""
+        """Drop the report if the resource was replaced by another of its name meanwhile."""
         source = self._hub.resources.get(ctx.ref)
         if source and source.metadata.uid == ctx.source.metadata.uid:
             self._member.report(ctx.ref, report)

@@ -1,4 +1,4 @@
-"""Keep the ledger of work that runs to completion, and let a member's copy follow it."""
+"""Make work that runs to completion run once: record each part in the ledger, then send it."""
 
 from typing import NamedTuple
 
@@ -40,7 +40,7 @@ _OTHER_HUBS_COPY = (
 
 class JobDecision(NamedTuple):
     send: bool
-    """If not, the copy is neither written nor removed."""
+    """If False, the copy is neither written nor removed."""
     problem: str = ""
 
 
@@ -48,16 +48,16 @@ _WAIT = JobDecision(False, PENDING)
 
 
 class JobTracker:
-    """One member's side of it. Its dispatcher calls `decide` before it acts on a copy."""
+    """Keeps one member's parts of the ledgers. The dispatcher asks it before it acts on a copy."""
 
     def __init__(self, member: Member) -> None:
         self._hub, self._member = member.hub, member
         self._subscribed: dict[Kind, Cache[Item]] = {}
         self._deleted: dict[Ref, Copy] = {}
-        """Copies as they were when we saw them being deleted, until the ledger has that."""
+        """The last state of each deleted copy, kept until the ledger has recorded it."""
 
     async def decide(self, ctx: CopyContext) -> JobDecision | None:
-        """None for work that does not end, and for a copy that may leave in the ordinary way."""
+        """None for a kind that never completes, and for a copy that cleanup may now remove."""
         hub, member, ref, binding = self._hub, self._member, ctx.ref, ctx.binding
         if binding is None:
             return JobDecision(False) if hub.ledgers.read(ref, ctx.source) else None
@@ -99,7 +99,7 @@ class JobTracker:
         return await self._carry_out(step, ctx, binding, is_starting)
 
     def forget(self, ref: Ref) -> None:
-        """Call it when the resource has gone from the hub."""
+        """Call this when the resource has gone from the hub."""
         self._deleted.pop(ref, None)
 
     async def _carry_out(
@@ -133,7 +133,7 @@ class JobTracker:
         progress, reported = await interpreter.progress(tree), {}
         is_inherited = progress is Progress.NOT_STARTED and binding.details.orphaned
         entries = binding.tree().get("status", {}).get("aggregatedStatus", ())
-        for entry in () if is_inherited else entries:  # those of a forerunner of the same name
+        for entry in () if is_inherited else entries:  # skip an earlier resource's entries
             status = entry.get("status")
             there = await interpreter.progress(tree | {"status": status or {}})
             if there is not Progress.NOT_STARTED:
@@ -143,9 +143,9 @@ class JobTracker:
     async def _observe_copies(
         self, ctx: CopyContext, binding: CachedBinding, ledger: Ledger
     ) -> tuple[dict[str, Sighting], list[str]]:
-        """This member's, and any other that the ledger lacks, as on a restored hub.
+        """This member's copy, and any other that the ledger lacks, as on a restored hub.
 
-        Also the members where another hub's copy may or may not be this very work.
+        Also returns the members in which another hub's copy may be the same work.
         """
         hub, found, ambiguous = self._hub, {}, []
         known = {part.uid for part in ledger.parts}
@@ -162,11 +162,11 @@ class JobTracker:
         return found, ambiguous
 
     def _watch_deletions(self, kind: Kind) -> None:
-        """An operator may delete a copy the moment that it finishes, before our next look."""
+        """An operator may delete a copy as soon as it finishes, before the next reconcile."""
         hub, cache = self._hub, self._member.copies.caches[kind]
 
         def changed(old: Item | None, new: Item | None) -> None:
-            if old and not new and cache.watch.failure is None:  # a new list cannot tell its end
+            if old and not new and cache.watch.failure is None:  # a relist shows no final state
                 ref = Ref(kind, old.metadata.key)
                 source = hub.resources.living(ref)
                 record = record_of(hub.identity, ref, old.metadata)
@@ -212,7 +212,7 @@ async def observe_copy(hub: Hub, copy: Item) -> Sighting:
 
 
 async def fit_to_part(hub: Hub, tree: Tree, ctx: CopyContext, binding: CachedBinding) -> Tree:
-    """The copy with its part's completions, and with enough replicas to finish them."""
+    """Give the copy its part's completions, and enough replicas to finish them."""
     ledger = hub.ledgers.read(ctx.ref, ctx.source)
     part = ledger.latest(ctx.cluster.name) if ledger else None
     work = await work_of(hub, ctx.source, binding) if part else None

@@ -1,15 +1,8 @@
-"""Sets of fields, as an object's managedFields write them.
+"""Read managedFields to tell who owns which field of a copy, and whether the copy has drifted.
 
-A set is a tree of steps: `f:NAME` enters a map, `k:{KEY}` enters the item of a list that has this
-key, `v:VALUE` is a member of a set, and `.` is the parent itself. A step with nothing below it
-stands for the whole value.
-
-Compare a member's copy with the fields that the hub sends.
-
-Who manages which field of a member's object, and the hand-over of fields to Restow.
-
-Server-side apply removes a field that it no longer sends only if no other manager has it. So before
-a write, Restow's entry in managedFields takes over what others wrote in its stead.
+A `FieldSet` is a tree of steps, as in fieldsV1: `f:NAME` enters a map, `k:{KEY}` enters the list
+item with this key, `v:VALUE` is a member of a set, and `.` is the parent itself. A step with
+nothing below it stands for the whole value.
 """
 
 from collections.abc import Iterable, Iterator
@@ -32,7 +25,7 @@ ITSELF = "."
 
 
 class Managers:
-    """Of one object. `previous` is its record, which an object that we overwrite lacks."""
+    """The field managers of one object. `previous` is its record, if it is already our copy."""
 
     def __init__(
         self, observed: Tree, sent: Tree, previous: Record | None, *, was_replaced: bool = False
@@ -58,9 +51,10 @@ class Managers:
         """Whether `ours` is exactly what we last sent, less what others have changed since."""
 
     def after_takeover(self, sent: Tree, whole: Tree) -> list[Tree] | None:
-        """The managedFields that the object needs before `sent` is applied. None if it has them.
+        """The managedFields that the object needs before `sent` is applied, or None if it has them.
 
-        `whole` is `sent` with the hub's defaults and allocations.
+        Apply removes a field only if no other manager has it, so we first take over what others
+        wrote in our place. `whole` is `sent` with the hub's defaults and allocations.
         """
         if not self.is_shared:
             return None
@@ -107,13 +101,140 @@ class Managers:
                 yield entry
 
 
+def has_drifted(sent: Tree, observed: Tree, managers: Managers) -> bool:
+    """Whether somebody has changed or removed a field that we send, and so taken it from us.
+
+    A value that the member's admission rewrote is no drift: it would only be rewritten again.
+    """
+
+    def differs(
+        wanted: Any, there: Any, ours: FieldSet | None, all_managed: FieldSet | None
+    ) -> bool:
+        if wanted == there or wanted is None or (wanted == [] and not there):
+            return False
+        if all_managed and has_parts(all_managed) and isinstance(wanted, dict | list):
+            found = dict(children(there, all_managed))
+            return any(
+                differs(child, found.get(step), (ours or {}).get(step), all_managed.get(step))
+                for step, child in dict(children(wanted, all_managed)).items()
+            )
+        if managers.is_exact:
+            return ours is None
+        return (ours is None and all_managed is not None) or not contains(there, wanted)
+
+    return differs(sent, observed, managers.ours, managers.all_managed or None)
+
+
+def without_member_fields(
+    retained: Tree, written: Tree, observed: Tree, managers: Managers
+) -> Tree:
+    """Remove from `retained` the fields that the member owns and keeps without our sending them.
+
+    These are the values that the interpreter retained, and placeholders that the member filled in.
+    """
+
+    def less(
+        value: Any, own: Any, there: Any, ours: FieldSet, all_managed: FieldSet, at: str
+    ) -> Any:
+        if not (has_parts(all_managed) and (parts := children(value, all_managed))):
+            return value
+        in_own, found, kept = (
+            dict(children(own, all_managed)),
+            dict(children(there, all_managed)),
+            [],
+        )
+        for step, child in parts:
+            if step not in ours and step in found:
+                is_copied = step not in in_own and child == found[step]
+                if is_copied or (found[step] and is_placeholder(at, step, child)):
+                    continue
+            if isinstance(child, dict | list) and step in in_own:
+                below = ours.get(step, {}), all_managed.get(step, {})
+                kept.append((step, less(child, in_own[step], found.get(step), *below, step)))
+            else:
+                kept.append((step, child))
+        return rebuilt(value, kept)
+
+    if retained is written and not managers.is_shared:
+        return retained
+    result: Tree = less(retained, written, observed, managers.ours, managers.all_managed, "")
+    return result
+
+
+def contains(whole: Any, part: Any) -> bool:
+    """Whether `whole` has `part`, given that an API server adds defaults and drops empty values."""
+    if whole is None:
+        return not part
+    if isinstance(part, dict) and isinstance(whole, dict):
+        return all(contains(whole.get(key), value) for key, value in part.items())
+    if isinstance(part, list) and isinstance(whole, list):
+        return len(whole) == len(part) and all(map(contains, whole, part))
+    return part is None or bool(whole == part)
+
+
 def is_placeholder(parent: str, step: str, value: object) -> bool:
     """An empty value that the member is expected to fill."""
     return value in _EMPTY_BUNDLES if step == "f:caBundle" else parent in _DATA and value == ""
 
 
+def union(sets: Iterable[FieldSet]) -> FieldSet:
+    """The result may share parts with its arguments."""
+    result: FieldSet = {}
+    for fields in sets:
+        for step, below in fields.items():
+            result[step] = union((result[step], below)) if step in result else below
+    return result
+
+
+def difference(fields: FieldSet, taken: FieldSet) -> FieldSet:
+    """A list item that is taken whole goes with all its fields. An empty map takes nothing."""
+    result: FieldSet = {}
+    for step, below in fields.items():
+        if step not in taken:
+            result[step] = below
+        elif (taken[step] or step.startswith("f:")) and has_parts(
+            rest := difference(below, taken[step])
+        ):
+            result[step] = rest
+    return result
+
+
+def has_parts(fields: FieldSet | None) -> bool:
+    """False for a value that is owned whole, as an atomic list or map is."""
+    return fields is not None and len(fields) > (ITSELF in fields)
+
+
+def children(value: Any, fields: FieldSet) -> list[tuple[str, Any]]:
+    """The parts of a value with their steps. `fields` shows how the items of a list are named."""
+    if isinstance(value, dict):
+        return [(f"f:{name}", child) for name, child in value.items()]
+    steps = [step for step in fields if step != ITSELF] if isinstance(value, list) else ()
+    if not steps:
+        return []
+    if steps[0].startswith("v:"):
+        known = {_encoded(key_of(step)): step for step in steps}
+        return [(known.get(text := _encoded(item), f"v:{text}"), item) for item in value]
+    if not all(step.startswith("k:") for step in steps):
+        return []
+    keys = {_encoded(key_of(step)): step for step in steps}
+    names = {name for step in steps for name in key_of(step)}
+    return [(_step_to(item, names, keys), item) for item in value]
+
+
+def rebuilt(value: Any, parts: Iterable[tuple[str, Any]]) -> Any:
+    """A map or a list like `value`, from some of its `children`."""
+    if isinstance(value, dict):
+        return {step[2:]: child for step, child in parts}
+    return [child for _, child in parts]
+
+
+@lru_cache(maxsize=8192)
+def key_of(step: str) -> Any:
+    return msgspec.json.decode(step[2:])
+
+
 def _deployed(entry: Tree, sent: Tree) -> FieldSet:
-    """Another manager's fields, but for the hub's placeholders that it filled."""
+    """Another manager's fields, except for the hub's placeholders that it filled in."""
 
     def placeholders(fields: FieldSet, value: Any, parent: str) -> FieldSet:
         found: FieldSet = {}
@@ -163,7 +284,7 @@ def _overlaps(fields: FieldSet, value: Any, key: Any = ()) -> bool:
 
 
 def _less_unsent(fields: FieldSet, sent: Any, whole: Any, observed: Any) -> FieldSet:
-    """Let go of what the hub defaulted or allocated, so that it stays in the member as it is."""
+    """Give up the fields that the hub defaulted or allocated, so that the member keeps them."""
     sending, on_hub, there = (dict(children(it, fields)) for it in (sent, whole, observed))
     kept: FieldSet = {}
     for step, below in fields.items():
@@ -176,7 +297,7 @@ def _less_unsent(fields: FieldSet, sent: Any, whole: Any, observed: Any) -> Fiel
 
 
 def _dropped(fields: FieldSet, sent: Any) -> FieldSet:
-    """A list's item goes whole. From a map go only these fields, since others may have added."""
+    """The fields that `sent` omits. A list item goes whole, but a map keeps others' fields."""
     sending, found = dict(children(sent, fields)), {}
     for step, below in fields.items():
         if step == ITSELF:
@@ -187,134 +308,6 @@ def _dropped(fields: FieldSet, sent: Any) -> FieldSet:
         elif step not in sending:
             found[step] = {}
     return found
-
-
-def has_drifted(sent: Tree, observed: Tree, managers: Managers) -> bool:
-    """Whoever changes or removes a field takes it from us. The member's admission does not.
-
-    So a value that a webhook rewrote is no drift: it would only rewrite it again.
-    """
-
-    def differs(
-        wanted: Any, there: Any, ours: FieldSet | None, all_managed: FieldSet | None
-    ) -> bool:
-        if wanted == there or wanted is None or (wanted == [] and not there):
-            return False
-        if all_managed and has_parts(all_managed) and isinstance(wanted, dict | list):
-            found = dict(children(there, all_managed))
-            return any(
-                differs(child, found.get(step), (ours or {}).get(step), all_managed.get(step))
-                for step, child in dict(children(wanted, all_managed)).items()
-            )
-        if managers.is_exact:
-            return ours is None
-        return (ours is None and all_managed is not None) or not contains(there, wanted)
-
-    return differs(sent, observed, managers.ours, managers.all_managed or None)
-
-
-def contains(whole: Any, part: Any) -> bool:
-    """An API server adds defaults, and leaves out what is empty."""
-    if whole is None:
-        return not part
-    if isinstance(part, dict) and isinstance(whole, dict):
-        return all(contains(whole.get(key), value) for key, value in part.items())
-    if isinstance(part, list) and isinstance(whole, list):
-        return len(whole) == len(part) and all(map(contains, whole, part))
-    return part is None or bool(whole == part)
-
-
-def without_member_fields(
-    retained: Tree, written: Tree, observed: Tree, managers: Managers
-) -> Tree:
-    """`retained`, less the fields that are the member's and stay there without being sent.
-
-    Those are what the interpreter's retention copied from the member into `written`, and
-    placeholders that the member has filled.
-    """
-
-    def less(
-        value: Any, own: Any, there: Any, ours: FieldSet, all_managed: FieldSet, at: str
-    ) -> Any:
-        if not (has_parts(all_managed) and (parts := children(value, all_managed))):
-            return value
-        in_own, found, kept = (
-            dict(children(own, all_managed)),
-            dict(children(there, all_managed)),
-            [],
-        )
-        for step, child in parts:
-            if step not in ours and step in found:
-                is_copied = step not in in_own and child == found[step]
-                if is_copied or (found[step] and is_placeholder(at, step, child)):
-                    continue
-            if isinstance(child, dict | list) and step in in_own:
-                below = ours.get(step, {}), all_managed.get(step, {})
-                kept.append((step, less(child, in_own[step], found.get(step), *below, step)))
-            else:
-                kept.append((step, child))
-        return rebuilt(value, kept)
-
-    if retained is written and not managers.is_shared:
-        return retained
-    result: Tree = less(retained, written, observed, managers.ours, managers.all_managed, "")
-    return result
-
-
-def union(sets: Iterable[FieldSet]) -> FieldSet:
-    """The result may share parts with its arguments."""
-    result: FieldSet = {}
-    for fields in sets:
-        for step, below in fields.items():
-            result[step] = union((result[step], below)) if step in result else below
-    return result
-
-
-def difference(fields: FieldSet, taken: FieldSet) -> FieldSet:
-    """A list's item that is taken whole goes with all its fields. An empty map takes none."""
-    result: FieldSet = {}
-    for step, below in fields.items():
-        if step not in taken:
-            result[step] = below
-        elif (taken[step] or step.startswith("f:")) and has_parts(
-            rest := difference(below, taken[step])
-        ):
-            result[step] = rest
-    return result
-
-
-def has_parts(fields: FieldSet | None) -> bool:
-    """False for a value that is owned whole, as an atomic list or map is."""
-    return fields is not None and len(fields) > (ITSELF in fields)
-
-
-def children(value: Any, fields: FieldSet) -> list[tuple[str, Any]]:
-    """The parts of a value with their steps. `fields` shows how the items of a list are named."""
-    if isinstance(value, dict):
-        return [(f"f:{name}", child) for name, child in value.items()]
-    steps = [step for step in fields if step != ITSELF] if isinstance(value, list) else ()
-    if not steps:
-        return []
-    if steps[0].startswith("v:"):
-        known = {_encoded(key_of(step)): step for step in steps}
-        return [(known.get(text := _encoded(item), f"v:{text}"), item) for item in value]
-    if not all(step.startswith("k:") for step in steps):
-        return []
-    keys = {_encoded(key_of(step)): step for step in steps}
-    names = {name for step in steps for name in key_of(step)}
-    return [(_step_to(item, names, keys), item) for item in value]
-
-
-def rebuilt(value: Any, parts: Iterable[tuple[str, Any]]) -> Any:
-    """A map or a list like `value`, from some of its `children`."""
-    if isinstance(value, dict):
-        return {step[2:]: child for step, child in parts}
-    return [child for _, child in parts]
-
-
-@lru_cache(maxsize=8192)
-def key_of(step: str) -> Any:
-    return msgspec.json.decode(step[2:])
 
 
 def _step_to(item: Any, names: set[str], keys: dict[str, str]) -> str:

@@ -1,4 +1,4 @@
-"""Send a resource to a member: for its own share, or because something there needs it."""
+"""Build the copy that a member should have, and pass it to the applier unless it must wait."""
 
 from collections.abc import Collection
 
@@ -29,7 +29,7 @@ _RETRY_AFTER = 1.0
 
 
 class Sender:
-    """Each method gives why the copy is not as it should be, or nothing."""
+    """Each public method returns why the copy is not in sync, or "" if it is."""
 
     def __init__(self, member: Member, applier: Applier, terminating: TerminatingCopies) -> None:
         self._hub, self._member = member.hub, member
@@ -41,10 +41,8 @@ class Sender:
         hub, view, details = self._hub, binding.view, binding.details
         if problem := await self._prepare(ctx):
             return problem
-        options, blocker = (
-            DependencyOptions(details.overwrite, details.preserve),
-            _write_blocker(ctx, view),
-        )
+        options = DependencyOptions(details.overwrite, details.preserve)
+        blocker = _write_blocker(ctx, view)
         overwrite = _may_overwrite(ctx, [options])
         tree = await render_share(hub, self._member.peers, ctx, binding)
         if kept := await self._to_keep(ctx, binding, tree, overwrite):
@@ -60,19 +58,19 @@ class Sender:
             preserve=options.preserve,
             origin=origin_in(binding.metadata, ctx.cluster.metadata, kept or ctx.share or 0),
         )
-        record = replace(
-            record, dependencies=(*deps, *await self._previous_deps(ctx, record, deps))
-        )
+        previous = await self._previous_deps(ctx, record, deps)
+        record = replace(record, dependencies=(*deps, *previous))
         desired = DesiredCopy(ctx, tree, record, overwrite)
         if not await self._applier.is_applied(desired):
             if blocker:
                 return blocker
             if ctx.copy and not hub.bindings_for(ctx.ref).watch.live:
-                raise StaleError("the hub's bindings may have changed unseen")
+                raise StaleError("the hub's bindings may have changed while their watch was down")
             await self._applier.apply(desired)
         return (UNREPLACED if binding.may_shrink else _UNCONFIRMED) if kept else ""
 
     async def send_without_share(self, ctx: CopyContext) -> str:
+        """Send a dependency of a workload, or update a namespace that was created for one."""
         options = self._member.required_deps.lookup(ctx.ref, ctx.source.metadata.labels)
         if problem := await self._prepare(ctx):
             return problem
@@ -80,7 +78,7 @@ class Sender:
         record = replace(
             await new_record(self._hub, ctx, tree),
             is_dependency=bool(options),
-            preserve=any(options.preserve for options in options),
+            preserve=any(each.preserve for each in options),
         )
         desired = DesiredCopy(ctx, tree, record, _may_overwrite(ctx, options))
         if not await self._applier.is_applied(desired):
@@ -90,7 +88,7 @@ class Sender:
     async def _to_keep(
         self, ctx: CopyContext, binding: CachedBinding, tree: Tree, overwrite: bool
     ) -> int:
-        """The replicas that cannot go yet, if they are more than `tree` has. Otherwise 0."""
+        """How many replicas cannot be removed yet. 0 unless that is more than `tree` has."""
         interpreter, origin = self._hub.interpreter, ctx.copy and ctx.copy.record.origin
         if origin and 0 < origin.share <= (ctx.share or 0):
             return 0
@@ -126,7 +124,7 @@ class Sender:
     async def _previous_deps(
         self, ctx: CopyContext, new: Record, deps: Collection[DependencyRef]
     ) -> list[DependencyRef]:
-        """The pods of an earlier template need theirs until the rollout is done."""
+        """The dependencies of an earlier template, which its pods need until the rollout ends."""
         if ctx.copy is None:
             return []
         earlier = [dep for dep in ctx.copy.record.dependencies if dep not in deps]
@@ -139,7 +137,7 @@ class Sender:
 
 
 async def wait_for_old_cron_job(member: Member, ctx: CopyContext, binding: CachedBinding) -> str:
-    """Why a new copy must wait for one that has lost its share, or nothing.
+    """Why a new copy of a CronJob must wait for the old one in another member to stop, or "".
 
     A member with a NoExecute taint is not waited for, since the user has asked to fail over.
     """
@@ -148,11 +146,8 @@ async def wait_for_old_cron_job(member: Member, ctx: CopyContext, binding: Cache
     for name in sorted(others):
         peer, cluster = member.peers.connected.get(name), hub.cluster(name)
         copy = peer.copy(ctx.ref) if peer else None
-        if (
-            not (peer and copy and cluster)
-            or eviction_time(cluster, ())[1]
-            or not _may_overlap(copy)
-        ):
+        is_awaited = copy and cluster and not eviction_time(cluster, ())[1] and _may_overlap(copy)
+        if not (peer and is_awaited):
             continue
         if not (await hub.interpreter.traits(ctx.source.tree())).starts_jobs:
             return ""
@@ -163,7 +158,7 @@ async def wait_for_old_cron_job(member: Member, ctx: CopyContext, binding: Cache
 
 
 def _may_overlap(copy: Copy) -> bool:
-    """Whether it may still start a job, or runs one that the next must not overlap."""
+    """Whether the copy may still start a job, or runs one that the next must not overlap."""
     tree = copy.item.tree()
     is_stopped = copy.is_deleting or find(tree, "spec.suspend") is True
     is_exclusive = find(tree, "spec.concurrencyPolicy") == "Forbid"

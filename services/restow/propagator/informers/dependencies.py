@@ -1,4 +1,4 @@
-"""Which objects the workloads in one member depend on."""
+"""Index the objects that workloads depend on, such as their ConfigMaps and Secrets."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping
@@ -13,7 +13,7 @@ T = TypeVar("T", bound=Hashable)
 
 
 class DependencyRef(View):
-    """One object by name, or else those with some labels."""
+    """One object by name, or the objects that match a label selector."""
 
     kind: Kind
     namespace: str = ""
@@ -26,12 +26,12 @@ class DependencyRef(View):
 
 
 def by_labels(ref: Ref) -> Ref:
-    """The `ref` of the needs that may select this object by its labels."""
+    """The key under which the label selectors that may match this object are indexed."""
     return Ref(ref.kind, Key(ref.key.namespace, ""))
 
 
 class DependencyIndex(Generic[T]):
-    """Each workload's needs, and the terms `T` on which it has them."""
+    """Each workload's dependencies, with a value `T` that `lookup` returns for them."""
 
     def __init__(self) -> None:
         self._by_workload: dict[Ref, tuple[tuple[DependencyRef, ...], T]] = {}
@@ -44,7 +44,7 @@ class DependencyIndex(Generic[T]):
         return iter(self._counts)
 
     def put(self, workload: Ref, deps: tuple[DependencyRef, ...], value: T) -> list[DependencyRef]:
-        """Gives the needs to look at again: not those that another workload has alike."""
+        """Return the dependencies that have gained their first user or lost their last one."""
         old, old_value = self._by_workload.pop(workload, ((), value))
         if deps:
             self._by_workload[workload] = deps, value
@@ -64,7 +64,7 @@ class DependencyIndex(Generic[T]):
         return counts[key]
 
     def lookup(self, ref: Ref, labels: Mapping[str, str]) -> set[T]:
-        """Those of every workload that needs the object. Empty if none does."""
+        """The values of all workloads that depend on the object."""
         if not self._counts:
             return set()
         return {

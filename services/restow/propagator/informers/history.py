@@ -68,7 +68,7 @@ class History:
         self._writing = asyncio.Lock()
 
     def see(self, old: Meta | None, new: Meta | None) -> None:
-        """Call it for each change of a resource on the hub."""
+        """Call this for each change of a resource on the hub."""
         if not (old and new and old.uid == new.uid):
             self._newer.discard(old.uid if old else "")
             self._newer.update([new.uid] if new else [])
@@ -77,13 +77,13 @@ class History:
         return (self.cache.get(HISTORY) or _EMPTY).has(checkpoint)
 
     async def confirm(self, checkpoint: Checkpoint | None) -> None:
-        """Ask the hub itself, since our watch may not have noticed a restore yet."""
+        """Check with the API server, since our watch may not have noticed a restore yet."""
         raw = await self._api.find(CONFIG_MAPS, HISTORY)
         if not (raw and _read(raw).has(checkpoint)):
             raise StaleError("the hub's history has changed")
 
     async def checkpoint(self, uid: str) -> Checkpoint:
-        """A checkpoint that was written after the resource was created."""
+        """Return a checkpoint that was written after the resource was created."""
         if last := self._covering(uid):
             return last
         async with self._writing:
@@ -113,13 +113,12 @@ class History:
 
 
 def has_lost_checkpoints(old: Timelines | None, new: Timelines | None) -> bool:
-    """Whether the hub has lost a checkpoint that it had."""
     checkpoints = (Checkpoint(*each) for each in (old or _EMPTY).numbers.items())
     return not all(map((new or _EMPTY).has, checkpoints))
 
 
 def _read(raw: Json) -> Timelines:
-    """A damaged history reads as empty, which deletes nothing."""
+    """A damaged history reads as empty, so that no copy is deleted because of it."""
     stored = decode(raw, _ConfigMap)
     try:
         numbers = decode(stored.data.get("timelines", "{}").encode(), dict[str, int])

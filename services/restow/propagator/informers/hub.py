@@ -1,7 +1,4 @@
-"""A binding as the propagator holds it. Every member asks the same of it, so answers are kept.
-
-What the propagator knows of the hub.
-"""
+"""The propagator's caches of the hub, and its view of a binding."""
 
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -55,16 +52,16 @@ ORPHANED = "restow.dev/orphaned"
 
 
 class BindingDetails(NamedTuple):
-    """What a binding says to the propagator alone, which the shared view of it leaves out."""
+    """The fields of a binding that only the propagator reads, and that `Binding` leaves out."""
 
     source_digest: str
-    """Empty for a binding that somebody else keeps."""
+    """`Hub.content` of the resource when it was bound. Empty if another controller made it."""
     propagate_deps: bool
     overwrite: bool
     preserve: bool
     owner: str
     owner_was_removed: bool
-    """Whether the reference to `owner` has been removed."""
+    """Whether the owner reference to the uid `owner` has gone, as after --cascade=orphan."""
     orphaned: tuple[str, ...]
     adopted: dict[str, str]
     purges_directly: bool
@@ -90,12 +87,14 @@ class _Binding(Object):
 
 
 class CachedBinding(Stored[Binding]):
+    """One version of a binding. Every member asks the same of it, so the answers are cached."""
+
     is_complete = False
-    """Set once no member was found to have a copy that this version knows nothing of."""
+    """Set once no member has been found to run a copy that this version does not list."""
 
     @cached_property
     def ref(self) -> Ref:
-        """A binding reaches nothing outside its own namespace, whatever it says."""
+        """The bound resource. It is always in the binding's namespace, whatever the spec says."""
         resource = self.view.spec.resource
         key = Key(self.metadata.namespace, resource.name)
         return Ref(Kind.of(resource.api_version, resource.kind), key)
@@ -106,7 +105,7 @@ class CachedBinding(Stored[Binding]):
 
     @property
     def members(self) -> set[str]:
-        """Those with a share, or an eviction."""
+        """The members with a share or an eviction task."""
         tasks = self.view.spec.graceful_eviction_tasks
         return {*self.shares, *(task.from_cluster for task in tasks)}
 
@@ -137,7 +136,7 @@ class CachedBinding(Stored[Binding]):
         )
 
     def is_of(self, uid: str) -> bool:
-        """One that somebody else keeps may name no uid."""
+        """Whether it binds the resource with this uid. Another controller's may name no uid."""
         return self.view.spec.resource.uid in ("", uid)
 
 
@@ -154,10 +153,10 @@ class Hub:
         self.orphaned: deque[str] = deque(maxlen=1000)
         """The uids of the last resources that we saw being deleted with --cascade=orphan."""
         self.locations: Groups[Ref, str] = Groups()
-        """The members that have a copy of each resource, a report on it, or a need for it."""
+        """For each resource, the members that have a copy of it, a report on it, or need it."""
         self.history, self.initial_sync = History(api), InitialSync()
         self.on_unknown_copy: Callable[[Ref], None] = lambda _: None
-        """Hears of a copy that its resource's binding may have to adopt."""
+        """Called for a copy that its resource's binding may have to adopt."""
         self.events = Recorder(api, "restow-propagator")
         self.resources = Resources(api, discovery)
         self.ledgers = Ledgers(identity, self.resources)
@@ -240,7 +239,7 @@ class Hub:
         ]
 
     def workloads_beside(self, binding: CachedBinding) -> Iterator[Ref]:
-        """Those of its policy in its namespace."""
+        """The workloads that anchor the binding's object: those of its policy and namespace."""
         is_namespaced = bool(binding.metadata.namespace)
         keys = self._workloads[is_namespaced].get(anchor_group(binding.view), ())
         return (each.ref for key in keys if (each := self.bindings[is_namespaced].get(key)))
@@ -249,7 +248,6 @@ class Hub:
         return any(member in index for index in self._by_member)
 
     def policies_depending_on(self, override: str) -> list[Policy]:
-        """The policies that depend on an override policy of this name."""
         keys = (key for index in self._by_override for key in index.get(override, ()))
         return [policy for key in keys if (policy := self.policies.get(key))]
 
@@ -258,13 +256,13 @@ class Hub:
         return found is not None and found.spec.preserve_resources_on_deletion
 
     def is_preserved(self, binding: CachedBinding) -> bool:
-        """The policy may have come to say so since the binding was last written."""
+        """Reads the policy too, which may have changed since the binding was last written."""
         return binding.details.preserve or self.preserves(binding.view.policy)
 
     def content(self, item: Item) -> str:
-        """Changes when a user changes the resource, and not with its claim or its status.
+        """A digest of what users wrote in the resource, without its policy's marks or its status.
 
-        It is keyed, so that those who may read bindings cannot test guesses at a Secret.
+        The digest is keyed, so that whoever may read bindings cannot test guesses at a Secret.
         """
         if not item.content:
             meta = item.metadata

@@ -26,12 +26,12 @@ class Ledgers:
     def __init__(self, identity: str, resources: Resources) -> None:
         self._identity, self._resources = identity, resources
         self.overwritten: dict[str, str] = {}
-        """The ledgers that have yet to be put back, by the uid of their resource."""
+        """The overwritten ledgers that have yet to be put back, by the uid of their resource."""
         self.open_parts: Groups[str, Ref] = Groups()
-        """By member. It may have neither a share nor a copy to show for such a part."""
+        """The resources with an open part in each member, which may have no share or copy yet."""
 
     def see(self, ref: Ref, old: Item | None, new: Item | None) -> None:
-        """Call it for each change of a resource on the hub."""
+        """Call this for each change of a resource on the hub."""
         for item, is_in in ((old, False), (new, True)):
             for member in members_with_open_parts(item):
                 self.open_parts.put(member, ref, is_in)
@@ -63,14 +63,13 @@ class Ledgers:
         await self._resources.patch_metadata(ref, source, {"annotations": annotations})
 
     async def put_back(self, ref: Ref, source: Item) -> Item:
-        """Gives the resource with its newest ledger."""
+        """Restore an overwritten ledger, and return the resource as it then is."""
         if text := self.overwritten.get(source.metadata.uid):
             return await self._resources.patch_metadata(ref, source, {"annotations": {PARTS: text}})
         return source
 
 
 def members_with_open_parts(source: Item | None) -> set[str]:
-    """Those that have an open part of the resource."""
     return open_members(text) if (text := _text(source)) else set()
 
 

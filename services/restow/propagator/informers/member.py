@@ -1,7 +1,4 @@
-"""One resource in one member: all that a decision about its copy rests on.
-
-What the propagator knows of one member while it is connected to it.
-"""
+"""The state of one connected member: its copies, their dependencies and the reports on them."""
 
 import asyncio
 import time
@@ -29,7 +26,7 @@ URGENT = 1
 
 
 class DependencyOptions(NamedTuple):
-    """What a workload's policy also means for its dependencies."""
+    """The settings of a workload's policy that also apply to the workload's dependencies."""
 
     overwrite: bool = False
     preserve: bool = False
@@ -39,16 +36,16 @@ _DEFAULTS = DependencyOptions()
 
 
 class Report(NamedTuple):
-    """A copy's part of its binding's status."""
+    """What the dispatcher found out about one copy, for the binding's status."""
 
     inputs: tuple[int | None, str]
-    """The share and the content that it was judged against."""
+    """The share and the resource's digest that the copy was compared with."""
     problem: str
     """Why the copy is not as the hub wants it. Empty if it is."""
     healthy: bool | None
     status: Tree | None
     available: int = 0
-    """Its available replicas. What is placed whole counts as one, if it is healthy."""
+    """Its available replicas. A healthy copy that is placed whole counts as one."""
 
 
 class Copy(NamedTuple):
@@ -69,17 +66,17 @@ class Member:
         self.queue = MemberQueue(f"member {name}")
         self.reports: dict[Ref, Report] = {}
         self.required_deps: DependencyIndex[DependencyOptions] = DependencyIndex()
-        """Of the workloads that are being dispatched: these are sent."""
+        """The dependencies of the workloads that are being sent. They are sent too."""
         self.deps_in_use: DependencyIndex[Key | None] = DependencyIndex()
-        """Of the copies that are there: these are never removed. The terms are their policies."""
+        """The dependencies of existing copies, with each user's policy. They are never removed."""
         self.list_errors: dict[Kind, str] = {}
-        """Why each of these has failed to be listed for a while, though the member answers."""
+        """The error of each kind that cannot be listed although the member answers probes."""
         self._failing_since: dict[Kind, float] = {}
         self.strays: set[Ref] = set()
         """The copies whose resource the hub neither has nor has deleted."""
         self.on_strays: Callable[[], None] = lambda: None
         self.copies = Kinds(api, Scope(labels=HUB_LABEL))
-        """Those of every hub, since a hub that was rebuilt has another identity."""
+        """The copies that any hub made, since a rebuilt hub has a new identity."""
         self.copies.on_change = self._copy_changed
         self.copies.watch(NAMESPACES)
         self.sent_kinds = SentKinds(name, api, hub, self.copies)
@@ -95,7 +92,7 @@ class Member:
         return Copy(item, record) if item and record and record.hub != self.hub.identity else None
 
     async def patch_copy(self, ref: Ref, copy: Copy, patch: Tree) -> None:
-        """Raises ConflictError unless the copy is still as given."""
+        """Raises ConflictError if the copy has changed since it was read."""
         version = copy.item.metadata.resource_version
         written = await self.api.patch(copy.item.resource, ref.key, patch, version=version)
         self.copies.caches[ref.kind].observe(written)
@@ -113,11 +110,11 @@ class Member:
         return self.copies.synced(kind)
 
     def has_listed(self, kind: Kind) -> bool:
-        """Whether we have seen all its copies of the kind, though it may since have gone away."""
+        """Whether all copies of the kind have been seen, even if the member is now down."""
         return self.copies.synced(kind) or kind not in self.copies.caches
 
     def update_list_errors(self, patience: float) -> None:
-        """After each probe."""
+        """Call this after each probe. An error counts once it has lasted `patience` seconds."""
         now, caches = time.monotonic(), self.copies.caches if self.reachable else {}
         failures = {kind: it.watch.failure for kind, it in caches.items() if it.watch.failure}
         self._failing_since = {kind: self._failing_since.get(kind, now) for kind in failures}
@@ -142,7 +139,7 @@ class Member:
         return [ref for kind in self.copies.caches for ref in self.copies.find(kind)]
 
     def lacks(self, ref: Ref) -> bool:
-        """Whether it is known to have no copy."""
+        """Whether the member is known to have no copy of the resource."""
         cache = self.copies.caches.get(ref.kind)
         return cache is None or (self.reachable and cache.watch.live and not self.copy(ref))
 
@@ -205,6 +202,8 @@ class Peers(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class CopyContext:
+    """One resource in one member: everything that a decision about its copy reads."""
+
     ref: Ref
     source: Item
     """The resource on the hub."""
@@ -214,7 +213,7 @@ class CopyContext:
 
     @property
     def share(self) -> int | None:
-        """None if its own binding does not place it here."""
+        """None if the resource's binding does not place it in this member."""
         return self.binding.shares.get(self.cluster.name) if self.binding else None
 
     @property
@@ -224,5 +223,5 @@ class CopyContext:
 
     @property
     def is_purged(self) -> bool:
-        """Whether the copy and its pods must go from here before anything starts elsewhere."""
+        """Whether the copy and its pods must be gone before a replacement starts elsewhere."""
         return (task := self.eviction) is not None and task.purge_mode == "Directly"

@@ -1,4 +1,4 @@
-"""The policies of one sort, namespaced and cluster-wide, indexed by what they select."""
+"""Cache propagation or override policies, indexed by the resources that they may select."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Generic, NamedTuple, TypeVar
@@ -24,7 +24,7 @@ _MAX_SCANS = 32
 
 
 class _IndexKey(NamedTuple):
-    """What is left empty stands for any."""
+    """An empty field matches anything."""
 
     kind: Kind
     namespace: str
@@ -43,7 +43,7 @@ class Policies(Generic[P]):
     def __init__(self, api: Api, namespaced: Resource, wide: Resource, view: type[P]) -> None:
         self.caches: list[Cache[P]] = [policy_cache(api, each, view) for each in (wide, namespaced)]
         self._index: dict[_IndexKey, dict[_Strings, Groups[_Strings, Key]]] = {}
-        """Then by the names of the labels that a selector fixes, and then by their values."""
+        """Under each key: by the label keys that a selector requires, then by their values."""
         self.subscribe(self._changed)
 
     def __iter__(self) -> Iterator[P]:
@@ -61,7 +61,7 @@ class Policies(Generic[P]):
             cache.subscribe(handler)
 
     def candidates(self, ref: Ref, labels: Mapping[str, str], member: str = "") -> list[P]:
-        """Those that may select the resource, however many others there are."""
+        """The policies that may select the resource. Other policies add nothing to the cost."""
         if not self._index:
             return []
         keys = {
@@ -90,7 +90,7 @@ def candidates_for(policy: Policy | OverridePolicy, resources: Kinds) -> Iterato
     """The cached resources that the policy may select."""
     own_namespace, selectors = policy.metadata.namespace, policy.spec.resource_selectors
     scanning = [each for each in selectors if not (each.name and (own_namespace or each.namespace))]
-    # One scan of each kind then costs less than a scan for each selector.
+    # With many selectors, one scan of each kind costs less than a scan for each selector.
     is_many = len(scanning) > _MAX_SCANS
     scanned = {Kind.of(each.api_version, each.kind) for each in scanning if is_many}
     for kind in scanned:
@@ -128,7 +128,7 @@ def _members(policy: Policy | OverridePolicy) -> set[str]:
 
 
 def _label_sets(selector: LabelSelector | None) -> list[dict[str, str]]:
-    """Whatever the selector matches has one of these."""
+    """Sets of labels such that every object that the selector matches has one of them."""
     listed = [each for each in selector.requirements if each.operator == "In"] if selector else []
     fixed = {each.key: each.values[0] for each in listed if len(each.values) == 1}
     choice = next((each for each in listed if len(each.values) > 1), None)

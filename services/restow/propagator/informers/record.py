@@ -1,7 +1,7 @@
-"""The mark on a member's copy that says it is ours, and what it was made from.
+"""The annotation on a copy that says which hub made it, and from which resource.
 
-There is no other list of what a member was sent, so a deletion follows however long the member or
-the propagator was away, and a hub that has lost its bindings finds what runs.
+There is no other list of what a member was sent. So a deletion reaches a member however long it or
+the propagator was down, and a hub that has lost its bindings can find what runs.
 """
 
 from functools import lru_cache
@@ -29,27 +29,27 @@ class Record(View):
     version: int
     hub: str
     of: str
-    """Controllers and people copy labels and annotations to other objects, which are not ours."""
+    """The copy's kind and name. Controllers copy annotations to objects that are not ours."""
     uid: str
-    """Of the hub's resource."""
+    """The uid of the hub's resource."""
     digest: str = ""
-    """Empty while we keep the copy scaled to zero."""
+    """The digest of the rendered copy. Empty while we keep the copy scaled to zero."""
     labels: tuple[str, ...] = ()
     annotations: tuple[str, ...] = ()
     """The keys that came from the hub. All others are the member's."""
     dependencies: tuple[DependencyRef, ...] = msgspec.field(default=(), name="needs")
     is_dependency: bool = False
-    """Whether it is there only because a workload needs it."""
+    """Whether the copy is in the member only because a workload depends on it."""
     preserve: bool = False
     policy: Key | None = None
-    """The policy when it was last written."""
+    """The resource's policy when the copy was last written."""
     checkpoint: Checkpoint | None = None
     """A point in the hub's history at which the resource existed."""
     origin: Origin | None = None
-    """None for a copy that has no share of its own."""
+    """The binding and the share that it was written for. None for a copy without a share."""
 
     def says_the_same(self, other: "Record") -> bool:
-        """A change of the policy or of the binding alone is no reason to write a copy."""
+        """Ignores `policy` and `origin`, whose change alone is no reason to write a copy."""
         return replace(self, policy=other.policy, origin=other.origin) == other
 
     def __str__(self) -> str:

@@ -1,7 +1,4 @@
-"""The hub's resources of every kind that policies, bindings or members name.
-
-A cache for each kind that turns out to be needed, on the hub or in a member.
-"""
+"""Cache the objects of each kind that turns out to be needed, on the hub or in a member."""
 
 import asyncio
 from collections import defaultdict
@@ -24,9 +21,9 @@ from restow.propagator.objects import Groups, Item, Kind, Ref, storing
 from restow.propagator.queues import QueuesByKind
 from restow.runtime.queue import StaleError
 
-# No label has these names.
+# These are no valid label keys, so they can be indexed beside the labels.
 _NAMESPACE, _NAME = "/namespace", "/name"
-_MOST_INDEXES = 64
+_MAX_INDEXES = 64
 log = structlog.get_logger()
 
 _REDISCOVER_EVERY = 30.0
@@ -34,6 +31,8 @@ _DISCOVERY_LAG = 0.3
 
 
 class Kinds:
+    """A cache for each watched kind, searchable by namespace, name and labels."""
+
     def __init__(self, api: Api, scope: Scope) -> None:
         self.caches: CachesByKind[Kind, Item] = CachesByKind(on_synced=self.wake)
         self.on_change: Callable[[Ref, Item | None, Item | None], None] = lambda *_: None
@@ -42,7 +41,7 @@ class Kinds:
         self._parked: defaultdict[Kind, set[tuple[QueuesByKind, Ref]]] = defaultdict(set)
 
     def watch(self, resource: Resource) -> None:
-        """Another version of a watched kind takes its place."""
+        """Start to watch the kind. This replaces a watch of another version of it."""
         kind = Kind.of(resource.api_version, resource.kind)
         if kind in self.caches and self.caches[kind].watch.resource == resource:
             return
@@ -77,7 +76,7 @@ class Kinds:
     def find(
         self, kind: Kind, namespace: str = "", name: str = "", labels: LabelSelector | None = None
     ) -> Iterator[Ref]:
-        """What is left empty matches anything. A whole name is one look-up, not a scan."""
+        """An empty argument matches anything. A full name costs one look-up, not a scan."""
         if (cache := self.caches.get(kind)) is None:
             return
         if name and (namespace or not cache.watch.resource.namespaced):
@@ -112,7 +111,7 @@ class _Definition(Object):
 
 
 class Resources(Kinds):
-    """Each kind is read in the version that the hub prefers."""
+    """The hub's resources of the kinds that are asked for, each in its preferred version."""
 
     def __init__(self, api: Api, discovery: Discovery) -> None:
         super().__init__(api, EVERYTHING)
@@ -134,7 +133,7 @@ class Resources(Kinds):
             self._start(kind)
 
     def check_synced(self, ref: Ref, queue: QueuesByKind) -> bool:
-        """Whether `get` can be believed. If not, `ref` is queued again when it can."""
+        """Whether `get` is reliable for `ref`. Otherwise `ref` is queued again once it is."""
         self.want(ref.kind)
         if ref.kind in self.caches and not self.synced(ref.kind):
             self.park(ref.kind, queue, ref)
@@ -142,7 +141,7 @@ class Resources(Kinds):
         return ref.kind not in self.caches or ref.key not in self.caches[ref.kind].malformed
 
     def living(self, ref: Ref) -> Item | None:
-        """One that waits for finalizers counts as deleted: a hub has nobody to lift most."""
+        """A terminating resource counts as deleted: few finalizers are ever removed on a hub."""
         item = self.get(ref)
         return item if item and item.metadata.deletion_timestamp is None else None
 
@@ -158,7 +157,7 @@ class Resources(Kinds):
         return Subject(api_version, ref.kind.name, *ref.key, meta.labels, meta.annotations, aliases)
 
     def has_status(self, kind: Kind) -> bool:
-        """Only then does the generation surely rise with every change of the spec."""
+        """Only with a status subresource is the generation sure to rise with the spec."""
         served = self.served.get(kind)
         return served is not None and "status" in served.subresources
 
@@ -175,7 +174,7 @@ class Resources(Kinds):
             raise StaleError(f"{ref} may have been deleted")
 
     async def _exists(self, ref: Ref, uid: str) -> bool | None:
-        """Ask the hub itself. A cache may lag, and is empty while its version is not served."""
+        """Ask the API server, since a cache may lag or be empty. None if it cannot tell."""
         if (served := self.served.get(ref.kind)) is None:
             return False if self._crd_was_deleted(ref.kind) else None
         try:
@@ -188,7 +187,6 @@ class Resources(Kinds):
         return uid in ("", meta.uid) and not meta.deletion_timestamp
 
     def _crd_was_deleted(self, kind: Kind) -> bool:
-        """Whether its CRD was deleted, and its objects with it."""
         down = kind.group in map(group_of, self._discovery.current.stale)
         listed = self.definitions.watch.live
         return listed and "." in kind.group and kind not in self._defined and not down
@@ -227,7 +225,7 @@ class Resources(Kinds):
 
 
 class _Index:
-    """A cache's keys by namespace, name or label: by each from the first time that it is asked."""
+    """Indexes a cache by namespace, name and labels. Each index is built on its first use."""
 
     def __init__(self, cache: Cache[Item]) -> None:
         self._cache = cache
@@ -241,7 +239,7 @@ class _Index:
 
     def has_room_for(self, name: str) -> bool:
         """Each new index costs a scan of the kind, and selectors may name any number of labels."""
-        return name in self._by or name in (_NAMESPACE, _NAME) or len(self._by) < _MOST_INDEXES
+        return name in self._by or name in (_NAMESPACE, _NAME) or len(self._by) < _MAX_INDEXES
 
     def having(self, name: str, values: Collection[str]) -> list[set[Key]]:
         if name not in self._by:

@@ -63,7 +63,7 @@ class SentKinds:
         self._loaded.set()
 
     async def register(self, resource: Resource) -> None:
-        """Note the kind in both lists before its first copy is made."""
+        """Add the kind to both lists. Call this before its first copy is created."""
         if resource not in self._registered:
             await self._loaded.wait()
             async with self._registering:
@@ -93,7 +93,7 @@ class SentKinds:
             await self._api.patch(NAMESPACES, _RESTOW_NAMESPACE, _patch(self._own_key, kinds))
         except ApiError as error:
             # The copy matters more than this list, which the Cluster has too.
-            log.warning("cannot note a kind in the member", member=self._name, error=error)
+            log.warning("cannot record a sent kind in the member", member=self._name, error=error)
         self._in_member = kinds
 
     async def _record_on_cluster(self, resource: Resource) -> None:
@@ -111,7 +111,7 @@ def _kind(resource: Resource) -> Kind:
 
 
 def _with(kinds: list[Resource], resource: Resource) -> list[Resource]:
-    """Another version of the same kind gives way."""
+    """Add the resource, in place of any other version of its kind."""
     return [*(each for each in kinds if _kind(each) != _kind(resource)), resource]
 
 

@@ -1,7 +1,4 @@
-"""Set conditions in a status, and leave the others as they are.
-
-Bring what the members report to the binding, and its sum to the resource.
-"""
+"""Write the members' reports to a binding's status, and their sum to the resource's status."""
 
 import time
 from collections.abc import Collection, Mapping
@@ -38,7 +35,7 @@ class StatusController:
         self._dependencies = DependencyStatus(hub, members, self.queue)
 
     def reported(self, ref: Ref) -> None:
-        """Members mostly answer together, and then one write serves them all."""
+        """Queue after a short delay, so that one write serves members that answer together."""
         self.queue.add_after(ref, _BATCH_DELAY)
 
     def expect(self, ref: Ref) -> None:
@@ -75,7 +72,7 @@ class StatusController:
             if left_in:  # a member without an entry makes no report when its copy has gone
                 self.queue.add_after(ref, 2 * _REPORT_TIMEOUT)
             await self._write_binding(binding, tree, entries, names, left_in=left_in)
-            if work is None:  # work that ends is summed by its parts, and it has none yet
+            if work is None:  # a Job's status is the sum of its parts, and it has none yet
                 await self._aggregate(item, binding, list(entries.values()))
 
     async def _report_parts(
@@ -98,10 +95,7 @@ class StatusController:
             self.queue.add_after(ref, min(left, _LONGEST_WAIT))
 
     def _awaits_reports(self, ref: Ref, binding: CachedBinding) -> bool:
-        """Whether to wait with a binding's first status.
-
-        One write then serves all members, and does not race with the scheduler's own status.
-        """
+        """Delay the first status, to write it once and not race with the scheduler's write."""
         members = [self._members.connected.get(name) for name in binding.shares]
         silent = sum(bool(each and each.reachable and ref not in each.reports) for each in members)
         if silent == len(members):
@@ -119,7 +113,7 @@ class StatusController:
         return cluster is not None and cluster.ready
 
     def _still_has_copy(self, name: str, ref: Ref) -> bool:
-        """Whether a member with no share is still worth an entry."""
+        """Whether a ready member without a share may still have a copy, and so keeps its entry."""
         member = self._members.connected.get(name)
         copy = member and member.copy(ref)
         has_left = copy.is_deleting if copy else self._members.lacks(name, ref)
@@ -128,7 +122,7 @@ class StatusController:
     async def _unreachable_leftovers(
         self, item: Item, unplaced: list[Member], ref: Ref
     ) -> list[str]:
-        """The members that are not ready, and have a copy of what must never run twice over."""
+        """The NotReady members that have a copy of a workload that must never run twice."""
         names = sorted(it.name for it in unplaced if it.copy(ref) and not self._is_ready(it.name))
         traits = await self._hub.interpreter.traits(item.tree()) if names else NO_TRAITS
         return names if traits.ordered or traits.starts_jobs else []
@@ -161,7 +155,7 @@ class StatusController:
         return entry
 
     async def _dependency_problem(self, member: Member, ref: Ref, before: Tree | None) -> str:
-        """The entry stays applied, since the member may have what it needs from elsewhere."""
+        """The entry stays `applied`, since the member may get a dependency from elsewhere."""
         copy = member.copy(ref)
         problem = await self._dependencies.problem(ref, member, copy) if copy else ""
         if problem is None:
@@ -179,7 +173,7 @@ class StatusController:
         left_in: Collection[str] = (),
         is_finished: bool = False,
     ) -> None:
-        """`needed` are the members that must be ready for all to be well."""
+        """`needed` are the members that must be ready for FullyApplied to be True."""
         old = tree.get("status", {})
         status = _with_conditions(
             old | {"aggregatedStatus": list(entries.values())},
@@ -203,7 +197,7 @@ class StatusController:
 
 
 def _has_nothing_to_show(resource: Tree, entries: list[Tree]) -> bool:
-    """Whether its copies are so new that no controller has seen one yet."""
+    """Whether the copies are so new that no controller in a member has seen one yet."""
     return (
         not resource.get("status")
         and bool(entries)
@@ -228,10 +222,7 @@ def _with_conditions(
     left_in: Collection[str],
     is_finished: bool,
 ) -> Tree:
-    """A binding's status, with the conditions that sum up its `aggregatedStatus`.
-
-    `left_in` are the members that are not ready, and have a copy that should have stopped.
-    """
+    """Add FullyApplied and Healthy. `left_in` are NotReady members whose copy should stop."""
     now = time.time()
     entries = {entry["clusterName"]: entry for entry in status["aggregatedStatus"]}
     is_scaled_to_zero = not binding.spec.replicas and is_scheduled(binding)

@@ -24,7 +24,7 @@ _RETRY_AFTER = 5.0
 
 
 class _DependencyState(NamedTuple):
-    """All of a dependency that the status of its workloads rests on."""
+    """The parts of a dependency that the status of its workloads depends on."""
 
     labels: Mapping[str, str] | None
     """None if it is not on the hub."""
@@ -58,7 +58,7 @@ class DependencyStatus:
         }
 
     async def problem(self, workload: Ref, member: Member, copy: Copy) -> str | None:
-        """Empty if all are there, and None while that cannot be told."""
+        """Describe the missing dependencies: "" if there are none, None if not yet known."""
         resources, problems = self._hub.resources, []
         for dep in copy.record.dependencies:
             if (dep.kind, dep.name) == _MADE_BY_MEMBERS:
@@ -86,9 +86,7 @@ class DependencyStatus:
         return "; ".join(problems)
 
     async def _member_provides(self, member: Member, ref: Ref) -> bool:
-        """An operator in the member may make it, as cert-manager makes a Secret. We watch only
-        our own copies there, so this asks, and remembers the answer for a while.
-        """
+        """Whether the member has its own object, as from cert-manager. Only copies are watched."""
         key, served = (member.name, ref), self._hub.resources.served.get(ref.kind)
         if (known := self._provided.get(key)) is not None:
             return known
@@ -104,7 +102,7 @@ class DependencyStatus:
         return is_own
 
     async def _is_required(self, dep: DependencyRef, copy: Copy) -> bool:
-        """A copy's record also has the needs of a template that is being replaced."""
+        """A record also lists optional dependencies, and those of a template being replaced."""
         return any(
             (Kind.of(each.api_version, each.kind), each.name) == (dep.kind, dep.name)
             for each in await self._hub.interpreter.dependencies(copy.item.tree())

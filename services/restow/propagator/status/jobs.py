@@ -32,7 +32,7 @@ _DONE_BEFORE_LOSS = ("succeeded", "failed", "startTime", "completedIndexes")
 
 @dataclass(frozen=True)
 class JobStatus:
-    """One resource's, at one moment. Entries are those of a binding's `aggregatedStatus`."""
+    """The status of one resource at one moment. An "entry" is an item of `aggregatedStatus`."""
 
     hub: Hub
     item: Item
@@ -42,13 +42,13 @@ class JobStatus:
 
     @cached_property
     def lost(self) -> list[Part]:
-        """Worked out once, since a Cluster may go while the status is being written."""
+        """Cached, since a Cluster may be deleted while the status is being written."""
         members = {part.member for part in self.ledger.parts}
         return lost_parts(self.ledger, set(filter(self.hub.cluster, members)))
 
     @property
     def members(self) -> set[str]:
-        """Those whose entry stays, whatever becomes of their share."""
+        """The members that keep their entry, whatever becomes of their share."""
         return {part.member for part in self.ledger.parts if part.state is not PartState.GIVEN_UP}
 
     def is_done_with(self, member: str) -> bool:
@@ -57,7 +57,7 @@ class JobStatus:
         return (part is None or part.is_closed) and not awaits_part(self.ledger, self.work, member)
 
     async def entry(self, entry: Tree, before: Tree) -> Tree:
-        """The entry that the member's report gave, as the ledger corrects it."""
+        """Correct the entry that the member's report gave with what the ledger says."""
         name = entry["clusterName"]
         part = self.ledger.latest(name)
         status = (part and part.status) or entry.get("status") or before.get("status")
@@ -71,7 +71,7 @@ class JobStatus:
         done = {"clusterName": name, "applied": True, "health": "Healthy"}
         if part and part.state is PartState.FINISHED and status:
             tree = self.item.tree() | {"status": status}
-            tree["metadata"]["generation"] = 0  # the status is of the copy's, not of the hub's
+            tree["metadata"]["generation"] = 0  # the status refers to the copy's generation
             healthy = await self.hub.interpreter.healthy(tree)
             return done | {"status": status} | ({"health": "Unhealthy"} if healthy is False else {})
         if self.is_done_with(name):
@@ -90,7 +90,7 @@ class JobStatus:
         )
 
     async def entries_to_aggregate(self, entries: Mapping[str, Tree]) -> list[Tree] | None:
-        """An entry for each part, and one with no status for the work that nobody has yet.
+        """An entry for each part, and an empty one for work that no member has been given.
 
         None if the resource's status should stay as it is for now.
         """
@@ -120,7 +120,7 @@ class JobStatus:
         return entries_to_aggregate or None
 
     def _entry_of(self, part: Part, entries: Mapping[str, Tree]) -> Tree:
-        """A member's entry speaks of its latest part only."""
+        """A member's entry describes only its latest part."""
         return entries.get(part.member, {}) if part is self.ledger.latest(part.member) else {}
 
     async def _is_finished(self, status: Tree | None) -> bool:
@@ -128,7 +128,7 @@ class JobStatus:
         return progress is Progress.FINISHED
 
     async def update_ledger(self, entries: Mapping[str, Tree]) -> None:
-        """Store what no member's dispatcher would: the user's request, and an end without them."""
+        """Store what no dispatcher would: a request to run lost parts again, or the work's end."""
         hub, ledger = self.hub, self.ledger
         request = self.item.metadata.annotations.get(RUN_AGAIN)
         names = {name.strip() for name in (request or "").split(",")}
@@ -164,7 +164,7 @@ class JobStatus:
             raise StaleError("the binding is being made again")
 
     async def expire(self, item: Item) -> float | None:
-        """Delete the finished resource if its time to live is up, or give the seconds left."""
+        """Delete the finished resource if its TTL has passed, or return the seconds left."""
         if not self.ledger.finished_at:
             return None
         tree = item.tree()
