@@ -5,7 +5,8 @@ A copy is deleted for one of three reasons:
 2. It has no share in the member any more: `reason_to_keep`, then `handle_lost_share`.
 3. It is the copy of a Job's closed part, and the next part is due: `delete_for_next_part`.
 
-To release a copy is to remove Restow's labels and leave it in the member.
+To release a copy is to remove Restow's labels and leave it in the member. The dispatcher does not
+ask about 2 while the binding has yet to adopt a copy, or while a Job's ledger still needs the copy.
 """
 
 from collections.abc import Iterable

@@ -2,7 +2,7 @@
 
 from restow.kube.resources import CRDS, DEPLOYMENTS, Resource
 from tests.interpreter.builders import definition
-from tests.propagator.test_kinds import selector, served
+from tests.propagator.informers.test_kinds import selector, served
 
 
 def says(type, status, message=""):

@@ -13,8 +13,8 @@ from restow.kube.resources import (
 )
 from restow.model.pause import PAUSE_KEY
 from tests.policy.builders import deployment
+from tests.propagator.conditions import wait_for_condition
 from tests.propagator.stage import DIVIDED, FLAGS
-from tests.propagator.verdicts import verdict
 
 DRAIN = {"key": "drain", "effect": "NoExecute"}
 SERVICES = Resource("v1", "Service", "services")
@@ -137,15 +137,17 @@ async def test_a_service_that_found_no_other_place_gets_changes_again_after_the_
     await stage.policy("web", {"apiVersion": "v1", "kind": "Service"}, placement=DIVIDED)
     await stage.create(SERVICES, {"metadata": {"name": "web"}, "spec": {"ports": ports[:1]}})
     await stage.schedule("web-service", m1=0, m2=0)
-    await verdict(stage, "FullyApplied", "True", "web-service")
+    await wait_for_condition(stage, "FullyApplied", "True", "web-service")
     await stage.taint("m2", DRAIN)
-    assert (await verdict(stage, "FullyApplied", "False", "web-service"))["reason"] == "Evicting"
+    assert (await wait_for_condition(stage, "FullyApplied", "False", "web-service"))[
+        "reason"
+    ] == "Evicting"
 
     await stage.taint("m2")
     await stage.patch(SERVICES, "web", {"spec": {"ports": ports}})
 
     await stage.wait(SERVICES, "web", "m2", lambda it: len(it["spec"]["ports"]) == 2)
-    await verdict(stage, "FullyApplied", "True", "web-service")
+    await wait_for_condition(stage, "FullyApplied", "True", "web-service")
     await stage.delete(SERVICES, "web")
 
 

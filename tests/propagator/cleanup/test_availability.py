@@ -15,8 +15,8 @@ from restow.model.state import STATE_ANNOTATION, Cause, Move, State, write_state
 from restow.propagator.cleanup.availability import UNREPLACED
 from restow.sandbox.processes import until
 from tests.policy.builders import DEPLOYMENT, deployment
+from tests.propagator.binding.test_adoption import STATEFUL_SET, claim
 from tests.propagator.stage import DIVIDED
-from tests.propagator.test_absence import STATEFUL_SET, claim
 
 STORES = Resource("replacing.example.com/v1", "Store", "stores")
 

@@ -7,7 +7,7 @@ def conditions(tree):
     return {each["type"]: each for each in tree["status"].get("conditions", ())}
 
 
-async def verdict(stage, type, status, name="web-deployment", saying=""):
+async def wait_for_condition(stage, type, status, name="web-deployment", saying=""):
     """The binding's condition of this type, once it has this status and says this."""
 
     def holds(binding):

@@ -9,9 +9,9 @@ from restow.kube.resources import BINDINGS, CLUSTERS, CRDS, NAMESPACES, PODS, PO
 from restow.model.meta import timestamp
 from restow.model.state import STATE_ANNOTATION, Run, State, write_state
 from restow.policy.parts import PARTS, RUN_AGAIN
+from tests.propagator.conditions import conditions, wait_for_condition
+from tests.propagator.informers.test_kinds import definition, served
 from tests.propagator.stage import DIVIDED
-from tests.propagator.test_kinds import definition, served
-from tests.propagator.verdicts import conditions, verdict
 
 JOBS = Resource("batch/v1", "Job", "jobs")
 CRON_JOBS = Resource("batch/v1", "CronJob", "cronjobs")
@@ -119,7 +119,7 @@ async def test_a_finished_job_never_runs_again(stage):
     assert await has_no_copy(stage, "m1", "m2")
     await stage.patch(JOBS, "sum", {"metadata": {"annotations": {PARTS: None}}})
     assert await has_no_copy(stage, "m1", "m2")
-    await verdict(stage, "FullyApplied", "True", BINDING)
+    await wait_for_condition(stage, "FullyApplied", "True", BINDING)
 
 
 async def test_an_indexed_job_runs_whole_in_one_member_whatever_the_shares(stage):
@@ -161,7 +161,7 @@ async def test_the_hubs_job_is_suspended_resumed_and_fails_with_its_copies(stage
     status = await hub_says(stage, "Failed")
     assert (status["succeeded"], status["failed"]) == (4, 1)
     assert status["conditions"][-1]["reason"] == "BackoffLimitExceeded"
-    await verdict(stage, "Healthy", "False", BINDING, saying="m1")
+    await wait_for_condition(stage, "Healthy", "False", BINDING, saying="m1")
 
 
 async def test_a_job_whose_pods_are_refused_is_not_healthy(stage):
@@ -169,9 +169,9 @@ async def test_a_job_whose_pods_are_refused_is_not_healthy(stage):
 
     await report(stage, "m1", ready=0, startTime=timestamp(1000))
 
-    await verdict(stage, "Healthy", "False", BINDING, saying="m1")
+    await wait_for_condition(stage, "Healthy", "False", BINDING, saying="m1")
     await start(stage, "m1")
-    await verdict(stage, "Healthy", "True", BINDING)
+    await wait_for_condition(stage, "Healthy", "True", BINDING)
 
 
 async def test_a_started_copy_that_is_deleted_runs_again_only_when_the_user_asks(stage):
@@ -181,7 +181,7 @@ async def test_a_started_copy_that_is_deleted_runs_again_only_when_the_user_asks
 
     await stage.delete(JOBS, "sum", "m2")
 
-    await verdict(stage, "FullyApplied", "False", BINDING, saying=f"{RUN_AGAIN}=m2")
+    await wait_for_condition(stage, "FullyApplied", "False", BINDING, saying=f"{RUN_AGAIN}=m2")
     assert "deleted" in await stage.event("PartLost", "sum")
     assert await has_no_copy(stage, "m2")
     assert "conditions" not in await hub_status(stage, lambda it: "active" not in it)
@@ -193,7 +193,7 @@ async def test_a_started_copy_that_is_deleted_runs_again_only_when_the_user_asks
 
 async def test_a_copy_that_is_deleted_before_it_started_is_made_again(stage):
     first, _ = await run_halves(stage)
-    await verdict(stage, "FullyApplied", "True", BINDING)
+    await wait_for_condition(stage, "FullyApplied", "True", BINDING)
 
     await stage.delete(JOBS, "sum", "m1")
 
@@ -250,7 +250,7 @@ async def test_a_part_that_only_a_restored_ledger_remembers_is_reported_as_lost(
     async with stage.propagator.down():
         await stage.patch(JOBS, "sum", {"metadata": {"annotations": {PARTS: backup}}})
 
-    await verdict(stage, "FullyApplied", "False", BINDING, saying=f"{RUN_AGAIN}=m1")
+    await wait_for_condition(stage, "FullyApplied", "False", BINDING, saying=f"{RUN_AGAIN}=m1")
 
 
 async def test_a_job_that_is_made_again_while_its_member_is_away_runs_again(stage):
@@ -316,7 +316,9 @@ async def test_work_in_a_member_that_is_unjoined_by_force_is_not_called_complete
         await stage.patch(CLUSTERS, "m2", {"metadata": {"finalizers": None}})
         await stage.delete(CLUSTERS, "m2")
     try:
-        await verdict(stage, "FullyApplied", "False", BINDING, saying="may still be running there")
+        await wait_for_condition(
+            stage, "FullyApplied", "False", BINDING, saying="may still be running there"
+        )
         assert "conditions" not in await hub_status(stage, lambda it: "active" not in it)
     finally:
         await join(stage.fleet.hub.api, stage.fleet.members["m2"].api, "m2", Description())
@@ -331,11 +333,11 @@ async def test_a_part_that_never_reached_its_member_is_handed_on_once_that_joins
     obstacle = {"metadata": {"name": "sum"}, "spec": {"template": {"spec": POD}}}
     await stage.create(JOBS, obstacle, "m2")
     await run_job(stage, {"m2": 1}, completions=4)
-    await verdict(stage, "FullyApplied", "False", BINDING, saying="already there")
+    await wait_for_condition(stage, "FullyApplied", "False", BINDING, saying="already there")
 
     await unjoin(stage.fleet.hub.api, None, "m2", wait=0, force=True)
     try:
-        await verdict(stage, "FullyApplied", "False", BINDING, saying="unjoined")
+        await wait_for_condition(stage, "FullyApplied", "False", BINDING, saying="unjoined")
         await stage.schedule(BINDING, m1=1)
         await stage.settle("m1")
         assert await stage.get(JOBS, "sum", "m1") is None
@@ -389,17 +391,21 @@ async def test_a_cron_job_leaves_a_member_that_is_down_only_once_that_is_tainted
     async with stage.frozen("m1"):
         await stage.is_ready("m1", "False")
         await stage.schedule("sum-cronjob", m2=0)
-        await verdict(stage, "FullyApplied", "False", "sum-cronjob", saying="NoExecute taint")
+        await wait_for_condition(
+            stage, "FullyApplied", "False", "sum-cronjob", saying="NoExecute taint"
+        )
         assert await stage.get(CRON_JOBS, "sum", "m2") is None
         await stage.taint("m1", {"key": "down", "effect": "NoExecute"})
         try:
             await stage.entry("m2", lambda entry: entry["applied"], "sum-cronjob")
-            await verdict(stage, "FullyApplied", "False", "sum-cronjob", saying="may still run")
+            await wait_for_condition(
+                stage, "FullyApplied", "False", "sum-cronjob", saying="may still run"
+            )
         finally:
             await stage.taint("m1")
 
     await stage.gone(CRON_JOBS, "sum", "m1")
-    await verdict(stage, "FullyApplied", "True", "sum-cronjob")
+    await wait_for_condition(stage, "FullyApplied", "True", "sum-cronjob")
 
 
 async def test_a_cron_job_that_leaves_starts_nothing_more_and_lets_its_job_finish(stage):
@@ -419,7 +425,9 @@ async def test_a_cron_job_that_leaves_starts_nothing_more_and_lets_its_job_finis
     await is_suspended(False)
     await stage.schedule("sum-cronjob", m2=0)
     await is_suspended(True)
-    await verdict(stage, "FullyApplied", "False", "sum-cronjob", saying="copy in m1 to stop")
+    await wait_for_condition(
+        stage, "FullyApplied", "False", "sum-cronjob", saying="copy in m1 to stop"
+    )
     assert await stage.get(CRON_JOBS, "sum", "m2") is None
     await set_active()
 

@@ -26,9 +26,9 @@ from restow.model.view import decode
 from restow.propagator.objects import body
 from restow.sandbox.processes import LOOPBACK, free_port, until
 from tests.policy.builders import deployment, policy_tree
+from tests.propagator.execution.test_authorship import GATHERING, HOOK, SIZE
+from tests.propagator.informers.test_kinds import definition, served
 from tests.propagator.stage import DIVIDED
-from tests.propagator.test_authorship import GATHERING, HOOK, SIZE
-from tests.propagator.test_kinds import definition, served
 
 ADMISSION = "admissionregistration.k8s.io/v1"
 VALIDATING, MUTATING = (

@@ -2,7 +2,7 @@
 
 from restow.kube.resources import BINDINGS
 from restow.model.state import STATE_ANNOTATION, Run, State, write_state
-from tests.propagator.test_jobs import BINDING, JOBS, run_job
+from tests.propagator.execution.test_jobs import BINDING, JOBS, run_job
 
 
 async def decide(stage, member, suspended):
