@@ -82,7 +82,9 @@ async def drain(
     from restow.runtime.tasks import until_signalled
 
     mode = _OLD_SPELLINGS[dry_run] if dry_run in ("true", "false") else dry_run
-    options = Options(**dict(asdict(flags), selector=flags.selector or "", dry_run=mode))
+    given = asdict(flags)
+    given["selector"] = flags.selector or ""
+    options = Options(**given, dry_run=mode)
     progress = Progress()
 
     async def run() -> None:
