@@ -38,3 +38,11 @@ def test_the_lowest_limit_binds():
 
 def test_a_member_with_no_nodes_says_so():
     assert told([]) == [("nodes", "", 0, 0, True)]
+
+
+def test_anti_affinity_with_a_nominated_pod_has_its_own_message():
+    nominated = b.pod("", app="db", status={"nominatedNodeName": "a"})
+    found = b.answer([b.node("a"), nominated], b.template(affinity=b.away(b.term("db"))))
+    assert [(each.rule, each.message) for each in found.reasons] == [
+        ("anti-affinity", f"a pod to stay away from runs in their {b.HOST}")
+    ]

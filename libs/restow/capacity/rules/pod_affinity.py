@@ -65,8 +65,8 @@ def apply_anti_affinity(state: CycleState) -> None:
 def _avoid(state: CycleState, rule: str, key: str, records: set[int], message: str) -> None:
     if records:
         if records & state.store.pods.index.find(By.NOMINATED):
-            message = "a nominated pod was taken to be on its node already"
-            state.mark_inexact("waiting-pods", message)
+            why = "a nominated pod was taken to be on its node already"
+            state.mark_inexact("waiting-pods", why)
         hosts = (state.store.pods.by_node(records) > 0) & state.present
         state.keep(rule, key, ~state.store.nodes.grouped(key).same_domain(hosts), message)
 
