@@ -76,7 +76,7 @@ class CapacitySnapshot:
         askable = ~self.fleet.named(self.absent)
         for item in inputs if askable.any() else ():
             if item.workload.default_request and (always or self._reads_room(item)):
-                answers = self._still_good(item)
+                answers = self._reusable_answers(item)
                 # Ignore workload affinity: its peers may be placed before it is decided.
                 info = replace(item.info, together=None, apart=frozenset())
                 wanted = askable & ~answers.answered & candidates(item.binding, self.fleet, info)
@@ -129,7 +129,7 @@ class CapacitySnapshot:
         only_notes = info.progress is not None and not cause(binding, self.fleet, info)
         return reads_room(item) and not only_notes
 
-    def _still_good(self, item: SchedulingInput) -> Answers:
+    def _reusable_answers(self, item: SchedulingInput) -> Answers:
         """The binding's earlier estimates, except in clusters with newly assumed replicas."""
         zeros = np.zeros(len(self.fleet), np.int64)
         answers = Answers(
@@ -150,11 +150,8 @@ class CapacitySnapshot:
         distinct: dict[bytes, tuple[WorkloadRequest, list[Answers]]] = {}
         for item, answers, default_identity in waiting:
             if not isinstance(request := item.workload.request_for(cluster), RestowError):
-                identity = (
-                    default_identity
-                    if request is item.workload.default_request
-                    else _identity(request, item)
-                )
+                is_default = request is item.workload.default_request
+                identity = default_identity if is_default else _identity(request, item)
                 distinct.setdefault(identity, (request, []))[1].append(answers)
         assumed = self.assumed.components.get(cluster, [])[:]
         try:
@@ -239,8 +236,7 @@ def limit_of(estimate: Estimate) -> str:
 
 def _identity(request: WorkloadRequest, item: SchedulingInput) -> bytes:
     """Equal for requests that get the same answer. The owner matters only once it has pods."""
-    if isinstance(request, EstimateRequest) and not (
-        item.binding.spec.clusters or request.claim_templates
-    ):
+    is_placed = bool(item.binding.spec.clusters)
+    if isinstance(request, EstimateRequest) and not (is_placed or request.claim_templates):
         return msgspec.json.encode(msgspec.structs.replace(request, owner=None))
     return msgspec.json.encode(request)

@@ -44,7 +44,7 @@ class Bindings:
 
     def of_workload(self, kind: str, namespace: str, name: str) -> list[Binding]:
         """The workload's bindings. There are several only if API groups share a kind's name."""
-        usual = Key(namespace, binding_name(kind, name))
+        usual = Key(namespace, _usual_name(kind, name))
         keys = {usual, *self._oddly_named[not namespace].get((kind, namespace, name), ())}
         return [
             binding
@@ -94,7 +94,7 @@ def record(
         recorder.record(subject, reason, message, warning=warning)
 
 
-def binding_name(kind: str, name: str) -> str:
+def _usual_name(kind: str, name: str) -> str:
     return f"{name}-{kind}".replace(":", ".").lower()
 
 
@@ -114,5 +114,5 @@ def _recent(text: bytes) -> Binding:
 
 def _odd_name(binding: Binding) -> Iterable[tuple[str, str, str]]:
     workload = binding.spec.resource
-    if binding.metadata.name != binding_name(workload.kind, workload.name):
+    if binding.metadata.name != _usual_name(workload.kind, workload.name):
         yield workload.kind, workload.namespace, workload.name

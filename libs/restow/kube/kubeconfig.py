@@ -113,7 +113,7 @@ class Kubeconfig:
             raise InputError(f"{self._source}: current-context: missing; set it, or give --context")
         context = self._find("contexts", name)[0].context
         entry, folder = self._find("clusters", context.cluster)
-        server = replace(entry.cluster, **_anchored(entry.cluster, folder, "certificate_authority"))
+        server = replace(entry.cluster, **_resolved(entry.cluster, folder, "certificate_authority"))
         user = self._user(context.user) if context.user else User()
         if _OMITTED & {server.certificate_authority_data, user.client_key_data, user.token}:
             raise InputError(
@@ -125,7 +125,7 @@ class Kubeconfig:
 
     def _user(self, name: str) -> User:
         entry, folder = self._find("users", name)
-        changes = _anchored(entry.user, folder, "token_file", "client_certificate", "client_key")
+        changes = _resolved(entry.user, folder, "token_file", "client_certificate", "client_key")
         if entry.user.exec and os.sep in (command := str(entry.user.exec.get("command"))):
             changes["exec"] = entry.user.exec | {"command": str(folder / command)}
         return replace(entry.user, **changes)
@@ -169,6 +169,6 @@ def _read(path: Path) -> _File:
         return decode(unwrapped, _File)
 
 
-def _anchored(section: _Section, folder: Path, *fields: str) -> dict[str, Any]:
+def _resolved(section: _Section, folder: Path, *fields: str) -> dict[str, Any]:
     """A path in a kubeconfig is relative to that kubeconfig."""
     return {name: str(folder / path) for name in fields if (path := getattr(section, name))}

@@ -306,7 +306,7 @@ class Watch(Generic[T]):
         return bookmarked or size < _FITS_IN_BUFFERS
 
     async def _check_version(self) -> None:
-        """Make sure that the server has reached our version, if there is a reason to doubt it.
+        """Check that the server has reached our resource version, when it may not have.
 
         A watch from a future version is accepted and stays silent. A load balancer can cause one
         with no interruption, by passing us from a server with the old history to a restarted one.

@@ -19,12 +19,7 @@ from restow.model.pod import PodTemplate
 from restow.model.storage import Claim
 from restow.model.stuck import StuckCause, StuckReplicas, StuckReport
 from restow.model.view import decode
-from restow.rpc.limits import (
-    MAX_BATCH,
-    MAX_INT32,
-    MAX_MESSAGE_BYTES,
-    MAX_TEMPLATE_BYTES,
-)
+from restow.rpc.limits import MAX_BATCH, MAX_INT32, MAX_MESSAGE_BYTES, MAX_TEMPLATE_BYTES
 from restow.rpc.v1 import estimator_pb2 as pb
 from restow.rpc.v1 import stuck_pb2
 from restow.rpc.v1.workload_pb2 import WorkloadReference

@@ -67,7 +67,7 @@ def policy_in(manifest: Manifest, namespace: str = "default") -> Policy | Overri
     scope = "" if manifest.kind.startswith("Cluster") else manifest.namespace or namespace
     try:
         tree = decode_tree(manifest.raw) | {"kind": manifest.kind}
-        return read_policy(msgspec.json.encode(housed(tree, scope)), view)
+        return read_policy(msgspec.json.encode(in_namespace(tree, scope)), view)
     except InputError as error:
         # Keep the selectors if possible, or another policy would seem to own its resources.
         named = view(kind=manifest.kind, metadata=Meta(manifest.name, scope), fault=str(error))
@@ -77,7 +77,7 @@ def policy_in(manifest: Manifest, namespace: str = "default") -> Policy | Overri
         return named
 
 
-def housed(tree: Tree, namespace: str) -> Tree:
+def in_namespace(tree: Tree, namespace: str) -> Tree:
     return tree | {"metadata": (tree.get("metadata") or {}) | {"namespace": namespace}}
 
 

@@ -33,7 +33,7 @@ from restow.model.policy import Policy, ResourceSelector
 from restow.model.settings import NO_SETTINGS, read_settings
 from restow.model.text import quoted
 from restow.model.view import Tree
-from restow.planner.manifests import check_kind, fault_of, housed, policy_in
+from restow.planner.manifests import check_kind, fault_of, in_namespace, policy_in
 from restow.planner.source import Source
 from restow.policy.claims import read_claim
 from restow.policy.overrides.apply import OverrideIndex, selecting
@@ -279,7 +279,7 @@ class Overlay:
 
     def tree(self, manifest: Manifest) -> Tree:
         tree = self.source.interpreter.with_defaults(manifest.tree())
-        return housed(tree, self.head(manifest).namespace)
+        return in_namespace(tree, self.head(manifest).namespace)
 
 
 class Stored(NamedTuple):
