@@ -12,7 +12,6 @@ from restow.estimates.snapshot import CapacitySnapshot, in_turn, limit_of, outco
 from restow.estimates.sources import Snapshots
 from restow.hub.reservations import Reservations, growth
 from restow.hub.workloads import SchedulingInput
-from restow.migration.strategies import add
 from restow.model.errors import InputError
 from restow.model.meta import Key
 from restow.model.state import Shares
@@ -21,6 +20,7 @@ from restow.scheduling import triggers
 from restow.scheduling.fleet import Fleet
 from restow.scheduling.messages import shares_text
 from restow.scheduling.readiness import available_replicas, is_healthy, mixed_revisions, statuses
+from restow.scheduling.shares import add
 from restow.scheduling.target import Reason
 
 
