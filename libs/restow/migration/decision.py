@@ -3,9 +3,12 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from msgspec.structs import replace as with_fields
+
 from restow.migration.blockers import Hold
 from restow.model.state import Cause, Shares, State
 from restow.scheduling.filters import Eligibility
+from restow.scheduling.messages import bounded
 from restow.scheduling.target import Reason
 
 PLACED = "It is placed as its policy asks."
@@ -22,9 +25,9 @@ class Decision:
     cause: Cause | None
     """None if there was nothing to decide."""
     shares: Shares
-    """To write now."""
+    """The shares to write now."""
     target: Shares
-    """Where the shares will end. It differs from them only during a move."""
+    """The shares to end up with. They differ from `shares` only during a move."""
     state: State
     group: str
     reason: Reason = Reason.SUCCESS
@@ -36,7 +39,7 @@ class Decision:
     hold: Hold | None = None
     """What keeps a wanted move from being made."""
     events: tuple[Event, ...] = ()
-    """Of moves and gaps, each given once. The Scheduled condition's own event is not among them."""
+    """The events of moves and gaps, without the event of the Scheduled condition."""
     wake_at: float | None = None
     """When to decide again even if nothing changes."""
     waits_for_room: bool = False
@@ -44,5 +47,13 @@ class Decision:
     waits_for_status: bool = False
     """Whether to decide again when a member reports. A move always does."""
 
-    def telling(self, event: Event) -> "Decision":
-        return replace(self, events=(*self.events, event))
+    def with_event(self, reason: str, message: str, *, warning: bool = False) -> "Decision":
+        return replace(self, events=(*self.events, Event(reason, bounded(message), warning)))
+
+    def with_state(self, **fields: object) -> "Decision":
+        return replace(self, state=with_fields(self.state, **fields))
+
+    def ending_move(self, shares: Shares, reason: str, message: str) -> "Decision":
+        """Ends the move at these shares with an event, and forgets earlier failures."""
+        ended = self.with_event(reason, message).with_state(move=None, taken_back=None)
+        return replace(ended, shares=shares, target=shares)

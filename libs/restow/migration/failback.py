@@ -1,10 +1,9 @@
-"""Whether replicas could return to an earlier affinity group, or from an overflow group."""
+"""Finds out whether replicas can return to an earlier affinity group or overflow tier."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from restow.migration.strategies import take
 from restow.model.binding import Binding
 from restow.model.state import Shares
 from restow.scheduling.affinity_groups import current_group, group_at
@@ -14,11 +13,12 @@ from restow.scheduling.filters import eligibility, placement_of, tiers_of
 from restow.scheduling.fleet import Fleet
 from restow.scheduling.readiness import counted
 from restow.scheduling.room import Room
+from restow.scheduling.shares import take
 from restow.scheduling.target import Reason, Target, target_in
 
 
 def away(binding: Binding, fleet: Fleet) -> bool:
-    """Whether replicas sit in a later affinity group or an overflow group. It reads no room."""
+    """Whether replicas run in a later affinity group or in an overflow group."""
     if not (binding.spec.clusters and placement_of(binding).cluster_affinities):
         return False
     if current_group(binding, fleet, binding.state):
@@ -30,42 +30,42 @@ def away(binding: Binding, fleet: Fleet) -> bool:
 def homecoming(
     binding: Binding, fleet: Fleet, room: Room, info: BindingInfo, now: float
 ) -> Shares | None:
-    """The target of a failback that was asked for now, or None if home has no room."""
+    """The shares after a failback now, or None if no preferred cluster has room."""
     context = context_of(binding, fleet, room, info, binding.state, now)
-    found = way_home(context, current_group(binding, fleet, binding.state))
+    found = failback_target(context, current_group(binding, fleet, binding.state))
     return found.shares if found else None
 
 
-def way_home(context: SchedulingContext, current: int) -> Target | None:
-    """Only real room counts, whatever the strategy, and none in a cluster that cools down."""
+def failback_target(context: SchedulingContext, current: int) -> Target | None:
+    """Needs room that is free now, whatever the strategy, in clusters that do not cool down."""
     fleet, binding = context.fleet, context.binding
     room = context.room.now * ~fleet.named(context.cooling)
     context = replace(context, room=Room(room))
-    held = fleet.column(counted(binding, context.shares))
+    present = fleet.column(counted(binding, context.shares))
     for index in range(current):
         found = target_in(context, group_at(binding, index))
-        fits = (fleet.column(counted(binding, found.shares)) <= held + room).all()
+        fits = (fleet.column(counted(binding, found.shares)) <= present + room).all()
         if found.reason is Reason.SUCCESS and (fits or not binding.is_workload):
             return found
     return _from_overflow(context, current) if is_divided(binding) else None
 
 
 def _from_overflow(context: SchedulingContext, current: int) -> Target | None:
-    """As many as fit, from the last tiers to the first one that has room."""
+    """Moves as many replicas as fit from the last overflow tiers to the first tier with room."""
     fleet, group = context.fleet, group_at(context.binding, current)
     filtered = eligibility(context.binding, fleet, context.info, group)
     tiers, room = filtered.tiers, context.room.now * (filtered.eligible & fleet.ready)
     if not room.any():
         return None
     first = tiers[room > 0].min()
-    held = fleet.column(context.shares)
-    rows = np.flatnonzero((tiers > first) & (held > 0))
-    away = {name: context.shares[name] for name in fleet.names_of(rows[np.argsort(-tiers[rows])])}
-    called = take(away, int(room[tiers == first].sum()))
-    if not called:
+    present = fleet.column(context.shares)
+    rows = np.flatnonzero((tiers > first) & (present > 0))
+    later = {name: context.shares[name] for name in fleet.names_of(rows[np.argsort(-tiers[rows])])}
+    returning = take(later, int(room[tiers == first].sum()))
+    if not returning:
         return None
-    shares = {n: left for n, share in context.shares.items() if (left := share - called.get(n, 0))}
-    room = room + fleet.column(called)
+    shares = {n: left for n, k in context.shares.items() if (left := k - returning.get(n, 0))}
+    room = room + fleet.column(returning)
     found = target_in(replace(context, shares=shares, room=Room(room)), group)
-    nearer = fleet.column(found.shares) @ tiers < held @ tiers
+    nearer = fleet.column(found.shares) @ tiers < present @ tiers
     return found if found.reason is Reason.SUCCESS and nearer else None

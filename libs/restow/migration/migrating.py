@@ -1,20 +1,20 @@
-"""Begin a move and take it one step further. Its whole memory is the binding's state."""
+"""Begins a move, and takes it one step further. Its whole memory is `State.move`."""
 
 from dataclasses import replace
 
 from msgspec.structs import replace as with_fields
 
-from restow.migration import strategies
+from restow.migration import rollback, strategies
 from restow.migration.blockers import Hold
-from restow.migration.decision import PLACED, Decision, Event
-from restow.migration.rollback import depends_on_deleted, ended, for_later, taken_back
-from restow.migration.strategies import MigrationProgress, shares_after, way_to
-from restow.model.duration import format_duration
+from restow.migration.decision import PLACED, Decision
+from restow.migration.strategies import MigrationProgress, MigrationStrategy
+from restow.migration.targets import Migration
 from restow.model.state import Cause, Move, Request, Shares
 from restow.scheduling.affinity_groups import current_group, group_at, placement_changed
 from restow.scheduling.context import SchedulingContext, is_divided
 from restow.scheduling.filters import placement_of
 from restow.scheduling.messages import bounded, listed, shares_text
+from restow.scheduling.readiness import is_healthy, statuses
 from restow.scheduling.target import Reason, target_in
 
 
@@ -34,109 +34,149 @@ def is_move(context: SchedulingContext, cause: Cause, target: Shares) -> bool:
 
 
 def advance(
-    context: SchedulingContext,
-    decision: Decision,
-    request: Request,
-    from_group: str,
-    hold: Hold | None,
+    migration: Migration, decision: Decision, request: Request, hold: Hold | None
 ) -> Decision:
-    """Under a hold, finish the step that has begun and then put the move off."""
-    binding, target, now = context.binding, decision.target, context.now
-    if not binding.is_workload:
-        # It has no replicas that become ready.
-        return replace(decision, shares=target, state=with_fields(decision.state, move=None))
+    """Takes the next step toward `decision.target`. A hold lets only the current step finish."""
+    context, strategy, target = migration.context, migration.strategy, decision.target
+    now, stops_first = context.now, strategy.stops_first
+    if not context.binding.is_workload:  # It has no replicas to wait for.
+        return replace(decision, shares=target).with_state(move=None)
     if (move := decision.state.move) is None:
-        move = Move(
-            request.cause, target, context.shares, now, now, context.shares, origin_group=from_group
-        )
-        why = f"{move.cause}: {request.message}" if request.message else move.cause
-        text = f"Moving from {shares_text(move.origin)} to {shares_text(target)} ({why})."
-        decision = decision.telling(Event("MoveStarted", bounded(text)))
-    move = with_fields(move, cause=request.cause, target=target, group=decision.group)
-    # A move off a deleted cluster has nothing to go back to, so it has no time limit.
-    must_go_on = depends_on_deleted(context)
-    if request.fresh or placement_changed(binding) or must_go_on:
-        move = with_fields(move, failure="", withdrawn=())
-    if binding.scheduled and binding.scheduled.reason == Reason.QUOTA_EXCEEDED:
-        move = with_fields(move, one_by_one=True)
-    decision = replace(decision, state=with_fields(decision.state, move=move))
-    if move.failure:
-        return taken_back(context, decision, move, move.failure)
+        origin, group = context.shares, migration.unchanged.group
+        move = Move(request.cause, target, origin, now, now, kept=origin, origin_group=group)
+        cause = f"{move.cause}: {request.message}" if request.message else move.cause
+        text = f"Moving from {shares_text(origin)} to {shares_text(target)} ({cause})."
+        decision = decision.with_event("MoveStarted", text)
+    move = with_fields(_updated(context, move, decision, request), failure="", withdrawn=())
+    decision = decision.with_state(move=move)
 
-    way = replace(way_to(context, decision.state, target), paused=hold is not None)
-    stateful = context.info.traits.ordered
-    shares = shares_after(
-        context, target, way, strategies.relay(way) if stateful else strategies.surge(way)
-    )
+    progress = strategies.progress_of(context, strategy, decision.state, target)
+    progress = replace(progress, paused=hold is not None)
+    step = strategies.stop_first if stops_first else strategies.surge
+    shares = strategies.shares_after(context, target, progress, step(progress))
     stepped = shares != context.shares
-    if shares == target and not (stateful and (stepped or way.awaited)):
-        return ended(decision, shares, "MoveFinished", f"Moved to {shares_text(shares)}.")
-    if hold and not stepped and not way.awaited and way.total == sum(way.shares.values()):
+    in_a_step = stepped or progress.awaited
+    if shares == target and not (stops_first and in_a_step):
+        return decision.ending_move(shares, "MoveFinished", f"Moved to {shares_text(shares)}.")
+    if hold and not in_a_step and progress.total == sum(progress.shares.values()):
         text = f"Stopped the move at {shares_text(shares)}, because {hold.message}."
-        stopped = ended(decision, shares, "MovePaused", text)
-        later = for_later(move.cause, fresh=move.cause is Cause.REBALANCE)
-        return replace(stopped, state=with_fields(stopped.state, request=later), hold=hold)
+        later = rollback.kept_for_later(move.cause, fresh=move.cause is Cause.REBALANCE)
+        paused = decision.ending_move(shares, "MovePaused", text).with_state(request=later)
+        return replace(paused, hold=hold)
 
-    timeout = context.info.options.move_timeout
-    overdue = now >= move.progress_at + timeout
-    if stepped and overdue and _was_refused(context) and not must_go_on:
-        # A refused write stores nothing, so its step would pass for progress each time.
-        why = f"the hub refused its next step, and it stood still for {format_duration(timeout)}"
-        return taken_back(context, decision, move, why)
-    kept = {name: min(share, shares[name]) for name, share in move.kept.items() if name in shares}
-    move = with_fields(move, kept=kept)
-    rising = (name for name in target if target[name] > kept.get(name, -1))
-    arrived = sum(context.ready.get(name, 0) for name in rising)
-    if stepped or arrived > move.arrived:
-        move = with_fields(move, progress_at=now, arrived=max(arrived, move.arrived))
-    if now >= move.progress_at + timeout:
-        why = _obstacle(way, format_duration(timeout))
-        if not must_go_on:
-            return taken_back(context, decision, move, why)
+    # A move off a deleted cluster has nothing to go back to.
+    can_roll_back = not rollback.depends_on_deleted(context)
+    if stepped and can_roll_back and (why := rollback.why_refused(context, move)):
+        return rollback.roll_back(context, strategy, decision, move, why)
+    move = _with_progress(context, move, shares)
+    if why := rollback.why_timed_out(context, move, progress):
+        if can_roll_back:
+            return rollback.roll_back(context, strategy, decision, move, why)
         text = f"Its replicas stay in deleted {listed(context.deleting)} until replaced: {why}."
-        decision = decision.telling(Event("MoveStalled", bounded(text), warning=True))
-        target = _elsewhere(context, way, move)
-        move = with_fields(move, target=target, progress_at=now)
-        if target != decision.target:
-            state = with_fields(decision.state, move=move)
-            return advance(
-                context, replace(decision, target=target, state=state), request, from_group, hold
-            )
+        decision = decision.with_event("MoveStalled", text, warning=True)
+        move = with_fields(move, target=_other_target(context, progress, move), progress_at=now)
+        if move.target != target:
+            decision = replace(decision, target=move.target).with_state(move=move)
+            return advance(migration, decision, request, hold)
     moving = bounded(f"Its replicas are moving to {shares_text(target)} ({move.cause}).")
     return replace(
-        decision,
+        decision.with_state(move=move),
         shares=shares,
-        state=with_fields(decision.state, move=move),
         message=moving if decision.message == PLACED else decision.message,
-        wake_at=move.progress_at + timeout,
-        waits_for_room=decision.waits_for_room or way.short_of_room,
+        wake_at=move.progress_at + context.info.options.move_timeout,
+        waits_for_room=decision.waits_for_room or progress.short_of_room,
     )
 
 
-def _elsewhere(context: SchedulingContext, way: MigrationProgress, move: Move) -> Shares:
+def resume_rollback(
+    migration: Migration, decision: Decision, request: Request, hold: Hold | None
+) -> Decision:
+    """Goes on rolling back, unless an edit, a rebalance or a deleted cluster revives the move."""
+    context, binding, move = migration.context, migration.context.binding, decision.state.move
+    revived = request.fresh or placement_changed(binding) or rollback.depends_on_deleted(context)
+    if revived or not (move and binding.is_workload):
+        return advance(migration, decision, request, hold)
+    move = _updated(context, move, decision, request)
+    decision = decision.with_state(move=move)
+    return rollback.roll_back(context, migration.strategy, decision, move, move.failure)
+
+
+def stay_at_source(migration: Migration) -> Decision | None:
+    """Adds the destinations but keeps a source, if it holds data or is still needed there.
+
+    For example, pods move in steps, and need their Service or Secret until the last one has left.
+    """
+    context, decision = migration.context, migration.proposed
+    left = context.lasting(context.shares).keys() - decision.target.keys()
+    if MigrationStrategy.KEEP_DATA in migration.strategy:
+        staying = dict.fromkeys(sorted(left), 0)
+        shares = staying | decision.target
+        if not left:
+            return replace(decision, shares=shares)
+        text = f"It also stays in {shares_text(staying)}, because leaving would delete its data."
+        decision = replace(decision, message=bounded(text), hold=Hold.VOLUMES)
+        return replace(decision, shares=shares, target=shares)
+    serving, awaited = set[str](), list[str]()
+    # Restow's propagator keeps a healthy copy by itself until it is replaced. Karmada does not.
+    if MigrationStrategy.WHEN_HEALTHY in migration.strategy and context.fleet.run_by_karmada:
+        serving, awaited = _unreplaced(context, left, decision.target)
+    if not (staying := dict.fromkeys(sorted(serving | (left & context.info.anchors)), 0)):
+        return None
+    until = f"it is healthy in {listed(awaited)}" if serving else "its policy's workloads have left"
+    return replace(
+        decision.with_state(request=Request(Cause.PLACEMENT)),
+        shares=staying | decision.target,
+        message=bounded(f"It also stays in {shares_text(staying)}, until {until}."),
+        waits_for_room=True,
+        waits_for_status=bool(serving),
+    )
+
+
+def _updated(context: SchedulingContext, move: Move, decision: Decision, request: Request) -> Move:
+    condition = context.binding.scheduled
+    if condition and condition.reason == Reason.QUOTA_EXCEEDED:
+        move = with_fields(move, one_by_one=True)
+    return with_fields(move, cause=request.cause, target=decision.target, group=decision.group)
+
+
+def _with_progress(context: SchedulingContext, move: Move, shares: Shares) -> Move:
+    """A step, or one more ready replica at a destination, restarts the move's timeout."""
+    kept = {name: min(share, shares[name]) for name, share in move.kept.items() if name in shares}
+    rising = (name for name, share in move.target.items() if share > kept.get(name, -1))
+    arrived = sum(context.ready.get(name, 0) for name in rising)
+    if shares != context.shares or arrived > move.arrived:
+        move = with_fields(move, progress_at=context.now, arrived=max(arrived, move.arrived))
+    return with_fields(move, kept=kept)
+
+
+def _other_target(context: SchedulingContext, progress: MigrationProgress, move: Move) -> Shares:
     """The target with other clusters for the replicas that did not start, if any have room."""
     binding = context.binding
-    if not (is_divided(binding) and placement_of(binding).strategy.uses_room and way.awaited):
+    if not (is_divided(binding) and placement_of(binding).strategy.uses_room and progress.awaited):
         return move.target
-    limits = {name: move.target[name] - count for name, count in way.awaited.items()}
-    room = context.room.less(context.fleet.column(way.rises()))
-    others = replace(context, shares=move.target, limits=limits, room=room)
-    found = target_in(
-        others, group_at(binding, current_group(binding, context.fleet, binding.state))
-    )
+    limits = {name: move.target[name] - count for name, count in progress.awaited.items()}
+    room = context.room.less(context.fleet.column(progress.rises()))
+    group = group_at(binding, current_group(binding, context.fleet, binding.state))
+    found = target_in(replace(context, shares=move.target, limits=limits, room=room), group)
     return found.shares if found.reason is Reason.SUCCESS else move.target
 
 
-def _was_refused(context: SchedulingContext) -> bool:
-    condition = context.binding.scheduled
-    return bool(condition and condition.reason in (Reason.QUOTA_EXCEEDED, Reason.SCHEDULER_ERROR))
-
-
-def _obstacle(way: MigrationProgress, timeout: str) -> str:
-    if way.awaited:
-        return f"new replicas were not ready after {timeout} ({shares_text(way.awaited)})"
-    if way.stopping:
-        return f"old replicas had not stopped after {timeout} ({shares_text(way.stopping)})"
-    if way.short_of_room:
-        return f"there was no room to go on for {timeout}"
-    return f"too few replicas were ready to spare any for {timeout}"
+def _unreplaced(
+    context: SchedulingContext, left: set[str], target: Shares
+) -> tuple[set[str], list[str]]:
+    """The healthy copies among `left` that must stay, and the clusters that they wait for."""
+    fleet = context.fleet
+    reports = {name: one for name, one in statuses(context.binding).items() if one.status}
+    serving = {
+        name
+        for name in left & reports.keys()
+        if fleet.ready[fleet.index[name]] and is_healthy(reports[name])
+    }
+    sources = [reports[name] for name in serving]
+    awaited = [
+        name
+        for name in sorted(target)
+        if fleet.ready[fleet.index[name]]
+        and not (name in reports and is_healthy(reports[name], like=sources))
+    ]
+    return serving if awaited else set(), awaited

@@ -1,4 +1,4 @@
-"""A decision as the two merge patches that record it, and as the binding that results."""
+"""Two merge patches write a decision: one of the spec and annotations, then one of the status."""
 
 from datetime import UTC, datetime
 
@@ -19,12 +19,12 @@ from restow.scheduling.triggers import is_schedulable
 UNTRACKED: Tree = {"managedFields": [{}]}
 """Stops the API server from tracking a binding's fields, which makes writes cheaper.
 
-Nobody applies the bindings of a standalone hub. Those that Karmada made are left as they are.
+Nobody uses server-side apply on a standalone hub's bindings. Karmada's bindings stay tracked.
 """
 
 
 def spec_patch(binding: Binding, decision: Decision) -> Tree | None:
-    """None if nothing changes. The hub refuses it if the binding has changed since."""
+    """Returns None if nothing changes. The hub refuses the patch if the binding has changed."""
     annotations, clusters = _annotations(binding, decision), _clusters(binding, decision)
     if not annotations and clusters is None:
         return None
@@ -50,9 +50,9 @@ def spec_patch(binding: Binding, decision: Decision) -> Tree | None:
 
 
 def status_patch(binding: Binding, decision: Decision, now: float) -> Tree | None:
-    """Give the binding as the hub returned it from the first patch, if there was one.
+    """Pass the binding that the hub returned from the spec patch, if there was such a patch.
 
-    A merge patch replaces all conditions, so this one too holds for that version only.
+    A merge patch replaces all conditions, so this patch also names the binding's version.
     """
     new, old = _status(binding, decision, now), binding.status
     if new == old:
@@ -70,7 +70,7 @@ def status_patch(binding: Binding, decision: Decision, now: float) -> Tree | Non
 
 
 def applied(binding: Binding, decision: Decision, now: float) -> Binding:
-    """The binding as the hub would hold it after both patches, but for its resourceVersion."""
+    """The binding as the hub would store it after both patches, except for its resourceVersion."""
     meta, clusters = binding.metadata, _clusters(binding, decision)
     meta = replace(meta, annotations=meta.annotations | _annotations(binding, decision))
     if clusters is None:
@@ -107,11 +107,16 @@ def _status(binding: Binding, decision: Decision, now: float) -> BindingStatus:
     if not is_schedulable(binding):
         return status
     success, moment = decision.reason is Reason.SUCCESS, datetime.fromtimestamp(int(now), UTC)
-    truth = str(success)
-    since = old.last_transition_time if old and old.status == truth else moment
-    new = Condition("Scheduled", truth, decision.reason.value, decision.message, since)
-    if old and decision.cause is None and old.status == truth and binding.state.rebalanced is None:
-        new = old
+    value = str(success)
+    since = old.last_transition_time if old and old.status == value else moment
+    new = Condition("Scheduled", value, decision.reason.value, decision.message, since)
+    if (
+        old
+        and decision.cause is None
+        and old.status == value
+        and not binding.state.scheduled_by_restow
+    ):
+        new = old  # Taking over from Karmada's scheduler must not rewrite every binding.
     conditions = tuple(new if one is old else one for one in status.conditions)
     status = replace(status, conditions=conditions if old else (*conditions, new))
     if success or decision.applied or decision.events:

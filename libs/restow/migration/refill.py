@@ -1,33 +1,63 @@
-"""Place the replicas that the descheduler takes out, without lowering any other share."""
+"""Places the replicas that the descheduler takes out, without lowering any other share."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from restow.migration.strategies import add, fill_up, take
+from restow.migration.decision import Decision
 from restow.model.binding import Binding
 from restow.model.state import Shares, State
 from restow.scheduling.affinity_groups import current_group, group_at
 from restow.scheduling.binding_info import BindingInfo
-from restow.scheduling.context import SchedulingContext, cooling
+from restow.scheduling.context import SchedulingContext, cooling, is_divided
 from restow.scheduling.filters import eligibility, placement_of
 from restow.scheduling.fleet import Fleet
+from restow.scheduling.messages import shares_text
 from restow.scheduling.room import Room
+from restow.scheduling.shares import add, fill_up, take
 from restow.scheduling.spread import rules_of, unmet
 from restow.scheduling.target import Target, target_in
+
+
+def fill_gaps(
+    context: SchedulingContext, unchanged: Decision
+) -> tuple[SchedulingContext, Decision]:
+    """Handles the Refilling phase. What finds no room elsewhere goes back to its source."""
+    state, shares = unchanged.state, context.shares
+    decision = unchanged.with_state(gaps={}, aim={})
+    if not (is_divided(context.binding) and placement_of(context.binding).strategy.uses_room):
+        return context, decision
+    gaps = take(state.gaps, context.replicas - sum(shares.values()))
+    # Estimators confirmed the room that the descheduler saw. Other room may come from a summary.
+    confirmed = context.fleet.named(
+        name for name, n in state.aim.items() if n > shares.get(name, 0)
+    )
+    more = placed_elsewhere(replace(context, room=Room(context.room.now * confirmed)), state, gaps)
+    if sum(more.values()) < sum(gaps.values()):
+        more = placed_elsewhere(context, state, gaps)
+    sources = context.lasting(dict(sorted(gaps.items())))
+    unplaced = sum(gaps.values()) - sum(more.values())
+    first = take({name: 1 for name in sources if not shares.get(name)}, unplaced)
+    others = {name: gap - first.get(name, 0) for name, gap in sources.items()}
+    if back := add(first, take(others, unplaced - len(first))):
+        text = f"No other cluster has room after all. Gave back {shares_text(back)}."
+        decision = decision.with_event("ReplicasGivenBack", text, warning=True)
+    shares, room = add(add(shares, more), back), context.room.less(context.fleet.column(more))
+    context = replace(context, shares=shares, room=room)
+    return context, replace(decision, shares=shares, target=shares)
 
 
 def refill(
     binding: Binding, fleet: Fleet, room: Room, info: BindingInfo, now: float, taken: Shares
 ) -> Shares:
-    """The replicas that each cluster would get if these were taken out. It may be fewer."""
+    """Previews where the `taken` replicas would go. Not all of them may find room."""
     shares = {name: share - taken.get(name, 0) for name, share in binding.shares.items()}
     context = SchedulingContext(binding, fleet, info, room, now, binding.spec.replicas, shares, {})
     return placed_elsewhere(context, binding.state, taken)
 
 
 def placed_elsewhere(context: SchedulingContext, state: State, gaps: Shares) -> Shares:
-    """Neither the sources nor clusters that cool down nor paused ones get any."""
+    """Places the gaps in clusters other than their sources that are not cooling down or paused."""
     binding, fleet = context.binding, context.fleet
     shares = {name: share for name, share in context.shares.items() if share > 0}
     closed = {*gaps, *cooling(state, context.now), *context.info.pause.clusters}
@@ -47,31 +77,16 @@ def placed_elsewhere(context: SchedulingContext, state: State, gaps: Shares) -> 
     rows = np.flatnonzero(fleet.named(add(shares, more))).tolist()
     if sum(more.values()) == count and not unmet(rules, rows):
         return more
-    # The source stays in use, so it keeps its place among the groups.
+    # An emptied source gets a replica back, so it still counts toward the spread.
     return rises(shares | emptied, count - len(emptied))
 
 
-def fill_gaps(context: SchedulingContext, state: State) -> tuple[Shares, Shares]:
-    """What is placed elsewhere, and what goes back to its source for lack of room."""
-    gaps = take(state.gaps, context.replicas - sum(context.shares.values()))
-    # Estimators vouched for the aim, and another cluster's room may be only a summary's claim.
-    aimed = context.fleet.named(n for n, aim in state.aim.items() if aim > context.shares.get(n, 0))
-    more = placed_elsewhere(replace(context, room=Room(context.room.now * aimed)), state, gaps)
-    if sum(more.values()) < sum(gaps.values()):
-        more = placed_elsewhere(context, state, gaps)
-    sources = context.lasting(dict(sorted(gaps.items())))
-    count = sum(gaps.values()) - sum(more.values())
-    seats = take({name: 1 for name in sources if not context.shares.get(name)}, count)
-    rest = {name: gap - seats.get(name, 0) for name, gap in sources.items()}
-    return more, add(seats, take(rest, count - len(seats)))
-
-
 def grow_in_place(context: SchedulingContext, group_index: int, count: int) -> Target:
-    """Add `count` in the current group. Every share stays, also where it no longer belongs."""
+    """Adds `count` replicas in the current group. No share falls, even in an excluded cluster."""
     group = group_at(context.binding, group_index)
     eligible = eligibility(context.binding, context.fleet, context.info, group).eligible
-    held = int(context.fleet.column(context.shares)[eligible].sum())
-    grown = target_in(replace(context, replicas=held + count, pinned=True, fresh=False), group)
+    present = int(context.fleet.column(context.shares)[eligible].sum())
+    grown = target_in(replace(context, replicas=present + count, pinned=True, fresh=False), group)
     # Static weights divide afresh, which could lower a share.
     raised = fill_up([context.shares, grown.shares], sum(context.shares.values()) + count)
     return replace(grown, shares=dict.fromkeys(context.shares | grown.shares, 0) | raised)

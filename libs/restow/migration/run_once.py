@@ -1,4 +1,4 @@
-"""The shares of work that runs to completion, once it has been given out.
+"""The run-once strategy: the shares of a Job, or of other work that runs to completion.
 
 Each cluster with a share has a part of the work, and a part cannot be resized. So a part that may
 have started stays where it is, and one that has not moves only whole.
@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace as with_fields
 
-from restow.migration.blockers import Hold, temporary_hold
-from restow.migration.decision import PLACED, Decision, Event
-from restow.migration.strategies import take
+from restow.migration.blockers import Hold, hold_on_edit
+from restow.migration.decision import PLACED, Decision
+from restow.migration.targets import allowed_clusters
 from restow.model.binding import Binding
 from restow.model.placement import Strategy
 from restow.model.state import Cause, Run, Shares
@@ -20,18 +20,19 @@ from restow.model.traits import Progress
 from restow.scheduling.affinity_groups import as_applied, is_adopted
 from restow.scheduling.binding_info import BindingInfo
 from restow.scheduling.context import SchedulingContext
-from restow.scheduling.filters import candidates, placement_of
+from restow.scheduling.filters import placement_of
 from restow.scheduling.fleet import Fleet
 from restow.scheduling.messages import bounded, failure_message, listed
 from restow.scheduling.readiness import counted, statuses
 from restow.scheduling.room import needs_room
+from restow.scheduling.shares import take
 from restow.scheduling.target import Reason, Target, target
 from restow.scheduling.triggers import is_resumed
 from restow.scheduling.webster import webster
 
 FINISHED = "It has finished, and is not placed again."
 
-_BEGUN = (Progress.STARTED, Progress.FINISHED)
+_STARTED = (Progress.STARTED, Progress.FINISHED)
 
 
 class _Reassignment(NamedTuple):
@@ -41,7 +42,7 @@ class _Reassignment(NamedTuple):
     """The clusters whose part was to move, and found no place."""
 
 
-def observed(binding: Binding, fleet: Fleet, info: BindingInfo) -> Run | None:
+def observe(binding: Binding, fleet: Fleet, info: BindingInfo) -> Run | None:
     """The binding's `Run`, updated from its members' reports. None before its first placement."""
     old, shares, uid = binding.state.run, binding.shares, binding.spec.resource.uid
     if old and old.uid != uid:  # the record and the reports are those of an earlier resource
@@ -59,61 +60,60 @@ def observed(binding: Binding, fleet: Fleet, info: BindingInfo) -> Run | None:
     parts = shares if is_adopted(binding) else shares | old.parts
     progress = old.progress
     if info.progress is not None:
-        if not old.suspended:  # otherwise a part that had not started has had no chance to
-            progress = {name: known for name, known in progress.items() if known in _BEGUN}
+        if not old.suspended:  # a suspended part cannot have started since its last report
+            progress = {name: known for name, known in progress.items() if known in _STARTED}
         for name, member in statuses(binding).items():
             report = info.progress.get(name)
             # Karmada drops the status of a running copy whose update fails. So a failure means
             # "not started" only for a part that was watched from its beginning.
             if report is None and member.failed_to_apply and binding.state.run:
                 report = Progress.NOT_STARTED
-            if report and name in parts and (report in _BEGUN or name not in progress):
+            if report and name in parts and (report in _STARTED or name not in progress):
                 progress[name] = report
     done = bool(parts) and all(progress.get(name) is Progress.FINISHED for name in parts)
     # Karmada says Complete when the copies that are left have finished, though it removed another.
     known = set(progress.values())
-    is_premature = fleet.run_by_karmada and old.divided and known >= set(_BEGUN)
+    is_premature = fleet.run_by_karmada and old.divided and known >= set(_STARTED)
     finished = old.finished or (info.finished and not is_premature) or (done and not old.divided)
     return Run(parts, progress, old.divided, finished, info.traits.suspended, uid)
 
 
-def given_out(context: SchedulingContext, decision: Decision) -> Decision:
-    """Record the first placement as the parts of a new `Run`."""
+def start(context: SchedulingContext, decision: Decision) -> Decision:
+    """Records the first placement as the parts of a new `Run`."""
     if not decision.shares:
         return decision
     shares = _with_work(decision.shares)
-    state = with_fields(decision.state, run=_new_run(context, shares))
-    return replace(decision, shares=shares, target=shares, state=state)
+    return replace(decision, shares=shares, target=shares).with_state(run=_new_run(context, shares))
 
 
 def has_open_parts(binding: Binding) -> bool:
-    """Whether its members' reports, or its resumption, can still change its `Run`."""
+    """Whether a member's report, or resuming the work, can still change the binding's `Run`."""
     if (run := binding.state.run) is None or run.finished:
         return False
     is_open = (run.progress.get(name) is not Progress.FINISHED for name in run.parts)
     return run.suspended or any(is_open)
 
 
-def continued(context: SchedulingContext, kept: Decision, run: Run, group: int) -> Decision:
-    """`kept` is the decision that changes nothing, and `group` the present affinity group."""
+def reconcile(context: SchedulingContext, unchanged: Decision, run: Run, group: int) -> Decision:
+    """Moves the parts that must and may move, and scales the others where they are."""
     binding, fleet = context.binding, context.fleet
-    allowed = set(fleet.names_of(np.flatnonzero(candidates(binding, fleet, context.info))))
+    allowed = allowed_clusters(context)
     present = {
         name
         for name in context.shares
-        if not (name in context.deleting and (run.finished or run.progress.get(name) in _BEGUN))
+        if not (name in context.deleting and (run.finished or run.progress.get(name) in _STARTED))
     }
     present |= _rejoined(context, run)
     misplaced = sorted(present - allowed)
-    hold = temporary_hold(binding, context.info, misplaced) if misplaced else None
+    hold = hold_on_edit(binding, context.info, misplaced) if misplaced else None
     moving = [
         name
         for name in sorted(run.parts.keys() - (present & allowed))
         if _may_move(context, run, name) and not (hold and name in context.lasting(context.shares))
     ]
-    if is_cramped := not misplaced and _is_resumed_without_room(context, run):
+    if lacks_room := not misplaced and _is_resumed_without_room(context, run):
         moving = sorted(run.parts)
-    decision, result = replace(kept, applied=True), None
+    decision, result = replace(unchanged, applied=True), None
     if not run.finished and (moving or not run.divided):
         result = _reassigned(context, run, moving, (present & allowed).difference(moving), group)
         unmoved = run.parts.keys() - set(moving).difference(result.unplaced)
@@ -123,20 +123,22 @@ def continued(context: SchedulingContext, kept: Decision, run: Run, group: int) 
             run = _new_run(context, result.parts)
         else:
             progress = {name: known for name, known in run.progress.items() if name in unmoved}
-            run = with_fields(run, parts=result.parts, progress=progress | _fresh(context, placed))
+            run = with_fields(
+                run, parts=result.parts, progress=progress | _initial_progress(context, placed)
+            )
         if placed and result.found.reason is Reason.SUCCESS:
             decision = replace(decision, group=result.found.group)
     unplaced = result.unplaced if result else []
-    if is_cramped and (fleet.run_by_karmada or context.info.settings.partial):
-        unplaced = []  # it starts where it is
-    elif is_cramped and unplaced:
+    if lacks_room and (fleet.run_by_karmada or context.info.settings.partial):
+        unplaced = []  # the work starts where it is
+    elif lacks_room and unplaced:
         run = with_fields(run, suspended=True)  # so that the propagator goes on holding it back
     shares = _scaled(context, run, present)
-    state = with_fields(decision.state, run=run, move=None, request=None, gaps={}, aim={})
-    decision = replace(decision, shares=shares, target=shares, state=state)
+    decision = decision.with_state(run=run, move=None, request=None, gaps={}, aim={})
+    decision = replace(decision, shares=shares, target=shares)
     if not (result and unplaced):
         return _explained(decision, run, [name for name in misplaced if name in present], hold)
-    if is_cramped:
+    if lacks_room:
         return _waiting(context, decision, result.found, "It resumes once there is room for it.")
     text = f"Its part from {listed(unplaced)} waits for a cluster that has no part of it yet."
     return _waiting(context, decision, result.found, text)
@@ -144,12 +146,12 @@ def continued(context: SchedulingContext, kept: Decision, run: Run, group: int) 
 
 def _new_run(context: SchedulingContext, parts: Shares) -> Run:
     binding, suspended = context.binding, context.info.traits.suspended
-    progress, uid = _fresh(context, set(parts)), binding.spec.resource.uid
+    progress, uid = _initial_progress(context, set(parts)), binding.spec.resource.uid
     return Run(parts, progress, _divides(binding), suspended=suspended, uid=uid)
 
 
-def _fresh(context: SchedulingContext, names: set[str]) -> dict[str, Progress]:
-    """The progress of parts that are placed now. Each may start at once, unless it is suspended."""
+def _initial_progress(context: SchedulingContext, names: set[str]) -> dict[str, Progress]:
+    """A part that is placed now may start at once, unless the work is suspended."""
     suspended = context.info.traits.suspended
     return dict.fromkeys(sorted(names), Progress.NOT_STARTED) if suspended else {}
 
@@ -159,12 +161,12 @@ def _divides(binding: Binding) -> bool:
 
 
 def _with_work(shares: Shares) -> Shares:
-    """Without the clusters that `--enable-empty-workload-propagation` adds."""
+    """Drops the clusters that `--enable-empty-workload-propagation` adds."""
     return {name: share for name, share in shares.items() if share} or shares
 
 
 def _rejoined(context: SchedulingContext, run: Run) -> set[str]:
-    """The clusters that are back with an unfinished part, whose copy the propagator has kept."""
+    """The clusters that joined again with an unfinished part, whose copy the propagator kept."""
     fleet = context.fleet
     away = context.lasting(run.parts).keys() - context.shares.keys()
     if run.finished or not away or fleet.run_by_karmada:
@@ -193,7 +195,7 @@ def _may_move(context: SchedulingContext, run: Run, name: str) -> bool:
 
 
 def _is_resumed_without_room(context: SchedulingContext, run: Run) -> bool:
-    """Whether it is about to start for the first time, in a cluster that has no room for it.
+    """Whether the work is about to start for the first time, in a cluster without room for it.
 
     Suspended work reserves no room, and a suspended gang counts no pods.
     """
@@ -203,7 +205,7 @@ def _is_resumed_without_room(context: SchedulingContext, run: Run) -> bool:
     # Karmada resumes a copy without waiting for us. Only a gang is sure not to start in part.
     if fleet.run_by_karmada and not binding.spec.components:
         return False
-    if temporary_hold(binding, info, run.parts):
+    if hold_on_edit(binding, info, run.parts):
         return False
     short = fleet.column(counted(binding, context.shares)) > context.room.total
     return bool(short.any()) and all(_may_move(context, run, name) for name in run.parts)
@@ -213,25 +215,25 @@ def _reassigned(
     context: SchedulingContext, run: Run, moving: list[str], staying: set[str], group: int
 ) -> _Reassignment:
     """The parts after as many of the `moving` ones as possible have found a cluster."""
-    rest = {name: part for name, part in run.parts.items() if name not in moving}
-    if run.divided and rest and context.binding.has_replicas and not context.whole:
-        return _each_whole(context, run, moving, staying, group)
+    unmoved = {name: part for name, part in run.parts.items() if name not in moving}
+    if run.divided and unmoved and context.binding.has_replicas and not context.whole:
+        return _reassigned_whole(context, run, moving, staying, group)
     found = target(replace(context, shares={n: context.shares.get(n, 0) for n in staying}), group)
-    new = [(name, n) for name, n in _with_work(found.shares).items() if name not in rest]
-    if rest:
+    new = [(name, n) for name, n in _with_work(found.shares).items() if name not in unmoved]
+    if unmoved:
         # A copy that stays outside the policy takes the place of one that would be new.
         duplicated = not (run.divided or _divides(context.binding))
         wanted = len(found.shares) if duplicated else min(len(found.shares), len(run.parts))
-        new = new[: max(wanted - len(rest), 0)]
-    if found.reason is Reason.SUCCESS and (rest or new):
-        return _Reassignment(rest | dict(new), found, [])
+        new = new[: max(wanted - len(unmoved), 0)]
+    if found.reason is Reason.SUCCESS and (unmoved or new):
+        return _Reassignment(unmoved | dict(new), found, [])
     return _Reassignment(run.parts, found, moving)
 
 
-def _each_whole(
+def _reassigned_whole(
     context: SchedulingContext, run: Run, moving: list[str], staying: set[str], group: int
 ) -> _Reassignment:
-    """Hand each part, undivided, to one cluster that has no other part."""
+    """Gives each moving part, undivided, to one cluster that has no other part."""
     parts, sizes = dict(run.parts), _proportional(context.replicas, run.parts)
     info = replace(context.info, traits=with_fields(context.info.traits, indivisible=True))
     results, unplaced = [], []
@@ -239,8 +241,8 @@ def _each_whole(
         closed = dict.fromkeys(parts.keys() - {name}, 0)
         one = replace(context, info=info, replicas=max(sizes[name], 1), shares={}, limits=closed)
         found = target(one, group)
-        if heir := next((each for each in found.shares if each not in closed), None):
-            parts[heir] = parts.pop(name)
+        if destination := next((each for each in found.shares if each not in closed), None):
+            parts[destination] = parts.pop(name)
         elif staying and not context.fleet.run_by_karmada:
             # Restow's propagator runs it there after that cluster's own part. Karmada would not.
             parts[min(staying)] += parts.pop(name)
@@ -300,7 +302,7 @@ def _explained(decision: Decision, run: Run, misplaced: list[str], hold: Hold | 
         where = listed(misplaced or decision.shares)
         texts.append(f"It stays in {where}, because {hold.message}.")
         if not misplaced:
-            decision = decision.telling(Event("MoveRefused", bounded(texts[0]), warning=True))
+            decision = decision.with_event("MoveRefused", texts[0], warning=True)
     gone = sorted(run.parts.keys() - decision.shares.keys())
     if left := [name for name in gone if run.progress.get(name) is not Progress.FINISHED]:
         texts.append(f"Its part in {listed(left)} may have started, and is not placed again.")

@@ -1,40 +1,69 @@
-"""Put a binding's move in the terms of `step`, and a step's result back into shares.
+"""Chooses how a kind moves, and computes the next shares of a move that lose no ready replica."""
 
-The next shares on the way to a target, such that no ready replica goes before its time.
-"""
-
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from enum import Flag, auto
 
+from restow.model.binding import Binding
 from restow.model.state import Shares, State
+from restow.model.traits import Traits
 from restow.scheduling.context import SchedulingContext, is_divided
 from restow.scheduling.filters import placement_of
 from restow.scheduling.readiness import mixed_revisions, stopping
+from restow.scheduling.shares import add, fill_up, take
+
+
+class MigrationStrategy(Flag):
+    SURGE = auto()  # Deployment: start the replacements, and then remove the old replicas.
+    STOP_FIRST = auto()  # StatefulSet: stop one replica, and then start its successor.
+    AT_ONCE = auto()  # CronJob: switch clusters in one write, so that no job starts twice.
+    WHEN_HEALTHY = auto()  # DaemonSet, Service: leave the source once the new copy works.
+    KEEP_DATA = auto()  # PersistentVolumeClaim: add the destination, and stay at the source.
+    RUN_ONCE = auto()  # Job: move only the parts that have not started. See run_once.py.
+
+    @property
+    def stops_first(self) -> bool:
+        return MigrationStrategy.STOP_FIRST in self
+
+
+def choose_strategy(binding: Binding, traits: Traits) -> MigrationStrategy:
+    if traits.runs_to_completion:
+        strategy = MigrationStrategy.RUN_ONCE
+    elif traits.holds_data:
+        strategy = MigrationStrategy.KEEP_DATA
+    elif binding.is_workload:
+        return MigrationStrategy.STOP_FIRST if traits.ordered else MigrationStrategy.SURGE
+    elif traits.starts_jobs or traits.ordered:
+        strategy = MigrationStrategy.AT_ONCE
+    else:
+        strategy = MigrationStrategy.WHEN_HEALTHY
+    # An ordered kind that holds data must still stop first when it has to leave a deleted cluster.
+    return strategy | MigrationStrategy.STOP_FIRST if traits.ordered else strategy
 
 
 @dataclass(frozen=True, slots=True)
 class MigrationProgress:
-    """Where a move stands. A cluster that a mapping does not name has 0."""
+    """Where a move stands, as input to `surge` and `stop_first`. A missing cluster has 0."""
 
     origin: Shares
     kept: Shares
-    """What has been in place since the origin. Replicas above it are new."""
+    """The lowest that each share has been during the move. Replicas above that are new."""
     shares: Shares
     target: Shares
     ready: Shares
     room: Shares | None = None
     """How far each share may rise now. None for no limit."""
     rolling: Collection[str] = ()
-    """Sources that would lose more than is taken from them: in a rollout, or indivisible."""
+    """The sources that are lowered only once, since they are in a rollout or indivisible."""
     stopping: Shares = field(default_factory=dict)
     copies: bool = False
     """Each share is a whole copy, and no ready one goes until all that replace it are ready."""
     paused: bool = False
-    """Finish what has begun, and begin nothing."""
+    """A hold lets the current step finish, and no other begin."""
     fits: Shares | None = None
-    """The room that stopping a replica depends on, where the strategy itself ignores room."""
-    most_surplus: int | None = None
-    """How far the shares may add up to more than the target's. None for no limit."""
+    """The room for successors, where the policy ignores room. No replica stops without it."""
+    max_surge: int | None = None
+    """How far the shares' total may exceed the target's. None for no limit."""
 
     @property
     def total(self) -> int:
@@ -42,7 +71,7 @@ class MigrationProgress:
 
     @property
     def sources(self) -> list[str]:
-        """The clusters above their target, those with most replicas that are not ready first."""
+        """The clusters above their target, starting with the one with most unready replicas."""
         above = [name for name, share in self.shares.items() if share > self.target.get(name, 0)]
         return sorted(above, key=lambda name: (self.ready.get(name, 0) - self.shares[name], name))
 
@@ -77,116 +106,98 @@ class MigrationProgress:
         return rises if fits is None else {n: min(rises[n], fits.get(n, 0)) for n in rises}
 
 
-def surge(way: MigrationProgress) -> Shares:
-    """Add at the destinations, and remove at the sources only what is ready twice."""
-    missing = way.total - sum(way.shares.values())
-    most = 0 if way.paused else way.most_surplus
-    shares = add(way.shares, way.rises() if most is None else take(way.rises(), missing + most))
-    surplus = sum(way.ready.values()) - way.total
-    if way.copies and not way.target.keys() <= way.ready.keys():
+def surge(progress: MigrationProgress) -> Shares:
+    """Raises the destinations, and lowers the sources as far as ready replicas are in surplus."""
+    missing = progress.total - sum(progress.shares.values())
+    most = 0 if progress.paused else progress.max_surge
+    shares = add(
+        progress.shares,
+        progress.rises() if most is None else take(progress.rises(), missing + most),
+    )
+    surplus = sum(progress.ready.values()) - progress.total
+    if progress.copies and not progress.target.keys() <= progress.ready.keys():
         surplus = -1
-    arrived = not way.awaited and not way.rises()
-    for name in way.sources:
-        goal, ready = way.target.get(name, 0), way.ready.get(name, 0)
+    arrived = not progress.awaited and not progress.rises()
+    for name in progress.sources:
+        goal, ready = progress.target.get(name, 0), progress.ready.get(name, 0)
         if surplus >= 0:
             keep = ready - surplus
         else:
-            keep = ready if arrived else max(ready, min(way.kept.get(name, 0), shares[name]))
-        if keep <= goal or name not in way.rolling:
+            keep = ready if arrived else max(ready, min(progress.kept.get(name, 0), shares[name]))
+        if keep <= goal or name not in progress.rolling:
             shares[name] = max(keep, goal)
             surplus -= max(ready - shares[name], 0)
     return shares
 
 
-def relay(way: MigrationProgress) -> Shares:
-    """Stop one replica, start its successor once it is gone, and wait until that is ready."""
-    missing = way.total - sum(way.shares.values())
+def stop_first(progress: MigrationProgress) -> Shares:
+    """Stops one replica, starts its successor once it is gone, and waits until that is ready."""
+    missing = progress.total - sum(progress.shares.values())
     if missing > 0:
-        free = missing - sum(way.stopping.values())
-        return add(way.shares, fill_up([way.starts(), way.rises()], free))
-    if missing < 0 and not way.copies:
-        return lower(way, -missing, anywhere=True)
-    if missing < 0 and not way.rises():
-        return surge(way)
-    if not any(way.starts().values()):
-        return way.shares
+        free = missing - sum(progress.stopping.values())
+        return add(progress.shares, fill_up([progress.starts(), progress.rises()], free))
+    if missing < 0 and not progress.copies:
+        return lower(progress, -missing, anywhere=True)
+    if missing < 0 and not progress.rises():
+        return surge(progress)
+    if not any(progress.starts().values()):
+        return progress.shares
     if missing < 0:
-        return lower(way, -missing)
-    if way.paused or way.awaited or way.stopping:
-        return way.shares
-    unready_at_source = any(way.ready.get(name, 0) < way.shares[name] for name in way.sources)
-    all_ready = sum(way.ready.values()) >= way.total
-    return lower(way, 1) if all_ready or unready_at_source else way.shares
+        return lower(progress, -missing)
+    if progress.paused or progress.awaited or progress.stopping:
+        return progress.shares
+    unready_at_source = any(
+        progress.ready.get(name, 0) < progress.shares[name] for name in progress.sources
+    )
+    all_ready = sum(progress.ready.values()) >= progress.total
+    return lower(progress, 1) if all_ready or unready_at_source else progress.shares
 
 
-def scale(way: MigrationProgress) -> Shares:
-    """Reach the target's total and move nothing."""
-    missing = way.total - sum(way.shares.values())
+def scale(progress: MigrationProgress) -> Shares:
+    """Reaches the target's total without moving a replica."""
+    missing = progress.total - sum(progress.shares.values())
     if missing < 0:
-        return lower(way, -missing, anywhere=True)
-    return add(way.shares, fill_up([way.starts(), way.rises()], missing))
+        return lower(progress, -missing, anywhere=True)
+    return add(progress.shares, fill_up([progress.starts(), progress.rises()], missing))
 
 
-def lower(way: MigrationProgress, count: int, *, anywhere: bool = False) -> Shares:
-    """Take replicas from the sources, first those that are not ready.
+def lower(progress: MigrationProgress, count: int, *, anywhere: bool = False) -> Shares:
+    """Removes `count` replicas from the sources, unready ones first.
 
-    A scale-down takes those that are not ready `anywhere` before one that is.
+    A scale-down removes unready replicas `anywhere`, not only at a source, before a ready one.
     """
-    above = {name: way.shares[name] - way.target.get(name, 0) for name in way.sources}
-    unready = {name: share - way.ready.get(name, 0) for name, share in way.shares.items()}
+    above = {
+        name: progress.shares[name] - progress.target.get(name, 0) for name in progress.sources
+    }
+    unready = {name: share - progress.ready.get(name, 0) for name, share in progress.shares.items()}
     at_sources = {name: min(above[name], unready[name]) for name in above}
     dropped = fill_up([at_sources, unready if anywhere else {}, above], count)
-    return {name: share - dropped.get(name, 0) for name, share in way.shares.items()}
+    return {name: share - dropped.get(name, 0) for name, share in progress.shares.items()}
 
 
-def take_back(way: MigrationProgress, total: int, rest: Iterable[Shares] = ()) -> Shares:
-    """Keep what is ready, return the others to where they came from, and make up from `rest`."""
-    home = {name: min(share, way.origin.get(name, 0)) for name, share in way.shares.items()}
-    ready_at_home = {name: min(share, way.ready.get(name, 0)) for name, share in home.items()}
-    return fill_up([ready_at_home, way.ready, home, way.origin, *rest], total)
-
-
-def fill_up(levels: Iterable[Shares], total: int) -> Shares:
-    """Raise shares to each level in turn, until they add up to `total`."""
-    shares: Shares = {}
-    for level in levels:
-        steps = {name: share - shares.get(name, 0) for name, share in sorted(level.items())}
-        shares = add(shares, take(steps, total - sum(shares.values())))
-    return shares
-
-
-def take(offers: Shares, count: int) -> Shares:
-    """Up to `count` in all, from each offer in turn."""
-    taken = {}
-    for name, offer in offers.items():
-        if (part := min(offer, count)) > 0:
-            taken[name], count = part, count - part
-    return taken
-
-
-def add(shares: Shares, more: Shares) -> Shares:
-    return shares | {name: shares.get(name, 0) + count for name, count in more.items()}
-
-
-def way_to(context: SchedulingContext, state: State, target: Shares) -> MigrationProgress:
+def progress_of(
+    context: SchedulingContext, strategy: MigrationStrategy, state: State, target: Shares
+) -> MigrationProgress:
     binding, fleet, shares = context.binding, context.fleet, context.shares
-    traits = context.info.traits
+    stops_first = strategy.stops_first
     origin = context.returnable(state.move.origin if state.move else shares)
     kept = state.move.kept if state.move else shares
-    beyond = stopping(binding, fleet, state, context.now) if traits.ordered else {}
+    terminating = stopping(binding, fleet, state, context.now) if stops_first else {}
     ready = {name: count for name, count in context.ready.items() if name in shares}
     room = fleet.shares(context.room.total * (fleet.named(target) & fleet.ready))
     if is_divided(binding):
-        at_once = shares.keys() if context.whole else mixed_revisions(binding, traits)
-        way = MigrationProgress(origin, kept, shares, target, ready, None, at_once, beyond)
+        at_once = shares.keys() if context.whole else mixed_revisions(binding, context.info.traits)
+        progress = MigrationProgress(
+            origin, kept, shares, target, ready, None, at_once, terminating
+        )
         if state.move and state.move.one_by_one:
-            way = replace(way, most_surplus=1)
+            progress = replace(progress, max_surge=1)
         if placement_of(binding).strategy.uses_room:
-            return replace(way, room=room)
+            return replace(progress, room=room)
         reachable = fleet.shares(fleet.column(target) * fleet.ready)
-        return replace(way, room=reachable, fits=room if traits.ordered else None)
+        return replace(progress, room=reachable, fits=room if stops_first else None)
 
-    # A copy moves as one replica would. Those that stay take no part, unless none is ready.
+    # A whole copy moves like one replica. Copies that stay are left out, unless none is ready.
     full = max(context.replicas, 1) if binding.has_replicas else 1
     whole = {name for name in shares if ready[name] >= (full if name in target else 1)}
     staying = kept.keys() & target.keys() & shares.keys()
@@ -203,21 +214,22 @@ def way_to(context: SchedulingContext, state: State, target: Shares) -> Migratio
         copies(shares),
         copies(target),
         ready,
-        stopping=copies(beyond),
+        stopping=copies(terminating),
         copies=True,
-        fits={n: int(room[n] >= full) for n in room} if traits.ordered else None,
+        fits={n: int(room[n] >= full) for n in room} if stops_first else None,
     )
 
 
 def shares_after(
-    context: SchedulingContext, target: Shares, way: MigrationProgress, stepped: Shares
+    context: SchedulingContext, target: Shares, progress: MigrationProgress, stepped: Shares
 ) -> Shares:
+    """Turns a step, which counts each whole copy as 1, into the shares to write."""
     binding = context.binding
     if is_divided(binding):
         empty = {name: 0 for name, share in target.items() if not share}
         return empty | {name: share for name, share in stepped.items() if share}
     full = context.replicas if binding.has_replicas else 0
-    shares = {name: share for name, share in target.items() if name not in way.target}
+    shares = {name: share for name, share in target.items() if name not in progress.target}
     for name in (name for name, count in stepped.items() if count):
         ready = context.fleet.ready[context.fleet.index[name]]
         present = full if ready else min(context.shares.get(name, full), full)
