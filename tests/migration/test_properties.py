@@ -147,6 +147,10 @@ def upset(hub, rng):
 @pytest.mark.parametrize("kind", ["Deployment", "StatefulSet"])
 @pytest.mark.parametrize("seed", range(40))
 def test_any_history_keeps_the_ready_replicas_and_comes_to_rest(kind, seed):
+    play(kind, seed)
+
+
+def play(kind, seed):
     rng = random.Random(seed)
     hub = Hub(binding_tree(6, DYNAMIC, {"a": 4, "b": 2}, kind), dict.fromkeys("abcd", 12))
     hub.know(settings=Settings(partial=seed % 4 == 0))

@@ -17,7 +17,6 @@ from restow.model.placement import Placement
 from restow.model.policy_limits import check_placement
 from restow.model.state import STATE_ANNOTATION, Cause, Request, State, write_state
 from restow.scheduling import triggers
-from restow.scheduling.affinity_groups import current_group, group_at, is_adopted, placement_changed
 from restow.scheduling.binding_info import BindingInfo
 from restow.scheduling.context import SchedulingContext, context_of, is_divided
 from restow.scheduling.filters import placement_of
@@ -27,6 +26,7 @@ from restow.scheduling.readiness import counted, note_changes, statuses
 from restow.scheduling.room import Room
 from restow.scheduling.shares import fill_up
 from restow.scheduling.target import Reason
+from restow.scheduling.triggers import current_group, group_at, is_adopted, placement_changed
 
 
 def decide(binding: Binding, fleet: Fleet, room: Room, info: BindingInfo, now: float) -> Decision:

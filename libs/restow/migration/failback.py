@@ -6,7 +6,6 @@ import numpy as np
 
 from restow.model.binding import Binding
 from restow.model.state import Shares
-from restow.scheduling.affinity_groups import current_group, group_at
 from restow.scheduling.binding_info import BindingInfo
 from restow.scheduling.context import SchedulingContext, context_of, is_divided
 from restow.scheduling.filters import eligibility, placement_of, tiers_of
@@ -15,6 +14,7 @@ from restow.scheduling.readiness import counted
 from restow.scheduling.room import Room
 from restow.scheduling.shares import take
 from restow.scheduling.target import Reason, Target, target_in
+from restow.scheduling.triggers import current_group, group_at
 
 
 def away(binding: Binding, fleet: Fleet) -> bool:

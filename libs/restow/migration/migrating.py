@@ -10,12 +10,12 @@ from restow.migration.decision import PLACED, Decision
 from restow.migration.strategies import MigrationProgress, MigrationStrategy
 from restow.migration.targets import Migration
 from restow.model.state import Cause, Move, Request, Shares
-from restow.scheduling.affinity_groups import current_group, group_at, placement_changed
 from restow.scheduling.context import SchedulingContext, is_divided
 from restow.scheduling.filters import placement_of
 from restow.scheduling.messages import bounded, listed, shares_text
 from restow.scheduling.readiness import is_healthy, statuses
 from restow.scheduling.target import Reason, target_in
+from restow.scheduling.triggers import current_group, group_at, placement_changed
 
 
 def is_move(context: SchedulingContext, cause: Cause, target: Shares) -> bool:

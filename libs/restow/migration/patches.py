@@ -11,10 +11,9 @@ from restow.model.binding_status import BindingStatus
 from restow.model.meta import Condition, timestamp
 from restow.model.state import STATE_ANNOTATION, write_state
 from restow.model.view import Tree
-from restow.scheduling.affinity_groups import placement_changed
 from restow.scheduling.context import is_single_set
 from restow.scheduling.target import Reason
-from restow.scheduling.triggers import is_schedulable
+from restow.scheduling.triggers import is_schedulable, placement_changed
 
 UNTRACKED: Tree = {"managedFields": [{}]}
 """Stops the API server from tracking a binding's fields, which makes writes cheaper.

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from enum import StrEnum
 from functools import partial
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from restow.migration import migrating, rollback, strategies
 from restow.migration.blockers import Hold, hold_on_target
@@ -18,7 +18,6 @@ from restow.migration.targets import (
     with_warnings,
 )
 from restow.model.state import Cause, Move, Request, State
-from restow.scheduling.affinity_groups import as_applied, current_group, placement_changed
 from restow.scheduling.binding_info import SchedulerOptions
 from restow.scheduling.context import is_divided
 from restow.scheduling.filters import placement_of
@@ -26,6 +25,7 @@ from restow.scheduling.messages import bounded
 from restow.scheduling.shares import add, take
 from restow.scheduling.spread import too_wide
 from restow.scheduling.target import Reason
+from restow.scheduling.triggers import as_applied, current_group, placement_changed
 
 
 class Phase(StrEnum):
@@ -51,7 +51,42 @@ def phase_of(state: State, options: SchedulerOptions, now: float) -> Phase:
     return Phase.STABLE
 
 
-# TABLE
+class Transition(NamedTuple):
+    before: Phase
+    after: Phase
+    condition: str
+    event: str = ""
+
+
+# One decision may take several rows, as when a move starts and finishes at once. A test checks
+# seeded histories, and the diagram in docs/reference/moves.md, against this table.
+TRANSITIONS = [
+    Transition(Phase(before), Phase(after), *rest)
+    for before, after, *rest in (
+        ("Stable", "Migrating", "the target needs a move", "MoveStarted"),
+        ("Stable", "Blocked", "an edit or a rebalance has to wait"),
+        ("Stable", "Requested", "the descheduler asks for a move"),
+        ("Stable", "Refilling", "the descheduler takes out stuck replicas"),
+        ("Blocked", "Migrating", "nothing holds the move any more", "MoveStarted"),
+        ("Blocked", "Stable", "no move is needed any more"),
+        ("Requested", "Migrating", "other clusters have room", "MoveStarted"),
+        ("Requested", "Stable", "the move is held or finds no room", "MoveRefused"),
+        ("Requested", "Stable", "the request expires or needs no move"),
+        ("Refilling", "Stable", "other clusters take the replicas"),
+        ("Refilling", "Stable", "no other cluster has room", "ReplicasGivenBack"),
+        ("Migrating", "Stable", "the shares reach the target", "MoveFinished"),
+        ("Migrating", "Blocked", "a hold stops an edit or a rebalance", "MovePaused"),
+        ("Migrating", "Stable", "a hold stops any other move", "MovePaused"),
+        ("Migrating", "Stable", "the shares are adopted or have no replicas"),
+        ("Migrating", "Migrating", "a move off a deleted cluster times out", "MoveStalled"),
+        ("Migrating", "BackingOff", "the move times out or loses its target", "MoveTakenBack"),
+        ("Migrating", "RollingBack", "the move fails, and new pods must stop first"),
+        ("RollingBack", "BackingOff", "the new pods stop or time out", "MoveTakenBack"),
+        ("RollingBack", "Migrating", "an edit, a rebalance or a deleted cluster revives the move"),
+        ("BackingOff", "Stable", "the backoff ends, or a user asks again"),
+        ("BackingOff", "Blocked", "the backoff ends, and a move is still stored"),
+    )
+]
 
 
 def take_step(migration: Migration) -> Decision:

@@ -7,7 +7,6 @@ import numpy as np
 from restow.migration.decision import Decision
 from restow.model.binding import Binding
 from restow.model.state import Shares, State
-from restow.scheduling.affinity_groups import current_group, group_at
 from restow.scheduling.binding_info import BindingInfo
 from restow.scheduling.context import SchedulingContext, cooling, is_divided
 from restow.scheduling.filters import eligibility, placement_of
@@ -17,6 +16,7 @@ from restow.scheduling.room import Room
 from restow.scheduling.shares import add, fill_up, take
 from restow.scheduling.spread import rules_of, unmet
 from restow.scheduling.target import Target, target_in
+from restow.scheduling.triggers import current_group, group_at
 
 
 def fill_gaps(

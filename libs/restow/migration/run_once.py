@@ -17,7 +17,6 @@ from restow.model.binding import Binding
 from restow.model.placement import Strategy
 from restow.model.state import Cause, Run, Shares
 from restow.model.traits import Progress
-from restow.scheduling.affinity_groups import as_applied, is_adopted
 from restow.scheduling.binding_info import BindingInfo
 from restow.scheduling.context import SchedulingContext
 from restow.scheduling.filters import placement_of
@@ -25,10 +24,9 @@ from restow.scheduling.fleet import Fleet
 from restow.scheduling.messages import bounded, failure_message, listed
 from restow.scheduling.readiness import counted, statuses
 from restow.scheduling.room import needs_room
-from restow.scheduling.shares import take
+from restow.scheduling.shares import take, webster
 from restow.scheduling.target import Reason, Target, target
-from restow.scheduling.triggers import is_resumed
-from restow.scheduling.webster import webster
+from restow.scheduling.triggers import as_applied, is_adopted, is_resumed
 
 FINISHED = "It has finished, and is not placed again."
 

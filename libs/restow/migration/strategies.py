@@ -10,7 +10,8 @@ from restow.model.traits import Traits
 from restow.scheduling.context import SchedulingContext, is_divided
 from restow.scheduling.filters import placement_of
 from restow.scheduling.readiness import mixed_revisions, stopping
-from restow.scheduling.shares import add, fill_up, take
+from restow.scheduling.shares import add as add
+from restow.scheduling.shares import fill_up, take
 
 
 class MigrationStrategy(Flag):

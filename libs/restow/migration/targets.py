@@ -14,7 +14,6 @@ from restow.migration.failback import failback_target
 from restow.migration.strategies import MigrationStrategy
 from restow.model.binding import Binding
 from restow.model.state import Cause, Move, Request, Shares, State
-from restow.scheduling.affinity_groups import as_applied, known_to_run, placement_changed
 from restow.scheduling.assignment import thinned
 from restow.scheduling.context import SchedulingContext, is_divided
 from restow.scheduling.filters import candidates, placement_of
@@ -22,6 +21,7 @@ from restow.scheduling.messages import bounded, failure_message, shares_text
 from restow.scheduling.shares import add, fill_up, take
 from restow.scheduling.spread import breaks_spread
 from restow.scheduling.target import Reason, Target, target
+from restow.scheduling.triggers import as_applied, known_to_run, placement_changed
 
 
 @dataclass(frozen=True, slots=True)
@@ -197,8 +197,8 @@ def _with_spread_warning(context: SchedulingContext, decision: Decision, found: 
     text = "Its spread is not met yet."
     if rule:
         text = (
-            f"The spread by {rule.constraint}, with minGroups {rule.least}, is not met: too few "
-            "groups can take it. It runs in those that can, and spreads again when it can."
+            f"The spread by {rule.constraint}, with minGroups {rule.min_groups}, is not met: too "
+            "few groups can take it. It runs in those that can, and spreads again when it can."
         )
     if not was_unmet:
         decision = decision.with_event("SpreadUnmet", text, warning=True)
