@@ -24,8 +24,10 @@ def failure_message(binding: Binding, fleet: Fleet, room: Room, target: Target) 
     parts = [group + _headline(binding, fleet, target)]
     if target.reason is Reason.UNSCHEDULABLE:
         parts.append(_room_text(binding, fleet, room, target))
-    if ruled_out := _ruled_out(binding, fleet, target.eligibility):
-        parts.append(f"Ruled out: {ruled_out}")
+    if rejected := _rejected_by_verdict(binding, fleet, target.eligibility):
+        largest = sorted(rejected.items(), key=lambda entry: -len(entry[1]))[:16]
+        texts = (f"{listed(names)} ({verdict})" for verdict, names in largest)
+        parts.append(f"Ruled out: {'; '.join(texts)}")
     if (others := len(placement_of(binding).cluster_affinities) - 1) > 0:
         parts.append(f"None of the other affinity groups ({others}) takes it either")
     return bounded(". ".join(parts) + ".")
@@ -99,12 +101,6 @@ def _limiting_factor(binding: Binding, cluster: Cluster, room: Room) -> str:
     with suppress(InputError):
         return f"{scarcest(cluster, binding)}, by summary"
     return ""
-
-
-def _ruled_out(binding: Binding, fleet: Fleet, filtered: Eligibility) -> str:
-    by_verdict = _rejected_by_verdict(binding, fleet, filtered)
-    largest = sorted(by_verdict.items(), key=lambda entry: -len(entry[1]))
-    return "; ".join(f"{listed(names)} ({verdict})" for verdict, names in largest[:16])
 
 
 def _rejected_by_verdict(

@@ -32,10 +32,6 @@ class SpreadRule:
     groups: list[int]
     """For each row of the fleet, a bit for each group that the cluster is in."""
 
-    @property
-    def least(self) -> int:
-        return self.min_groups
-
     def covered(self, rows: Iterable[int]) -> int:
         bits = 0
         for row in rows:
@@ -57,9 +53,8 @@ def rules_of(constraints: Sequence[SpreadConstraint], fleet: Fleet) -> list[Spre
         most = spread.max_groups
         if most and spread.by_cluster:
             most = max(most, regions)
-        rules.append(
-            SpreadRule(spread, max(spread.min_groups, 1), most, _group_bits(fleet, spread))
-        )
+        groups = _group_bits(fleet, spread)
+        rules.append(SpreadRule(spread, max(spread.min_groups, 1), most, groups))
     return rules
 
 
@@ -121,7 +116,7 @@ def unmet(rules: Sequence[SpreadRule], rows: Sequence[int]) -> SpreadRule | None
 def cover(rules: Sequence[SpreadRule], order: Sequence[int]) -> list[int] | None:
     """Find a few clusters that satisfy every rule, preferring those early in `order`.
 
-    The first choice nearly always works. Constraints that cross can required a search, which is
+    The first choice nearly always works. Constraints that cross can need a search, which is
     bounded, because the general problem is set cover.
     """
     if unmet(rules, order):
@@ -151,10 +146,7 @@ def widen(
     Without `open_groups`, a cluster is added only inside the limited groups already in use.
     """
     rows = dict.fromkeys(chosen)
-    most = min(
-        (rule.max_groups for rule in rules if rule.max_groups and rule.constraint.by_cluster),
-        default=0,
-    )
+    most = _max_clusters(rules)
     limited = [rule for rule in rules if rule.max_groups and not rule.constraint.by_cluster]
     covered = [rule.covered(rows) for rule in limited]
     for rule, bits in zip(limited, covered, strict=True):
@@ -194,15 +186,14 @@ class _Selection:
             yield None if unmet(self.rules, self.order) else self.order
             return
         if all(rule.constraint.by_cluster for rule in self.rules):
-            most = min(rule.max_groups for rule in self.rules if rule.max_groups)
+            most = _max_clusters(self.rules)
             rows = self._swapped(self.order[:most], self.order[most:], required)
             yield None if unmet(self.rules, rows) else rows
         else:
-            held = self.held
-            seeds = (held and cover(self.rules, held)) or cover(self.rules, self.order)
+            seeds = (self.held and cover(self.rules, self.held)) or cover(self.rules, self.order)
             if seeds is None:
                 return
-            kept = widen(self.rules, seeds, held, open_groups=True)
+            kept = widen(self.rules, seeds, self.held, open_groups=True)
             yield widen(self.rules, kept, self.order, open_groups=False)
             yield widen(self.rules, kept, self.order, open_groups=True)
         roomiest = sorted(self.order, key=(-self.capacity).tolist().__getitem__)
@@ -229,12 +220,7 @@ class _Selection:
         self, rule: SpreadRule, roomiest: list[int], required: int
     ) -> Iterator[list[int]]:
         """Yield orders that favour the groups whose best clusters hold the most replicas."""
-        limits = [
-            other.max_groups
-            for other in self.rules
-            if other.max_groups and other.constraint.by_cluster
-        ]
-        clusters = min(limits, default=len(roomiest))
+        clusters = _max_clusters(self.rules) or len(roomiest)
         seen: Counter[int] = Counter()
         holds: Counter[int] = Counter()
         for row, capacity in zip(roomiest, self.capacity[roomiest].tolist(), strict=True):
@@ -247,6 +233,11 @@ class _Selection:
             if first and sum(holds[group] for group in favoured) < required:
                 return
             yield sorted(roomiest, key=[g not in favoured for g in rule.groups].__getitem__)
+
+
+def _max_clusters(rules: Sequence[SpreadRule]) -> int:
+    limits = (rule.max_groups for rule in rules if rule.constraint.by_cluster)
+    return min(filter(None, limits), default=0)
 
 
 def _below_minimum(rules: Sequence[SpreadRule], covered: list[int]) -> list[tuple[SpreadRule, int]]:

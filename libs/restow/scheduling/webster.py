@@ -1,5 +1,0 @@
-"""Moved to shares.py."""
-
-from restow.scheduling.shares import webster
-
-__all__ = ["webster"]
