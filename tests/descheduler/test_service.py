@@ -347,7 +347,7 @@ async def test_a_workload_that_is_slow_to_interpret_holds_up_no_other(rig, monke
     rig.m2.grow(9)
     async with watching_hub(rig.hub.api, all_workloads=False) as hub:
         descheduler = Descheduler(hub, PoolSettings(timeout=30), Options(threshold=1))
-        async with running(descheduler.estimator_client.run(), descheduler.queue.run()):
+        async with running(descheduler.cycle.estimator_client.run(), descheduler.queue.run()):
             descheduler.queue.lead()
             rig.m1.report(slow, TWO_STUCK)
             await asyncio.wait_for(entered.wait(), 60)

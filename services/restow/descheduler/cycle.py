@@ -2,9 +2,9 @@
 
 import asyncio
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from restow.descheduler.options import Options as Options
@@ -25,7 +25,9 @@ from restow.migration.refill import placed_elsewhere
 from restow.model.binding import Binding
 from restow.model.meta import Key
 from restow.model.state import Shares
+from restow.rpc.pool import Pool
 from restow.runtime.clock import TimerClock
+from restow.runtime.queue import WorkQueue
 from restow.scheduling.context import context_of
 from restow.scheduling.fleet import Fleet
 from restow.scheduling.room import Room
@@ -62,19 +64,18 @@ class Candidate:
         ]
 
 
-@dataclass(slots=True)
 class Cycle:
-    hub: Hub
-    estimator_client: EstimatorClient
-    reports: StreamedReports
-    polls: PolledReports
-    recorder: StuckRecorder
-    rate_limiter: RateLimiter
-    options: Options
-    clock: TimerClock
-    requeue: Callable[[Key], object]
-    assumed: AssumedMoves = field(default_factory=AssumedMoves)
-    _failback_room_since: dict[Key, float] = field(default_factory=dict)
+    def __init__(
+        self, hub: Hub, pool: Pool, recorder: StuckRecorder, options: Options, clock: TimerClock
+    ) -> None:
+        self.hub, self.recorder, self.options, self.clock = hub, recorder, options, clock
+        self.keys = WorkQueue[Key]("descheduler", clock=clock)
+        self.estimator_client = EstimatorClient(hub, pool)
+        self.reports = StreamedReports(hub.bindings, self.keys.add)
+        self.polls = PolledReports(pool, clock)
+        self.assumed = AssumedMoves()
+        self._rate_limiter = RateLimiter(options.moves_per_minute)
+        self._failback_room_since: dict[Key, float] = {}
 
     async def run(self, keys: Sequence[Key]) -> list[Candidate]:
         # 1. Keep the bindings that have stuck replicas, want a failback, or have an open gap.
@@ -106,7 +107,7 @@ class Cycle:
         now = self.clock()
         moves = (last_taken_at(each, self._threshold(each)) for each in self.hub.bindings)
         for at in sorted(at for at in moves if now - 60 < at <= now):
-            self.rate_limiter.count(at)
+            self._rate_limiter.count(at)
 
     async def _prepare(self, key: Key) -> Candidate | None:
         self.assumed.forget_unwritten(key)
@@ -120,7 +121,7 @@ class Cycle:
                     binding = await self.hub.bindings.patch(binding, patch_of(binding, withdrawn))
             if first.findings or first.wants_failback or first.inherited_gap:
                 self.hub.templates.follow(binding)
-                again = partial(self.requeue, key)
+                again = partial(self.keys.add, key)
                 if not (workload := await self.hub.workloads.soon(binding, self.hub.fleet, again)):
                     return None  # a slow override or script must not hold up the other bindings
                 candidate = self._evaluate(binding, workload)
@@ -182,14 +183,14 @@ class Cycle:
                 candidate.findings = [without_room(binding, found, now) for found in findings]
         if candidate.wants_failback and not candidate.patch:
             self._decide_failback(candidate, fleet, room)
-        if candidate.patch and now < (free_at := self.rate_limiter.free_at()):
-            why = f"the fleet has had its {self.rate_limiter.per_minute} moves this minute"
+        if candidate.patch and now < (free_at := self._rate_limiter.free_at()):
+            why = f"the fleet has had its {self._rate_limiter.per_minute} moves this minute"
             candidate.patch = None
             candidate.conclude(StuckState.RATE_LIMITED, why, max(free_at, now + _SOON))
         if candidate.patch:
             self._assume(candidate, snapshot, candidate.patch.destinations)
             if self.recorder.acting:
-                self.rate_limiter.count(now)
+                self._rate_limiter.count(now)
 
     def _decide_failback(self, candidate: Candidate, fleet: Fleet, room: Room) -> None:
         (binding, _, info), now = candidate.input, candidate.decided_at
@@ -224,7 +225,7 @@ class Cycle:
         except KubeError as error:
             candidate.error = error
             self.assumed.forget_unwritten(binding.key)
-            self.rate_limiter.refund(candidate.decided_at)
+            self._rate_limiter.refund(candidate.decided_at)
             if not isinstance(error, ConflictError | NotFoundError):
                 self.recorder.failed(binding, error)
             return

@@ -12,7 +12,6 @@ from restow.hub.informers import reshaped
 from restow.model.binding import Binding
 from restow.model.cluster import Cluster
 from restow.model.meta import Key
-from restow.runtime.queue import WorkQueue
 from restow.runtime.tasks import running
 
 _BATCH = 64
@@ -21,8 +20,8 @@ _WHILE_HUB_IS_LOST = 0.5
 
 
 class DeschedulingQueue:
-    def __init__(self, cycle: Cycle, queue: WorkQueue[Key]) -> None:
-        self._cycle, self._queue, self._hub = cycle, queue, cycle.hub
+    def __init__(self, cycle: Cycle) -> None:
+        self._cycle, self._queue, self._hub = cycle, cycle.keys, cycle.hub
         self._clock = cycle.clock
         self._want_room: set[Key] = set()
         self._room_changed = asyncio.Event()

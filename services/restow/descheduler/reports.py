@@ -28,7 +28,7 @@ _FRESH_FOR = 1.0
 
 
 class StreamedReports:
-    """StreamedReports from Restow's estimators. When a stream is lost, its reports are dropped."""
+    """Reports from Restow's estimators. When a stream is lost, its reports are dropped."""
 
     def __init__(self, bindings: Bindings, changed: Callable[[Key], object]) -> None:
         self._bindings, self._changed = bindings, changed
@@ -81,7 +81,7 @@ class _Answer(NamedTuple):
 
 
 class PolledReports:
-    """StreamedReports made from the counts of Karmada's estimators, which must be asked."""
+    """Reports made from the counts of Karmada's estimators, which must be asked."""
 
     def __init__(self, pool: Pool, clock: Clock) -> None:
         self._pool, self._clock = pool, clock

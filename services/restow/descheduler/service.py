@@ -8,21 +8,16 @@ from restow.descheduler.cycle import Cycle
 from restow.descheduler.grpc_service import served
 from restow.descheduler.options import Options
 from restow.descheduler.queue import DeschedulingQueue
-from restow.descheduler.rate_limit import RateLimiter
 from restow.descheduler.recorder import StuckGauge, StuckRecorder
-from restow.descheduler.reports import PolledReports, StreamedReports
-from restow.estimates.client import EstimatorClient
 from restow.hub.informers import Hub, watching_hub
 from restow.kube.api import Api
 from restow.kube.events import Recorder
 from restow.kube.lease import Election, leading
-from restow.model.meta import Key
 from restow.rpc.client import Dialect
 from restow.rpc.pool import Pool, PoolSettings
 from restow.rpc.server import Listener, serving
 from restow.runtime.clock import TimerClock, wall_clock
 from restow.runtime.probes import Readiness
-from restow.runtime.queue import WorkQueue
 from restow.runtime.tasks import forever, running
 
 LEASE = "karmada-descheduler"
@@ -32,33 +27,20 @@ class Descheduler:
     def __init__(
         self, hub: Hub, estimators: PoolSettings, options: Options, clock: TimerClock = wall_clock
     ) -> None:
-        keys = WorkQueue[Key]("descheduler", clock=clock)
         self.events = Recorder(hub.api, "restow-descheduler")
         self.recorder = StuckRecorder(self.events)
         self.pool = Pool(
             hub.api, estimators, on_room=self._room_changed, on_stuck=self._stuck_changed
         )
-        self.estimator_client = EstimatorClient(hub, self.pool)
-        self._reports = StreamedReports(hub.bindings, keys.add)
-        cycle = Cycle(
-            hub,
-            self.estimator_client,
-            self._reports,
-            PolledReports(self.pool, clock),
-            self.recorder,
-            RateLimiter(options.moves_per_minute),
-            options,
-            clock,
-            keys.add,
-        )
-        self.queue = DeschedulingQueue(cycle, keys)
+        self.cycle = Cycle(hub, self.pool, self.recorder, options, clock)
+        self.queue = DeschedulingQueue(self.cycle)
 
     def _room_changed(self, _cluster: str) -> None:
         self.queue.room_changed()
 
     def _stuck_changed(self, cluster: str) -> None:
         link = self.pool.get(cluster)
-        self._reports.replace(cluster, link.stuck if link else {})
+        self.cycle.reports.replace(cluster, link.stuck if link else {})
         if link and link.dialect is Dialect.KARMADA:
             self.queue.poll_now()
 
@@ -75,7 +57,7 @@ async def run(
         hub = await stack.enter_async_context(watching_hub(api, all_workloads=False))
         descheduler = Descheduler(hub, estimators, options)
         await stack.enter_async_context(
-            running(descheduler.estimator_client.run(), descheduler.queue.run())
+            running(descheduler.cycle.estimator_client.run(), descheduler.queue.run())
         )
         stuck = StuckGauge(lambda: hub.fleet.names, descheduler.recorder)
         REGISTRY.register(stuck)
