@@ -79,11 +79,25 @@ class Site:
         source = source or {"csi": {"driver": DRIVER, "volumeHandle": f"h-{volume}"}}
         spec = common | source | {"capacity": SIZE}
         await self.api.create(VOLUMES, {"metadata": {"name": volume}, "spec": spec})
+        await self._until_phase(VOLUMES, Key("", volume), "Available")
         claim = common | {"resources": {"requests": SIZE}, "volumeName": volume}
         if ephemeral:
             return {"name": name, "ephemeral": {"volumeClaimTemplate": {"spec": claim}}}
         await self.api.create(CLAIMS, {"metadata": self.meta(name), "spec": claim})
+        await self._until_phase(CLAIMS, Key(self.name, name), "Bound")
         return {"name": name, "persistentVolumeClaim": {"claimName": name}}
+
+    async def _until_phase(self, resource, key, phase):
+        """After a conflict the binder waits for its next resync, 15 s on, or for a change."""
+
+        async def reached():
+            if decode(await self.api.get(resource, key), dict)["status"]["phase"] == phase:
+                return True
+            nudge = {"metadata": {"annotations": {"nudged": str(int(4 * time.time()))}}}
+            await self.api.patch(resource, key, nudge)
+            return False
+
+        await until(reached, f"{key} to be {phase}")
 
     def meta(self, name):
         return {"name": name, "namespace": self.name}
