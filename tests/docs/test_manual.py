@@ -1,5 +1,6 @@
 """The manual leads nowhere that is not there, and its reference leaves nothing out."""
 
+import ast
 import importlib.util
 import re
 import runpy
@@ -34,6 +35,18 @@ def found_in(pattern, *globs):
     return {name for file in files for name in re.findall(pattern, file.read_text())}
 
 
+def defined_in(scope):
+    """The names that a module defines, with those of its classes as `Class.method`."""
+    for node in scope.body:
+        match node:
+            case ast.ClassDef(name=name):
+                yield from (name, *(f"{name}.{inner}" for inner in defined_in(node)))
+            case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name):
+                yield name
+            case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
+                yield name
+
+
 def test_every_link_leads_to_a_file_and_a_heading():
     broken = [
         (page.name, target.name, anchor)
@@ -60,6 +73,19 @@ def test_every_module_that_the_manual_runs_or_imports_is_there():
     modules = set(re.findall(r"(?:python -m|^from) ((?:tests|restow)\.[\w.]+)", text, re.MULTILINE))
     assert len(modules) > 10
     assert [name for name in modules if not importlib.util.find_spec(name)] == []
+
+
+def test_each_name_in_the_code_walks_is_defined_in_the_file_that_it_links():
+    page = ROOT / "docs/reference/code-walks.md"
+    named = re.findall(r"\[`([^`]+)`\]\(([^)]+\.py)\)", PAGES[page])
+    missing = [
+        (name, path)
+        for name, path in named
+        if not (file := page.parent / path).exists()
+        or name not in defined_in(ast.parse(file.read_text()))
+    ]
+    assert len(named) == PAGES[page].count(".py)") > 40
+    assert missing == []
 
 
 def test_the_flags_in_the_reference_are_those_of_the_commands():
