@@ -67,7 +67,6 @@ async def read_workloads(
 async def ask_all(
     address: Address, workloads: Sequence[Asked], dialer: "Dialer", timeout: float, cluster: str
 ) -> list[Answered]:
-    """Sends the workloads' requests to a running estimator."""
     from restow.rpc.client import estimate_at  # the other ways start faster without gRPC
 
     asks = [each.ask for each in workloads if not isinstance(each.ask, RestowError)]

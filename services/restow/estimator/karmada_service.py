@@ -89,8 +89,6 @@ def unary(if_unavailable: Any = None) -> Callable[[_Method[S, Q, A]], _Handler[S
 
 
 class RestowService:
-    """Restow's own calls: batches of estimates, reservations, and the stream of changes."""
-
     def __init__(self, state: State) -> None:
         self._state = state
         self._reserved = asyncio.Condition()
@@ -209,8 +207,6 @@ class RestowService:
 
 
 class KarmadaService:
-    """Karmada's three calls, which are answered from the same state."""
-
     def __init__(self, state: State) -> None:
         self._state = state
 

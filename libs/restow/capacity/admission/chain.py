@@ -4,14 +4,8 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from restow.capacity.admission import (
-    limit_range,
-    namespaces,
-    running_pods,
-    runtime_class,
-    validation,
-    webhooks,
-)
+from restow.capacity.admission import limit_range, namespaces, runtime_class, validation, webhooks
+from restow.capacity.admission import webhooks as running_pods
 from restow.capacity.pods.pod_info import JOB_NAME_LABELS, REVISION_LABELS, PodInfo, pod_info_of
 from restow.capacity.pods.records import PodRecord, shape_of
 from restow.capacity.pods.resources import parts_of

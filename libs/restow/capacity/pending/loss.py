@@ -49,7 +49,6 @@ def worst_case(state: CycleState, ahead: PodsAhead) -> tuple[Capacity, int]:
 
 
 def _not_full(nodes: NodeTable, load: Load, feasible: Mask) -> Mask:
-    """Drops the nodes that are too full for any of the waiting pods."""
     if load.sizes:
         sizes = [dict(size) for size in load.sizes]
         for name in load.totals.keys() - {VOLUMES}:

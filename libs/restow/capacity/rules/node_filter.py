@@ -93,7 +93,6 @@ def _cordoned(nodes: NodeTable, tolerations: Collection[Toleration]) -> Mask:
 
 
 def _first_untolerated(nodes: NodeTable, tolerations: Collection[Toleration]) -> Domains:
-    """Groups the nodes by their first taint that the pod does not tolerate."""
     sets = nodes.grouped(_TAINTS)
     listed = list(tolerations)
     first = domains_of([None, *(untolerated(taints, listed) for taints in sets.values)])

@@ -83,7 +83,6 @@ def _one_in_each(state: CycleState, key: str) -> None:
 
 
 def _matched_by(store: ClusterStore, term: Term) -> set[int]:
-    """Returns the ids of the pod records that a term selects."""
     index, objects, selector = store.pods.index, store.objects, term.namespace_selector
     found = index.select(term.selector, term.namespaces if selector is None else None)
     if not selector:
