@@ -99,7 +99,7 @@ class Triggers:
                 if new.view.spec.graceful_eviction_tasks:
                     self.binder.queue.add(ref)
                 if (
-                    _is_unschedulable(old) != _is_unschedulable(new)
+                    old.is_unschedulable != new.is_unschedulable
                     or not new.view.status.aggregated_status
                 ):
                     self.statuses.reported(ref)
@@ -194,11 +194,6 @@ def _binding_state(binding: CachedBinding) -> tuple[object, ...]:
     meta = binding.metadata
     marks = meta.labels, meta.annotations, binding.details
     return meta.uid, meta.generation, marks, binding.may_shrink
-
-
-def _is_unschedulable(binding: CachedBinding) -> bool:
-    scheduled = binding.view.scheduled
-    return scheduled is not None and scheduled.status == "False"
 
 
 def _eviction_state(cluster: Cluster) -> tuple[object, ...]:

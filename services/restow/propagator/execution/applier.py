@@ -62,8 +62,6 @@ class DesiredCopy:
 
 
 class _Update(NamedTuple):
-    """What an update of an existing object would send."""
-
     observed: Tree
     managers: Managers
     whole: Tree

@@ -114,6 +114,10 @@ class CachedBinding(Stored[Binding]):
         """Whether a policy owns the binding, which it shows with labels."""
         return bool(self.metadata.labels)
 
+    @property
+    def is_unschedulable(self) -> bool:
+        return (scheduled := self.view.scheduled) is not None and scheduled.status == "False"
+
     @cached_property
     def may_shrink(self) -> bool:
         return may_shrink(self.view)

@@ -66,7 +66,8 @@ class StatusController:
         entries = {name: await self._entry(name, item, binding, before.get(name)) for name in names}
         if job:
             await self._report_parts(job, entries, before)
-        elif entries or "aggregatedStatus" in old or _is_unschedulable(binding):
+        elif entries or "aggregatedStatus" in old or binding.is_unschedulable:
+            # A binding that only waits for the scheduler is not worth a write.
             unplaced = [it for it in involved if it.name not in entries]
             left_in = await self._unreachable_leftovers(item, unplaced, ref)
             if left_in:  # a member without an entry makes no report when its copy has gone
@@ -208,11 +209,6 @@ def _has_nothing_to_show(resource: Tree, entries: list[Tree]) -> bool:
             for entry in entries
         )
     )
-
-
-def _is_unschedulable(binding: CachedBinding) -> bool:
-    """A binding that only waits for the scheduler is not worth a write."""
-    return (scheduled := binding.view.scheduled) is not None and scheduled.status == "False"
 
 
 def _with_conditions(
