@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from restow.capacity.admission import limit_range, namespaces, runtime_class, validation, webhooks
-from restow.capacity.admission import webhooks as running_pods
 from restow.capacity.pods.pod_info import JOB_NAME_LABELS, REVISION_LABELS, PodInfo, pod_info_of
 from restow.capacity.pods.records import PodRecord, shape_of
 from restow.capacity.pods.resources import parts_of
@@ -59,7 +58,7 @@ def admit(store: ClusterStore, request: EstimateRequest) -> list[PodInfo]:
         refusal = refusal or (limit_range.refusal(objects, namespace, parts) if ranged else None)
     if ns and not refusal:
         refusal = namespaces.refusal(ns.metadata, request, mutable, inexact)
-    others = running_pods.other_specs(request, spec, shape, samples, inexact) if samples else ()
+    others = webhooks.other_specs(request, spec, shape, samples, inexact) if samples else ()
     variants = []
     for each in _revisions(request, labels, records) if owner else (labels,):
         for other in others:
