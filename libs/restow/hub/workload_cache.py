@@ -26,7 +26,6 @@ from restow.kube.wire import JsonWire
 from restow.model.binding import Binding
 from restow.model.meta import Key
 from restow.model.override import OverridePolicy
-from restow.model.view import Tree
 from restow.policy.overrides.apply import selecting
 from restow.policy.reading import read_policy
 from restow.policy.selection import Subject
@@ -146,7 +145,7 @@ class Workloads:
         if (entry := self._entries.get(key)) and entry.source == stamped:
             self._entries.move_to_end(key)
             return entry.workload
-        workload = await self.of(binding, unpack(packed) if packed else None, fleet)
+        workload = await self._interpret(binding, packed, fleet)
         if workload.problem:
             log.warning("estimating without the template", binding=key, error=workload.problem)
             return workload  # not cached, since the failure may be temporary
@@ -155,10 +154,10 @@ class Workloads:
             self._entries.popitem(last=False)
         return workload
 
-    async def of(self, binding: Binding, tree: Tree | None, fleet: Fleet) -> Workload:
-        """Interpret any version of the workload with the hub's overrides, without caching."""
-        if tree is None:
+    async def _interpret(self, binding: Binding, packed: bytes | None, fleet: Fleet) -> Workload:
+        if not packed:
             return from_binding(binding)
+        tree = unpack(packed)
         local = map(self.overrides[0].get, self._by_namespace.get(binding.metadata.namespace, ()))
         policies = [*filter(None, local), *self.overrides[1]]
         chosen = selecting(Subject.of(tree), policies) if policies else []

@@ -2,7 +2,7 @@
 
 import asyncio
 import socket
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn, TypeAlias
@@ -88,7 +88,8 @@ async def serving(
 
     published = await publish(healthy())
     await server.start()
-    log.info("serving gRPC", address=address, **_security(listener))
+    tls, verifies = listener.tls is not None, bool(listener.tls and listener.tls.authorities)
+    log.info("serving gRPC", address=address, tls=tls, verifies_clients=verifies)
     try:
         async with running(follow_health(published)):
             yield address
@@ -146,8 +147,3 @@ def _bind(server: grpc.aio.Server, listener: Listener) -> int:
             f"cannot listen on {listener.address}: {cause}. "
             "Give another --server-port or --bind-address."
         ) from None
-
-
-def _security(listener: Listener) -> Mapping[str, bool]:
-    tls = listener.tls
-    return {"tls": tls is not None, "verifies_clients": bool(tls and tls.authorities)}

@@ -30,8 +30,9 @@ class TlsFiles:
     """The CAs that the other end's certificate must come from."""
 
     def read(self) -> Pem:
+        files = self.certificate, self.key, self.authorities
         try:
-            return Pem(*(file.read_bytes() if file else None for file in self._files))
+            return Pem(*(file.read_bytes() if file else None for file in files))
         except OSError as error:
             raise InputError(f"{error.filename}: {error.strerror}") from None
 
@@ -51,10 +52,6 @@ class TlsFiles:
         except OSError:
             raise InputError(f"{self.authorities} holds no PEM certificate") from None
         return pem
-
-    @property
-    def _files(self) -> tuple[Path | None, ...]:
-        return self.certificate, self.key, self.authorities
 
 
 def channel_credentials(files: TlsFiles) -> grpc.ChannelCredentials:
