@@ -12,10 +12,11 @@ from restow.cli.output import print_table
 from restow.kube.resources import NODES
 from restow.model.meta import Key
 from restow.runtime.tasks import running
+from restow.sandbox.plane import MEMBER
 from restow.sandbox.processes import RESTOW, until
 from restow.sandbox.sandbox import open_sandbox
 from tests.drain.site import Site
-from tests.drain.storage import WITH_STORAGE, Storage
+from tests.drain.storage import Storage
 
 
 async def timed_drain(sandbox, site, tool, node):
@@ -81,7 +82,7 @@ async def without_volumes(sandbox, plane, storage, rounds):
 async def main(seconds, rounds):
     with tempfile.TemporaryDirectory() as folder:
         async with open_sandbox(Path(folder)) as sandbox:
-            plane = await sandbox.start("member", WITH_STORAGE)
+            plane = await sandbox.start("member", MEMBER)
             storage = Storage(plane.api)
             async with running(storage.run()):
                 if seconds:
