@@ -14,10 +14,12 @@ import pytest
 from restow.admin.install import install
 from restow.descheduler.grpc_service import Wanted, ask_descheduler, ask_estimators
 from restow.descheduler.options import Options
-from restow.descheduler.service import Descheduler
+from restow.descheduler.queue import DeschedulingQueue
+from restow.descheduler.recorder import StuckRecorder
 from restow.estimates.client import EstimatorClient
 from restow.hub.informers import watching_hub
 from restow.interpreter.interpreter import Interpreter
+from restow.kube.events import Recorder
 from restow.kube.listing import Scope, list_objects
 from restow.kube.resources import (
     BINDINGS,
@@ -346,9 +348,10 @@ async def test_a_workload_that_is_slow_to_interpret_holds_up_no_other(rig, monke
     slow, quick = await rig.add("slow"), await rig.add("quick")
     rig.m2.grow(9)
     async with watching_hub(rig.hub.api, all_workloads=False) as hub:
-        descheduler = Descheduler(hub, PoolSettings(timeout=30), Options(threshold=1))
-        async with running(descheduler.cycle.estimator_client.run(), descheduler.queue.run()):
-            descheduler.queue.lead()
+        recorder = StuckRecorder(Recorder(hub.api, "restow-descheduler"))
+        queue = DeschedulingQueue(hub, PoolSettings(timeout=30), recorder, Options(threshold=1))
+        async with running(queue.run()):
+            queue.lead()
             rig.m1.report(slow, TWO_STUCK)
             await asyncio.wait_for(entered.wait(), 60)
             rig.m1.report(quick, TWO_STUCK)

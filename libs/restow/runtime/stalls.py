@@ -1,6 +1,7 @@
-"""Tell a busy event loop from one that hangs, and keep vital work going while it is busy."""
+"""Copes with stalls of the event loop: fewer GC pauses, and a separate thread for vital work."""
 
 import asyncio
+import gc
 import threading
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
@@ -14,6 +15,26 @@ HANGS_AFTER = 60.0
 """An event loop that has run no timer for this many seconds counts as hung."""
 
 _BEAT_EVERY = 1.0
+_SHORTEST_GC_INTERVAL = 10.0
+_GC_INTERVAL_PER_SECOND_OF_WORK = 1000
+
+
+async def collecting() -> None:
+    """Run the garbage collector on a timer, and seldom by the count of new objects.
+
+    Caches hold many long-lived objects and few cycles, so frequent scans only add latency. The
+    timer frees the cycles of failed calls, which are few objects but hold large buffers.
+    """
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 100)
+    interval = _SHORTEST_GC_INTERVAL
+    while True:
+        await asyncio.sleep(interval)
+        started = time.process_time()
+        gc.collect()
+        interval = max(
+            _SHORTEST_GC_INTERVAL, _GC_INTERVAL_PER_SECOND_OF_WORK * (time.process_time() - started)
+        )
 
 
 @asynccontextmanager

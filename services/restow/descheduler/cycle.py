@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-from restow.descheduler.options import Options as Options
+from restow.descheduler.options import Options
 from restow.descheduler.rate_limit import RateLimiter
 from restow.descheduler.recorder import StuckRecorder, describe
 from restow.descheduler.reports import PolledReports, StreamedReports
@@ -54,6 +54,10 @@ class Candidate:
     @property
     def due(self) -> bool:
         return any(found.verdict is StuckState.DUE for found in self.findings)
+
+    @property
+    def next_wake(self) -> float:
+        return min([self.wake_at, *(found.wake_at for found in self.findings)])
 
     def conclude(self, state: StuckState, why: str, wake_at: float = math.inf) -> None:
         """Give the findings that are due their final state for this cycle."""

@@ -5,13 +5,18 @@ import math
 from collections.abc import Iterable
 
 from restow.descheduler.cycle import Candidate, Cycle
+from restow.descheduler.options import Options
+from restow.descheduler.recorder import StuckRecorder
 from restow.descheduling.failback import wants_failback
 from restow.descheduling.patch import withdrawal
 from restow.descheduling.stuck import open_gap
-from restow.hub.informers import reshaped
+from restow.hub.informers import Hub, reshaped
 from restow.model.binding import Binding
 from restow.model.cluster import Cluster
 from restow.model.meta import Key
+from restow.rpc.client import Dialect
+from restow.rpc.pool import Pool, PoolSettings
+from restow.runtime.clock import TimerClock, wall_clock
 from restow.runtime.tasks import running
 
 _BATCH = 64
@@ -20,29 +25,34 @@ _WHILE_HUB_IS_LOST = 0.5
 
 
 class DeschedulingQueue:
-    def __init__(self, cycle: Cycle) -> None:
-        self._cycle, self._queue, self._hub = cycle, cycle.keys, cycle.hub
-        self._clock = cycle.clock
+    def __init__(
+        self,
+        hub: Hub,
+        estimators: PoolSettings,
+        recorder: StuckRecorder,
+        options: Options,
+        clock: TimerClock = wall_clock,
+    ) -> None:
+        self.pool = Pool(
+            hub.api, estimators, on_room=self._room_changed, on_stuck=self._stuck_changed
+        )
+        self._cycle = Cycle(hub, self.pool, recorder, options, clock)
+        self._hub, self._clock, self._queue = hub, clock, self._cycle.keys
         self._want_room: set[Key] = set()
-        self._room_changed = asyncio.Event()
-        self._poll_now = asyncio.Event()
+        self._room_appeared, self._poll_now = asyncio.Event(), asyncio.Event()
         self._seconds_worked = 0.0
         self._hub.bindings.subscribe(self._binding_changed)
         self._hub.on_change(self._add_if_relevant)
         self._hub.clusters.subscribe(self._cluster_changed)
-
-    def room_changed(self) -> None:
-        self._room_changed.set()
-
-    def poll_now(self) -> None:
-        self._poll_now.set()
 
     def lead(self) -> None:
         self._cycle.lead()
         self._add_if_relevant(binding.key for binding in self._hub.bindings)
 
     async def run(self) -> None:
-        async with running(self._retry_for_room(), self._poll()):
+        async with running(
+            self._cycle.estimator_client.run(), self._retry_for_room(), self._poll()
+        ):
             while True:
                 await self._run_batch(await self._queue.take(_BATCH))
                 await asyncio.sleep(0)
@@ -54,9 +64,7 @@ class DeschedulingQueue:
         self._want_room.difference_update(keys)
         started = self._clock.monotonic()
         try:
-            candidates = {
-                candidate.input.binding.key: candidate for candidate in await self._cycle.run(keys)
-            }
+            candidates = {one.input.binding.key: one for one in await self._cycle.run(keys)}
         except Exception as error:
             if len(keys) == 1:
                 return self._queue.failed(keys[0], error)
@@ -73,12 +81,7 @@ class DeschedulingQueue:
             return self._queue.failed(key, candidate.error)
         if candidate and candidate.wants_room:
             self._want_room.add(key)
-        at = (
-            min([candidate.wake_at, *(found.wake_at for found in candidate.findings)])
-            if candidate
-            else math.inf
-        )
-        if math.isfinite(at):
+        if candidate and math.isfinite(at := candidate.next_wake):
             # A timer may fire slightly early, and would then have to be set again.
             self._queue.add_after(key, max(at - self._clock(), 0) + 0.002)
         return self._queue.done(key)
@@ -91,7 +94,16 @@ class DeschedulingQueue:
 
     def _cluster_changed(self, old: Cluster | None, new: Cluster | None) -> None:
         if reshaped(old, new):
-            self.room_changed()
+            self._room_appeared.set()
+
+    def _room_changed(self, _cluster: str) -> None:
+        self._room_appeared.set()
+
+    def _stuck_changed(self, cluster: str) -> None:
+        link = self.pool.get(cluster)
+        self._cycle.reports.replace(cluster, link.stuck if link else {})
+        if link and link.dialect is Dialect.KARMADA:
+            self._poll_now.set()
 
     def _add_if_relevant(self, keys: Iterable[Key]) -> None:
         for key in keys:
@@ -110,8 +122,8 @@ class DeschedulingQueue:
 
     async def _retry_for_room(self) -> None:
         """Room changes all the time in a busy fleet, so each round backs off by what it cost."""
-        while await self._room_changed.wait():
-            self._room_changed.clear()
+        while await self._room_appeared.wait():
+            self._room_appeared.clear()
             self._seconds_worked = 0
             for key in self._want_room:
                 self._queue.add(key, priority=-1)

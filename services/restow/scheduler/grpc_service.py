@@ -1,14 +1,17 @@
-"""The scheduler's gRPC service."""
+"""The scheduler's gRPC service, and the client with which commands call it."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import grpc
 
 from restow.estimates.client import EstimatorClient
 from restow.hub.informers import Hub
 from restow.manifests.files import Manifest
+from restow.model.binding import WorkloadReference
 from restow.model.errors import InputError, RestowError, blaming
 from restow.model.meta import Key, Object, group_of
 from restow.model.text import quoted
@@ -16,11 +19,19 @@ from restow.model.view import decode
 from restow.planner.live_hub import source_of
 from restow.planner.plan import forecast
 from restow.planner.status import sources
+from restow.rpc.channel import Dialer, describe
+from restow.rpc.errors import CallError
+from restow.rpc.messages import Workload
 from restow.rpc.statuses import Context, RefusalError, abort, check_batch
 from restow.rpc.v1 import scheduler_pb2 as pb
-from restow.rpc.v1.scheduler_pb2_grpc import SchedulerServicer
+from restow.rpc.v1.scheduler_pb2_grpc import SchedulerServicer, SchedulerStub
+from restow.runtime.address import Address
 from restow.scheduler.explain import explained
 from restow.scheduler.recorder import History
+
+if TYPE_CHECKING:
+    from restow.rpc.v1.scheduler_pb2_grpc import SchedulerAsyncStub
+
 
 PLANS_AT_ONCE = 2
 
@@ -88,6 +99,31 @@ class SchedulerService(SchedulerServicer):
         self, request: pb.ListClustersRequest, context: Context
     ) -> pb.ListClustersResponse:
         return pb.ListClustersResponse(clusters=sources(self.hub, self.estimator_client))
+
+
+@dataclass(frozen=True, slots=True)
+class SchedulerAt:
+    address: Address
+    dialer: Dialer
+    timeout: float
+
+    async def decisions(self, of: WorkloadReference) -> list[pb.Decision]:
+        request = pb.ExplainRequest(workload=Workload(of.api_version, of.kind, *of.key).message())
+        async with self._calling() as stub:
+            return list((await stub.Explain(request, timeout=self.timeout)).decisions)
+
+    async def sources(self) -> list[pb.ClusterSource]:
+        async with self._calling() as stub:
+            answer = await stub.ListClusters(pb.ListClustersRequest(), timeout=self.timeout)
+            return list(answer.clusters)
+
+    @asynccontextmanager
+    async def _calling(self) -> AsyncIterator["SchedulerAsyncStub"]:
+        try:
+            async with self.dialer.open(self.address) as channel:
+                yield SchedulerStub(channel)
+        except grpc.aio.AioRpcError as error:
+            raise CallError(f"the scheduler at {self.address} failed: {describe(error)}") from None
 
 
 def _manifests(objects: Sequence[str]) -> list[Manifest]:
