@@ -5,7 +5,7 @@ reads, except for the room in the members (see `restow.estimates`).
 
 - What is watched? `informers` has `Hub`, the entry point. `bindings` reads and patches bindings.
 - What does a workload need in each member? `workloads` works that out, after `overrides`.
-  On a live hub, `workload_cache` remembers the result, and `templates` watches the workloads.
+  On a live hub, `workload_cache` watches the workloads and remembers the result.
 - Which replicas are placed but not running yet? `reservations`.
 - Which workloads must a Service stay with? `anchors`.
 """

@@ -12,8 +12,7 @@ import structlog
 from restow.hub.anchors import Anchors
 from restow.hub.bindings import Bindings
 from restow.hub.reservations import Reservations
-from restow.hub.templates import Templates
-from restow.hub.workload_cache import Workloads
+from restow.hub.workload_cache import Templates, Workloads
 from restow.hub.workloads import SchedulingInput, Workload, binding_info_of, kind_traits
 from restow.interpreter.hub import following
 from restow.interpreter.interpreter import Interpreter

@@ -130,12 +130,10 @@ def from_binding(binding: Binding, problem: str = "") -> Workload:
     try:
         if binding.has_replicas:
             lone = spec.components[0].replica_requirements if spec.components else None
-            pod = _pod_request(binding, {}, None, _tree(spec.replica_requirements or lone))
+            pod = _required_pod(binding, spec.replica_requirements or lone)
             return Workload(pod, volumes=bool(problem), problem=problem)
         request = tuple(
-            Component(
-                _pod_request(binding, {}, None, _tree(part.replica_requirements)), part.replicas
-            )
+            Component(_required_pod(binding, part.replica_requirements), part.replicas)
             for part in spec.components
             if part.replicas
         )
@@ -248,9 +246,8 @@ def _pod_request(
     return msgspec.structs.replace(pod, owner=Owner(reference.kind, reference.name))
 
 
-def _tree(requirements: ReplicaRequirements | None) -> Tree | None:
-    tree: Tree | None = msgspec.to_builtins(requirements)
-    return tree
+def _required_pod(binding: Binding, requirements: ReplicaRequirements | None) -> EstimateRequest:
+    return _pod_request(binding, {}, None, msgspec.to_builtins(requirements))
 
 
 def overridden_alike(fleet: Fleet, overrides: Sequence[OverridePolicy]) -> list[tuple[str, ...]]:

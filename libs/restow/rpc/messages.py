@@ -125,7 +125,7 @@ def read_answer(message: pb.Answer) -> Answer:
         message.max_replicas,
         message.exact,
         tuple(map(_read_reason, message.reasons[:])),
-        tuple(map(_read_inexactness, message.doubts[:])),
+        tuple([Inexactness(one.cause, one.message) for one in message.doubts[:]]),
         message.pool_replicas,
     )
 
@@ -202,7 +202,3 @@ def _read_json(field: str, text: str, view: type[T]) -> T:
 def _read_reason(reason: pb.Reason) -> Reason:
     limit = reason.limit if reason.HasField("limit") else None
     return Reason(reason.rule, reason.subject, reason.nodes, limit, reason.binds, reason.message)
-
-
-def _read_inexactness(doubt: pb.Doubt) -> Inexactness:
-    return Inexactness(doubt.cause, doubt.message)

@@ -195,8 +195,10 @@ class Inspector:
         found: Sequence[Problem],
         overrides: OverrideIndex,
     ) -> list[Problem]:
-        if tree is None or isinstance(tree, RestowError):
-            return [not_checked(tree)] if tree else []
+        if tree is None:
+            return []
+        if isinstance(tree, RestowError):
+            return [_problem(Trouble.NOT_CHECKED, "", f"the resource cannot be read: {tree}")]
         hub, policies = self._hub, overrides.selecting(Subject.of(tree))
         rolling = mixed_revisions(binding, kind_traits(hub.interpreter, binding))
         return [
@@ -327,10 +329,6 @@ async def unsized(tree: Tree, interpreter: Interpreter) -> list[Problem]:
     except RestowError as error:
         why = str(error)
     return [_problem(Trouble.UNSIZED, "", f"it cannot be sized: {why}")] if why else []
-
-
-def not_checked(error: RestowError) -> Problem:
-    return _problem(Trouble.NOT_CHECKED, "", f"the resource cannot be read: {error}")
 
 
 def merged(problems: Iterable[Problem]) -> list[Problem]:

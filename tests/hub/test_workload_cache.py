@@ -1,6 +1,6 @@
 import pytest
 
-from restow.hub.templates import Templates, UnreadableError, unpack
+from restow.hub.workload_cache import Templates, UnreadableError, unpack
 from restow.kube.api import Api
 from restow.kube.kubeconfig import load_connection
 from restow.kube.resources import DEPLOYMENTS
