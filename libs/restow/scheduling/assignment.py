@@ -14,7 +14,7 @@ from restow.scheduling.shares import capped_webster, webster
 
 def assign(candidates: Candidates, rows: Column) -> Column:
     """Return every cluster's share. The sum falls short if the chosen `rows` lack room."""
-    replicas, shares = candidates.context.replicas, np.zeros_like(candidates.held)
+    replicas, shares = candidates.context.replicas, np.zeros(len(candidates.held), np.int64)
     if candidates.strategy is Strategy.DUPLICATED:
         shares[rows] = np.minimum(candidates.caps[rows], replicas)
         return shares
@@ -28,16 +28,20 @@ def assign(candidates: Candidates, rows: Column) -> Column:
     layers = [layer[rows] for layer in candidates.layers]
     if candidates.context.fresh:
         shares[rows] = division.fill(0 * held, replicas, layers)
+    elif held.sum() <= replicas:
+        shares[rows] = division.fill(held, replicas, layers)
     else:
-        shares[rows] = division.rescale(replicas, candidates.ready()[rows], layers)
+        shares[rows] = division.shrink(replicas, candidates.ready()[rows], layers[0])
     return shares
 
 
 def thinned(fleet: Fleet, shares: Shares, ready: Shares, total: int) -> Shares:
     """Shrink the shares to `total` in proportion, dropping unready replicas before ready ones."""
     held, none = fleet.column(shares), np.zeros(len(fleet), np.int64)
+    if held.sum() <= total:
+        return fleet.shares(held)
     kept = np.minimum(fleet.column(ready), held)
-    return fleet.shares(_RoomDivision(False, none, held, none).rescale(total, kept, [none]))
+    return fleet.shares(_RoomDivision(False, none, held, none).shrink(total, kept, none))
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,11 +65,9 @@ class _RoomDivision:
                 missing -= count
         return shares
 
-    def rescale(self, total: int, ready: Column, layers: Sequence[Column]) -> Column:
-        """Grow on top of the shares, or shrink: keep ready replicas, then those that may start."""
-        if self.held.sum() <= total:
-            return self.fill(self.held, total, layers)
-        starting = np.where(layers[0] > 0, self.held - ready, 0)
+    def shrink(self, total: int, ready: Column, room: Column) -> Column:
+        """Keep the ready replicas first, then those that have room to start, then the stuck."""
+        starting = np.where(room > 0, self.held - ready, 0)
         kept = [ready, starting, self.held - ready - starting]
         return self.fill(np.zeros_like(ready), total, kept)
 

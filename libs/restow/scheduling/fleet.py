@@ -70,7 +70,8 @@ class Fleet:
 
     def named(self, names: Iterable[str]) -> Mask:
         mask = np.zeros(len(self), bool)
-        mask[[self.index[name] for name in names if name in self.index]] = True
+        if rows := [self.index[name] for name in names if name in self.index]:
+            mask[rows] = True
         return mask
 
     def matching(self, affinity: ClusterAffinity) -> Mask:
@@ -93,7 +94,7 @@ class Fleet:
         return column
 
     def shares(self, column: Column) -> Shares:
-        rows = np.flatnonzero(column)
+        rows = column.nonzero()[0]
         return dict(zip(self.names_of(rows), column[rows].tolist(), strict=True))
 
     def names_of(self, rows: Column) -> list[str]:

@@ -38,7 +38,7 @@ def webster(count: int, weights: Column, tie_breaker: Column, held: Column | Non
     While `count` is at most the sum of the weights, no share exceeds its weight.
     """
     shares = np.zeros(len(weights), np.int64)
-    rows = np.flatnonzero(weights)
+    rows = weights.nonzero()[0]
     if count <= 0 or not len(rows):
         return shares
     votes = weights[rows].astype(np.float64)
@@ -46,13 +46,13 @@ def webster(count: int, weights: Column, tie_breaker: Column, held: Column | Non
     slack, parts = len(rows) / 2 + 1, votes / votes.sum()
     sure = (parts * max(count - slack, 0) + 0.5).astype(np.int64)
     open_seats = (parts * (count + slack) + 0.5).astype(np.int64) - sure
-    owner = np.repeat(np.arange(len(rows)), open_seats)
+    owner = np.arange(len(rows)).repeat(open_seats)
     seat = np.arange(len(owner)) + (sure + open_seats - open_seats.cumsum())[owner]
     quotient = votes[owner] / (2 * seat + 1)
 
     left = count - int(sure.sum())
     bar = np.partition(quotient, -left)[-left]
-    won, tied = quotient > bar, np.flatnonzero(quotient == bar)
+    won, tied = quotient > bar, (quotient == bar).nonzero()[0]
     tied_rows = rows[owner[tied]]
     is_new = [] if held is None else [held[tied_rows] <= seat[tied]]
     keys = [tie_breaker[tied_rows], *is_new, seat[tied]]

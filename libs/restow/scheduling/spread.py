@@ -61,7 +61,7 @@ def rules_of(constraints: Sequence[SpreadConstraint], fleet: Fleet) -> list[Spre
 def select(rules: list[SpreadRule], candidates: Candidates, ranked: Column) -> Column | None:
     """Return the rows to divide the replicas among, or None if no choice satisfies the rules."""
     if not rules:
-        return np.flatnonzero(candidates.eligible)
+        return candidates.eligible.nonzero()[0]
     order, held = ranked.tolist(), ranked[candidates.in_use[ranked]].tolist()
     if candidates.context.pinned:
         return np.sort(np.array(widen(rules, held, order, open_groups=True), np.int64))
