@@ -53,8 +53,9 @@ def decide(binding: Binding, fleet: Fleet, room: Room, info: BindingInfo, now: f
             return invalid
         return volume_locality.record_volumes(context, scale_down(context, invalid))
     unchanged = Decision(request.cause if request else None, shares, shares, state, group_name)
-    if user_asked := placement_changed(binding) or triggers.rebalance_triggered(binding, state):
-        unchanged = unchanged.with_state(taken_back=None)  # That ends the backoff.
+    user_asked = placement_changed(binding) or triggers.rebalance_triggered(binding, state)
+    if user_asked and state.taken_back:
+        unchanged = unchanged.with_state(taken_back=None)  # A user need not wait for the backoff.
 
     # 2. Target (filter, score, spread, assign), and 3. the next migration step toward it.
     if run:

@@ -51,7 +51,7 @@ def advance(
     decision = decision.with_state(move=move)
 
     progress = strategies.progress_of(context, strategy, decision.state, target)
-    progress = replace(progress, paused=hold is not None)
+    progress = replace(progress, paused=True) if hold else progress
     step = strategies.stop_first if stops_first else strategies.surge
     shares = strategies.shares_after(context, target, progress, step(progress))
     stepped = shares != context.shares
@@ -67,11 +67,11 @@ def advance(
     # A move off a deleted cluster has nothing to go back to.
     can_roll_back = not rollback.depends_on_deleted(context)
     if stepped and can_roll_back and (why := rollback.why_refused(context, move)):
-        return rollback.roll_back(context, strategy, decision, move, why)
+        return rollback.roll_back(migration, decision, move, why)
     move = _with_progress(context, move, shares)
     if why := rollback.why_timed_out(context, move, progress):
         if can_roll_back:
-            return rollback.roll_back(context, strategy, decision, move, why)
+            return rollback.roll_back(migration, decision, move, why)
         text = f"Its replicas stay in deleted {listed(context.deleting)} until replaced: {why}."
         decision = decision.with_event("MoveStalled", text, warning=True)
         move = with_fields(move, target=_other_target(context, progress, move), progress_at=now)
@@ -98,7 +98,7 @@ def resume_rollback(
         return advance(migration, decision, request, hold)
     move = _updated(context, move, decision, request)
     decision = decision.with_state(move=move)
-    return rollback.roll_back(context, migration.strategy, decision, move, move.failure)
+    return rollback.roll_back(migration, decision, move, move.failure)
 
 
 def stay_at_source(migration: Migration) -> Decision | None:

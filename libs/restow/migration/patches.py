@@ -109,12 +109,8 @@ def _status(binding: Binding, decision: Decision, now: float) -> BindingStatus:
     value = str(success)
     since = old.last_transition_time if old and old.status == value else moment
     new = Condition("Scheduled", value, decision.reason.value, decision.message, since)
-    if (
-        old
-        and decision.cause is None
-        and old.status == value
-        and not binding.state.scheduled_by_restow
-    ):
+    left_alone = decision.cause is None and not binding.state.scheduled_by_restow
+    if old and old.status == value and left_alone:
         new = old  # Taking over from Karmada's scheduler must not rewrite every binding.
     conditions = tuple(new if one is old else one for one in status.conditions)
     status = replace(status, conditions=conditions if old else (*conditions, new))

@@ -6,17 +6,11 @@ from enum import StrEnum
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
-from restow.migration import migrating, rollback, strategies
+from restow.migration import migrating, rollback, strategies, targets
 from restow.migration.blockers import Hold, hold_on_target
 from restow.migration.decision import Decision
 from restow.migration.refill import grow_in_place
-from restow.migration.targets import (
-    Migration,
-    choose_target,
-    scale_down,
-    with_target,
-    with_warnings,
-)
+from restow.migration.targets import Migration
 from restow.model.state import Cause, Move, Request, State
 from restow.scheduling.binding_info import SchedulerOptions
 from restow.scheduling.context import is_divided
@@ -93,7 +87,7 @@ def take_step(migration: Migration) -> Decision:
     """Calls the handler of the binding's phase, which decides the shares to write now."""
     context = migration.context
     phase = phase_of(migration.unchanged.state, context.info.options, context.now)
-    return with_warnings(migration, _HANDLERS[phase](migration))
+    return targets.with_warnings(migration, _HANDLERS[phase](migration))
 
 
 _Step: TypeAlias = Callable[[Migration, Decision, Request, Hold | None], Decision]
@@ -103,7 +97,7 @@ def _start_move(migration: Migration, backing_off: bool = False) -> Decision:
     """Writes the target at once if that needs no move. Otherwise a move starts, or is held."""
     context, request, decision = migration.context, migration.request, migration.proposed
     if not decision.applied:
-        return scale_down(context, decision)
+        return targets.scale_down(context, decision)
     if not migrating.is_move(context, request.cause, decision.target):
         return replace(decision, shares=decision.target)
     if not (hold := hold_on_target(context, request.cause, decision.target, backing_off)):
@@ -149,22 +143,22 @@ def _without_target(migration: Migration, decision: Decision, move: Move, step: 
     if placement_changed(context.binding) and (earlier := as_applied(context.binding)):
         group = current_group(earlier, context.fleet, decision.state)
         context = replace(context, binding=earlier)
-        stepped = take_step(choose_target(context, strategy, decision, request, group))
+        stepped = take_step(targets.choose_target(context, strategy, decision, request, group))
         return replace(stepped, reason=decision.reason, message=decision.message, applied=False)
     decision = replace(decision, target=move.target)
     divided, growth = is_divided(context.binding), context.replicas - sum(move.target.values())
     if divided and growth > 0 and context.lasting(move.target) == move.target:
         return step(migration, decision, request, hold_on_target(context, move.cause, move.target))
     if rollback.depends_on_deleted(context):  # A rollback would drop the replicas that serve there.
-        return decision if divided and growth >= 0 else scale_down(context, decision)
-    return rollback.roll_back(context, strategy, decision, move, rollback.NO_TARGET)
+        return decision if divided and growth >= 0 else targets.scale_down(context, decision)
+    return rollback.roll_back(migration, decision, move, rollback.NO_TARGET)
 
 
 def _hold_move(migration: Migration, hold: Hold) -> Decision:
     """A held workload moves no replica, but it still scales."""
     context, unchanged = migration.context, migration.unchanged
     context = replace(context, shares=context.lasting(context.shares))
-    held = _scaled_in_place(replace(migration, context=context), hold)
+    held = _scaled_in_place(migration._replace(context=context), hold)
     growth = context.replicas - sum(context.shares.values()) if is_divided(context.binding) else 0
     never_moves = placement_of(context.binding).strategy.uses_room and not hold.temporary
     if not (growth > 0 and (never_moves or too_wide(context, held.shares))):
@@ -172,7 +166,8 @@ def _hold_move(migration: Migration, hold: Hold) -> Decision:
         same_group = stays or held.shares == context.shares
         return replace(held, group=unchanged.group) if same_group else held
     # The move comes never, or too late for the spread, so growth must fit beside what stays.
-    grown = with_target(context, unchanged, grow_in_place(context, migration.group, growth))
+    found = grow_in_place(context, migration.group, growth)
+    grown = targets.with_target(context, unchanged, found)
     if grown.reason is not Reason.SUCCESS:
         text = f"It cannot move to where it fits, because {hold.message}. {grown.message}"
         grown = replace(grown, message=bounded(text))

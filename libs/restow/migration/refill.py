@@ -29,10 +29,8 @@ def fill_gaps(
         return context, decision
     gaps = take(state.gaps, context.replicas - sum(shares.values()))
     # Estimators confirmed the room that the descheduler saw. Other room may come from a summary.
-    confirmed = context.fleet.named(
-        name for name, n in state.aim.items() if n > shares.get(name, 0)
-    )
-    more = placed_elsewhere(replace(context, room=Room(context.room.now * confirmed)), state, gaps)
+    seen = context.fleet.named(name for name, n in state.aim.items() if n > shares.get(name, 0))
+    more = placed_elsewhere(replace(context, room=Room(context.room.now * seen)), state, gaps)
     if sum(more.values()) < sum(gaps.values()):
         more = placed_elsewhere(context, state, gaps)
     sources = context.lasting(dict(sorted(gaps.items())))

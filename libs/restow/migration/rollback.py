@@ -15,12 +15,8 @@ from dataclasses import replace
 from msgspec.structs import replace as with_fields
 
 from restow.migration.decision import PLACED, Decision
-from restow.migration.strategies import (
-    MigrationProgress,
-    MigrationStrategy,
-    progress_of,
-    shares_after,
-)
+from restow.migration.strategies import MigrationProgress, progress_of, shares_after
+from restow.migration.targets import Migration
 from restow.model.duration import format_duration
 from restow.model.state import Cause, Move, Request, Shares, State, TakenBack
 from restow.scheduling.binding_info import SchedulerOptions
@@ -65,19 +61,14 @@ def depends_on_deleted(context: SchedulingContext) -> bool:
     return bool(leaving) and sum(context.ready.values()) - leaving < needed
 
 
-def roll_back(
-    context: SchedulingContext,
-    strategy: MigrationStrategy,
-    decision: Decision,
-    move: Move,
-    why: str,
-) -> Decision:
+def roll_back(migration: Migration, decision: Decision, move: Move, why: str) -> Decision:
+    context, stops_first = migration.context, migration.strategy.stops_first
     now, state, divided = context.now, decision.state, is_divided(context.binding)
-    progress, shares = _shares_to_return_to(context, strategy, decision, move)
+    progress, shares = _shares_to_return_to(migration, decision, move)
     if not divided and shares == decision.target and decision.reason is Reason.SUCCESS:
         text = f"Moved to {shares_text(shares)}, with nothing better to return to, though {why}."
         return decision.ending_move(shares, "MoveFinished", text)
-    if strategy.stops_first and (waiting := _stop_new_pods(context, decision, move, shares, why)):
+    if stops_first and (waiting := _stop_new_pods(context, decision, move, shares, why)):
         return waiting
 
     failed = [*progress.awaited, *move.withdrawn]
@@ -88,9 +79,7 @@ def roll_back(
     decision = decision.with_state(
         move=None,
         request=Request(Cause.PLACEMENT) if demanded else asked,
-        taken_back=with_fields(
-            record, final=strategy.stops_first and bool(failed or progress.stopping)
-        ),
+        taken_back=with_fields(record, final=stops_first and bool(failed or progress.stopping)),
         # The cool-down outlasts the backoff, so that the next attempt tries other clusters first.
         cooldowns=state.cooldowns | dict.fromkeys(failed, 2 * wake_at - now),
     )
@@ -129,12 +118,12 @@ def _expired_timeout(context: SchedulingContext, move: Move) -> str:
 
 
 def _shares_to_return_to(
-    context: SchedulingContext, strategy: MigrationStrategy, decision: Decision, move: Move
+    migration: Migration, decision: Decision, move: Move
 ) -> tuple[MigrationProgress, Shares]:
     """Ready replicas stay, and the others return. One whose origin is gone goes to the target."""
-    context = replace(context, shares=context.lasting(context.shares))
+    context = replace(migration.context, shares=migration.context.lasting(migration.context.shares))
     target = context.lasting(decision.target)
-    progress = progress_of(context, strategy, decision.state, target)
+    progress = progress_of(context, migration.strategy, decision.state, target)
     at_origin = {name: min(n, progress.origin.get(name, 0)) for name, n in progress.shares.items()}
     ready_there = {name: min(n, progress.ready.get(name, 0)) for name, n in at_origin.items()}
     preferred = [ready_there, progress.ready, at_origin, progress.origin]
@@ -149,21 +138,16 @@ def _shares_to_return_to(
         # Copies that the policy adds are wanted even during the backoff.
         levels = preferred + fallback if origin_lost or move.cause is Cause.PLACEMENT else preferred
         back = fill_up(levels, max(len(progress.origin), progress.total))
-        back = _with_serving_copies(context, strategy, progress, back)
+        back = _with_serving_copies(migration, progress, back)
     return progress, shares_after(context, target, progress, back)
 
 
-def _with_serving_copies(
-    context: SchedulingContext,
-    strategy: MigrationStrategy,
-    progress: MigrationProgress,
-    back: Shares,
-) -> Shares:
+def _with_serving_copies(migration: Migration, progress: MigrationProgress, back: Shares) -> Shares:
     """A new copy with ready replicas goes only if a copy that it was to replace has as many."""
-    ready = {name: context.ready.get(name, 0) for name in progress.shares}
+    ready = {name: migration.context.ready.get(name, 0) for name in progress.shares}
     best = max((ready.get(name, 0) for name in back if name in progress.origin), default=0)
     serving = [name for name in progress.shares if name not in back and ready[name] > best]
-    if strategy.stops_first:
+    if migration.strategy.stops_first:
         # No extra copy may run, so each serving copy replaces one that was stopped.
         stopped = sorted(back.keys() - progress.shares.keys())[: len(serving)]
         back = {name: 1 for name in back if name not in stopped}
@@ -193,11 +177,9 @@ def _stop_new_pods(
     if falling and not move.rolling_back:
         move = with_fields(move, failure=bounded(why), withdrawn=tuple(falling), progress_at=now)
     running = stopping(context.binding, fleet, decision.state, now).keys() & move.withdrawn
-    deadline = move.progress_at + context.info.options.move_timeout
-    if not (falling or running) or now >= deadline:
+    ends = move.progress_at + context.info.options.move_timeout
+    if not (falling or running) or now >= ends:
         return None
     text = bounded(f"Its move is taken back once the new replicas have stopped: {why}.")
     message = text if decision.message == PLACED else decision.message
-    return replace(decision, shares=lowered, message=message, wake_at=deadline).with_state(
-        move=move
-    )
+    return replace(decision.with_state(move=move), shares=lowered, message=message, wake_at=ends)

@@ -121,9 +121,8 @@ def reconcile(context: SchedulingContext, unchanged: Decision, run: Run, group: 
             run = _new_run(context, result.parts)
         else:
             progress = {name: known for name, known in run.progress.items() if name in unmoved}
-            run = with_fields(
-                run, parts=result.parts, progress=progress | _initial_progress(context, placed)
-            )
+            progress |= _initial_progress(context, placed)
+            run = with_fields(run, parts=result.parts, progress=progress)
         if placed and result.found.reason is Reason.SUCCESS:
             decision = replace(decision, group=result.found.group)
     unplaced = result.unplaced if result else []

@@ -10,8 +10,7 @@ from restow.model.traits import Traits
 from restow.scheduling.context import SchedulingContext, is_divided
 from restow.scheduling.filters import placement_of
 from restow.scheduling.readiness import mixed_revisions, stopping
-from restow.scheduling.shares import add as add
-from restow.scheduling.shares import fill_up, take
+from restow.scheduling.shares import add, fill_up, take
 
 
 class MigrationStrategy(Flag):
@@ -74,7 +73,7 @@ class MigrationProgress:
     def sources(self) -> list[str]:
         """The clusters above their target, starting with the one with most unready replicas."""
         above = [name for name, share in self.shares.items() if share > self.target.get(name, 0)]
-        return sorted(above, key=lambda name: (self.ready.get(name, 0) - self.shares[name], name))
+        return sorted(above, key=lambda name: (-self.unready(name), name))
 
     @property
     def awaited(self) -> Shares:
@@ -91,6 +90,9 @@ class MigrationProgress:
         return any(
             self.shares.get(name, 0) + n < self.target[name] for name, n in self.starts().items()
         )
+
+    def unready(self, name: str) -> int:
+        return self.shares[name] - self.ready.get(name, 0)
 
     def rises(self) -> Shares:
         """How far each share can rise toward its target now."""
@@ -111,14 +113,12 @@ def surge(progress: MigrationProgress) -> Shares:
     """Raises the destinations, and lowers the sources as far as ready replicas are in surplus."""
     missing = progress.total - sum(progress.shares.values())
     most = 0 if progress.paused else progress.max_surge
-    shares = add(
-        progress.shares,
-        progress.rises() if most is None else take(progress.rises(), missing + most),
-    )
+    rises = progress.rises()
+    shares = add(progress.shares, rises if most is None else take(rises, missing + most))
     surplus = sum(progress.ready.values()) - progress.total
     if progress.copies and not progress.target.keys() <= progress.ready.keys():
         surplus = -1
-    arrived = not progress.awaited and not progress.rises()
+    arrived = not progress.awaited and not rises
     for name in progress.sources:
         goal, ready = progress.target.get(name, 0), progress.ready.get(name, 0)
         if surplus >= 0:
@@ -138,42 +138,39 @@ def stop_first(progress: MigrationProgress) -> Shares:
         free = missing - sum(progress.stopping.values())
         return add(progress.shares, fill_up([progress.starts(), progress.rises()], free))
     if missing < 0 and not progress.copies:
-        return lower(progress, -missing, anywhere=True)
+        return _lower(progress, -missing, anywhere=True)
     if missing < 0 and not progress.rises():
         return surge(progress)
     if not any(progress.starts().values()):
         return progress.shares
     if missing < 0:
-        return lower(progress, -missing)
+        return _lower(progress, -missing)
     if progress.paused or progress.awaited or progress.stopping:
         return progress.shares
-    unready_at_source = any(
-        progress.ready.get(name, 0) < progress.shares[name] for name in progress.sources
-    )
+    unready_at_source = any(progress.unready(name) > 0 for name in progress.sources)
     all_ready = sum(progress.ready.values()) >= progress.total
-    return lower(progress, 1) if all_ready or unready_at_source else progress.shares
+    return _lower(progress, 1) if all_ready or unready_at_source else progress.shares
 
 
 def scale(progress: MigrationProgress) -> Shares:
     """Reaches the target's total without moving a replica."""
     missing = progress.total - sum(progress.shares.values())
     if missing < 0:
-        return lower(progress, -missing, anywhere=True)
+        return _lower(progress, -missing, anywhere=True)
     return add(progress.shares, fill_up([progress.starts(), progress.rises()], missing))
 
 
-def lower(progress: MigrationProgress, count: int, *, anywhere: bool = False) -> Shares:
+def _lower(progress: MigrationProgress, count: int, *, anywhere: bool = False) -> Shares:
     """Removes `count` replicas from the sources, unready ones first.
 
     A scale-down removes unready replicas `anywhere`, not only at a source, before a ready one.
     """
-    above = {
-        name: progress.shares[name] - progress.target.get(name, 0) for name in progress.sources
-    }
-    unready = {name: share - progress.ready.get(name, 0) for name, share in progress.shares.items()}
+    shares = progress.shares
+    above = {name: shares[name] - progress.target.get(name, 0) for name in progress.sources}
+    unready = {name: progress.unready(name) for name in shares}
     at_sources = {name: min(above[name], unready[name]) for name in above}
     dropped = fill_up([at_sources, unready if anywhere else {}, above], count)
-    return {name: share - dropped.get(name, 0) for name, share in progress.shares.items()}
+    return {name: share - dropped.get(name, 0) for name, share in shares.items()}
 
 
 def progress_of(
@@ -183,18 +180,16 @@ def progress_of(
     stops_first = strategy.stops_first
     origin = context.returnable(state.move.origin if state.move else shares)
     kept = state.move.kept if state.move else shares
-    terminating = stopping(binding, fleet, state, context.now) if stops_first else {}
+    ending = stopping(binding, fleet, state, context.now) if stops_first else {}
     ready = {name: count for name, count in context.ready.items() if name in shares}
     room = fleet.shares(context.room.total * (fleet.named(target) & fleet.ready))
     if is_divided(binding):
         at_once = shares.keys() if context.whole else mixed_revisions(binding, context.info.traits)
-        progress = MigrationProgress(
-            origin, kept, shares, target, ready, None, at_once, terminating
-        )
+        progress = MigrationProgress(origin, kept, shares, target, ready, room, at_once, ending)
         if state.move and state.move.one_by_one:
             progress = replace(progress, max_surge=1)
         if placement_of(binding).strategy.uses_room:
-            return replace(progress, room=room)
+            return progress
         reachable = fleet.shares(fleet.column(target) * fleet.ready)
         return replace(progress, room=reachable, fits=room if stops_first else None)
 
@@ -215,7 +210,7 @@ def progress_of(
         copies(shares),
         copies(target),
         ready,
-        stopping=copies(terminating),
+        stopping=copies(ending),
         copies=True,
         fits={n: int(room[n] >= full) for n in room} if stops_first else None,
     )

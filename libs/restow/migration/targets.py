@@ -4,7 +4,8 @@
 binding's past: a move under way, a cluster that the spread has lost, and replicas under a hold.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,8 +25,7 @@ from restow.scheduling.target import Reason, Target, target
 from restow.scheduling.triggers import as_applied, known_to_run, placement_changed
 
 
-@dataclass(frozen=True, slots=True)
-class Migration:
+class Migration(NamedTuple):
     """A binding with its target chosen, as a phase's handler gets it."""
 
     context: SchedulingContext
@@ -63,7 +63,7 @@ def choose_target(
     else:
         found = _best_target(_starting_point(context, state.move, request), state, request, group)
         if found.reason is Reason.SUCCESS or not (request.fresh or request.limits):
-            return replace(toward(context, unchanged, found), spread_of=found)
+            return toward(context, unchanged, found)._replace(spread_of=found)
         if request.limits:  # A scale-up that does not fit is no reason to leave replicas stuck.
             smaller = replace(context, replicas=min(sum(context.shares.values()), context.replicas))
             fitting = target(_starting_point(smaller, None, request), group)
@@ -77,7 +77,7 @@ def choose_target(
     remaining = Request(request.cause if mandatory else Cause.SCALE)
     unchanged = unchanged.with_state(request=remaining if mandatory and state.request else None)
     migration = choose_target(context, strategy, unchanged, remaining, group)
-    return replace(migration, refused=(state.request, why))
+    return migration._replace(refused=(state.request, why))
 
 
 def with_target(context: SchedulingContext, unchanged: Decision, found: Target) -> Decision:

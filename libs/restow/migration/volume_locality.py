@@ -5,16 +5,16 @@
 
 from dataclasses import replace
 
-import numpy as np
 from msgspec.structs import replace as with_fields
 
 from restow.migration.blockers import Hold, permanent_hold
 from restow.migration.decision import Decision
+from restow.migration.targets import allowed_clusters
 from restow.model.binding import TargetCluster
 from restow.model.state import Shares, State
 from restow.scheduling.assignment import thinned
 from restow.scheduling.context import SchedulingContext, is_divided
-from restow.scheduling.filters import candidates, placement_of, repelling_taint
+from restow.scheduling.filters import placement_of, repelling_taint
 from restow.scheduling.messages import bounded, shares_text
 from restow.scheduling.shares import add, fill_up, take
 from restow.scheduling.spread import cover, rules_of, too_wide
@@ -53,8 +53,8 @@ def replicas_to_return(context: SchedulingContext, state: State) -> tuple[Shares
     if not is_divided(binding) and any(context.shares.values()):
         return {}, {}
     unused = _unused_volumes(context, homes)
-    rows = np.flatnonzero(candidates(binding, fleet, context.info) & fleet.ready)
-    free = {name: unused[name] for name in fleet.names_of(rows) if name in unused}
+    allowed = sorted(allowed_clusters(context) & unused.keys(), key=fleet.index.__getitem__)
+    free = {name: unused[name] for name in allowed if fleet.ready[fleet.index[name]]}
     if not is_divided(binding):
         copies = dict.fromkeys(free or unused, context.replicas)
         return (copies, {}) if free else ({}, copies)
@@ -76,10 +76,8 @@ def wait_for_volumes(decision: Decision, waiting: Shares) -> Decision:
         f"Replicas wait for the clusters that hold their volumes ({shares_text(waiting)}) to be "
         f"ready, eligible and have room, because {Hold.VOLUMES.message}."
     )
-    decision = replace(decision, reason=Reason.UNSCHEDULABLE, message=bounded(text))
-    return replace(
-        decision, hold=Hold.VOLUMES, shortfall=sum(waiting.values()), waits_for_room=True
-    )
+    held = replace(decision, reason=Reason.UNSCHEDULABLE, message=bounded(text), hold=Hold.VOLUMES)
+    return replace(held, shortfall=sum(waiting.values()), waits_for_room=True)
 
 
 def with_returned(context: SchedulingContext, back: Shares) -> SchedulingContext:
@@ -113,14 +111,13 @@ def _needed_for_spread(context: SchedulingContext, unused: Shares, free: Shares)
 def _unused_volumes(context: SchedulingContext, homes: Shares) -> Shares:
     """The replicas missing from each cluster that the policy still allows, largest first."""
     fleet, unused = context.fleet, dict[str, int]()
-    stayed = with_returned(context, dict.fromkeys(context.lasting(homes), 0))
-    allowed = candidates(stayed.binding, fleet, context.info)
+    allowed = allowed_clusters(with_returned(context, dict.fromkeys(context.lasting(homes), 0)))
     used = {name: share for name, share in context.shares.items() if share}
     for name, home in sorted(context.lasting(homes).items(), key=lambda one: -one[1]):
         row, lack = fleet.index[name], home - context.shares.get(name, 0)
         taint = repelling_taint(fleet.clusters[row], placement_of(context.binding))
         evicts = taint is not None and taint.effect == "NoExecute"
         fits = name in used or not too_wide(context, used | unused | {name: home})
-        if lack > 0 and allowed[row] and fits and not evicts:
+        if lack > 0 and name in allowed and fits and not evicts:
             unused[name] = lack
     return unused
