@@ -82,16 +82,22 @@ def choose_target(
 
 def with_target(context: SchedulingContext, unchanged: Decision, found: Target) -> Decision:
     """Sets the decision's target and condition, and leaves its shares as they are."""
-    decision = replace(unchanged, eligibility=found.eligibility, shortfall=found.shortfall)
+    decision = unchanged
     if found.reason is not Reason.SUCCESS:
         decision = _unschedulable(context, decision, found)
         if not (context.info.settings.partial and any(found.shares.values())):
-            return decision
+            return replace(decision, eligibility=found.eligibility, shortfall=found.shortfall)
     elif unchanged.message == PLACED and (short := _short_copies(context, found.shares)):
         text = f"Its copies in clusters that are not ready get no more ({shares_text(short)})."
         decision = replace(decision, message=bounded(text))
-    decision = decision.with_state(request=None) if decision.state.request else decision
-    return replace(decision, target=found.shares, group=found.group, applied=True)
+    return replace(
+        decision.with_state(request=None) if decision.state.request else decision,
+        target=found.shares,
+        group=found.group,
+        applied=True,
+        eligibility=found.eligibility,
+        shortfall=found.shortfall,
+    )
 
 
 def with_warnings(migration: Migration, decision: Decision) -> Decision:

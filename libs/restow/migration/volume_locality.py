@@ -24,7 +24,7 @@ from restow.scheduling.target import Reason
 def record_volumes(context: SchedulingContext, decision: Decision) -> Decision:
     """Updates `State.homes`. `context` has the shares as they were before the decision."""
     binding, state, homes = context.binding, decision.state, decision.state.homes
-    if not (binding.is_workload or context.info.volumes):
+    if not (context.info.volumes or (homes and binding.is_workload)):
         return decision
     if not _is_tied_to_volumes(context) or (state.redivide and decision.applied):
         return decision.with_state(homes={}) if homes else decision
