@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 
 from restow.cli.output import print_table
-from restow.fairness.objects import FlowControlObject
+from restow.fairness.objects import ApfObject
 from restow.fairness.sources import TENANTS
 from restow.kube.api import Api
 from restow.kube.cache import Cache, watching
@@ -159,7 +159,7 @@ async def scale(sandbox, count, burst, rest):
     print(f"Writes in {rest:g} s at rest: {await writes(controller) - before:g}")
 
 
-class Accepted(FlowControlObject):
+class Accepted(ApfObject):
     status: dict = {}
 
     @property

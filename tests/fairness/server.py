@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 
 from restow.fairness import commands, controller
 from restow.fairness.matching import ApiRequest
-from restow.fairness.objects import FlowControlObject, object_name
+from restow.fairness.objects import ApfObject, object_name
 from restow.fairness.settings import FairnessSettings
 from restow.kube.api import Api
 from restow.kube.flowcontrol import LEVELS, SCHEMAS
@@ -31,9 +31,7 @@ async def controlling(plane, selector="", **settings):
 
 
 async def stored(api, resource):
-    return {
-        each.metadata.name: each for each in await list_objects(api, resource, FlowControlObject)
-    }
+    return {each.metadata.name: each for each in await list_objects(api, resource, ApfObject)}
 
 
 async def where(plane, request):

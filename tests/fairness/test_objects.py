@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from restow.fairness.objects import object_name
 from restow.fairness.settings import FairnessSettings
-from restow.fairness.tenants import DefaultTenant, Tenant, TenantOwner, default_tenants
+from restow.fairness.tenants import Fallback, Tenant, TenantOwner, fallback_tenants
 from restow.model.errors import InputError
 
 ALICE, TEAM = TenantOwner("User", "alice"), TenantOwner("Group", "team")
@@ -15,12 +15,12 @@ ALICE, TEAM = TenantOwner("User", "alice"), TenantOwner("Group", "team")
 @pytest.mark.parametrize(
     ("owner", "owned", "total", "home"),
     [
-        (ALICE, 1, 1, DefaultTenant("t0")),
-        (ALICE, 2, 2, DefaultTenant("t0")),
-        (ALICE, 3, 4, DefaultTenant("t0")),
+        (ALICE, 1, 1, Fallback("t0")),
+        (ALICE, 2, 2, Fallback("t0")),
+        (ALICE, 3, 4, Fallback("t0")),
         (ALICE, 3, 3, None),
-        (TEAM, 1, 1, DefaultTenant("t0")),
-        (TEAM, 2, 3, DefaultTenant("t0", wide=True)),
+        (TEAM, 1, 1, Fallback("t0")),
+        (TEAM, 2, 3, Fallback("t0", wide=True)),
         (TEAM, 2, 2, None),
         (TEAM, 499, 500, None),
     ],
@@ -31,14 +31,14 @@ def test_an_owner_lives_in_its_first_tenant_unless_nearly_all_share_it(owner, ow
         for n in range(total)
     ]
 
-    assert default_tenants(tenants).get(owner) == home
+    assert fallback_tenants(tenants).get(owner) == home
 
 
 def test_an_administrator_or_an_owner_of_an_unselected_tenant_has_no_home():
     tenants = [Tenant("a", owners=(ALICE, TEAM)), Tenant("b", owners=(ALICE,), selected=False)]
 
-    assert default_tenants(tenants) == {TEAM: DefaultTenant("a")}
-    assert default_tenants(tenants, administrators=[TEAM]) == {}
+    assert fallback_tenants(tenants) == {TEAM: Fallback("a")}
+    assert fallback_tenants(tenants, administrators=[TEAM]) == {}
 
 
 @given(st.lists(st.text(min_size=1, max_size=300), min_size=2, max_size=2, unique=True))

@@ -2,12 +2,12 @@ import math
 
 import pytest
 
-from restow.sandbox.kubelet import Containers, ContainerState, Times, advance
+from restow.sandbox.kubelet import Containers, RunState, Times, advance
 
 
 def history(times, restart_policy, changes=5):
     """(second, state) at the first few changes."""
-    containers, now, seen = Containers(ContainerState.STARTING, 0), times.start, []
+    containers, now, seen = Containers(RunState.STARTING, 0), times.start, []
     while now < math.inf and len(seen) < changes:
         containers, left = advance(containers, times, restart_policy, now)
         seen.append((now, containers.state.name))

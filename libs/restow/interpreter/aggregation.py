@@ -86,6 +86,40 @@ def _report(item: Tree, generation: int) -> MemberReport:
     )
 
 
+def standard_status(tree: Tree, reports: MemberReports, schema: Schema, replicas: int) -> Tree:
+    """For a custom kind that no script aggregates: its conditions and `observedGeneration`."""
+    status = with_folded_conditions(tree, reports, replicas)
+    statuses = [each.status for each in reports.all]
+    observed = [each["observedGeneration"] for each in statuses if "observedGeneration" in each]
+    if observed and generation_in(observed[0]) is not None:
+        generation = tree.get("metadata", {}).get("generation", 0)
+        # Clients take a status without the field for one of the latest generation.
+        if reports.are_current or "observedGeneration" not in status:
+            seen = generation if reports.are_current else generation - 1
+            status["observedGeneration"] = type(observed[0])(seen)
+    for name in _SHARED:
+        if statuses and all(name in each and each[name] == statuses[0][name] for each in statuses):
+            status[name] = statuses[0][name]
+        elif any(name in each for each in statuses):
+            status.pop(name, None)
+    if not status:
+        return status
+    declared = schema.properties.get("status", Schema())
+    for name in declared.required:  # the API server refuses a status without these
+        values = [each[name] for each in statuses if name in each]
+        if values and name not in ("conditions", "observedGeneration"):
+            is_count = name.lower().endswith("replicas") and all(type(v) is int for v in values)
+            status[name] = sum(values) if is_count else values[0]
+    inner = declared.properties.get("conditions", Schema()).items
+    if inner and inner.properties and not inner.is_open and "conditions" in status:
+        # The API server would drop the others, and then the status would never look written.
+        status["conditions"] = [
+            {name: value for name, value in each.items() if name in inner.properties}
+            for each in status["conditions"]
+        ]
+    return status
+
+
 def with_folded_conditions(tree: Tree, reports: MemberReports, replicas: int = 0) -> Tree:
     """The object's status with merged conditions. `replicas` is its count, if it is divided."""
     by_type: dict[str, dict[str, Tree]] = {}
@@ -224,37 +258,3 @@ def with_conditions(status: Tree, conditions: Iterable[Tree]) -> Tree:
 
 def _without_times(condition: Tree) -> Tree:
     return {name: value for name, value in condition.items() if name not in _TIMES}
-
-
-def standard_status(tree: Tree, reports: MemberReports, schema: Schema, replicas: int) -> Tree:
-    """For a custom kind that no script aggregates: its conditions and `observedGeneration`."""
-    status = with_folded_conditions(tree, reports, replicas)
-    statuses = [each.status for each in reports.all]
-    observed = [each["observedGeneration"] for each in statuses if "observedGeneration" in each]
-    if observed and generation_in(observed[0]) is not None:
-        generation = tree.get("metadata", {}).get("generation", 0)
-        # Clients take a status without the field for one of the latest generation.
-        if reports.are_current or "observedGeneration" not in status:
-            seen = generation if reports.are_current else generation - 1
-            status["observedGeneration"] = type(observed[0])(seen)
-    for name in _SHARED:
-        if statuses and all(name in each and each[name] == statuses[0][name] for each in statuses):
-            status[name] = statuses[0][name]
-        elif any(name in each for each in statuses):
-            status.pop(name, None)
-    if not status:
-        return status
-    declared = schema.properties.get("status", Schema())
-    for name in declared.required:  # the API server refuses a status without these
-        values = [each[name] for each in statuses if name in each]
-        if values and name not in ("conditions", "observedGeneration"):
-            is_count = name.lower().endswith("replicas") and all(type(v) is int for v in values)
-            status[name] = sum(values) if is_count else values[0]
-    inner = declared.properties.get("conditions", Schema()).items
-    if inner and inner.properties and not inner.is_open and "conditions" in status:
-        # The API server would drop the others, and then the status would never look written.
-        status["conditions"] = [
-            {name: value for name, value in each.items() if name in inner.properties}
-            for each in status["conditions"]
-        ]
-    return status

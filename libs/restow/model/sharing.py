@@ -35,7 +35,7 @@ shared = _Copies().one
 
 
 def share(view: msgspec.Struct, *fields: str) -> None:
-    """Swap fields of a view that is being decoded for their shared copies."""
+    """Replace fields of a view that is being decoded with their interned copies."""
     for field in fields:
         if value := getattr(view, field):
             msgspec.structs.force_setattr(view, field, shared(value))

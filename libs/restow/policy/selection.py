@@ -31,7 +31,7 @@ class Subject:
     labels: Mapping[str, str] = field(default_factory=dict)
     annotations: Mapping[str, str] = field(default_factory=dict)
     aliases: Collection[str] = ()
-    """The other apiVersions that the hub serves this kind in."""
+    """The other apiVersions in which the hub serves this kind."""
 
     @classmethod
     def of(cls, tree: Tree) -> "Subject":

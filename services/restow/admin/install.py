@@ -30,6 +30,12 @@ class Installed:
     warnings: list[str]
 
 
+@dataclass(frozen=True, slots=True)
+class Controllers:
+    workloads: bool
+    garbage_collector: bool
+
+
 def manifests() -> list[Tree]:
     """All that a new standalone hub gets."""
     namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": SYSTEM_NAMESPACE}}
@@ -95,12 +101,6 @@ async def _check(hub: Api) -> list[str]:
         "no garbage collector answered. The hub needs kube-controller-manager with "
         "--controllers=namespace,garbagecollector, or deleted namespaces will never go."
     ]
-
-
-@dataclass(frozen=True, slots=True)
-class Controllers:
-    workloads: bool
-    garbage_collector: bool
 
 
 async def probe_controllers(api: Api, namespace: str) -> Controllers:

@@ -28,7 +28,7 @@ MAX_REASON = 200
 # A service that has not heard of the pause yet may still begin a move.
 _QUIET_FOR = 2.0
 ASKS_AGAIN_IN = 5.0
-"""The longest that a service which was refused the pauses waits before it asks again."""
+"""Seconds until a service that was forbidden to read the pauses tries again, at most."""
 
 Pauses = dict[PauseScope, PauseNote]
 
@@ -135,5 +135,5 @@ def names(keys: Sequence[Key]) -> str:
 def scopes_of(binding: Binding) -> set[PauseScope]:
     state = binding.state
     clusters = (*binding.shares, *state.gaps, *(state.move.target if state.move else ()))
-    home = PauseScope("namespace", binding.metadata.namespace)
-    return {PauseScope(), home, *(PauseScope("cluster", name) for name in clusters)}
+    namespace = PauseScope("namespace", binding.metadata.namespace)
+    return {PauseScope(), namespace, *(PauseScope("cluster", name) for name in clusters)}

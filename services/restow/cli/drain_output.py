@@ -44,7 +44,7 @@ def print_outcome(report: DrainReport, output: str, *, interrupted: bool) -> Non
 
 
 def live_table(report: DrainReport, rows: int) -> str:
-    """The pods that are on the move or in trouble come first, as many as fit."""
+    """The progress table. Pods that are moving or blocked come first, as many as fit."""
     active = [node for node in report.nodes if node.state == "draining"]
     pods = [(node.name, pod) for node in active for pod in node.pods if pod.left]
     pods.sort(key=lambda each: each[1].state == "waiting")
@@ -75,7 +75,7 @@ async def _show_live(progress: Progress) -> None:
 
 
 def _warn_if_unchecked(step: DrainEvent) -> None:
-    """The plan of a dry run holds every other warning."""
+    """Print only the warning that room was not checked. A dry run's plan shows the others."""
     if step.state == "unchecked":
         warn(step.reason)
 

@@ -52,21 +52,21 @@ def up(
     from restow.runtime.tasks import until_signalled
     from restow.sandbox import playground
 
-    home = _home(folder)
+    root = _root(folder)
     shape = playground.PlaygroundSpec(
         [f"m{n}" for n in range(1, members + 1)], nodes, cpu, services
     )
     if foreground:
-        keeping = playground.keep(home, shape, lambda: _describe(home, shape.members, output))
+        keeping = playground.keep(root, shape, lambda: _describe(root, shape.members, output))
         uvloop.run(until_signalled(keeping))
         return
-    given = {"members": members, "nodes": nodes, "cpu": cpu, "services": services, "dir": home}
+    given = {"members": members, "nodes": nodes, "cpu": cpu, "services": services, "dir": root}
     arguments = ["sandbox", "up", "--foreground", *(f"--{k}={v}" for k, v in given.items())]
-    if not uvloop.run(until_signalled(playground.detach(home, arguments))):
+    if not uvloop.run(until_signalled(playground.detach(root, arguments))):
         raise KeyboardInterrupt
-    _describe(home, shape.members, output)
+    _describe(root, shape.members, output)
     if output == "table":
-        say(f"Stop:  restow sandbox down{f' --dir {shlex.quote(str(home))}' if folder else ''}")
+        say(f"Stop:  restow sandbox down{f' --dir {shlex.quote(str(root))}' if folder else ''}")
 
 
 @sandbox.command
@@ -74,9 +74,9 @@ async def down(*, folder: Folder = None) -> None:
     """Stop the sandbox, and delete its clusters and credentials."""
     from restow.sandbox import playground
 
-    home = _home(folder)
-    found = await playground.take_down(home)
-    say("The sandbox is down." if found else f"There is no sandbox in {home}.")
+    root = _root(folder)
+    found = await playground.take_down(root)
+    say("The sandbox is down." if found else f"There is no sandbox in {root}.")
 
 
 @sandbox.command
@@ -90,9 +90,9 @@ def disconnect(member: str, /, *, folder: Folder = None) -> None:
     """
     from restow.sandbox import playground
 
-    home = _home(folder)
-    playground.set_reachable(home, member, False)
-    say(f"{member} is cut off. Only {home / f'{member}-local.kubeconfig'} still reaches it.")
+    root = _root(folder)
+    playground.set_reachable(root, member, False)
+    say(f"{member} is cut off. Only {root / f'{member}-local.kubeconfig'} still reaches it.")
 
 
 @sandbox.command
@@ -106,25 +106,25 @@ def reconnect(member: str, /, *, folder: Folder = None) -> None:
     """
     from restow.sandbox import playground
 
-    playground.set_reachable(_home(folder), member, True)
+    playground.set_reachable(_root(folder), member, True)
     say(f"{member} can be reached again.")
 
 
-def _home(folder: Path | None) -> Path:
+def _root(folder: Path | None) -> Path:
     from restow.sandbox.programs import cache_folder
 
     return (folder or cache_folder() / "sandbox").absolute()
 
 
-def _describe(home: Path, members: Sequence[str], output: Output) -> None:
+def _describe(root: Path, members: Sequence[str], output: Output) -> None:
     from restow.sandbox.programs import programs_folder
 
-    files = {name: str(home / f"{name}.kubeconfig") for name in ("hub", *members)}
+    files = {name: str(root / f"{name}.kubeconfig") for name in ("hub", *members)}
     kubectl = str(programs_folder() / "kubectl")
     if output == "json":
-        print_json({"kubeconfigs": files, "kubectl": kubectl, "logs": str(home)})
+        print_json({"kubeconfigs": files, "kubectl": kubectl, "logs": str(root)})
         return
     print_table(["cluster", "kubeconfig"], files.items())
     say()
     say(f"Try:   {shlex.join([kubectl, '--kubeconfig', [*files.values()][-1], 'get', 'nodes'])}")
-    say(f"Logs:  {home}")
+    say(f"Logs:  {root}")

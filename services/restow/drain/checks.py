@@ -15,7 +15,7 @@ class CheckResult(NamedTuple):
 
 
 def judge(pod: Pod, options: Options, now: float, orphaned: bool = False) -> CheckResult:
-    """`orphaned` says that the pod's DaemonSet no longer exists."""
+    """Decide whether to evict the pod. `orphaned` says that its DaemonSet no longer exists."""
     if (at := given_up_at(pod, options)) is not None and now >= at:
         return CheckResult("ignore", "terminating for longer than --skip-wait-for-delete-timeout")
     risks: list[tuple[bool, str, str]] = []

@@ -23,6 +23,7 @@ from restow.runtime.tasks import running
 
 Topic: TypeAlias = tuple[Literal["pod", "pods", "disks", "volume", "budget"], Hashable]
 """What can be waited on: a pod by uid, a node's pods or disks, a volume, or a budget."""
+
 _LOOKUPS_AT_ONCE = 16
 _EVICTIONS_AT_ONCE = 32
 _DAEMON_SET_LASTS = 60.0

@@ -61,7 +61,7 @@ async def _pods_without_room(
 ) -> dict[Key, str]:
     member = Member(api, inventory := Inventory())
     await member.load()
-    # That read keeps no pod's name, so the pods of the drained nodes are put in anew.
+    # `load` keeps no pod names, so the pods of the drained nodes are listed and added again.
     for identity in list(inventory.pod_identities()):
         if (found := inventory.pods.get(identity)) and found[0] in nodes:
             inventory.remove_pod(identity)

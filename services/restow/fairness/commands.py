@@ -8,7 +8,7 @@ from functools import partial
 from prometheus_client.parser import text_string_to_metric_families
 
 from restow.fairness.matching import ApiRequest, FlowSchema, classify
-from restow.fairness.objects import FlowControlObject
+from restow.fairness.objects import ApfObject
 from restow.fairness.settings import FairnessSettings
 from restow.fairness.sources import Sources
 from restow.fairness.tenants import TENANT
@@ -30,7 +30,7 @@ _PREFIX = "apiserver_flowcontrol_"
 
 
 class Usage(View, omit_defaults=False):
-    """Shares and seats are those of the level, and requests are the tenant's own."""
+    """One tenant's row in `restow fairness show`. Shares and seats are those of its level."""
 
     tenant: str
     level: str
@@ -69,8 +69,8 @@ class Preview(View, omit_defaults=False):
 
 async def usage(api: Api) -> list[Usage]:
     levels, schemas = (
-        await list_objects(api, LEVELS, FlowControlObject),
-        await list_objects(api, SCHEMAS, FlowControlObject),
+        await list_objects(api, LEVELS, ApfObject),
+        await list_objects(api, SCHEMAS, ApfObject),
     )
     load = await read_seat_usage(api)
     shares = {level.metadata.name: shares_of(level.spec) for level in levels}
@@ -98,9 +98,7 @@ async def usage(api: Api) -> list[Usage]:
 
 
 async def why(api: Api, request: ApiRequest) -> Classification:
-    levels = {
-        each.metadata.name: each for each in await list_objects(api, LEVELS, FlowControlObject)
-    }
+    levels = {each.metadata.name: each for each in await list_objects(api, LEVELS, ApfObject)}
     found = classify(request, await list_objects(api, SCHEMAS, FlowSchema), levels)
     if found is None:
         raise RestowError(f"no flow schema at {api.address} matches, not even catch-all")
@@ -123,7 +121,7 @@ async def preview(api: Api, settings: FairnessSettings, selector: str) -> Previe
     tenants = sources.tenants()
     wanted = sources.wanted(tenants, settings)
     notes = [f"{each.name}: {note}" for each in tenants if each.selected for note in each.notes]
-    levels = await list_objects(api, LEVELS, FlowControlObject)
+    levels = await list_objects(api, LEVELS, ApfObject)
     before = {level.metadata.name: shares_of(level.spec) for level in levels}
     foreign = {level.metadata.name for level in levels if not level.is_marked}
     after = {
@@ -155,22 +153,20 @@ async def remove(api: Api, lease: Key) -> int:
     removed = 0
     for resource in (SCHEMAS, LEVELS):
         ours = [
-            one.metadata
-            for one in await list_objects(api, resource, FlowControlObject)
-            if one.is_marked
+            one.metadata for one in await list_objects(api, resource, ApfObject) if one.is_marked
         ]
         removed += sum(await tasks.each(ours, partial(delete, resource)))
     await api.delete(LEASES, lease)
     return removed
 
 
-def _tenant(stored: FlowControlObject) -> str:
+def _tenant(stored: ApfObject) -> str:
     return stored.metadata.annotations.get(TENANT, "") if stored.is_marked else ""
 
 
 @dataclass(frozen=True, slots=True)
 class SeatUsage:
-    """Seats are by level, and requests by schema."""
+    """The API server's metrics: seats by priority level, and requests by flow schema."""
 
     nominal_seats: Counter[str] = field(default_factory=Counter)
     current_seats: Counter[str] = field(default_factory=Counter)

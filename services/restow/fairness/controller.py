@@ -6,7 +6,7 @@ from functools import partial
 import structlog
 from prometheus_client import Counter, Gauge
 
-from restow.fairness.objects import FlowControlObject, FlowControlRef
+from restow.fairness.objects import ApfObject, ApfRef
 from restow.fairness.settings import FairnessSettings
 from restow.fairness.sources import Sources
 from restow.fairness.tenants import TENANT, Tenant
@@ -50,14 +50,12 @@ async def run(
 class FairnessController:
     def __init__(self, api: Api, sources: Sources, settings: FairnessSettings) -> None:
         self._api, self._sources, self._settings = api, sources, settings
-        self.stored = {
-            resource: Cache(api, resource, FlowControlObject) for resource in (LEVELS, SCHEMAS)
-        }
-        self._wanted: dict[FlowControlRef, Tree] = {}
+        self.stored = {resource: Cache(api, resource, ApfObject) for resource in (LEVELS, SCHEMAS)}
+        self._wanted: dict[ApfRef, Tree] = {}
         self._ours: set[str] = set()
         """The uids of our objects, so that an edit which drops our mark is repaired too."""
         self._notes: set[tuple[str, str]] = set()
-        self._queue = WorkQueue[FlowControlRef]("fairness")
+        self._queue = WorkQueue[ApfRef]("fairness")
         self._outdated = asyncio.Event()
 
     async def run(self) -> None:
@@ -89,23 +87,23 @@ class FairnessController:
         self._notes = notes
 
     def _stored_changed(
-        self, resource: Resource, old: FlowControlObject | None, new: FlowControlObject | None
+        self, resource: Resource, old: ApfObject | None, new: ApfObject | None
     ) -> None:
         if old and (new is None or new.metadata.uid != old.metadata.uid):
             self._ours.discard(old.metadata.uid)
         if new and new.is_marked:
             self._ours.add(new.metadata.uid)
         if changed := new or old:
-            self._enqueue(FlowControlRef(resource, changed.metadata.name))
+            self._enqueue(ApfRef(resource, changed.metadata.name))
 
-    def _enqueue(self, ref: FlowControlRef) -> None:
+    def _enqueue(self, ref: ApfRef) -> None:
         """Queue a write. New levels go first, then schemas, then changed shares and removals."""
         if ref.resource is SCHEMAS:
             self._queue.add(ref, priority=1)
         else:
             self._queue.add(ref, priority=0 if ref.key in self.stored[LEVELS] else 2)
 
-    async def _reconcile(self, ref: FlowControlRef) -> None:
+    async def _reconcile(self, ref: ApfRef) -> None:
         api, cache, wanted = self._api, self.stored[ref.resource], self._wanted.get(ref)
         stored = cache.get(ref.key)
         if stored is None:
@@ -129,6 +127,6 @@ class FairnessController:
             _wrote("update", ref)
 
 
-def _wrote(verb: str, ref: FlowControlRef) -> None:
+def _wrote(verb: str, ref: ApfRef) -> None:
     _WRITES.labels(verb).inc()
     log.info(f"{verb}d", object=ref)

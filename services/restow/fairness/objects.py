@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from restow.fairness.settings import FairnessSettings
 from restow.fairness.shares import digest, divide
-from restow.fairness.tenants import TENANT, DefaultTenant, Tenant, TenantOwner, default_tenants
+from restow.fairness.tenants import TENANT, Fallback, Tenant, TenantOwner, fallback_tenants
 from restow.kube.flowcontrol import LEVELS, SCHEMAS, account, platform_spec, schema_spec
 from restow.kube.resources import Resource
 from restow.model.meta import Key, Object
@@ -19,7 +19,7 @@ MARK = "restow.dev/fairness"
 _IN_NAMESPACE, _ANYWHERE, _WIDE_GROUPS = 8000, 8100, 8200
 
 
-class FlowControlRef(NamedTuple):
+class ApfRef(NamedTuple):
     resource: Resource
     name: str
 
@@ -31,8 +31,8 @@ class FlowControlRef(NamedTuple):
         return Key("", self.name)
 
 
-class FlowControlObject(Object):
-    """A level or a schema, with its whole spec."""
+class ApfObject(Object):
+    """A priority level or flow schema of API Priority and Fairness (APF), with its whole spec."""
 
     spec: Tree = {}
 
@@ -56,19 +56,22 @@ def wanted_objects(
     settings: FairnessSettings,
     administrators: Collection[TenantOwner] = (),
     capsule_accounts: Sequence[Key] = (),
-) -> dict[FlowControlRef, Tree]:
+) -> dict[ApfRef, Tree]:
     """Levels first, so that no schema is written before the level that it names."""
     names = {tenant.name: object_name(tenant.name) for tenant in tenants}
     # Someone in two tenants' groups gets the schema whose name sorts first. So do all others.
     tenants = sorted(tenants, key=lambda tenant: names[tenant.name])
     selected = [tenant for tenant in tenants if tenant.selected]
-    division, defaults = divide(selected, settings.budget), default_tenants(tenants, administrators)
+    division, fallbacks = (
+        divide(selected, settings.budget),
+        fallback_tenants(tenants, administrators),
+    )
     found = [
         _object(LEVELS, names[name], _level_spec(shares, settings), name)
         for name, shares in division.shares.items()
     ]
     for tenant in selected:
-        for suffix, spec in _schema_specs(tenant, names[division.hosts[tenant.name]], defaults):
+        for suffix, spec in _schema_specs(tenant, names[division.hosts[tenant.name]], fallbacks):
             found.append(_object(SCHEMAS, names[tenant.name] + suffix, spec, tenant.name))
     if capsule_accounts:
         spec = platform_spec([account(*key) for key in capsule_accounts])
@@ -96,21 +99,19 @@ def _level_spec(shares: int, settings: FairnessSettings) -> Tree:
 
 
 def _schema_specs(
-    tenant: Tenant, level: str, defaults: dict[TenantOwner, DefaultTenant]
+    tenant: Tenant, level: str, fallbacks: dict[TenantOwner, Fallback]
 ) -> Iterator[tuple[str, Tree]]:
-    def defaulting_here(wide: bool) -> list[Tree]:
+    def falling_back_here(wide: bool) -> list[Tree]:
         return [
-            _subject(o)
-            for o in tenant.owners
-            if defaults.get(o) == DefaultTenant(tenant.name, wide)
+            _subject(o) for o in tenant.owners if fallbacks.get(o) == Fallback(tenant.name, wide)
         ]
 
     if tenant.owners and tenant.namespaces:
         owners = [_subject(owner) for owner in tenant.owners]
         yield "-namespaces", schema_spec(level, _IN_NAMESPACE, owners, tenant.namespaces)
-    if subjects := [*map(account, tenant.namespaces), *defaulting_here(wide=False)]:
+    if subjects := [*map(account, tenant.namespaces), *falling_back_here(wide=False)]:
         yield "", schema_spec(level, _ANYWHERE, subjects)
-    if groups := defaulting_here(wide=True):
+    if groups := falling_back_here(wide=True):
         yield "-groups", schema_spec(level, _WIDE_GROUPS, groups)
 
 
@@ -118,11 +119,9 @@ def _subject(owner: TenantOwner) -> Tree:
     return {"kind": owner.kind, owner.kind.lower(): {"name": owner.name}}
 
 
-def _object(
-    resource: Resource, name: str, spec: Tree, tenant: str = ""
-) -> tuple[FlowControlRef, Tree]:
+def _object(resource: Resource, name: str, spec: Tree, tenant: str = "") -> tuple[ApfRef, Tree]:
     annotations = {MARK: f"v1/{name}"} | ({TENANT: tenant} if tenant else {})
-    return FlowControlRef(resource, name), {
+    return ApfRef(resource, name), {
         "apiVersion": resource.api_version,
         "kind": resource.kind,
         "metadata": {"name": name, "labels": dict(MANAGED_BY), "annotations": annotations},

@@ -1,4 +1,4 @@
-"""Divide the tenants' budget of shares, and say who shares a level when it runs out."""
+"""Divide the budget of concurrency shares among the tenants' priority levels."""
 
 import hashlib
 import heapq

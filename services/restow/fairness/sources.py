@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from restow.fairness.objects import FlowControlRef, wanted_objects
+from restow.fairness.objects import ApfRef, wanted_objects
 from restow.fairness.settings import FairnessSettings
 from restow.fairness.tenants import (
     TENANT,
@@ -89,9 +89,7 @@ class Sources:
         namespaces = (each.metadata for each in self._namespaces)
         return find_tenants(self.capsules, namespaces, selected if self._selector else None)
 
-    def wanted(
-        self, tenants: Sequence[Tenant], settings: FairnessSettings
-    ) -> dict[FlowControlRef, Tree]:
+    def wanted(self, tenants: Sequence[Tenant], settings: FairnessSettings) -> dict[ApfRef, Tree]:
         named = (each for found in self._configurations for each in found.spec.administrators)
         administrators = {owner for owner in map(owner_of, named) if owner}
         return wanted_objects(tenants, settings, administrators, self._capsule_accounts(tenants))

@@ -153,15 +153,15 @@ def _tenant(
     )
 
 
-class DefaultTenant(NamedTuple):
+class Fallback(NamedTuple):
     tenant: str
     wide: bool = False
     """A group of several tenants. Its members may have tenants of their own, which come first."""
 
 
-def default_tenants(
+def fallback_tenants(
     tenants: Sequence[Tenant], administrators: Collection[TenantOwner] = ()
-) -> dict[TenantOwner, DefaultTenant]:
+) -> dict[TenantOwner, Fallback]:
     """For each owner, the tenant that is charged for requests outside its tenants' namespaces.
 
     It is the first of the owner's tenants, in the order given. These owners have none:
@@ -176,7 +176,7 @@ def default_tenants(
     with_owners = sum(bool(tenant.owners) for tenant in tenants)
     spaces = {space for tenant in tenants for space in tenant.namespaces}
     return {
-        owner: DefaultTenant(its[0].name, wide=owner.kind == "Group" and len(its) > 1)
+        owner: Fallback(its[0].name, wide=owner.kind == "Group" and len(its) > 1)
         for owner, its in owned.items()
         if owner not in administrators
         and not _is_shared(owner, len(its), with_owners)

@@ -21,10 +21,25 @@ from restow.model.view import Tree, View
 from restow.runtime.queue import WorkQueue
 from restow.runtime.tasks import running
 
+BROKEN = "sandbox.restow.dev/broken"
+START_AFTER = "sandbox.restow.dev/start-after"
+FINISH_AFTER = "sandbox.restow.dev/finish-after"
+CRASH_AFTER = "sandbox.restow.dev/crash-after"
+RESTART_AFTER = "sandbox.restow.dev/restart-after"
+STOP_AFTER = "sandbox.restow.dev/stop-after"
+READY = "sandbox.restow.dev/ready"
+
+_TIMES = {
+    "start": START_AFTER,
+    "finish": FINISH_AFTER,
+    "crash": CRASH_AFTER,
+    "restart": RESTART_AFTER,
+}
+_USUAL = {START_AFTER: "500ms", STOP_AFTER: "300ms", READY: "true"}
 _LONGEST_BACKOFF = 300
 
 
-class ContainerState(Enum):
+class RunState(Enum):
     STARTING = auto()
     RUNNING = auto()
     BACKING_OFF = auto()
@@ -34,7 +49,7 @@ class ContainerState(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Containers:
-    state: ContainerState
+    state: RunState
     since: float
     restarts: int = 0
 
@@ -54,48 +69,31 @@ def advance(
 ) -> tuple[Containers, float]:
     """The containers at `now`, and the seconds until their next change, which may be infinite."""
     while True:
-        if containers.state is ContainerState.STARTING:
-            lasts, then = times.start, ContainerState.RUNNING
-        elif containers.state is ContainerState.BACKING_OFF:
+        if containers.state is RunState.STARTING:
+            lasts, then = times.start, RunState.RUNNING
+        elif containers.state is RunState.BACKING_OFF:
             backoff = times.restart * 2 ** min(containers.restarts, 16)
             # A crash loop must take some time, even if the annotations give it none.
-            lasts, then = min(max(backoff, 0.1), _LONGEST_BACKOFF), ContainerState.RUNNING
-        elif containers.state is ContainerState.RUNNING:
+            lasts, then = min(max(backoff, 0.1), _LONGEST_BACKOFF), RunState.RUNNING
+        elif containers.state is RunState.RUNNING:
             lasts = times.crash
-            then = (
-                ContainerState.FAILED if restart_policy == "Never" else ContainerState.BACKING_OFF
-            )
+            then = RunState.FAILED if restart_policy == "Never" else RunState.BACKING_OFF
             if restart_policy != "Always" and times.finish < lasts:
-                lasts, then = times.finish, ContainerState.SUCCEEDED
+                lasts, then = times.finish, RunState.SUCCEEDED
         else:
             return containers, math.inf
         if (left := containers.since + lasts - now) > 0:
             return containers, left
-        restarts = containers.restarts + (containers.state is ContainerState.BACKING_OFF)
+        restarts = containers.restarts + (containers.state is RunState.BACKING_OFF)
         containers = replace(containers, state=then, since=now, restarts=restarts)
 
 
-BROKEN = "sandbox.restow.dev/broken"
-START_AFTER = "sandbox.restow.dev/start-after"
-FINISH_AFTER = "sandbox.restow.dev/finish-after"
-CRASH_AFTER = "sandbox.restow.dev/crash-after"
-RESTART_AFTER = "sandbox.restow.dev/restart-after"
-STOP_AFTER = "sandbox.restow.dev/stop-after"
-READY = "sandbox.restow.dev/ready"
-
-_TIMES = {
-    "start": START_AFTER,
-    "finish": FINISH_AFTER,
-    "crash": CRASH_AFTER,
-    "restart": RESTART_AFTER,
-}
-_USUAL = {START_AFTER: "500ms", STOP_AFTER: "300ms", READY: "true"}
-_PHASES = {ContainerState.SUCCEEDED: "Succeeded", ContainerState.FAILED: "Failed"}
-_CONTAINER_STATES: dict[ContainerState, Tree] = {
-    ContainerState.RUNNING: {"running": {}},
-    ContainerState.BACKING_OFF: {"waiting": {"reason": "CrashLoopBackOff"}},
-    ContainerState.SUCCEEDED: {"terminated": {"exitCode": 0, "reason": "Completed"}},
-    ContainerState.FAILED: {"terminated": {"exitCode": 1, "reason": "Error"}},
+_PHASES = {RunState.SUCCEEDED: "Succeeded", RunState.FAILED: "Failed"}
+_CONTAINER_STATES: dict[RunState, Tree] = {
+    RunState.RUNNING: {"running": {}},
+    RunState.BACKING_OFF: {"waiting": {"reason": "CrashLoopBackOff"}},
+    RunState.SUCCEEDED: {"terminated": {"exitCode": 0, "reason": "Completed"}},
+    RunState.FAILED: {"terminated": {"exitCode": 1, "reason": "Error"}},
 }
 
 
@@ -185,7 +183,7 @@ class Kubelet:
             return
         node = self._nodes.get(Key("", pod.spec.node_name))
         was_ready = is_true(pod.status.conditions, "Ready")
-        state = ContainerState.STARTING if pod.status.phase == "Pending" else ContainerState.RUNNING
+        state = RunState.STARTING if pod.status.phase == "Pending" else RunState.RUNNING
         before = self._containers.get(pod.metadata.uid) or Containers(state, time.monotonic())
         if node is None or node.health != "True":
             # As on a real dead node, a deleted pod stays Terminating.
@@ -200,7 +198,7 @@ class Kubelet:
             given = {step: settings[name] for step, name in _TIMES.items() if name in settings}
             times = Times(**{step: parse_duration(text) for step, text in given.items()})
             after, left = advance(before, times, pod.spec.restart_policy, time.monotonic())
-            ready = after.state is ContainerState.RUNNING and settings[READY] != "false"
+            ready = after.state is RunState.RUNNING and settings[READY] != "false"
             if after != before or ready != was_ready:
                 await self._report(pod, after, ready)
             if left < math.inf:
@@ -213,7 +211,7 @@ class Kubelet:
             return
         if pod.metadata.finalizers and pod.status.phase not in _PHASES.values():
             # The Job controller may keep its finalizer until the pod is in a final phase.
-            await self._report(pod, replace(containers, state=ContainerState.FAILED), ready=False)
+            await self._report(pod, replace(containers, state=RunState.FAILED), ready=False)
         await self._api.delete(PODS, pod.metadata.key, uid=pod.metadata.uid, grace=0)
 
     async def _report(self, pod: _Pod, containers: Containers, ready: bool) -> None:

@@ -97,7 +97,7 @@ _DAEMON_SET = _fields(
     updateStrategy=_rolling(maxSurge=0, maxUnavailable=1),
     revisionHistoryLimit=10,
 )
-_COUNTER = "deprecated.daemonset.template.generation"  # each API server counts for itself
+_COUNTER = "deprecated.daemonset.template.generation"  # each API server keeps its own count
 _JOB = _fields(
     template=_TEMPLATE,
     completions=Sent.ALWAYS,  # a member defaults it only if parallelism is absent too

@@ -7,7 +7,7 @@ CHARACTERS_PER_STEP = 1_000
 
 
 class SlowError(Exception):
-    """The work is within the limits, but takes longer than the caller can wait."""
+    """The overrides are within the limits, but take more steps than the caller can wait for."""
 
 
 class Budget:

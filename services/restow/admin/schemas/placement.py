@@ -1,4 +1,4 @@
-"""The fields that a policy hands on to its bindings."""
+"""The schema of the fields that a policy passes on to its bindings, such as the placement."""
 
 from restow.admin.schemas.parts import (
     LABEL_SELECTOR,
