@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from restow.fairness.commands import seats_of, total_seats
-from restow.fairness.shares import divide
+from restow.fairness.objects import divide
 from restow.fairness.tenants import Tenant
 
 BUILT_IN = {"catch-all": 5, "exempt": 0, "a": 20, "b": 10, "c": 40, "d": 30, "e": 40, "f": 100}
