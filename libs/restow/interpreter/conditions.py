@@ -1,4 +1,4 @@
-"""Read the conditions of any kind, and tell the types that mean success from those of failure."""
+"""The conditions of any kind are read by type: some mean success when true, and others failure."""
 
 from restow.interpreter.fields import entries, read
 from restow.model.text import shorten

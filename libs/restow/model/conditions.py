@@ -1,4 +1,4 @@
-"""Set a status condition. Its lastTransitionTime changes only when its status does."""
+"""When a condition is set, its lastTransitionTime changes only if its status does."""
 
 from datetime import UTC, datetime
 

@@ -1,4 +1,4 @@
-"""Compute a cluster's taints from ClusterTaintPolicies, and when they evict a workload."""
+"""A cluster's taints come from its spec and from ClusterTaintPolicies: see `wanted_taints`."""
 
 import math
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,4 @@
-"""Follow one Deployment across a fleet: its shares on the hub, its pods and nodes in members."""
+"""`observing` follows one Deployment: its shares on the hub, and its pods and nodes in members."""
 
 import time
 from collections.abc import AsyncIterator, Callable
