@@ -3,10 +3,10 @@ import base64
 import pytest
 
 from restow.admin.install import install
-from restow.admin.membership import Description, join, unjoin
+from restow.admin.membership import JoinOptions, join, unjoin
 from restow.kube.api import Api
 from restow.kube.errors import ApiError
-from restow.kube.members import member_connection
+from restow.kube.hub_config import member_connection
 from restow.kube.resources import CLUSTERS, DEPLOYMENTS, NAMESPACES, SECRETS
 from restow.model.cluster import Cluster
 from restow.model.errors import InputError, RestowError
@@ -76,9 +76,9 @@ async def test_a_join_that_would_confuse_two_clusters_is_refused(apiserver, memb
         (member.api, "Not/a/name", "is not a name"),
     ):
         with pytest.raises(InputError, match=cause):
-            await join(hub, api, name, Description())
+            await join(hub, api, name, JoinOptions())
     with pytest.raises(InputError, match="has no ClusterRole 'eddit'"):
-        await join(hub, member.api, "joined", Description(role="eddit"))
+        await join(hub, member.api, "joined", JoinOptions(role="eddit"))
     with pytest.raises(InputError, match="is not the cluster that joined as taken"):
         await unjoin(hub, member.api, "taken", wait=0, force=False)
     await hub.delete(CLUSTERS, Key("", "taken"))

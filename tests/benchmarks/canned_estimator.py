@@ -14,7 +14,7 @@ from restow.rpc.v1 import estimator_pb2_grpc
 
 _REASONS = (
     Reason("taint", "dedicated", 12, None, False, "12 nodes have the taint dedicated"),
-    Reason("resources", "cpu", 40, 5000, True, "cpu: the first limit reached on 900 nodes"),
+    Reason("resources", "cpu", 40, 5000, True, "cpu: runs out first on 900 nodes"),
 )
 _ANSWER = pb.Answer()
 write_answer(Estimate(5000, True, _REASONS), _ANSWER)

@@ -21,7 +21,7 @@ from restow.kube.cache import watching
 from restow.kube.resources import BINDINGS, CLUSTERS, DEPLOYMENTS, NAMESPACES
 from restow.model.binding import APPLIED_PLACEMENT
 from restow.model.meta import Key
-from restow.rpc.messages import Workload
+from restow.rpc.messages import WorkloadKey
 from restow.rpc.v1 import descheduler_pb2, descheduler_pb2_grpc, scheduler_pb2_grpc
 from restow.rpc.v1 import scheduler_pb2 as pb
 from restow.runtime.tasks import each
@@ -138,7 +138,7 @@ async def measure(sandbox, hub, options):
 
     async with grpc.aio.insecure_channel(at["scheduler"]) as channel:
         stub, named = scheduler_pb2_grpc.SchedulerStub(channel), f"app-{_BACKLOG - 1}"
-        workload = Workload("apps/v1", "Deployment", "backlog", named).message()
+        workload = WorkloadKey("apps/v1", "Deployment", "backlog", named).message()
         yield "Explain, ms", await _median_ms(stub.Explain, pb.ExplainRequest(workload=workload))
         yield "ListClusters, ms", await _median_ms(stub.ListClusters, pb.ListClustersRequest())
         one = pb.PlanRequest(objects=[json.dumps(stage.binding("backlog", "new", 6))])

@@ -18,8 +18,7 @@ from restow.model.state import STATE_ANNOTATION, Change, State, write_state
 from restow.model.view import decode
 from restow.scheduling.binding_info import BindingInfo
 from restow.scheduling.fleet import Fleet
-from restow.scheduling.room import Room
-from restow.scheduling.summaries import Summaries
+from restow.scheduling.room import Room, Summaries
 from tests.scheduling import builders as b
 
 CLUSTERS, ROUNDS, CACHED = 1000, 300, 100_000

@@ -21,8 +21,7 @@ from restow.sandbox.processes import LOOPBACK, free_port, until
 from restow.scheduler.writer import WRITERS
 from restow.scheduling.binding_info import BindingInfo
 from restow.scheduling.fleet import Fleet
-from restow.scheduling.room import Room
-from restow.scheduling.summaries import Summaries
+from restow.scheduling.room import Room, Summaries
 from tests.benchmarks import big_member
 from tests.scheduler import stage
 

@@ -162,6 +162,6 @@ def answer(objects, tree=None, **options):
 def fits(objects, tree=None, **options):
     """The count, if it is exact; or else the count and the causes of doubt."""
     found = answer(objects, tree, **options)
-    causes = sorted({doubt.cause for doubt in found.doubts})
+    causes = sorted({doubt.cause for doubt in found.inexactness})
     assert found.exact == (not causes)
     return found.max_replicas if found.exact else (found.max_replicas, *causes)

@@ -37,7 +37,7 @@ async def run(seeds):
                 verdicts[found := verdict(answer, placed)] += 1
                 line = f"{seed} {found}: {answer.max_replicas} of {placed} {referee.case.features}"
                 details = (answer, referee.refusal) if found.isupper() else ()
-                print(line, *(doubt.cause for doubt in answer.doubts), *details, flush=True)
+                print(line, *(doubt.cause for doubt in answer.inexactness), *details, flush=True)
     print(dict(verdicts))
     return any(each.isupper() for each in verdicts)
 

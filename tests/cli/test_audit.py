@@ -103,7 +103,7 @@ async def test_audit_lists_what_does_not_fit_and_what_restow_would_do(fleet, fla
     assert "cpu" in web["misfits"][0]["why"]
     assert (web["target"], web["action"]) == ({"m1": 2, "m2": 3}, "Move m1 2 to m2 2.")
     assert (big["name"], big["target"]) == ("big-deployment", {"m1": 1})
-    assert big["action"] == "Leave them: only dynamic weights and Aggregated follow room."
+    assert big["action"] == "Leave them: its strategy is neither dynamic weights nor Aggregated."
     assert await list_objects(fleet.hub.api, BINDINGS, Binding) == before
 
 

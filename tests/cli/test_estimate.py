@@ -41,7 +41,7 @@ def test_people_get_the_number_and_why_no_more(run):
         "",
         "RULE        NODES RULED OUT   ALLOWS   BINDS   WHY",
         "cordon      1                 -        -       cordoned",
-        "resources   -                 4        -       cpu: the first limit reached on 1 node",
+        "resources   -                 4        -       cpu: runs out first on 1 node",
         "quota       -                 3        yes     quota q has 3 of pods left",
     ]
 

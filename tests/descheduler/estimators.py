@@ -5,9 +5,8 @@ from contextlib import asynccontextmanager
 
 from restow.rpc.karmada import messages_pb2 as karmada
 from restow.rpc.karmada import service_pb2_grpc
-from restow.rpc.messages import Workload
-from restow.rpc.server import Listener, Served, serving
-from restow.rpc.stuck import to_message
+from restow.rpc.messages import WorkloadKey, report_message
+from restow.rpc.server import GrpcService, Listener, serving
 from restow.rpc.v1 import estimator_pb2 as pb
 from restow.rpc.v1 import estimator_pb2_grpc
 from restow.runtime.address import Address
@@ -19,12 +18,12 @@ class Scripted(estimator_pb2_grpc.EstimatorServicer, service_pb2_grpc.EstimatorS
         self._streams = []
 
     def report(self, key, report, kind="Deployment"):
-        workload = Workload("apps/v1", kind, *key)
-        self.stuck[workload] = to_message(workload, report)
+        workload = WorkloadKey("apps/v1", kind, *key)
+        self.stuck[workload] = report_message(workload, report)
         self._send(stuck=[self.stuck[workload]])
 
     def clear(self, key):
-        workload = Workload("apps/v1", "Deployment", *key)
+        workload = WorkloadKey("apps/v1", "Deployment", *key)
         del self.stuck[workload]
         self._send(cleared=[workload.message()])
 
@@ -61,6 +60,8 @@ class Scripted(estimator_pb2_grpc.EstimatorServicer, service_pb2_grpc.EstimatorS
     @asynccontextmanager
     async def serving(self, as_karmada=False):
         stubs = service_pb2_grpc if as_karmada else estimator_pb2_grpc
-        served = Served("estimator", lambda to: stubs.add_EstimatorServicer_to_server(self, to))
+        served = GrpcService(
+            "estimator", lambda to: stubs.add_EstimatorServicer_to_server(self, to)
+        )
         async with serving(Listener(Address("127.0.0.1", 0)), served) as self.address:
             yield self

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from restow.descheduling.stuck import StuckState, judge, patch_of, take_out, withdrawal
+from restow.descheduling.stuck import StuckState, judge, patch_of, take_out, withdraw_request
 from restow.migration.blockers import Hold
 from restow.migration.decide import decide
 from restow.model.pause import Pause
@@ -211,9 +211,12 @@ def test_a_rollout_lowers_no_share_and_asks_to_move_all_of_it_or_nothing():
 
 def test_a_request_is_withdrawn_once_its_rollout_is_no_longer_stuck():
     binding = binding_of(SHARES, state=State(request=Request(Cause.STUCK, {"m1": 0})))
-    assert withdrawal(binding, [judged(binding, report_of(6, 0, rolling=True))]) is None
-    assert withdrawal(binding, [judged(binding)]).state.request is None
-    assert withdrawal(binding_of(SHARES, state=State(request=Request(Cause.FAILBACK))), []) is None
+    assert withdraw_request(binding, [judged(binding, report_of(6, 0, rolling=True))]) is None
+    assert withdraw_request(binding, [judged(binding)]).state.request is None
+    assert (
+        withdraw_request(binding_of(SHARES, state=State(request=Request(Cause.FAILBACK))), [])
+        is None
+    )
 
 
 _COUNTS = st.fixed_dictionaries(dict.fromkeys(FLEET.names, st.integers(0, 6)))

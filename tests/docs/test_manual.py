@@ -10,8 +10,7 @@ from pathlib import Path
 import pytest
 from cyclopts import CycloptsError
 
-from restow.cli.main import build
-from restow.cli.words import as_kubectl_reads
+from restow.cli.main import as_kubectl_reads, build
 
 ROOT = Path(__file__).parents[2]
 PAGES = {page: page.read_text() for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"))}

@@ -6,8 +6,8 @@ import time
 from restow.drain.options import Options
 from restow.drain.pool import drain
 from restow.drain.progress import Progress
-from restow.drain.views import BUDGETS, Budget, Node
-from restow.kube.errors import Cause
+from restow.drain.views import BUDGETS, DisruptionBudget, Node
+from restow.kube.errors import StatusCause
 from restow.kube.listing import Scope, list_objects
 from restow.kube.resources import (
     CLAIMS,
@@ -170,7 +170,7 @@ class Site:
 
     async def event_reasons(self):
         about = Scope(fields=f"involvedObject.name={self.old},source=restow-drain")
-        return {event.reason for event in await list_objects(self.api, EVENTS, Cause, about)}
+        return {event.reason for event in await list_objects(self.api, EVENTS, StatusCause, about)}
 
     async def is_cordoned(self, node):
         return decode(await self.api.get(NODES, Key("", node)), Node).spec.unschedulable
@@ -208,7 +208,7 @@ class Site:
         return b"not-ready" not in await self.api.get(NODES, Key("", node))
 
     async def _budgets_are_counted(self):
-        budgets = await list_objects(self.api, BUDGETS, Budget, Scope(self.name))
+        budgets = await list_objects(self.api, BUDGETS, DisruptionBudget, Scope(self.name))
         return all(
             budget.status.observed_generation
             and budget.status.current_healthy == sum(map(budget.covers, self.pods()))

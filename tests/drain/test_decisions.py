@@ -8,8 +8,8 @@ from restow.drain.budgets import deadlock, never_allows
 from restow.drain.checks import CheckResult, grace_left, judge
 from restow.drain.disks import Disk, attachment_name, held_by
 from restow.drain.options import Options
-from restow.drain.plan import Entry, in_order
-from restow.drain.views import Budget, Node, Pod
+from restow.drain.plan import PodPlan, in_order
+from restow.drain.views import DisruptionBudget, Node, Pod
 from restow.model.meta import timestamp
 from restow.model.view import convert
 
@@ -31,7 +31,7 @@ def pod(name="p", owner="apps/v1 ReplicaSet", phase="Running", deleted=None, mir
 def budget(status=None, **spec):
     status = {"observedGeneration": 1, "expectedPods": 3, "desiredHealthy": 2} | (status or {})
     tree = {"metadata": {"name": "b", "generation": 1}, "spec": {"selector": {}} | spec}
-    return convert(tree | {"status": status}, Budget)
+    return convert(tree | {"status": status}, DisruptionBudget)
 
 
 @pytest.mark.parametrize(
@@ -122,7 +122,7 @@ def test_a_disk_is_held_while_the_node_has_it_attached_or_in_use():
 @given(st.lists(st.tuples(st.integers(0, 2), st.sampled_from(["", "x", "y", "z"])), max_size=12))
 def test_the_queue_is_by_priority_and_keeps_equals_that_share_a_disk_together(pods):
     entries = [
-        Entry(
+        PodPlan(
             pod(f"p{n}", priority=priority), CheckResult("evict"), (Disk(disk, disk),) * bool(disk)
         )
         for n, (priority, disk) in enumerate(pods)

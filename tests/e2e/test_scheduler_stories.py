@@ -30,8 +30,8 @@ from restow.model.meta import Key
 from restow.model.quantity import amount
 from restow.model.view import decode
 from restow.sandbox.fleet import LocalFleet, start_fleet
-from restow.sandbox.observer import observing
 from restow.sandbox.processes import LOOPBACK, free_port, until
+from restow.sandbox.story import observing
 from tests.scheduler.stage import DYNAMIC, Stage, apart, deployment, only
 
 MEMBERS = "m1", "m2"

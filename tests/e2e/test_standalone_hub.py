@@ -4,9 +4,9 @@ from restow.kube.resources import CLUSTERS, DEPLOYMENTS, POLICIES
 from restow.model.meta import Key
 from restow.model.view import decode
 from restow.sandbox.fleet import start_fleet
-from restow.sandbox.observer import observing
 from restow.sandbox.plane import BARE
 from restow.sandbox.processes import until
+from restow.sandbox.story import observing
 from tests.policy.builders import DEPLOYMENT, deployment, policy_tree
 from tests.propagator.stage import DIVIDED
 

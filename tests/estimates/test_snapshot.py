@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from restow.capacity.inventory import Inventory
 from restow.estimates.snapshot import CapacitySnapshot
-from restow.estimates.sources import Snapshots
+from restow.estimates.sources import OfflineEstimators
 from restow.hub.workloads import SchedulingInput, workload_of
 from restow.interpreter.interpreter import Interpreter
 from restow.model.binding import Binding
@@ -16,7 +16,7 @@ from restow.rpc.errors import CallError
 from restow.sandbox.kubelet import node_manifest
 from restow.scheduling.binding_info import BindingInfo
 from restow.scheduling.fleet import Fleet
-from restow.scheduling.summaries import Summaries
+from restow.scheduling.room import Summaries
 from tests.scheduler import stage
 
 FLEET = Fleet(
@@ -26,7 +26,7 @@ FLEET = Fleet(
 CPU = "/spec/template/spec/containers/0/resources/requests/cpu"
 
 
-class Recording(Snapshots):
+class Recording(OfflineEstimators):
     def __init__(self, down=(), **nodes):
         super().__init__({name: inventory(cpus) for name, cpus in nodes.items()})
         self.calls, self._down = [], down

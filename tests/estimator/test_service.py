@@ -17,7 +17,7 @@ from restow.rpc.karmada import messages_pb2 as karmada
 from restow.rpc.karmada import service_pb2_grpc
 from restow.rpc.kubernetes import core_pb2 as core
 from restow.rpc.limits import MAX_BATCH, MAX_MESSAGE_BYTES
-from restow.rpc.messages import Workload, ask_message
+from restow.rpc.messages import WorkloadKey, ask_message
 from restow.rpc.v1 import estimator_pb2 as pb
 from restow.rpc.v1 import estimator_pb2_grpc
 from restow.sandbox.processes import LOOPBACK, free_port, until
@@ -286,7 +286,7 @@ async def test_a_role_needs_nodes_and_pods_and_other_kinds_only_for_exactness(sa
     claim = {"name": "data", "persistentVolumeClaim": {"claimName": "data"}}
     (mounting,) = await ask(served, question(volumes=[claim]))
     assert not mounting.exact
-    assert any("storageclasses" in doubt.message for doubt in mounting.doubts)
+    assert any("storageclasses" in doubt.message for doubt in mounting.inexactness)
     assert await served.process.stop() == 0
     await served.channel.close()
 
@@ -343,7 +343,7 @@ async def test_without_its_api_server_it_is_unavailable_and_then_catches_up(serv
     for call in (
         client.ask_karmada([question()]),
         client.ask_karmada([[Component(question(), 1)]]),
-        client.unschedulable(Workload("apps/v1", "Deployment", "default", "web"), 1),
+        client.unschedulable(WorkloadKey("apps/v1", "Deployment", "default", "web"), 1),
     ):
         code, message = await refusal(call)
         assert (code, "cannot follow the member's" in message) == ("UNAVAILABLE", True)

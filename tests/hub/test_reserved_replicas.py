@@ -3,7 +3,7 @@
 import pytest
 
 from restow.hub.reservations import Reservations, growth
-from restow.model.binding_status import PENDING
+from restow.model.binding import PENDING
 from restow.model.traits import Progress, Traits
 from restow.scheduling.binding_info import BindingInfo
 from tests.scheduling.builders import DUPLICATED, NOW, Hub, binding_tree

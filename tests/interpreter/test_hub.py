@@ -1,6 +1,6 @@
 from restow.admin.install import install
 from restow.interpreter.hub import CUSTOMIZATIONS, following, read_once
-from restow.interpreter.operations import Operation, Target, Tier
+from restow.interpreter.operations import ApiKind, Operation, Tier
 from restow.interpreter.tiers import Tiers
 from restow.kube.api import connect
 from restow.kube.resources import CRDS
@@ -9,7 +9,7 @@ from restow.sandbox.processes import until
 from tests.interpreter.builders import CLONE_SET, customization_tree, definition
 
 GADGET = {"apiVersion": "interpreter.example.com/v1", "kind": "Gadget"}
-TARGET = Target.of(GADGET)
+TARGET = ApiKind.of(GADGET)
 
 
 async def test_a_hubs_changes_take_effect_without_a_restart(apiserver):

@@ -1,7 +1,7 @@
 import pytest
 
 from restow.interpreter.definitions import Definition
-from restow.interpreter.operations import InterpretError, Operation, Target, Tier
+from restow.interpreter.operations import ApiKind, InterpretError, Operation, Tier
 from restow.interpreter.tiers import WebhookConfiguration
 from restow.model.view import convert
 from tests.interpreter.builders import (
@@ -35,7 +35,7 @@ async def test_a_customization_wins_for_its_operation_until_it_is_removed(interp
 
     interpreter.tiers.change_customization(own, None)
     assert (await interpreter.replicas(tree)).count == 4
-    assert changed == [Target.of(CLONE_SET)] * 2
+    assert changed == [ApiKind.of(CLONE_SET)] * 2
 
 
 async def test_a_customization_wins_over_a_built_in_kind(scripted):
@@ -62,7 +62,7 @@ async def test_a_broken_customization_fails_rather_than_falling_to_the_catalog(s
 
 
 async def test_a_kind_that_a_webhook_serves_is_left_to_its_binding(interpreter, scripted):
-    changed, target = [], Target.of(CLONE_SET)
+    changed, target = [], ApiKind.of(CLONE_SET)
     interpreter.on_change(changed.append)
     assert interpreter.tier(target, Operation.REPLICAS) is Tier.CATALOG
 
@@ -129,4 +129,4 @@ async def test_the_messages_of_many_members_fit_in_a_condition(interpreter):
 
 @pytest.mark.parametrize("api_version", ["../../catalog/apps.kruise.io/v1alpha1", "a/\0", ""])
 def test_a_kind_is_never_taken_for_a_path(interpreter, api_version):
-    assert interpreter.tier(Target(api_version, "CloneSet"), Operation.REPLICAS) is None
+    assert interpreter.tier(ApiKind(api_version, "CloneSet"), Operation.REPLICAS) is None

@@ -4,7 +4,7 @@ import pytest
 
 from restow.interpreter.customizations import Customization, read_declarations, trait_names
 from restow.interpreter.definitions import Definition
-from restow.interpreter.operations import InterpretError, Target
+from restow.interpreter.operations import ApiKind, InterpretError
 from restow.model.traits import Progress
 from restow.model.view import convert
 from tests.interpreter.builders import (
@@ -57,7 +57,7 @@ async def traits(interpreter, tree):
 async def test_the_traits_of_built_in_kinds(interpreter, kind, spec, expected):
     tree = built_in(kind, spec=spec)
     assert await traits(interpreter, tree) == expected
-    assert interpreter.may_run_to_completion(Target.of(tree)) is (kind in ("Job", "Pod"))
+    assert interpreter.may_run_to_completion(ApiKind.of(tree)) is (kind in ("Job", "Pod"))
 
 
 @pytest.mark.parametrize(
@@ -129,7 +129,7 @@ async def test_a_declaration_overrules_what_the_structure_suggests(interpreter):
 
 
 async def test_a_catalog_kind_has_its_traits_in_other_versions_too(interpreter):
-    older = Target("apps.kruise.io/v1alpha1", "StatefulSet")
+    older = ApiKind("apps.kruise.io/v1alpha1", "StatefulSet")
     assert interpreter.kind_traits(older).ordered
     assert interpreter.partition_field(older) == "spec.updateStrategy.rollingUpdate.partition"
 
@@ -141,7 +141,7 @@ async def test_a_users_scripts_give_traits_and_progress(interpreter):
     }
     declare(interpreter, annotations)
 
-    assert interpreter.may_run_to_completion(Target.of(WIDGET))
+    assert interpreter.may_run_to_completion(ApiKind.of(WIDGET))
     assert (await interpreter.traits(widget(spec={"once": True}))).runs_to_completion
     assert await traits(interpreter, widget(spec={})) == []
     assert await interpreter.progress(widget(status={"step": "Started"})) is Progress.STARTED

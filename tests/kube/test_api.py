@@ -5,8 +5,8 @@ import pytest
 from restow.kube import listing
 from restow.kube.api import pause_after
 from restow.kube.discovery import discover
-from restow.kube.errors import Cause, ConflictError, Details, Status, api_error
-from restow.kube.events import Recorder, Subject
+from restow.kube.errors import ConflictError, Details, Status, StatusCause, api_error
+from restow.kube.events import InvolvedObject, Recorder
 from restow.kube.listing import Scope, field_equals, list_objects, pages
 from restow.kube.resources import CONFIG_MAPS, DEPLOYMENTS, EVENTS
 from restow.kube.wire import views
@@ -66,7 +66,10 @@ async def test_discovery_knows_a_kind_by_each_of_kubectls_names(apiserver):
 
 
 async def test_repeats_of_an_event_raise_its_count(apiserver, namespace):
-    recorder, subject = Recorder(apiserver.api, "test"), Subject("v1", "Pod", namespace, "a:b")
+    recorder, subject = (
+        Recorder(apiserver.api, "test"),
+        InvolvedObject("v1", "Pod", namespace, "a:b"),
+    )
     for repeats in (2, 1):
         for _ in range(repeats):
             recorder.record(subject, "Stuck", "x" * 5000, warning=True)
@@ -103,4 +106,7 @@ async def test_pages_of_large_objects_get_shorter(apiserver, namespace, monkeypa
     ],
 )
 def test_a_refusal_is_tried_again_when_the_server_asks(code, cause, header, pause):
-    assert pause_after(api_error(Status(code, details=Details((Cause(cause),)))), header) == pause
+    assert (
+        pause_after(api_error(Status(code, details=Details((StatusCause(cause),)))), header)
+        == pause
+    )

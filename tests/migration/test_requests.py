@@ -3,14 +3,14 @@
 import pytest
 from msgspec.structs import replace
 
-from restow.migration.failback import away, homecoming
-from restow.migration.refill import refill
+from restow.migration.failback import failback_shares, is_displaced
+from restow.migration.refill import preview_refill
 from restow.model.state import STATE_ANNOTATION, Cause, Request, write_state
 from tests.scheduling.builders import (
     AGGREGATED,
     DYNAMIC,
     EQUAL,
-    NO_FACTS,
+    NO_INFO,
     NOW,
     Hub,
     binding,
@@ -75,7 +75,7 @@ def test_a_refill_keeps_the_spread(bounds, taken, placed):
     fleet = fleet_of(cluster("a", region="x"), cluster("b", region="y"), cluster("c", region="y"))
     one = binding(5, DYNAMIC | spread(**bounds), {"a": 3, "b": 2})
     room = room_of(fleet, {"b": 1, "c": 2})
-    assert refill(one, fleet, room, NO_FACTS, NOW, {"a": taken}) == placed
+    assert preview_refill(one, fleet, room, NO_INFO, NOW, {"a": taken}) == placed
 
 
 def test_a_rollout_that_fits_elsewhere_moves_there():
@@ -96,14 +96,16 @@ def test_a_scale_up_that_does_not_fit_holds_up_no_move():
 @pytest.mark.parametrize("strategy", [DYNAMIC, AGGREGATED, EQUAL])
 def test_replicas_return_to_an_earlier_group_once_it_has_room(strategy):
     hub = Hub(binding_tree(4, strategy | groups("a", "b"), {"b": 4}), {"a": 1, "b": 8}, "g1")
-    assert away(hub.binding, hub.fleet)
-    assert homecoming(hub.binding, hub.fleet, room_of(hub.fleet, {"a": 3}), NO_FACTS, NOW) is None
+    assert is_displaced(hub.binding, hub.fleet)
+    assert (
+        failback_shares(hub.binding, hub.fleet, room_of(hub.fleet, {"a": 3}), NO_INFO, NOW) is None
+    )
     assert ask(hub, request=Request(Cause.FAILBACK)).settle() == {"b": 4}
     assert (hub.events, hub.binding.state.request) == (["MoveRefused"], None)
     hub.capacity["a"] = 9
     assert ask(hub, request=Request(Cause.FAILBACK)).settle() == {"a": 4, "b": 4}
     assert hub.report(a=4).settle() == {"a": 4}
-    assert not away(hub.binding, hub.fleet)
+    assert not is_displaced(hub.binding, hub.fleet)
 
 
 def test_a_failback_that_is_taken_back_stays_in_its_group():

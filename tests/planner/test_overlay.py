@@ -12,7 +12,7 @@ from restow.model.errors import InputError
 from restow.model.override import OverridePolicy
 from restow.model.view import convert
 from restow.planner.overlay import as_stored
-from restow.policy.overrides.apply import override
+from tests.policy.builders import override
 
 FIELD = {"fieldRef": {"fieldPath": "metadata.name"}}
 CONTAINER = {

@@ -1,9 +1,13 @@
 """Short ways to write policies, and the resources that they select."""
 
+import msgspec
+
 from restow.model.policy import Policy
-from restow.model.view import convert
-from restow.policy.claims import claim_marks
-from restow.policy.selection import Subject
+from restow.model.view import convert, decode
+from restow.policy.overrides.apply import apply_rules, rules_for
+from restow.policy.overrides.budget import WorkLimit
+from restow.policy.ownership import claim_marks
+from restow.policy.selection import Selectable
 
 DEPLOYMENT = {"apiVersion": "apps/v1", "kind": "Deployment"}
 BY_NAME = DEPLOYMENT | {"name": "web", "namespace": "shop"}
@@ -31,7 +35,7 @@ def policy(name, selector=BY_NAME, namespace="shop", uid="", **spec):
 def web(claimed_by=None, namespace="shop"):
     marks = claim_marks(claimed_by)
     labels = {"app": "web"} | marks["labels"]
-    return Subject("apps/v1", "Deployment", namespace, "web", labels, marks["annotations"])
+    return Selectable("apps/v1", "Deployment", namespace, "web", labels, marks["annotations"])
 
 
 def deployment(name="web", replicas=4, namespace="shop", image="web:1", **pod):
@@ -47,3 +51,10 @@ def deployment(name="web", replicas=4, namespace="shop", image="web:1", **pod):
             },
         },
     }
+
+
+def override(tree, policies, cluster):
+    rules = rules_for(policies, cluster)
+    return (
+        decode(apply_rules(msgspec.json.encode(tree), rules, WorkLimit()), dict) if rules else tree
+    )

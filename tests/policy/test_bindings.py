@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from restow.model.errors import InputError
 from restow.model.policy import Policy
-from restow.policy.bindings import Demand, bind, binding_name
+from restow.policy.bindings import ReplicaDemand, bind, binding_name
 from restow.policy.ownership import Preemption
 from restow.policy.reading import read_policy
-from restow.policy.selection import Subject
+from restow.policy.selection import Selectable
 from restow.policy.support import unsupported
 from tests.policy.builders import BY_NAME, DEPLOYMENT, policy, policy_tree, web
 
@@ -23,7 +23,7 @@ def test_a_binding_has_the_defaults_of_karmadas_webhook():
     }
 
     binding = bind(
-        web(), policy("a", placement=placement), Demand(3, {"resourceRequest": {"cpu": "1"}})
+        web(), policy("a", placement=placement), ReplicaDemand(3, {"resourceRequest": {"cpu": "1"}})
     )
 
     assert binding["metadata"]["name"] == "web-deployment"
@@ -50,13 +50,13 @@ def test_a_binding_has_the_defaults_of_karmadas_webhook():
 
 def test_a_hand_over_keeps_what_others_wrote_and_drops_what_the_old_policy_said():
     old = bind(
-        web(), policy("old", propagateDeps=True, suspension={"dispatching": True}), Demand(3)
+        web(), policy("old", propagateDeps=True, suspension={"dispatching": True}), ReplicaDemand(3)
     )
     old["spec"]["clusters"] = [{"name": "m1", "replicas": 3}]
     old["spec"]["suspension"]["scheduling"] = True
     old["metadata"]["annotations"]["restow.dev/state"] = "{}"
 
-    new = bind(web(), policy("new", namespace=""), Demand(3), old)
+    new = bind(web(), policy("new", namespace=""), ReplicaDemand(3), old)
 
     assert new["spec"]["clusters"] == [{"name": "m1", "replicas": 3}]
     assert new["spec"]["suspension"] == {"scheduling": True}
@@ -68,14 +68,14 @@ def test_a_hand_over_keeps_what_others_wrote_and_drops_what_the_old_policy_said(
 
 
 def test_a_binding_has_karmadas_name():
-    role = Subject("rbac.authorization.k8s.io/v1", "ClusterRole", "", "system:View")
+    role = Selectable("rbac.authorization.k8s.io/v1", "ClusterRole", "", "system:View")
 
     assert binding_name(role) == "system.view-clusterrole"
 
 
 @given(st.text(min_size=1, max_size=300), st.booleans())
 def test_any_resource_gets_a_valid_name_that_another_group_cannot_take(name, taken):
-    ours, theirs = (Subject(f"{group}/v1", "Widget", "shop", name) for group in "ab")
+    ours, theirs = (Selectable(f"{group}/v1", "Widget", "shop", name) for group in "ab")
 
     chosen = binding_name(ours, taken=taken)
 

@@ -12,9 +12,14 @@ from restow.model.policy import TaintPolicy
 from restow.model.state import State, write_state
 from restow.model.taints import Toleration
 from restow.model.view import convert
-from restow.policy.eviction import Situation, decide_eviction
+from restow.policy.eviction import (
+    EvictionContext,
+    decide_eviction,
+    eviction_time,
+    most_unreachable,
+    wanted_taints,
+)
 from restow.policy.shares import completions_of, may_shrink
-from restow.policy.tainting import eviction_time, most_unreachable, wanted_taints
 
 DRAIN = {"key": "drain", "effect": "NoExecute", "timeAdded": timestamp(100)}
 
@@ -67,7 +72,7 @@ def test_a_workload_leaves_when_its_toleration_ends(taint, tolerations, expected
     ],
 )
 def test_the_old_copy_goes_only_when_every_replica_is_healthy_elsewhere(bound, healthy, ends):
-    situation = Situation({"m1": cluster(DRAIN), "m2": cluster()}, 100_000, healthy)
+    situation = EvictionContext({"m1": cluster(DRAIN), "m2": cluster()}, 100_000, healthy)
 
     assert decide_eviction(bound, situation).end == ({"m1"} if ends else set())
 
@@ -94,13 +99,15 @@ RECENT, OLD = {"creationTimestamp": timestamp(900)}, {"creationTimestamp": times
     ],
 )
 def test_what_becomes_of_an_eviction_whose_taint_has_gone(bound, info, expected):
-    eviction = decide_eviction(bound, Situation({"m1": cluster(), "m2": cluster()}, 1000, **info))
+    eviction = decide_eviction(
+        bound, EvictionContext({"m1": cluster(), "m2": cluster()}, 1000, **info)
+    )
 
     assert ("undo" if eviction.undo else "end" if eviction.end else "wait") == expected
 
 
 def test_an_eviction_does_not_end_on_the_strength_of_a_member_that_is_being_left_too():
-    situation = Situation({"m1": cluster(DRAIN), "m2": cluster(DRAIN)}, 200, ["m2"])
+    situation = EvictionContext({"m1": cluster(DRAIN), "m2": cluster(DRAIN)}, 200, ["m2"])
 
     eviction = decide_eviction(binding({"m2": 4}, task={}), situation)
 

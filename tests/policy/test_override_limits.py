@@ -13,9 +13,9 @@ from restow.model.override import OverridePolicy
 from restow.model.policy import Policy
 from restow.model.view import convert
 from restow.policy.overrides.apply import apply_rules, rules_for, selecting
-from restow.policy.overrides.budget import Budget
+from restow.policy.overrides.budget import WorkLimit
 from restow.policy.reading import read_policy
-from restow.policy.selection import Subject
+from restow.policy.selection import Selectable
 from restow.runtime.queue import StaleError
 from tests.policy.builders import BY_NAME, DEPLOYMENT, deployment, policy_tree
 from tests.policy.test_embedded_documents import config_map, edited, field_edits
@@ -33,7 +33,7 @@ def timeouts(count):
 
 
 def steps(tree, *policies):
-    apply_rules(json.dumps(tree).encode(), rules_for(policies, M1), budget := Budget())
+    apply_rules(json.dumps(tree).encode(), rules_for(policies, M1), budget := WorkLimit())
     return budget.done
 
 
@@ -107,7 +107,7 @@ def test_a_policy_past_a_limit_is_faulty_and_still_holds_what_it_selects(view, s
     policy = read_policy(json.dumps(policy_tree("big", **spec)).encode(), view)
 
     assert fault in policy.fault
-    assert selecting(Subject.of(deployment()), [policy]) == [policy]
+    assert selecting(Selectable.of(deployment()), [policy]) == [policy]
 
 
 async def test_slow_overrides_leave_the_event_loop_free_and_are_done_once(monkeypatch):

@@ -8,9 +8,9 @@ from restow.model.cluster import Cluster
 from restow.model.errors import InputError
 from restow.model.override import OverridePolicy
 from restow.model.view import convert
-from restow.policy.overrides.apply import override, selecting
-from restow.policy.selection import Subject
-from tests.policy.builders import BY_LABELS, BY_NAME, DEPLOYMENT, deployment
+from restow.policy.overrides.apply import selecting
+from restow.policy.selection import Selectable
+from tests.policy.builders import BY_LABELS, BY_NAME, DEPLOYMENT, deployment, override
 
 M1 = convert({"metadata": {"name": "m1", "labels": {"tier": "edge"}}}, Cluster)
 DIGEST = "sha256:" + "a" * 64
@@ -29,7 +29,7 @@ def overriding(name="it", namespace="shop", selectors=(), cluster=None, **overri
 
 def overridden(tree, *policies):
     before = copy.deepcopy(tree)
-    result = override(tree, selecting(Subject.of(tree), policies), M1)
+    result = override(tree, selecting(Selectable.of(tree), policies), M1)
     assert tree == before
     return result
 

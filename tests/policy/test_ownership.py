@@ -4,9 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from restow.policy.claims import Claim
-from restow.policy.ownership import Preemption, decide_owner
-from restow.policy.selection import Subject
+from restow.policy.ownership import PolicyClaim, Preemption, decide_owner
+from restow.policy.selection import Selectable
 from tests.policy.builders import BY_LABELS, BY_NAME, DEPLOYMENT, policy, web
 
 ON, OFF = Preemption(enabled=True), Preemption()
@@ -70,10 +69,10 @@ def test_a_selector_may_name_any_version_that_the_hub_serves():
 @pytest.mark.parametrize(
     "subject",
     [
-        Subject("v1", "Secret", "karmada-cluster", "m1"),
-        Subject("v1", "ConfigMap", "kube-system", "a"),
-        Subject("v1", "Namespace", "", "karmada-system"),
-        Subject("work.karmada.io/v1alpha2", "ResourceBinding", "shop", "a"),
+        Selectable("v1", "Secret", "karmada-cluster", "m1"),
+        Selectable("v1", "ConfigMap", "kube-system", "a"),
+        Selectable("v1", "Namespace", "", "karmada-system"),
+        Selectable("work.karmada.io/v1alpha2", "ResourceBinding", "shop", "a"),
     ],
 )
 def test_the_hubs_own_objects_have_no_owner(subject):
@@ -143,7 +142,9 @@ def test_when_the_owner_lets_go_the_best_policy_takes_over_without_preempting(re
 def test_the_bindings_claim_counts_when_the_resource_has_lost_its_own():
     owner, better = policy("o"), policy("better", priority=1)
 
-    assert decide_owner(web(), [owner, better], OFF, Claim(owner.key, owner.id)).owner == owner
+    assert (
+        decide_owner(web(), [owner, better], OFF, PolicyClaim(owner.key, owner.id)).owner == owner
+    )
 
 
 policies = st.builds(

@@ -6,12 +6,12 @@ from msgspec.structs import replace
 
 from restow.model.traits import Progress
 from restow.policy.parts import (
-    Ledger,
+    CopyAction,
+    JobLedger,
+    JobWork,
     Part,
     PartState,
-    Sighting,
-    Step,
-    Work,
+    SeenCopy,
     advance,
     given_up,
     lost_parts,
@@ -28,17 +28,17 @@ class Fleet:
     """Members that do what the ledger says, and count the work that they start."""
 
     def __init__(self, work):
-        self.work, self.ledger = work, Ledger()
+        self.work, self.ledger = work, JobLedger()
         self.copies, self.deleted, self.started, self._uids = {}, {}, [], count()
 
     def dispatch(self, member):
         last = self.deleted.pop(member, None)
         self.ledger = advance(self.ledger, self.work, member, self.copies, last)
         step = next_step(self.ledger, self.work, member, self.copies.get(member))
-        if step is Step.SEND and member not in self.copies:
+        if step is CopyAction.SEND and member not in self.copies:
             size = self.ledger.latest(member).completions or self.work.completions
-            self.copies[member] = Sighting(str(next(self._uids)), Progress.NOT_STARTED, size)
-        elif step in (Step.RELEASE, Step.REPLACE):
+            self.copies[member] = SeenCopy(str(next(self._uids)), Progress.NOT_STARTED, size)
+        elif step in (CopyAction.RELEASE, CopyAction.REPLACE):
             assert self.copies[member].progress is not Progress.STARTED
             self.delete(member)
 
@@ -54,7 +54,7 @@ class Fleet:
             self.copies[member] = replace(copy, progress=progress)
 
     def place(self, **shares):
-        self.work = Work(shares, self.work.divided, self.work.completions, self.work.indivisible)
+        self.work = JobWork(shares, self.work.divided, self.work.completions, self.work.indivisible)
 
     def finish(self):
         for _ in range(12):
@@ -67,12 +67,12 @@ class Fleet:
 @pytest.mark.parametrize(
     ("work", "expected"),
     [
-        (Work({"m1": 2, "m2": 1}, True, 10), [("m1", 6), ("m2", 4)]),
-        (Work({"m1": 2, "m2": 0}, True, 10), [("m1", 10)]),
-        (Work({"m1": 1, "m2": 2}, True, 6, indivisible=True), [("m2", 6)]),
-        (Work({"m1": 0, "m2": 0}, True, indivisible=True), [("m1", None)]),
-        (Work({"m1": 2, "m2": 1}, True), [("m1", None), ("m2", None)]),
-        (Work({"m1": 2, "m2": 2}, False, 5), [("m1", 5), ("m2", 5)]),
+        (JobWork({"m1": 2, "m2": 1}, True, 10), [("m1", 6), ("m2", 4)]),
+        (JobWork({"m1": 2, "m2": 0}, True, 10), [("m1", 10)]),
+        (JobWork({"m1": 1, "m2": 2}, True, 6, indivisible=True), [("m2", 6)]),
+        (JobWork({"m1": 0, "m2": 0}, True, indivisible=True), [("m1", None)]),
+        (JobWork({"m1": 2, "m2": 1}, True), [("m1", None), ("m2", None)]),
+        (JobWork({"m1": 2, "m2": 2}, False, 5), [("m1", 5), ("m2", 5)]),
     ],
 )
 def test_each_member_runs_its_part(work, expected):
@@ -86,7 +86,7 @@ def test_each_member_runs_its_part(work, expected):
     ("shares", "expected"), [({"m2": 1}, ["m1"]), ({"m1": 1, "m2": 1}, ["m1", "m2"])]
 )
 def test_duplicated_work_runs_in_an_added_member_but_does_not_move(shares, expected):
-    fleet = Fleet(Work({"m1": 1}, False, 1))
+    fleet = Fleet(JobWork({"m1": 1}, False, 1))
     fleet.dispatch("m1")
     fleet.run("m1")
 
@@ -96,7 +96,7 @@ def test_duplicated_work_runs_in_an_added_member_but_does_not_move(shares, expec
 
 
 def test_a_copy_that_went_unseen_is_lost_and_the_rest_of_it_runs_on_request():
-    fleet = Fleet(Work({"m1": 1}, True, 8))
+    fleet = Fleet(JobWork({"m1": 1}, True, 8))
     fleet.dispatch("m1")
     fleet.dispatch("m1")
 
@@ -112,9 +112,9 @@ def test_a_copy_that_went_unseen_is_lost_and_the_rest_of_it_runs_on_request():
     "part", [Part("m1", PartState.ASSIGNED), Part("m1", PartState.NOT_STARTED, uid="removed")]
 )
 def test_a_restored_ledger_does_not_start_what_has_since_started_elsewhere(part):
-    fleet = Fleet(Work({"m1": 1}, True, 8))
-    fleet.ledger = Ledger(divided=True, parts=(part,))
-    fleet.copies["m2"] = Sighting("moved", Progress.STARTED, 8)
+    fleet = Fleet(JobWork({"m1": 1}, True, 8))
+    fleet.ledger = JobLedger(divided=True, parts=(part,))
+    fleet.copies["m2"] = SeenCopy("moved", Progress.STARTED, 8)
 
     assert (fleet.finish(), fleet.ledger.finished) == ([], True)
 
@@ -124,7 +124,7 @@ def test_whatever_happens_to_shares_and_idle_copies_the_work_is_done_exactly_onc
     for seed in range(300):
         draw = random.Random(seed)
         total = draw.randint(1, 12)
-        fleet = Fleet(Work({"m1": 1}, True, total, indivisible))
+        fleet = Fleet(JobWork({"m1": 1}, True, total, indivisible))
         for _ in range(40):
             member, dice = draw.choice(MEMBERS), draw.random()
             copy = fleet.copies.get(member)
@@ -156,9 +156,9 @@ def test_whatever_happens_to_shares_and_idle_copies_the_work_is_done_exactly_onc
     ],
 )
 def test_a_part_keeps_enough_replicas_to_finish(shares, other, wanted, expected):
-    ledger = Ledger(parts=(Part("m1", PartState.STARTED, 4), Part("m2", other, 4)))
+    ledger = JobLedger(parts=(Part("m1", PartState.STARTED, 4), Part("m2", other, 4)))
 
-    assert replicas_for(ledger, Work(shares, True, 8), ledger.parts[0], wanted, 2) == expected
+    assert replicas_for(ledger, JobWork(shares, True, 8), ledger.parts[0], wanted, 2) == expected
 
 
 @pytest.mark.parametrize(
@@ -171,7 +171,7 @@ def test_a_part_keeps_enough_replicas_to_finish(shares, other, wanted, expected)
     ],
 )
 def test_a_ledger_counts_only_for_the_work_that_it_was_written_for(hub, of, uid, is_read):
-    text = write_ledger(Ledger(hub="hub", of="Job a/sum", uid="1", finished=True))
+    text = write_ledger(JobLedger(hub="hub", of="Job a/sum", uid="1", finished=True))
 
     assert (read_ledger(text, hub, of, uid) is not None) == is_read
 
@@ -180,6 +180,6 @@ def test_a_ledger_leaves_out_a_status_that_is_too_large_for_an_annotation():
     statuses = {"phase": "Succeeded"}, {"nodes": "x" * 300_000}
     parts = tuple(Part("m1", PartState.FINISHED, status=status) for status in statuses)
 
-    ledger = read_ledger(write_ledger(Ledger(uid="1", parts=parts)), "", "", "1")
+    ledger = read_ledger(write_ledger(JobLedger(uid="1", parts=parts)), "", "", "1")
 
     assert [part.status for part in ledger.parts] == [statuses[0], None]

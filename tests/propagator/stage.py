@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 from prometheus_client.parser import text_string_to_metric_families
 
 from restow.admin.install import install
-from restow.admin.membership import Description, join
+from restow.admin.membership import JoinOptions, join
 from restow.kube.listing import Scope, list_objects
 from restow.kube.resources import (
     BINDINGS,
@@ -75,7 +75,7 @@ async def running_fleet(folder, members):
         fleet = await start_fleet(sandbox, members, BARE, BARE)
         await install(fleet.hub.api, check=False)
         for name, member in fleet.members.items():
-            await join(fleet.hub.api, member.api, name, Description())
+            await join(fleet.hub.api, member.api, name, JoinOptions())
         running = Propagators(fleet)
         await running.start()
         yield running

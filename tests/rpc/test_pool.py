@@ -9,7 +9,7 @@ from functools import partial
 import pytest
 
 from restow.capacity.request import Component
-from restow.estimator.karmada_service import KarmadaService
+from restow.estimator.grpc import KarmadaService
 from restow.estimator.state import State
 from restow.kube.resources import PODS, SERVICES
 from restow.model.errors import InputError
@@ -22,7 +22,7 @@ from restow.rpc.limits import MAX_BATCH
 from restow.rpc.link import Reservation
 from restow.rpc.locate import Naming
 from restow.rpc.pool import Pool, PoolSettings
-from restow.rpc.server import Listener, Served, serving
+from restow.rpc.server import GrpcService, Listener, serving
 from restow.runtime.address import Address
 from restow.runtime.backoff import Backoff
 from restow.runtime.tasks import running
@@ -51,7 +51,7 @@ async def karmada_only(api):
     state = State(api, "m1")
     add = partial(service_pb2_grpc.add_EstimatorServicer_to_server, KarmadaService(state))
     listener = Listener(Address(LOOPBACK, 0))
-    async with running(state.run()), serving(listener, Served("karmada", add)) as address:
+    async with running(state.run()), serving(listener, GrpcService("karmada", add)) as address:
         await until(state.in_step)
         yield address
 

@@ -4,10 +4,10 @@ import asyncio
 import heapq
 import itertools
 
-from restow.runtime.clock import TimerClock
+from restow.runtime.clock import Clock
 
 
-class FakeClock(TimerClock):
+class FakeClock(Clock):
     def __init__(self, now=0.0):
         self.now, self._timers, self._order = now, [], itertools.count()
 

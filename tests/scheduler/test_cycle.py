@@ -94,7 +94,7 @@ async def test_replicas_on_their_way_hold_their_room_across_a_restart(stage):
 
 async def test_a_reservation_lapses_if_its_pods_never_appear(stage):
     await stage.cluster("m1", 4)
-    async with stage.scheduler(options=SchedulerOptions(reservation_lapse=0.5)):
+    async with stage.scheduler(options=SchedulerOptions(reservation_ttl=0.5)):
         await stage.bind("first", 3)
         await stage.bind("second", 3)
         assert [await stage.placed("first"), await stage.placed("second")] == [{"m1": 3}] * 2

@@ -8,8 +8,7 @@ import pytest
 
 from restow.cli.main import main
 from restow.kube.discovery import discover
-from restow.kube.policies import OVERRIDE_POLICIES
-from restow.kube.resources import BINDINGS, CLUSTERS, CRDS, DEPLOYMENTS, Resource
+from restow.kube.resources import BINDINGS, CLUSTERS, CRDS, DEPLOYMENTS, OVERRIDE_POLICIES, Resource
 from restow.model.meta import Key
 from restow.model.state import STATE_ANNOTATION
 from restow.rpc.v1 import scheduler_pb2 as pb

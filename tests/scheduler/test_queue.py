@@ -7,8 +7,7 @@ from msgspec import structs
 
 from restow.migration.blockers import Hold
 from restow.migration.decide import refused
-from restow.model.binding import Binding
-from restow.model.binding_status import MemberStatus
+from restow.model.binding import Binding, MemberStatus
 from restow.model.cluster import Cluster
 from restow.model.view import convert
 from restow.runtime.tasks import running

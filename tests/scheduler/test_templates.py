@@ -5,8 +5,7 @@ import asyncio
 import pytest
 
 from restow.interpreter.interpreter import Interpreter
-from restow.kube.policies import OVERRIDE_POLICIES
-from restow.kube.resources import DEPLOYMENTS
+from restow.kube.resources import DEPLOYMENTS, OVERRIDE_POLICIES
 from restow.model.meta import Key
 from restow.rpc.pool import PoolSettings
 from tests.estimator.builders import estimator

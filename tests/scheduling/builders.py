@@ -5,7 +5,7 @@ from dataclasses import replace
 import msgspec
 
 from restow.interpreter.interpreter import Interpreter
-from restow.interpreter.operations import Target
+from restow.interpreter.operations import ApiKind
 from restow.migration.decide import decide
 from restow.migration.patches import spec_patch, status_patch
 from restow.model.binding import APPLIED_PLACEMENT, POLICY_ID, Binding
@@ -18,7 +18,7 @@ from restow.scheduling.fleet import KARMADA_FINALIZER, Fleet
 from restow.scheduling.room import Room
 
 NOW = 1_800_000_000.0
-NO_FACTS = BindingInfo()
+NO_INFO = BindingInfo()
 
 DUPLICATED = {"replicaScheduling": {"replicaSchedulingType": "Duplicated"}}
 
@@ -70,7 +70,7 @@ def with_traits(info, one):
     """Add the traits of the binding's built-in kind, unless `info` already has some."""
     kind = one.spec.resource.kind
     api = "v1" if kind.startswith("Persistent") else "batch/v1" if "Job" in kind else "apps/v1"
-    traits = _KINDS.kind_traits(Target(api, kind))
+    traits = _KINDS.kind_traits(ApiKind(api, kind))
     return replace(info, traits=traits) if info.traits == NO_TRAITS else info
 
 
@@ -155,7 +155,7 @@ def room_of(fleet, now, later=None):
     return Room(fleet.column(now), None if later is None else fleet.column(later))
 
 
-def decided(one, room, fleet=None, later=None, info=NO_FACTS):
+def decided(one, room, fleet=None, later=None, info=NO_INFO):
     fleet = fleet or fleet_of(*room)
     return decide(one, fleet, room_of(fleet, room, later), with_traits(info, one), NOW)
 
@@ -172,7 +172,7 @@ def merged(tree, patch):
 class Hub:
     """One binding as JSON. Every decision starts from that alone, as after a restart."""
 
-    def __init__(self, tree, capacity, group="", fleet=None, info=NO_FACTS):
+    def __init__(self, tree, capacity, group="", fleet=None, info=NO_INFO):
         self.tree = as_karmada_left_it(tree, group)
         self.capacity, self.info = capacity, with_traits(info, self.binding)
         self.fleet = fleet or fleet_of(*capacity)

@@ -5,7 +5,7 @@ from restow.model.view import convert
 from restow.scheduling.binding_info import BindingInfo, SchedulerOptions
 from restow.scheduling.fleet import Fleet
 from restow.scheduling.messages import verdicts
-from restow.scheduling.workload_affinity import Peers
+from restow.scheduling.workload_affinity import WorkloadAffinityIndex
 from tests.scheduling.builders import DUPLICATED, binding, cluster, decided, fleet_of, only, spread
 
 FLEET = fleet_of(
@@ -110,7 +110,7 @@ def test_a_new_fleet_remembers_nothing_that_has_changed():
 
 
 def test_workloads_of_a_group_keep_together_or_apart():
-    peers, near, far = Peers(), {"affinityGroup": "g"}, {"antiAffinityGroup": "g"}
+    peers, near, far = WorkloadAffinityIndex(), {"affinityGroup": "g"}, {"antiAffinityGroup": "g"}
     first = binding(2, shares={"a": 1, "b": 1}, name="first", workloadAffinityGroups=near)
     second = binding(2, shares={"b": 1, "c": 1}, name="second", workloadAffinityGroups=near)
     rival = binding(1, shares={"a": 1}, name="rival", workloadAffinityGroups=far)

@@ -10,7 +10,7 @@ from random import Random
 
 from msgspec.structs import replace
 
-from restow.descheduling.stuck import half_done
+from restow.descheduling.stuck import move_or_gap_open
 from restow.model.pause import NO_PAUSE, Pause
 from restow.model.settings import Settings
 from tests.descheduler.builders import AGGREGATED, DYNAMIC, binding_of, groups, overflow
@@ -178,7 +178,7 @@ def _unsettled(world):
     for workload in world.workloads:
         binding = workload.binding
         missing = binding.spec.replicas - sum(binding.shares.values())
-        if half_done(binding) or binding.state.request:
+        if move_or_gap_open(binding) or binding.state.request:
             return workload, f"a move never ends: {binding.state}"
         if missing < 0 or (missing and binding.scheduled.status == "True"):
             return workload, f"{binding.shares} is not {binding.spec.replicas} replicas"

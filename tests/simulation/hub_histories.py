@@ -20,7 +20,7 @@ from restow.model.meta import timestamp
 from restow.model.placement import Strategy
 from restow.model.traits import Progress, Traits
 from restow.model.view import convert
-from restow.policy.parts import Ledger
+from restow.policy.parts import JobLedger
 from restow.scheduling.binding_info import BindingInfo, SchedulerOptions
 from restow.scheduling.fleet import Fleet
 from tests.scheduling import builders
@@ -30,7 +30,7 @@ from tests.simulation.scheduler import Scheduler
 from tests.simulation.world import BrokenPromiseError
 
 NAMES = "abcd"
-OPTIONS = SchedulerOptions(move_timeout=90, status_lag=12, reservation_lapse=60)
+OPTIONS = SchedulerOptions(move_timeout=90, status_lag=12, reservation_ttl=60)
 STRATEGIES = [builders.DYNAMIC, builders.AGGREGATED, builders.EQUAL, builders.DUPLICATED]
 KINDS = {
     "server": Traits(counts_available=True, counts_updated=True),
@@ -55,7 +55,7 @@ class World:
         self.completions = 1 if self.kind == "gang" else random.randint(6, 12)
         self.strategy = random.choice(STRATEGIES)
         self.joined, self.copies, self.failing = {}, {}, set()
-        self.ledger, self.deleted, self.runs = Ledger(), {}, []
+        self.ledger, self.deleted, self.runs = JobLedger(), {}, []
         self.backup, self.was_restored = None, False
         self.scheduler = Scheduler(self._decide, self.now, self.traits.runs_to_completion)
         self.asked_before = []

@@ -3,9 +3,8 @@
 from restow.model.placement import Strategy
 from restow.policy import parts
 from restow.policy.adoption import ADOPTED, Running, adopt, is_known, origin_in, read_adopted
-from restow.policy.availability import is_replaced, replicas_to_keep
-from restow.policy.eviction import Situation, decide_eviction, evicted
-from restow.policy.shares import may_shrink
+from restow.policy.eviction import EvictionContext, decide_eviction, evicted
+from restow.policy.shares import is_replaced, may_shrink, replicas_to_keep
 from tests.simulation.copies import Batch, Server
 
 
@@ -29,7 +28,9 @@ def follow_taints(world):
     binding = world.binding
     whole = {n for n, c in world.joined_copies.items() if c.available >= binding.shares.get(n, 0)}
     clusters = {name: world.cluster(name) for name in world.joined}
-    situation = Situation(clusters, world.now, whole, world.joined.keys() - world.copies.keys())
+    situation = EvictionContext(
+        clusters, world.now, whole, world.joined.keys() - world.copies.keys()
+    )
     spec = evicted(world.tree["spec"], decide_eviction(binding, situation), world.now)
     if spec != world.tree["spec"]:
         world.relies_on_propagator = True
@@ -70,7 +71,7 @@ def _work(world):
     binding, run = world.binding, world.binding.state.run
     divided = binding.spec.placement.strategy is not Strategy.DUPLICATED
     counted = world.completions if binding.has_replicas else None
-    return parts.Work(
+    return parts.JobWork(
         binding.shares,
         run.divided if run and run.parts else divided,
         counted,
@@ -93,20 +94,22 @@ def dispatch_batch(world, name):
     ledger = parts.advance(world.ledger, work, name, seen, world.deleted.pop(name, None))
     world.ledger, copy = ledger, world.copies.get(name)
     step = parts.next_step(ledger, work, name, seen.get(name))
-    if step is parts.Step.SEND:
+    if step is parts.CopyAction.SEND:
         part, wanted = ledger.latest(name), binding.spec.replicas
         if copy is None:
             copy = Batch(world.new_uid(), None, part.completions or world.completions)
             world.starting(name, copy)
         count = parts.replicas_for(ledger, work, part, wanted, copy.replicas)
         _send(world, name, copy, count if binding.has_replicas else 1)
-    elif step is parts.Step.REPLACE or (step is parts.Step.RELEASE and may_shrink(binding)):
+    elif step is parts.CopyAction.REPLACE or (
+        step is parts.CopyAction.RELEASE and may_shrink(binding)
+    ):
         world.deleted[name] = _sighting(copy, counted, is_deleting=True)
         world.removing(name)
 
 
 def _sighting(copy, counted, **more):
-    return parts.Sighting(
+    return parts.SeenCopy(
         copy.uid, copy.progress, counted and copy.completions, copy.status, **more
     )
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from restow.descheduling.stuck import half_done
+from restow.descheduling.stuck import move_or_gap_open
 from restow.migration import migrating
 from tests.simulation import world
 from tests.simulation.histories import play
@@ -15,7 +15,7 @@ def test_histories_lose_no_ready_replica_and_end_with_nothing_movable_stuck(firs
 
 @pytest.mark.parametrize("seed", [158, 227, 481, 2338, 2340, 2720, 2934])
 def test_a_history_that_once_failed_ends_well(seed):
-    assert not any(half_done(workload.binding) for workload in play(seed).workloads)
+    assert not any(move_or_gap_open(workload.binding) for workload in play(seed).workloads)
 
 
 def _ignoring(**fields):

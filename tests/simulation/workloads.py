@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
-from restow.estimator.stuck.census import Census, LivePod, Refused, Stall, carry_over
+from restow.estimator.stuck.report import LivePod, RefusedPods, StuckSince, WorkloadPods, carry_over
 from restow.model.stuck import StuckCause
 
 
@@ -30,7 +30,7 @@ class Copy:
     revision: Revision
     asked: int = 0
     pods: list[Pod] = field(default_factory=list)
-    refused: list[Refused] = field(default_factory=list)
+    refused: list[RefusedPods] = field(default_factory=list)
 
     def ready(self, now):
         return sum(pod.ready_at <= now for pod in self.pods)
@@ -41,16 +41,16 @@ class Copy:
     def runs_old_pods(self):
         return any(pod.node and pod.revision != self.revision for pod in self.pods)
 
-    def census(self, **kind):
+    def workload_pods(self, **kind):
         pods = [
             LivePod(str(pod.revision.number), bool(pod.node), _stall(pod.stuck_since), pod.slot)
             for pod in self.pods
         ]
-        return Census(self.asked, pods, str(self.revision.number), self.refused, **kind)
+        return WorkloadPods(self.asked, pods, str(self.revision.number), self.refused, **kind)
 
     def _note_refused(self, missing, now):
         refusals = (
-            Refused(str(revision.number), count, Stall(now, StuckCause.QUOTA))
+            RefusedPods(str(revision.number), count, StuckSince(now, StuckCause.QUOTA))
             for revision, count in missing.items()
             if count > 0
         )
@@ -58,7 +58,7 @@ class Copy:
 
 
 def _stall(since):
-    return None if since is None else Stall(since, StuckCause.UNSCHEDULABLE)
+    return None if since is None else StuckSince(since, StuckCause.UNSCHEDULABLE)
 
 
 @dataclass
@@ -67,8 +67,8 @@ class Deployment(Copy):
 
     sets: dict[Revision, int] = field(default_factory=dict)
 
-    def census(self):
-        return super().census(unfinished_rollout=self.updated() < len(self.pods))
+    def workload_pods(self):
+        return super().workload_pods(unfinished_rollout=self.updated() < len(self.pods))
 
     def scale(self, asked, now):
         """During a rollout every ReplicaSet scales in proportion."""
@@ -128,8 +128,8 @@ class Deployment(Copy):
 class StatefulSet(Copy):
     one_by_one: bool = True
 
-    def census(self):
-        return super().census(ordered=True, one_by_one=self.one_by_one)
+    def workload_pods(self):
+        return super().workload_pods(ordered=True, one_by_one=self.one_by_one)
 
     def scale(self, asked, now):
         self.asked, self.pods = asked, [pod for pod in self.pods if pod.slot < asked]

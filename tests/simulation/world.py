@@ -8,13 +8,11 @@ from random import Random
 from msgspec.structs import replace
 
 from restow.descheduling.failback import decide_failback, wants_failback
-from restow.descheduling.patch import take_out
-from restow.descheduling.stuck import StuckState, judge
-from restow.estimator.stuck.census import report
+from restow.descheduling.stuck import StuckState, judge, take_out
+from restow.estimator.stuck.report import report
 from restow.migration.decide import decide
 from restow.migration.patches import applied
-from restow.model.binding import Binding
-from restow.model.binding_status import Counts, MemberStatus
+from restow.model.binding import Binding, Counts, MemberStatus
 from restow.model.pause import NO_PAUSE
 from restow.model.settings import Settings
 from restow.scheduling.binding_info import BindingInfo, SchedulerOptions
@@ -26,7 +24,7 @@ from tests.simulation.scheduler import Scheduler
 from tests.simulation.workloads import Deployment, Revision, StatefulSet
 
 THRESHOLD = 12
-OPTIONS = SchedulerOptions(move_timeout=90, status_lag=12, reservation_lapse=60)
+OPTIONS = SchedulerOptions(move_timeout=90, status_lag=12, reservation_ttl=60)
 LONGEST_DISPATCH, LONGEST_STATUS = 2, 6
 
 
@@ -191,7 +189,7 @@ class World:
             line.send(status, self.now + self.random.randint(0, LONGEST_STATUS))
             statuses.append(line.receive(self.now))
             stalled = copy.refused or any(not pod.node for pod in copy.pods)
-            found = report(copy.census()) if stalled else None
+            found = report(copy.workload_pods()) if stalled else None
             workload.reports[name].send(found, self.now + self.random.randint(0, 1))
         binding = workload.binding
         if (aggregated := tuple(filter(None, statuses))) != binding.status.aggregated_status:

@@ -54,7 +54,7 @@ def estimate_admitted(
     low = min(answers, key=lambda each: each.max_replicas)
     if all(each.exact and each.max_replicas == low.max_replicas for each in answers):
         return low
-    return replace(low, exact=False, doubts=(*low.doubts, _REVISION))
+    return replace(low, exact=False, inexactness=(*low.inexactness, _REVISION))
 
 
 def _answer(inventory: Inventory, pod: PodInfo, reasons: bool, planned: bool) -> Estimate:
@@ -143,6 +143,6 @@ def _by_node(state: CycleState, room: int, binding: bool) -> list[Reason]:
 
 def _shortage(what: str, lost: int, filled: int) -> str:
     full = f"no room on {lost} node{'s' * (lost > 1)}" if lost else ""
-    first = f"the first limit reached on {filled} node{'s' * (filled > 1)}" if filled else ""
+    first = f"runs out first on {filled} node{'s' * (filled > 1)}" if filled else ""
     between = "; " if lost and filled else ""
     return f"{'pod slots' if what == 'pods' else what}: {full}{between}{first}"

@@ -110,7 +110,7 @@ class Inventory(ClusterStore):
         """Returns the number of pods for which a reservation holds room."""
         self._apply_quotas()
         group = self.waiting.groups.get(("reserved", key))
-        return group.landing if group else 0
+        return group.fitting if group else 0
 
     def new_group(self, pod: PodInfo, count: int, admission_key: Hashable) -> Group:
         """Groups pods that do not exist yet. Raises InputError for a malformed claim."""
@@ -131,7 +131,7 @@ class Inventory(ClusterStore):
             for component in components:
                 keys.append(object())
                 if component.replicas > 0:
-                    self._set(keys[-1], self._reservation(component.question, component.replicas))
+                    self._set(keys[-1], self._reservation(component.request, component.replicas))
             yield
         finally:
             for key in keys:
@@ -181,8 +181,8 @@ class Inventory(ClusterStore):
         """Trims reservations to their quotas. Its cause, unless assumed, has raised the version."""
         for key, allowed in self._quota.changes():
             old = self.waiting.groups[key]
-            landing = allowed if old.landing == old.count else min(old.landing, allowed)
-            self.waiting.put(key, replace(old, count=allowed, landing=landing))
+            fitting = allowed if old.fitting == old.count else min(old.fitting, allowed)
+            self.waiting.put(key, replace(old, count=allowed, fitting=fitting))
             self._unchecked[key] = None
 
     def _replaced(self, old: Object | None, new: Object | None) -> None:
@@ -209,9 +209,9 @@ class Inventory(ClusterStore):
                 if pods:
                     old = self.waiting.groups.get(record)
                     pod = old.pod if old else _pending_pod(record)
-                    stuck = old.count - old.landing if old else 0
+                    stuck = old.count - old.fitting if old else 0
                     # If some pods of a template are stuck, its new pods are stuck too.
-                    group = Group(pod, pods, min(pods, old.landing) if old and stuck else pods)
+                    group = Group(pod, pods, min(pods, old.fitting) if old and stuck else pods)
             self._set(record, group)
 
     def _recheck(self, key: Hashable) -> None:
@@ -222,11 +222,11 @@ class Inventory(ClusterStore):
             new = self._reservation(old.pod.request, old.count)
             if new.pod != old.pod or new.pod.own_claims:
                 self._quota.readmitted(key, new.pod)
-        landing = 0 if new.pod.refusal or not old.count else min(old.count, self._room_for(new.pod))
-        if new is not old or landing != old.landing:
-            self.waiting.put(key, replace(new, landing=landing))
+        fitting = 0 if new.pod.refusal or not old.count else min(old.count, self._room_for(new.pod))
+        if new is not old or fitting != old.fitting:
+            self.waiting.put(key, replace(new, fitting=fitting))
             # The quota that a claim is charged to depends on the default storage class.
-            changed = (landing, new.pod) != (old.landing, old.pod) or new.pod.own_claims
+            changed = (fitting, new.pod) != (old.fitting, old.pod) or new.pod.own_claims
             self.version += bool(changed)
 
     def _room_for(self, pod: PodInfo) -> int:

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from msgspec import field
+
 from restow.model.pod import PodTemplate
 from restow.model.storage import Claim
 from restow.model.view import View
@@ -30,7 +32,7 @@ class EstimateRequest(View):
 
 
 class Component(View):
-    question: EstimateRequest
+    request: EstimateRequest
     replicas: int
 
 
@@ -70,6 +72,6 @@ class Estimate(View, omit_defaults=False):
     """Further pods, or whole sets, that fit whichever nodes kube-scheduler picks."""
     exact: bool = True
     reasons: tuple[Reason, ...] = ()
-    doubts: tuple[Inexactness, ...] = ()
+    inexactness: tuple[Inexactness, ...] = field(default=(), name="doubts")
     pool_replicas: int = 0
     """How many more would fit if every node pool grew to its maximum."""

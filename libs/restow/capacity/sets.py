@@ -46,7 +46,7 @@ class _Search:
     def __init__(self, inventory: Inventory, parts: Sequence[Component], planned: bool) -> None:
         self._inventory, self._planned = inventory, planned
         self._replicas = [each.replicas for each in parts]
-        self._variants = [admit(inventory, each.question) for each in parts]
+        self._variants = [admit(inventory, each.request) for each in parts]
         self._assumed = [0] * len(parts)
 
     def run(self) -> Estimate:
@@ -76,7 +76,7 @@ class _Search:
             order.sort(key=lambda index: self._spare(index, sets + 1) >= 0)
         blocked = self._room(order[0], sets + 1, reasons=True)
         lacking = blocked.max_replicas < replicas[order[0]] * (sets + 1)
-        inexact = {each: None for answer in alone for each in answer.doubts}
+        inexact = {each: None for answer in alone for each in answer.inexactness}
         by_quota = lacking and any(each.binds and each.rule == "quota" for each in blocked.reasons)
         if sets < ceiling and not by_quota:
             inexact[_ORDER] = None

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace as with_fields
 
-from restow.descheduling.stuck import DeschedulePatch, half_done
+from restow.descheduling.stuck import DeschedulePatch, move_or_gap_open
 from restow.migration.blockers import Hold, hold_on_move
-from restow.migration.failback import away, homecoming
+from restow.migration.failback import failback_shares, is_displaced
 from restow.migration.rollback import retry_at
 from restow.model.binding import Binding
 from restow.model.duration import format_duration
@@ -29,9 +29,9 @@ class FailbackState:
 
 def wants_failback(binding: Binding, fleet: Fleet, failback_after: float) -> bool:
     """Whether the policy asks for failback and replicas are away. This needs no estimate."""
-    if math.isinf(failback_after) or not (is_schedulable(binding) and away(binding, fleet)):
+    if math.isinf(failback_after) or not (is_schedulable(binding) and is_displaced(binding, fleet)):
         return False
-    return not (half_done(binding) or binding.state.request)
+    return not (move_or_gap_open(binding) or binding.state.request)
 
 
 def decide_failback(
@@ -39,7 +39,7 @@ def decide_failback(
 ) -> FailbackState:
     """Check the room once more for a binding that `wants_failback`, and ask if it is time."""
     after, state, shares = info.settings.failback_after, binding.state, binding.shares
-    target = homecoming(binding, fleet, room, info, now)
+    target = failback_shares(binding, fleet, room, info, now)
     if target is None:
         ends = (until for until in state.cooldowns.values() if until > now)
         return FailbackState(wake_at=min(ends, default=math.inf))

@@ -13,7 +13,7 @@ from enum import StrEnum
 from msgspec.structs import replace as with_fields
 
 from restow.migration.blockers import Hold, hold
-from restow.migration.refill import refill
+from restow.migration.refill import preview_refill
 from restow.migration.rollback import retry_at
 from restow.model.binding import DEFAULT_SCHEDULER, Binding
 from restow.model.duration import format_duration
@@ -147,7 +147,7 @@ def take_out(
     state = with_fields(binding.state, cooldowns=cooldowns)
     taken = {found.cluster: found.count for found in due if not found.report.rolling}
     while taken:
-        destinations = refill(binding, fleet, usable, info, now, taken)
+        destinations = preview_refill(binding, fleet, usable, info, now, taken)
         if sum(destinations.values()) >= sum(taken.values()):
             shares = {name: share - taken.get(name, 0) for name, share in binding.shares.items()}
             changes = note_changes(binding, state, shares, info, now)
@@ -159,7 +159,7 @@ def take_out(
     destinations = {}
     for found in (found for found in due if found.report.rolling):
         more = taken | {found.cluster: found.count}
-        placed = refill(binding, fleet, usable, info, now, more)
+        placed = preview_refill(binding, fleet, usable, info, now, more)
         if sum(placed.values()) >= sum(more.values()):
             taken, destinations = more, placed
     if not taken:
@@ -185,7 +185,7 @@ def without_room(binding: Binding, found: Finding, now: float) -> Finding:
     return replace(found, verdict=StuckState.NO_ROOM, why=why, count=0, wake_at=wake_at)
 
 
-def withdrawal(binding: Binding, findings: Sequence[Finding]) -> DeschedulePatch | None:
+def withdraw_request(binding: Binding, findings: Sequence[Finding]) -> DeschedulePatch | None:
     """Withdraw a move request once the rollout has recovered, or it would move healthy pods."""
     state, stuck = binding.state, {found.cluster for found in findings if found.report.rolling}
     if state.request and state.request.cause is Cause.STUCK and state.request.limits.keys() - stuck:
@@ -231,7 +231,7 @@ def open_gap(binding: Binding) -> bool:
     return not state.aim or placed < sum(state.aim.values())
 
 
-def half_done(binding: Binding) -> bool:
+def move_or_gap_open(binding: Binding) -> bool:
     return binding.state.move is not None or open_gap(binding)
 
 
@@ -246,7 +246,7 @@ def _lasting_reason_to_stay(
     if info.traits.indivisible:
         return StuckState.STRATEGY, "its replicas must all be in one cluster"
     if not (is_divided(binding) and placement_of(binding).strategy.uses_room):
-        return StuckState.STRATEGY, "only dynamic weights and Aggregated follow room"
+        return StuckState.STRATEGY, "its strategy is neither dynamic weights nor Aggregated"
     scheduler = binding.spec.scheduler_name or DEFAULT_SCHEDULER
     if not (is_schedulable(binding) and binding.belongs_to(scheduler)):
         return StuckState.UNSCHEDULED, "no scheduler would place them again"
@@ -255,7 +255,9 @@ def _lasting_reason_to_stay(
 
 def _scheduler_is_busy(binding: Binding) -> tuple[StuckState, str] | None:
     request = binding.state.request
-    if half_done(binding) or (request and request.cause not in (Cause.STUCK, Cause.FAILBACK)):
+    if move_or_gap_open(binding) or (
+        request and request.cause not in (Cause.STUCK, Cause.FAILBACK)
+    ):
         return StuckState.MOVING, "the scheduler is moving replicas of this workload"
     missing = binding.spec.replicas - sum(binding.shares.values())
     refused = binding.scheduled is not None and binding.scheduled.status == "False"

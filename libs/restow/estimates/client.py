@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Collection, Iterable
 
 from restow.estimates.snapshot import CapacitySnapshot
-from restow.estimates.sources import Estimators, LiveEstimators, Snapshots
+from restow.estimates.sources import Estimators, LiveEstimators, OfflineEstimators
 from restow.hub.informers import Hub
 from restow.hub.workloads import SchedulingInput, Workload, from_binding
 from restow.model.cluster import Cluster
@@ -20,7 +20,7 @@ _AT_ONCE = 64
 class EstimatorClient:
     def __init__(self, hub: Hub, pool: Pool | None, *, pull_mode: bool = True) -> None:
         """`run` runs the pool. With `pull_mode` off, members in Pull mode get no estimator."""
-        self.estimators: Estimators = LiveEstimators(pool) if pool else Snapshots()
+        self.estimators: Estimators = LiveEstimators(pool) if pool else OfflineEstimators()
         self.pool, self._hub, self._pull_mode = pool, hub, pull_mode
         self._sent: dict[Key, Collection[str]] = {}
         self._unsent: set[Key] = set()

@@ -23,11 +23,10 @@ from restow.model.meta import Key
 from restow.model.placement import Strategy
 from restow.model.state import Cause
 from restow.rpc.errors import CallError
-from restow.runtime.clock import Clock, wall_clock
-from restow.scheduling.filters import candidates, placement_of
+from restow.runtime.clock import PassiveClock, wall_clock
+from restow.scheduling.filters import eligible_in_any_group, placement_of
 from restow.scheduling.fleet import Column, Fleet, Mask
-from restow.scheduling.room import Room, needs_room
-from restow.scheduling.summaries import Summaries
+from restow.scheduling.room import Room, Summaries, needs_room
 from restow.scheduling.target import Reason
 from restow.scheduling.triggers import cause
 
@@ -54,7 +53,11 @@ class Answers:
 
 class CapacitySnapshot:
     def __init__(
-        self, fleet: Fleet, summaries: Summaries, estimators: Estimators, clock: Clock = wall_clock
+        self,
+        fleet: Fleet,
+        summaries: Summaries,
+        estimators: Estimators,
+        clock: PassiveClock = wall_clock,
     ) -> None:
         self._clock = clock
         self.fleet, self._summaries, self._estimators = fleet, summaries, estimators
@@ -79,7 +82,11 @@ class CapacitySnapshot:
                 answers = self._reusable_answers(item)
                 # Ignore workload affinity: its peers may be placed before it is decided.
                 info = replace(item.info, together=None, apart=frozenset())
-                wanted = askable & ~answers.answered & candidates(item.binding, self.fleet, info)
+                wanted = (
+                    askable
+                    & ~answers.answered
+                    & eligible_in_any_group(item.binding, self.fleet, info)
+                )
                 entry = item, answers, _identity(item.workload.default_request, item)
                 for name in self.fleet.names_of(np.flatnonzero(wanted)):
                     asked.setdefault(name, []).append(entry)
@@ -194,7 +201,7 @@ class CapacitySnapshot:
 class Outcome(NamedTuple):
     """A decision, with the input and the room that it was based on."""
 
-    case: SchedulingInput
+    input: SchedulingInput
     decision: Decision
     room: Room | None
     """None if the binding's requests cannot be read."""

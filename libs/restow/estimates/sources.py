@@ -15,7 +15,7 @@ from restow.hub.workloads import WorkloadRequest
 from restow.member.offline import answer
 from restow.model.errors import InputError
 from restow.rpc.errors import CallError
-from restow.runtime.clock import Clock
+from restow.runtime.clock import PassiveClock
 
 if TYPE_CHECKING:  # a plan from files starts faster without gRPC
     from restow.rpc.link import Link
@@ -41,7 +41,7 @@ class Estimators(Protocol):
         """Estimate as if the `assumed` pods were in the cluster. Raises CallError."""
 
 
-class Snapshots:
+class OfflineEstimators:
     """Estimates in this process. With no inventories, it stands for a fleet without estimators."""
 
     def __init__(self, inventories: Mapping[str, Inventory] | None = None) -> None:
@@ -61,7 +61,7 @@ class Snapshots:
             inventory.release(number)
         for number, part in enumerate(assumed[kept:], kept):
             with suppress(InputError):  # The member would refuse its pods, so they take no room.
-                inventory.reserve(number, part.question, part.replicas)
+                inventory.reserve(number, part.request, part.replicas)
         self._reserved[cluster] = list(assumed)
         return [answer(inventory, request) for request in requests]
 
@@ -69,7 +69,7 @@ class Snapshots:
 class LiveEstimators:
     """Calls the pool's estimators, and stops waiting for one that is repeatedly slow."""
 
-    def __init__(self, pool: "Pool", clock: Clock = time.monotonic) -> None:
+    def __init__(self, pool: "Pool", clock: PassiveClock = time.monotonic) -> None:
         self._pool, self._clock = pool, clock
         self._strikes: Counter[str] = Counter()
         self._trials: dict[str, asyncio.Task[Estimates | CallError]] = {}

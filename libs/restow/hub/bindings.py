@@ -9,7 +9,7 @@ from itertools import chain
 
 from restow.kube.api import Api
 from restow.kube.cache import Cache
-from restow.kube.events import Recorder, Subject
+from restow.kube.events import InvolvedObject, Recorder
 from restow.kube.listing import Scope
 from restow.kube.resources import BINDINGS, CLUSTER_BINDINGS, Resource
 from restow.kube.wire import JsonWire
@@ -88,8 +88,8 @@ def record(
     """Record an event both on the workload and on its binding, since users look at either."""
     workload, resource = binding.spec.resource, resource_of(binding.key)
     for subject in (
-        Subject(workload.api_version, workload.kind, *workload.key, workload.uid),
-        Subject(resource.api_version, resource.kind, *binding.key, binding.metadata.uid),
+        InvolvedObject(workload.api_version, workload.kind, *workload.key, workload.uid),
+        InvolvedObject(resource.api_version, resource.kind, *binding.key, binding.metadata.uid),
     ):
         recorder.record(subject, reason, message, warning=warning)
 

@@ -16,7 +16,7 @@ from restow.hub.workload_cache import Templates, Workloads
 from restow.hub.workloads import SchedulingInput, Workload, binding_info_of, kind_traits
 from restow.interpreter.hub import following
 from restow.interpreter.interpreter import Interpreter
-from restow.interpreter.operations import Target
+from restow.interpreter.operations import ApiKind
 from restow.kube.api import Api
 from restow.kube.cache import Cache
 from restow.kube.errors import NotFoundError
@@ -29,7 +29,7 @@ from restow.model.errors import RestowError
 from restow.model.meta import Key, Object
 from restow.model.pause import NO_PAUSE, PAUSE_KEY, PauseRecord
 from restow.model.settings import NO_SETTINGS, Settings, read_settings
-from restow.runtime.clock import Clock, wall_clock
+from restow.runtime.clock import PassiveClock, wall_clock
 from restow.runtime.tasks import running
 from restow.scheduling.binding_info import BindingInfo, SchedulerOptions
 from restow.scheduling.fleet import Fleet
@@ -50,7 +50,7 @@ async def watching_hub(
     patient: bool = True,
     all_workloads: bool = True,
     namespace: str = "",
-    clock: Clock = wall_clock,
+    clock: PassiveClock = wall_clock,
 ) -> AsyncIterator["Hub"]:
     """Start the informers, and enter once they are filled.
 
@@ -88,7 +88,7 @@ class Hub:
         interpreter: Interpreter,
         options: SchedulerOptions,
         namespace: str,
-        clock: Clock = wall_clock,
+        clock: PassiveClock = wall_clock,
     ) -> None:
         self.clock = clock
         self.api, self.interpreter, self.options = api, interpreter, options
@@ -103,9 +103,7 @@ class Hub:
         self.policies = Policies(api, self._policy_changed)
         self.templates = Templates(api, self._workload_changed)
         self.workloads = Workloads(api, self.templates, interpreter, self._everything_changed)
-        self.reservations = Reservations(
-            options.reservation_lapse, partial(kind_traits, interpreter)
-        )
+        self.reservations = Reservations(options.reservation_ttl, partial(kind_traits, interpreter))
         self.pause = NO_PAUSE
         one = Scope(PAUSE_KEY.namespace, fields=field_equals("metadata.name", PAUSE_KEY.name))
         self.pauses = Cache(api, CONFIG_MAPS, PauseRecord, one)
@@ -149,7 +147,9 @@ class Hub:
         self.bindings.subscribe(anchors.changed)
         return anchors
 
-    async def case(self, binding: Binding, *, progress: bool = False) -> SchedulingInput:
+    async def scheduling_input(
+        self, binding: Binding, *, progress: bool = False
+    ) -> SchedulingInput:
         """With `progress` it also reads how far work that runs to completion has come."""
         read = self.workloads.get_with_progress if progress else self.workloads.get
         workload = await read(binding, self.fleet)
@@ -194,7 +194,7 @@ class Hub:
         self._all_changed = True
         self._scan_needed.set()
 
-    def _workload_changed(self, target: Target, key: Key) -> None:
+    def _workload_changed(self, target: ApiKind, key: Key) -> None:
         self._notify([binding.key for binding in self.bindings.of_workload(target.kind, *key)])
 
 

@@ -17,8 +17,8 @@ from restow.model.cluster import Cluster
 from restow.model.errors import InputError
 from restow.model.override import OverridePolicy
 from restow.model.view import Tree, decode
-from restow.policy.overrides.apply import Rule, apply_rules, rules_for
-from restow.policy.overrides.budget import Budget, SlowError
+from restow.policy.overrides.apply import MatchedRule, apply_rules, rules_for
+from restow.policy.overrides.budget import SlowError, WorkLimit
 
 _STEPS_ON_THE_LOOP = 2_000
 """This many steps take a few milliseconds."""
@@ -33,7 +33,7 @@ _Key = tuple[bytes, tuple[int, ...]]
 class _Result(NamedTuple):
     resource: bytes
     error: str
-    rules: Sequence[Rule]
+    rules: Sequence[MatchedRule]
     """Kept alive so that their ids, which are part of the cache key, are not reused."""
 
 
@@ -63,7 +63,7 @@ async def overridden(
         return tree
     resource = msgspec.json.encode(tree)
     key = hashlib.sha256(resource).digest(), tuple(id(rule.overriders) for rule in rules)
-    budget = Budget(_STEPS_ON_THE_LOOP)
+    budget = WorkLimit(_STEPS_ON_THE_LOOP)
     if not (result := _recalled(key)):
         try:
             result = _applied(resource, rules, budget)
@@ -77,7 +77,7 @@ async def overridden(
 
 
 async def _apply_in_thread(
-    tree: Tree, key: _Key, resource: bytes, rules: Sequence[Rule], patient: bool
+    tree: Tree, key: _Key, resource: bytes, rules: Sequence[MatchedRule], patient: bool
 ) -> _Result:
     queue = _queues.setdefault(tree["metadata"].get("namespace", ""), _NamespaceQueue())
     name = tree["kind"], tree["metadata"].get("name", "")
@@ -89,14 +89,14 @@ async def _apply_in_thread(
     try:
         async with queue.lock:
             if not (result := _recalled(key)):
-                work = _thread.submit(_applied, resource, rules, Budget())
+                work = _thread.submit(_applied, resource, rules, WorkLimit())
                 _remember(key, result := await asyncio.wrap_future(work))
             return result
     finally:
         queue.waiting.remove(name)
 
 
-def _applied(resource: bytes, rules: Sequence[Rule], budget: Budget) -> _Result:
+def _applied(resource: bytes, rules: Sequence[MatchedRule], budget: WorkLimit) -> _Result:
     try:
         return _Result(apply_rules(resource, rules, budget), "", rules)
     except InputError as error:

@@ -8,15 +8,14 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from restow.model.binding import Binding, WorkloadGroups
-from restow.model.binding_status import MemberStatus
+from restow.model.binding import Binding, MemberStatus, WorkloadGroups
 from restow.model.meta import Key
 from restow.model.state import LAPSE, Change, Shares, State
 from restow.model.traits import NO_TRAITS, Progress, Traits
 from restow.scheduling.binding_info import BindingInfo
 from restow.scheduling.readiness import available_replicas, counted, occupied, statuses
-from restow.scheduling.summaries import Summaries
-from restow.scheduling.workload_affinity import Peers
+from restow.scheduling.room import Summaries
+from restow.scheduling.workload_affinity import WorkloadAffinityIndex
 
 _TIME_TO_CREATE_PODS = 30.0
 _NO_GROUPS = WorkloadGroups()
@@ -40,7 +39,7 @@ class Reservations:
         self.on_room: Callable[[], object] = lambda: None
         """Called when a reservation shrinks or a peer moves, so another binding may now fit."""
         self._ttl, self._traits = ttl, traits
-        self._peers = Peers()
+        self._peers = WorkloadAffinityIndex()
         self._held: dict[Key, tuple[Binding, Shares]] = {}
         self._assumed: set[Key] = set()
         self._due: dict[Key, float] = {}

@@ -27,7 +27,7 @@ from restow.hub.workloads import (
     workload_of,
 )
 from restow.interpreter.interpreter import Interpreter
-from restow.interpreter.operations import Target
+from restow.interpreter.operations import ApiKind
 from restow.kube.api import Api
 from restow.kube.cache import Cache, CachesByKind
 from restow.kube.discovery import CachedDiscovery
@@ -41,7 +41,7 @@ from restow.model.override import OverridePolicy
 from restow.model.view import Json, Tree, View, decode
 from restow.policy.overrides.apply import selecting
 from restow.policy.reading import read_policy
-from restow.policy.selection import Subject
+from restow.policy.selection import Selectable
 from restow.runtime.tasks import forever, running
 from restow.scheduling.fleet import Fleet
 
@@ -181,7 +181,7 @@ class Workloads:
         tree = unpack(packed)
         local = map(self.overrides[0].get, self._by_namespace.get(binding.metadata.namespace, ()))
         policies = [*filter(None, local), *self.overrides[1]]
-        chosen = selecting(Subject.of(tree), policies) if policies else []
+        chosen = selecting(Selectable.of(tree), policies) if policies else []
         return await workload_of(binding, tree, self._interpreter, fleet, chosen)
 
 
@@ -209,11 +209,11 @@ class _Packed(View):
 
 
 class Templates:
-    def __init__(self, api: Api, changed: Callable[[Target, Key], object]) -> None:
+    def __init__(self, api: Api, changed: Callable[[ApiKind, Key], object]) -> None:
         """`changed` is called with each workload that changes in more than its status."""
         self._api, self._changed = api, changed
-        self._caches: CachesByKind[Target, _Packed] = CachesByKind()
-        self._wanted: set[Target] = set()
+        self._caches: CachesByKind[ApiKind, _Packed] = CachesByKind()
+        self._wanted: set[ApiKind] = set()
         self._more_wanted = asyncio.Event()
         self._discovery = CachedDiscovery(api, _DISCOVER_EVERY, tolerant=True)
 
@@ -288,7 +288,7 @@ class Templates:
             return None
         return decode(raw, dict) if raw else None
 
-    def _workload_changed(self, target: Target, old: _Packed | None, new: _Packed | None) -> None:
+    def _workload_changed(self, target: ApiKind, old: _Packed | None, new: _Packed | None) -> None:
         if new and not (old and old.content == new.content):
             self._changed(target, new.metadata.key)
 

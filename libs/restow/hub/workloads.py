@@ -12,7 +12,7 @@ from restow.capacity.request import Component, EstimateRequest, Owner
 from restow.hub.overrides import overridden
 from restow.interpreter.fields import find
 from restow.interpreter.interpreter import Interpreter
-from restow.interpreter.operations import InterpretError, Target
+from restow.interpreter.operations import ApiKind, InterpretError
 from restow.interpreter.replicas import claim_templates
 from restow.member.workloads import request_of
 from restow.model.binding import RETAIN_REPLICAS, Binding, ReplicaRequirements
@@ -68,7 +68,7 @@ class Workload:
         if isinstance(request, EstimateRequest):
             return (Component(request, count),)
         parts = () if isinstance(request, RestowError) else request
-        return tuple(Component(part.question, part.replicas * count) for part in parts)
+        return tuple(Component(part.request, part.replicas * count) for part in parts)
 
 
 class SchedulingInput(NamedTuple):
@@ -79,8 +79,8 @@ class SchedulingInput(NamedTuple):
     info: BindingInfo
 
 
-def target_of(binding: Binding) -> Target:
-    return Target(binding.spec.resource.api_version, binding.spec.resource.kind)
+def target_of(binding: Binding) -> ApiKind:
+    return ApiKind(binding.spec.resource.api_version, binding.spec.resource.kind)
 
 
 def kind_traits(interpreter: Interpreter, binding: Binding) -> Traits:
@@ -215,9 +215,7 @@ async def with_progress(
 def pod_requests(request: WorkloadRequest | RestowError) -> list[EstimateRequest]:
     if isinstance(request, RestowError):
         return []
-    return (
-        [request] if isinstance(request, EstimateRequest) else [part.question for part in request]
-    )
+    return [request] if isinstance(request, EstimateRequest) else [part.request for part in request]
 
 
 async def _interpreted(

@@ -4,14 +4,15 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from restow.interpreter.conditions import (
+from restow.interpreter.fields import pick, read
+from restow.interpreter.health import (
     LONGEST_MESSAGE,
+    generation_in,
     is_bad_when_true,
     is_good_when_true,
     listed,
+    status_of,
 )
-from restow.interpreter.fields import pick, read
-from restow.interpreter.health import generation_in, status_of
 from restow.interpreter.schemas import Schema
 from restow.model.binding import Binding
 from restow.model.meta import timestamp

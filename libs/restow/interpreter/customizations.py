@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping
 from difflib import get_close_matches
 from typing import NamedTuple
 
-from restow.interpreter.operations import Operation, Target
+from restow.interpreter.operations import ApiKind, Operation
 from restow.model.meta import Object
 from restow.model.text import quoted
 from restow.model.traits import Traits
@@ -136,8 +136,8 @@ class Customization(Object, kw_only=True):
     spec: _Spec
 
     @property
-    def target(self) -> Target:
-        return Target(self.spec.target.api_version, self.spec.target.kind)
+    def target(self) -> ApiKind:
+        return ApiKind(self.spec.target.api_version, self.spec.target.kind)
 
     @property
     def declarations(self) -> Declarations:

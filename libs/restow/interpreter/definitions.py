@@ -6,7 +6,7 @@ from msgspec import field
 
 from restow.interpreter.builtin.kind import BuiltIn
 from restow.interpreter.builtin.scaling import scalable
-from restow.interpreter.operations import Target
+from restow.interpreter.operations import ApiKind
 from restow.interpreter.schemas import Schema
 from restow.model.meta import Meta
 from restow.model.view import View
@@ -75,6 +75,6 @@ class Definition(View):
     spec: _Spec
     metadata: Meta = Meta()
 
-    def kinds(self) -> dict[Target, CustomKind]:
+    def kinds(self) -> dict[ApiKind, CustomKind]:
         group, kind = self.spec.group, self.spec.names.kind
-        return {Target(f"{group}/{each.name}", kind): each.kind() for each in self.spec.versions}
+        return {ApiKind(f"{group}/{each.name}", kind): each.kind() for each in self.spec.versions}

@@ -2,15 +2,15 @@
 
 from restow.interpreter.interpreter import Interpreter
 from restow.model.view import Tree
-from restow.policy.bindings import Demand
+from restow.policy.bindings import ReplicaDemand
 
 
-async def demand_of(interpreter: Interpreter, tree: Tree) -> Demand:
+async def demand_of(interpreter: Interpreter, tree: Tree) -> ReplicaDemand:
     """A workload of several components is placed whole, so it has no replicas to divide."""
     components = await interpreter.components(tree)
     if len(components) <= 1 and (replicas := await interpreter.replicas(tree)):
-        return Demand(replicas.count, replicas.requirements)
-    return Demand(
+        return ReplicaDemand(replicas.count, replicas.requirements)
+    return ReplicaDemand(
         components=tuple(
             {"name": component.name, "replicas": component.replicas}
             | ({"replicaRequirements": component.requirements} if component.requirements else {})

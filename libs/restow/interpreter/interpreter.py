@@ -17,7 +17,6 @@ from restow.interpreter.aggregation import (
 )
 from restow.interpreter.builtin.apps import with_generations
 from restow.interpreter.builtin.kinds import KINDS
-from restow.interpreter.conditions import listed, one_per_type
 from restow.interpreter.conventions import (
     apparent_traits,
     pod_specs_in,
@@ -27,15 +26,15 @@ from restow.interpreter.conventions import (
 from restow.interpreter.customizations import Customization, Script
 from restow.interpreter.definitions import CustomKind
 from restow.interpreter.fields import copied, drop, find, mapping, pick, read
-from restow.interpreter.health import status_of
+from restow.interpreter.health import listed, one_per_type, status_of
 from restow.interpreter.lua.runner import Runner
 from restow.interpreter.operations import (
+    ApiKind,
     Component,
     Dependency,
     InterpretError,
     Operation,
     Replicas,
-    Target,
     Tier,
 )
 from restow.interpreter.schemas import defaulted
@@ -67,19 +66,19 @@ class Interpreter:
     async def __aexit__(self, *_: object) -> None:
         await self.runner.close()
 
-    def on_change(self, listener: Callable[[Target], object]) -> None:
+    def on_change(self, listener: Callable[[ApiKind], object]) -> None:
         """Call `listener` with each kind whose objects must be interpreted again."""
         self.tiers.listeners.append(listener)
 
-    def tier(self, target: Target, operation: Operation) -> Tier | None:
+    def tier(self, target: ApiKind, operation: Operation) -> Tier | None:
         """The tier that implements the operation for this kind. None if no tier does."""
         return self.tiers.implementation(target, operation).tier
 
-    def kind_traits(self, target: Target) -> Traits:
+    def kind_traits(self, target: ApiKind) -> Traits:
         """What is known of a kind without an object of it. This runs no script."""
         return self.tiers.description(target).traits
 
-    def may_run_to_completion(self, target: Target) -> bool:
+    def may_run_to_completion(self, target: ApiKind) -> bool:
         """False if no object of the kind runs to completion, so that callers can skip `traits`."""
         kind = self.tiers.description(target)
         if kind.traits.runs_to_completion or kind.built_in.progress:
@@ -88,7 +87,7 @@ class Interpreter:
 
     async def traits(self, tree: Tree) -> Traits:
         """The kind's traits, refined by the object. For example, an Indexed Job is indivisible."""
-        target = Target.of(tree)
+        target = ApiKind.of(tree)
         kind = self.tiers.description(target)
         with self._implementation(tree, Operation.TRAITS) as impl:
             found = kind.built_in.refine(tree) if kind.built_in.refine else {}
@@ -105,14 +104,14 @@ class Interpreter:
 
     async def _inferred_traits(self, tree: Tree, kind: KindInfo) -> dict[str, bool]:
         found = apparent_traits(tree, kind.is_unknown_with_status)
-        if self.tier(Target.of(tree), Operation.REVISE):
+        if self.tier(ApiKind.of(tree), Operation.REVISE):
             if kind.declared.get("runs_to_completion"):
                 found.pop("indivisible", None)  # the customization says how to divide it
             if len(await self.components(tree)) > 1:
                 found["indivisible"] = True
         elif (found | kind.declared).get("runs_to_completion"):
             found["indivisible"] = True
-        elif self.tier(Target.of(tree), Operation.REPLICAS) is Tier.CUSTOMIZATION:
+        elif self.tier(ApiKind.of(tree), Operation.REPLICAS) is Tier.CUSTOMIZATION:
             # A script may say that the kind has no pods. Then it goes wherever a ConfigMap would.
             found["indivisible"] = any(
                 count or requirements for count, requirements in await self._pods(tree)
@@ -134,7 +133,7 @@ class Interpreter:
 
     async def time_to_live(self, tree: Tree) -> int | None:
         """How many seconds after it has finished the object asks to be deleted, if at all."""
-        fields = self.tiers.description(Target.of(tree)).ttl_fields
+        fields = self.tiers.description(ApiKind.of(tree)).ttl_fields
         with self._implementation(tree, Operation.PROGRESS) as impl:
             given = [read(tree, path, 0) for path in fields if find(tree, path) is not None]
         if given and impl.scripts and len(fields) > 1:
@@ -143,7 +142,7 @@ class Interpreter:
 
     def without_time_to_live(self, tree: Tree) -> Tree:
         """The object as a member must get it, so that the member keeps it once it has finished."""
-        fields = self.tiers.description(Target.of(tree)).ttl_fields
+        fields = self.tiers.description(ApiKind.of(tree)).ttl_fields
         with self._implementation(tree, Operation.PROGRESS):
             if given := [path for path in fields if find(tree, path) is not None]:
                 tree = copied(tree)
@@ -155,21 +154,21 @@ class Interpreter:
         with self._implementation(tree, Operation.PROGRESS) as impl:
             if impl.scripts:
                 return await self._run(impl.scripts[0], results.progress, tree)
-            built_in = self.tiers.description(Target.of(tree)).built_in
+            built_in = self.tiers.description(ApiKind.of(tree)).built_in
             return (built_in.progress or standard_progress)(tree), None
 
-    def partition_field(self, target: Target) -> str:
+    def partition_field(self, target: ApiKind) -> str:
         """The path of the number of replicas that a rollout leaves at the old revision, if any."""
         return self.tiers.description(target).partition_field
 
     def with_defaults(self, tree: Tree) -> Tree:
         """An object from a file as an API server would store it, if its CRD is known."""
-        custom = self.tiers.custom_kinds.get(Target.of(tree))
+        custom = self.tiers.custom_kinds.get(ApiKind.of(tree))
         return defaulted(tree, custom.schema) if custom else tree
 
     async def why_unsized(self, tree: Tree) -> str:
         """Why a workload's requests are unknown. Empty if they are known or it has no pods."""
-        target = Target.of(tree)
+        target = ApiKind.of(tree)
         tier = self.tier(target, Operation.COMPONENTS) or self.tier(target, Operation.REPLICAS)
         if tier is None:
             if not (self.tiers.description(target).is_unknown_with_status and pod_specs_in(tree)):
@@ -216,7 +215,7 @@ class Interpreter:
                 desired = copied(desired)
                 if impl.built_in.retain:
                     impl.built_in.retain(desired, copied(observed))
-        if not (owned and self.tier(Target.of(desired), Operation.REVISE)):
+        if not (owned and self.tier(ApiKind.of(desired), Operation.REVISE)):
             return desired
         replicas = await self.replicas(observed)
         return await self.revise(desired, replicas.count) if replicas else desired
@@ -230,7 +229,7 @@ class Interpreter:
                 return copied(impl.built_in.reflect(tree))
             status: Tree | None = copied(tree.get("status"))
             has_news = listed(status) or "observedGeneration" in status_of(tree)
-            if status and has_news and self._folded_kind(Target.of(tree)):
+            if status and has_news and self._folded_kind(ApiKind.of(tree)):
                 return with_generations(status, tree)
             return status
 
@@ -255,7 +254,7 @@ class Interpreter:
         self, impl: Implementation, tree: Tree, old: Tree, reports: MemberReports
     ) -> Tree:
         """Add conditions to the aggregated status of `tree`. `old` is the hub's present status."""
-        target, status = Target.of(tree), status_of(tree)
+        target, status = ApiKind.of(tree), status_of(tree)
         if impl.built_in.conclude:
             return impl.built_in.conclude(tree, old, reports)
         if custom := self._folded_kind(target):
@@ -271,7 +270,7 @@ class Interpreter:
         is_scripted = impl.tier is Tier.CATALOG and listed(status)
         return no_better_than(status, folded) if is_scripted else folded
 
-    def _folded_kind(self, target: Target) -> CustomKind | None:
+    def _folded_kind(self, target: ApiKind) -> CustomKind | None:
         """The CRD of a kind that no script aggregates. Other kinds get no standard status."""
         is_scripted = self.tier(target, Operation.AGGREGATE) not in (None, Tier.SCALE)
         return None if is_scripted else self.tiers.custom_kinds.get(target)
@@ -288,7 +287,7 @@ class Interpreter:
     ) -> Tree:
         """While some members are unfinished, aggregate only those, whatever a script says."""
         if not (
-            self.may_run_to_completion(Target.of(tree))
+            self.may_run_to_completion(ApiKind.of(tree))
             and (await self.traits(tree)).runs_to_completion
             and await self.progress(result) is Progress.FINISHED
         ):
@@ -321,7 +320,7 @@ class Interpreter:
         A kind without a check of its own is judged by Kubernetes' conventions. `on_hub` gives
         the hub's object, whose status shows whether this kind has a controller to wait for.
         """
-        target = Target.of(tree)
+        target = ApiKind.of(tree)
         with self._implementation(tree, Operation.HEALTH) as impl:
             if impl.scripts:
                 return await self._run(impl.scripts[0], results.boolean, tree)
@@ -348,7 +347,7 @@ class Interpreter:
 
     @contextmanager
     def _implementation(self, tree: Tree, operation: Operation) -> Iterator[Implementation]:
-        target = Target.of(tree)
+        target = ApiKind.of(tree)
         try:
             yield self.tiers.implementation(target, operation)
         except InputError as error:

@@ -54,12 +54,12 @@ class Tier(StrEnum):
     SCALE = "scale"
 
 
-class Target(NamedTuple):
+class ApiKind(NamedTuple):
     api_version: str
     kind: str
 
     @classmethod
-    def of(cls, tree: Tree) -> "Target":
+    def of(cls, tree: Tree) -> "ApiKind":
         return cls(str(tree.get("apiVersion", "")), str(tree.get("kind", "")))
 
     def __str__(self) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from restow.interpreter.customizations import SCRIPTS, Customization
 from restow.interpreter.lua.modules import self_contained
-from restow.interpreter.operations import Target
+from restow.interpreter.operations import ApiKind
 from restow.manifests.files import read_manifests
 from restow.model.errors import InputError
 from restow.model.meta import group_of
@@ -19,13 +19,13 @@ FILE = "customizations.yaml"
 _FOLDER = re.compile(r"[a-z0-9][a-z0-9.-]{0,252}/[a-z0-9]{1,63}/[A-Za-z0-9]{1,63}")
 
 
-def targets() -> list[Target]:
+def targets() -> list[ApiKind]:
     folders = (file.parent.relative_to(CATALOG) for file in CATALOG.glob(f"*/*/*/{FILE}"))
-    return sorted(Target(folder.parent.as_posix(), folder.name) for folder in folders)
+    return sorted(ApiKind(folder.parent.as_posix(), folder.name) for folder in folders)
 
 
 @lru_cache(maxsize=4096)
-def customizations(target: Target) -> tuple[Customization, ...]:
+def customizations(target: ApiKind) -> tuple[Customization, ...]:
     file = CATALOG / str(target) / FILE
     if not (_FOLDER.fullmatch(str(target)) and file.is_file()):
         return ()
@@ -33,7 +33,7 @@ def customizations(target: Target) -> tuple[Customization, ...]:
 
 
 @lru_cache(maxsize=4096)
-def of_any_version(target: Target) -> tuple[Customization, ...]:
+def of_any_version(target: ApiKind) -> tuple[Customization, ...]:
     """The catalog's entry for any version of the kind, since traits hold for all versions."""
     if (found := customizations(target)) or not _FOLDER.fullmatch(str(target)):
         return found
@@ -42,7 +42,7 @@ def of_any_version(target: Target) -> tuple[Customization, ...]:
     if file is None:
         return ()
     version = file.parent.parent.relative_to(CATALOG).as_posix()
-    return customizations(Target(version, target.kind))
+    return customizations(ApiKind(version, target.kind))
 
 
 def exported(name: str) -> list[Tree]:
@@ -61,6 +61,6 @@ def exported(name: str) -> list[Tree]:
     return trees
 
 
-def _names(target: Target) -> list[str]:
+def _names(target: ApiKind) -> list[str]:
     names = (target.kind, f"{target.kind}.{group_of(target.api_version)}", str(target))
     return [name.lower() for name in names]

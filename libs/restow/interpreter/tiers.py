@@ -14,7 +14,7 @@ from restow.interpreter.builtin.kinds import KINDS
 from restow.interpreter.builtin.traits import TRAITS, BuiltInTraits
 from restow.interpreter.customizations import FIELDS, Customization, Script
 from restow.interpreter.definitions import CustomKind, Definition
-from restow.interpreter.operations import KARMADA_NAMES, Operation, Target, Tier
+from restow.interpreter.operations import KARMADA_NAMES, ApiKind, Operation, Tier
 from restow.model.meta import Object, group_of
 from restow.model.traits import Traits
 from restow.model.view import View
@@ -38,7 +38,7 @@ class _Webhook(View):
 class WebhookConfiguration(Object):
     webhooks: tuple[_Webhook, ...] = ()
 
-    def serves(self, target: Target, operation: Operation) -> bool:
+    def serves(self, target: ApiKind, operation: Operation) -> bool:
         group, _, version = target.api_version.rpartition("/")
         return any(
             _allows(rule.operations, KARMADA_NAMES[operation])
@@ -81,24 +81,24 @@ class Tiers:
     """Each `change_…` method takes an object's old and new form; None stands for absent."""
 
     def __init__(self) -> None:
-        self.listeners: list[Callable[[Target], object]] = []
-        self._customizations: dict[tuple[str, Target], Customization] = {}
+        self.listeners: list[Callable[[ApiKind], object]] = []
+        self._customizations: dict[tuple[str, ApiKind], Customization] = {}
         self._webhooks: dict[str, WebhookConfiguration] = {}
-        self.custom_kinds: dict[Target, CustomKind] = {}
-        self._descriptions: dict[Target, KindInfo] = {}
-        self._answers: dict[tuple[Target, Operation], Implementation] = {}
+        self.custom_kinds: dict[ApiKind, CustomKind] = {}
+        self._descriptions: dict[ApiKind, KindInfo] = {}
+        self._answers: dict[tuple[ApiKind, Operation], Implementation] = {}
 
-    def targets(self) -> list[Target]:
+    def targets(self) -> list[ApiKind]:
         customized = (customization.target for customization in self._customizations.values())
         scalable = (target for target, kind in self.custom_kinds.items() if kind.scale)
         return sorted({*KINDS, *TRAITS, *predefined.targets(), *customized, *scalable})
 
-    def implementation(self, target: Target, operation: Operation) -> Implementation:
+    def implementation(self, target: ApiKind, operation: Operation) -> Implementation:
         if (key := (target, operation)) not in self._answers:
             self._answers[key] = self._resolve(target, operation)
         return self._answers[key]
 
-    def description(self, target: Target) -> KindInfo:
+    def description(self, target: ApiKind) -> KindInfo:
         if target not in self._descriptions:
             self._descriptions[target] = self._describe(target)
         return self._descriptions[target]
@@ -134,7 +134,7 @@ class Tiers:
         both = (*before.items(), *after.items())
         self._changed({target for target, kind in both if kind.scale or target in asked})
 
-    def _changed(self, targets: set[Target]) -> None:
+    def _changed(self, targets: set[ApiKind]) -> None:
         for target in targets:
             self._descriptions.pop(target, None)
             for operation in Operation:
@@ -143,7 +143,7 @@ class Tiers:
             for listener in self.listeners:
                 listener(target)
 
-    def _resolve(self, target: Target, operation: Operation) -> Implementation:
+    def _resolve(self, target: ApiKind, operation: Operation) -> Implementation:
         if scripts := _scripts(self._own(target), operation):
             return Implementation(Tier.CUSTOMIZATION, scripts)
         served = operation in _OF_KARMADA and any(
@@ -160,10 +160,10 @@ class Tiers:
                 return Implementation(tier, built_in=kind)
         return Implementation(Tier.WEBHOOK if served else None)
 
-    def _own(self, target: Target) -> list[Customization]:
+    def _own(self, target: ApiKind) -> list[Customization]:
         return [each for each in self._customizations.values() if each.target == target]
 
-    def _describe(self, target: Target) -> KindInfo:
+    def _describe(self, target: ApiKind) -> KindInfo:
         """Combine the tiers. Each overrides only the traits that it names."""
 
         def tier(operation: Operation) -> Tier | None:

@@ -12,14 +12,14 @@ from restow.runtime.queue import StaleError
 PROTOBUF_MAGIC = b"k8s\0"
 
 
-class Cause(View):
+class StatusCause(View):
     reason: str = ""
     message: str = ""
     field: str = ""
 
 
 class Details(View):
-    causes: tuple[Cause, ...] = ()
+    causes: tuple[StatusCause, ...] = ()
 
 
 class ListMeta(View):

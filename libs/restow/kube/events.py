@@ -26,7 +26,7 @@ _DELAY_FOR_OTHER_WRITES = 0.25
 _DROPPED = Counter("restow_events_dropped", "Events that could not be recorded.")
 
 
-class Subject(NamedTuple):
+class InvolvedObject(NamedTuple):
     """An event's involvedObject. `kubectl describe` shows the event only if the uid is set."""
 
     api_version: str
@@ -37,7 +37,7 @@ class Subject(NamedTuple):
 
 
 class _Event(NamedTuple):
-    subject: Subject
+    subject: InvolvedObject
     type: str
     reason: str
     message: str
@@ -53,7 +53,9 @@ class Recorder:
         self._filled = asyncio.Event()
         self._writing = asyncio.Lock()
 
-    def record(self, subject: Subject, reason: str, message: str, *, warning: bool = False) -> None:
+    def record(
+        self, subject: InvolvedObject, reason: str, message: str, *, warning: bool = False
+    ) -> None:
         type = "Warning" if warning else "Normal"
         event = _Event(subject, type, reason, shorten(message, MAX_MESSAGE))
         self._waiting[event] = self._waiting.get(event, (0, 0))[0] + 1, time.time()

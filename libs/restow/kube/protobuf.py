@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from google.protobuf.message import DecodeError, Message
 
 from restow.kube import envelope_pb2 as pb
-from restow.kube.errors import PROTOBUF_MAGIC, Cause, Details, ListMeta, Status, api_error
+from restow.kube.errors import PROTOBUF_MAGIC, Details, ListMeta, Status, StatusCause, api_error
 from restow.model.errors import InputError
 from restow.model.meta import timestamp
 from restow.model.view import Tree
@@ -82,7 +82,7 @@ class ListCutter:
 
 def read_status(body: bytes) -> Status:
     status = parsed(pb.Status, unwrapped(body))
-    causes = tuple(Cause(cause.reason, cause.message) for cause in status.details.causes)
+    causes = tuple(StatusCause(cause.reason, cause.message) for cause in status.details.causes)
     details, metadata = Details(causes), ListMeta(status.metadata.next)
     return Status(status.code, status.reason, str(status.message), details, metadata)
 

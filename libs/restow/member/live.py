@@ -93,7 +93,7 @@ class Member:
         self.inventory.knows_webhooks = MutatingWebhookConfiguration not in self._forbidden
         return ""
 
-    def qualified(self, estimate: Estimate, *requests: EstimateRequest) -> Estimate:
+    def mark_forbidden(self, estimate: Estimate, *requests: EstimateRequest) -> Estimate:
         """Marks the estimate inexact if it needs a kind that RBAC forbade at the last check."""
         if not self._forbidden:
             return estimate
@@ -105,8 +105,8 @@ class Member:
         if not missed:
             return estimate
         message = f"the role in the member may not list and watch {', '.join(missed)}"
-        causes = (*estimate.doubts, Inexactness("forbidden", message))
-        return replace(estimate, exact=False, doubts=causes)
+        causes = (*estimate.inexactness, Inexactness("forbidden", message))
+        return replace(estimate, exact=False, inexactness=causes)
 
 
 class ObjectSink:

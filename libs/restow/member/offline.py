@@ -14,8 +14,8 @@ from restow.interpreter.authoring.files import take_in
 from restow.interpreter.interpreter import Interpreter
 from restow.manifests.files import Manifest
 from restow.member.snapshot import kind_of
-from restow.member.workloads import ask_of
-from restow.model.errors import InputError, Report, RestowError, blaming, reporting
+from restow.member.workloads import estimate_request_of
+from restow.model.errors import InputError, OnError, RestowError, blaming, reporting
 from restow.model.node import Node
 from restow.model.pod import Pod
 from restow.runtime.address import Address
@@ -26,24 +26,24 @@ if TYPE_CHECKING:
 _Input: TypeAlias = EstimateRequest | list[Component] | RestowError
 
 
-class Asked(NamedTuple):
+class FileWorkload(NamedTuple):
     manifest: Manifest
     namespace: str
     ask: _Input
     """An error if the workload cannot be read, which does not stop the others."""
 
 
-Answered: TypeAlias = tuple[Asked, Estimate | RestowError]
+Estimated: TypeAlias = tuple[FileWorkload, Estimate | RestowError]
 
 
 async def read_workloads(
     manifests: Sequence[Manifest],
     namespace: str,
-    bad: Report,
+    bad: OnError,
     warn: Callable[[str], object] = lambda _: None,
-) -> list[Asked]:
+) -> list[FileWorkload]:
     """Returns the request of each workload in the manifests. Exact duplicates are dropped."""
-    found: dict[bytes, Asked] = {}
+    found: dict[bytes, FileWorkload] = {}
     async with Interpreter() as interpreter:
         take_in(interpreter.tiers, manifests, bad)
         for manifest in manifests:
@@ -51,7 +51,7 @@ async def read_workloads(
                 tree = interpreter.with_defaults(manifest.tree())
                 ask: _Input | None
                 try:
-                    ask = await ask_of(interpreter, tree, namespace)
+                    ask = await estimate_request_of(interpreter, tree, namespace)
                     if why := ask is None and await interpreter.why_unsized(tree):
                         warn(f"{manifest}: it cannot be sized: {why}")
                 except RestowError as error:
@@ -60,13 +60,17 @@ async def read_workloads(
                     home = manifest.namespace or namespace
                     what = str(ask) if isinstance(ask, RestowError) else ask
                     key = json.encode([manifest.kind, home, manifest.name, what], order="sorted")
-                    found.setdefault(key, Asked(manifest, home, ask))
+                    found.setdefault(key, FileWorkload(manifest, home, ask))
     return list(found.values())
 
 
 async def ask_all(
-    address: Address, workloads: Sequence[Asked], dialer: "Dialer", timeout: float, cluster: str
-) -> list[Answered]:
+    address: Address,
+    workloads: Sequence[FileWorkload],
+    dialer: "Dialer",
+    timeout: float,
+    cluster: str,
+) -> list[Estimated]:
     from restow.rpc.client import estimate_at  # the other ways start faster without gRPC
 
     asks = [each.ask for each in workloads if not isinstance(each.ask, RestowError)]
@@ -76,20 +80,20 @@ async def ask_all(
 
 def answer_all(
     inventory: Inventory,
-    workloads: Iterable[Asked],
-    qualified: Callable[..., Estimate] = lambda found, *_: found,
-) -> list[Answered]:
+    workloads: Iterable[FileWorkload],
+    mark_forbidden: Callable[..., Estimate] = lambda found, *_: found,
+) -> list[Estimated]:
     """Estimates each workload on its own, so that one does not use up the room of the next."""
 
-    def qualified_answer(ask: _Input) -> Estimate | RestowError:
+    def marked_answer(ask: _Input) -> Estimate | RestowError:
         if isinstance(ask, RestowError):
             return ask
         if isinstance(found := answer(inventory, ask), InputError):
             return found
-        requests = [ask] if isinstance(ask, EstimateRequest) else [part.question for part in ask]
-        return qualified(found, *requests)
+        requests = [ask] if isinstance(ask, EstimateRequest) else [part.request for part in ask]
+        return mark_forbidden(found, *requests)
 
-    return [(each, qualified_answer(each.ask)) for each in workloads]
+    return [(each, marked_answer(each.ask)) for each in workloads]
 
 
 def answer(
@@ -104,7 +108,7 @@ def answer(
 
 
 def add_companions(
-    inventory: Inventory, manifests: Sequence[Manifest], namespace: str, bad: Report
+    inventory: Inventory, manifests: Sequence[Manifest], namespace: str, bad: OnError
 ) -> None:
     """Adds the claims, quotas and such from a workload's files, unless the member has them."""
     for manifest in reversed(manifests):  # As with kubectl apply, the last of a name wins.

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from restow.capacity.pods.records import PodRecord, record_of
 from restow.kube.api import Api
 from restow.kube.listing import Scope
-from restow.kube.protobuf import PROTOBUF, ListCutter, events, parsed, unwrapped
+from restow.kube.protobuf import PROTOBUF, ListCutter, events, parsed, tree_of, unwrapped
 from restow.kube.resources import PODS
 from restow.kube.wire import Event, Malformed, Page
 from restow.model.errors import InputError
@@ -23,7 +23,6 @@ from restow.model.meta import Key, Meta
 from restow.model.pod import Pod, PodSpec, PodStatus
 from restow.model.view import convert
 from restow.rpc.kubernetes import pod_pb2 as pb
-from restow.rpc.kubernetes.trees import tree_of
 
 M = TypeVar("M", bound=Message)
 

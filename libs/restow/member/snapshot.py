@@ -5,8 +5,7 @@ from pathlib import Path
 
 from restow.capacity.inventory import KINDS, Inventory, Kind
 from restow.capacity.node_pools import NodePool
-from restow.manifests.documents import source_of
-from restow.manifests.files import Manifest, each_manifest
+from restow.manifests.files import Manifest, each_manifest, source_of
 from restow.model.admission import MutatingWebhookConfiguration
 from restow.model.errors import InputError, blaming
 from restow.model.meta import group_of

@@ -3,7 +3,7 @@
 from restow.capacity.request import Component, EstimateRequest, Owner
 from restow.interpreter.fields import find
 from restow.interpreter.interpreter import Interpreter
-from restow.interpreter.operations import Operation, Target, Tier
+from restow.interpreter.operations import ApiKind, Operation, Tier
 from restow.interpreter.replicas import claim_templates
 from restow.manifests.unknown_fields import refuse_misspelt
 from restow.model.affinity import Affinity, NodeAffinity, NodeSelector
@@ -29,7 +29,7 @@ class _Requirements(View):
     priority_class_name: str = ""
 
 
-async def ask_of(
+async def estimate_request_of(
     interpreter: Interpreter, tree: Tree, namespace: str = "default"
 ) -> EstimateRequest | list[Component] | None:
     """Returns None for an object that makes no pods. `namespace` is the default namespace."""
@@ -51,7 +51,7 @@ async def ask_of(
         if isinstance(template, dict) and find(template, "spec.containers"):
             return asked(template, None)
     if replicas:
-        is_built_in = interpreter.tier(Target.of(tree), Operation.REPLICAS) is Tier.BUILT_IN
+        is_built_in = interpreter.tier(ApiKind.of(tree), Operation.REPLICAS) is Tier.BUILT_IN
         if not is_built_in and (why := await interpreter.why_unsized(tree)):
             raise InputError(f"it cannot be sized: {why}")
         raise InputError("spec.template: missing")

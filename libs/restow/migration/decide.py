@@ -35,7 +35,7 @@ def decide(binding: Binding, fleet: Fleet, room: Room, info: BindingInfo, now: f
     if adopted := is_adopted(binding):
         binding = _without_stale_moves(binding)
     state = binding.state
-    if triggers.outlived(binding, info, state, now):
+    if triggers.request_expired(binding, info, state, now):
         state = with_fields(state, request=None)
     request = triggers.request(binding, fleet, info, state)
     group, group_name = _current_group(binding, fleet, state)

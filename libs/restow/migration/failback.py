@@ -17,7 +17,7 @@ from restow.scheduling.target import Reason, Target, target_in
 from restow.scheduling.triggers import current_group, group_at
 
 
-def away(binding: Binding, fleet: Fleet) -> bool:
+def is_displaced(binding: Binding, fleet: Fleet) -> bool:
     """Whether replicas run in a later affinity group or in an overflow group."""
     if not (binding.spec.clusters and placement_of(binding).cluster_affinities):
         return False
@@ -27,7 +27,7 @@ def away(binding: Binding, fleet: Fleet) -> bool:
     return bool((tiers[fleet.named(binding.shares)] > 0).any())
 
 
-def homecoming(
+def failback_shares(
     binding: Binding, fleet: Fleet, room: Room, info: BindingInfo, now: float
 ) -> Shares | None:
     """The shares after a failback now, or None if no preferred cluster has room."""

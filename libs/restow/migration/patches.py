@@ -6,8 +6,14 @@ import msgspec
 from msgspec.structs import replace
 
 from restow.migration.decision import Decision
-from restow.model.binding import APPLIED_PLACEMENT, SOURCE, Binding, Component, TargetCluster
-from restow.model.binding_status import BindingStatus
+from restow.model.binding import (
+    APPLIED_PLACEMENT,
+    SOURCE,
+    Binding,
+    BindingStatus,
+    Component,
+    TargetCluster,
+)
 from restow.model.meta import Condition, timestamp
 from restow.model.state import STATE_ANNOTATION, write_state
 from restow.model.view import Tree

@@ -45,7 +45,7 @@ def fill_gaps(
     return context, replace(decision, shares=shares, target=shares)
 
 
-def refill(
+def preview_refill(
     binding: Binding, fleet: Fleet, room: Room, info: BindingInfo, now: float, taken: Shares
 ) -> Shares:
     """Previews where the `taken` replicas would go. Not all of them may find room."""

@@ -15,9 +15,9 @@ from restow.migration.failback import failback_target
 from restow.migration.strategies import MigrationStrategy
 from restow.model.binding import Binding
 from restow.model.state import Cause, Move, Request, Shares, State
-from restow.scheduling.assignment import thinned
+from restow.scheduling.assignment import shrink_in_proportion
 from restow.scheduling.context import SchedulingContext, is_divided
-from restow.scheduling.filters import candidates, placement_of
+from restow.scheduling.filters import eligible_in_any_group, placement_of
 from restow.scheduling.messages import bounded, failure_message, shares_text
 from restow.scheduling.shares import add, fill_up, take
 from restow.scheduling.spread import breaks_spread
@@ -121,7 +121,7 @@ def scale_down(context: SchedulingContext, decision: Decision) -> Decision:
     if not is_divided(applied):
         fewer = {name: min(share, replicas) for name, share in shares.items()}
     elif sum(shares.values()) > replicas:
-        fewer = thinned(context.fleet, shares, context.ready, replicas)
+        fewer = shrink_in_proportion(context.fleet, shares, context.ready, replicas)
     else:
         return decision
     return decision if fewer == shares else replace(decision, shares=fewer, target=fewer)
@@ -135,7 +135,7 @@ def redivides(binding: Binding) -> bool:
 
 def allowed_clusters(context: SchedulingContext) -> set[str]:
     """The clusters that the placement allows in any of its affinity groups."""
-    rows = np.flatnonzero(candidates(context.binding, context.fleet, context.info))
+    rows = np.flatnonzero(eligible_in_any_group(context.binding, context.fleet, context.info))
     return set(context.fleet.names_of(rows))
 
 

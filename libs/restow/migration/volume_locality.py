@@ -12,7 +12,7 @@ from restow.migration.decision import Decision
 from restow.migration.targets import allowed_clusters
 from restow.model.binding import TargetCluster
 from restow.model.state import Shares, State
-from restow.scheduling.assignment import thinned
+from restow.scheduling.assignment import shrink_in_proportion
 from restow.scheduling.context import SchedulingContext, is_divided
 from restow.scheduling.filters import placement_of, repelling_taint
 from restow.scheduling.messages import bounded, shares_text
@@ -64,7 +64,9 @@ def replicas_to_return(context: SchedulingContext, state: State) -> tuple[Shares
     empty = (*_needed_for_spread(context, unused, free), *free)
     first = take({name: 1 for name in empty if not context.shares.get(name)}, missing)
     others = {name: n - first.get(name, 0) for name, n in free.items()}
-    more = thinned(fleet, others, others, min(missing - len(first), sum(others.values())))
+    more = shrink_in_proportion(
+        fleet, others, others, min(missing - len(first), sum(others.values()))
+    )
     back = add({name: 1 for name in first if name in free}, more)
     left = {name: n - back.get(name, 0) for name, n in unused.items()}
     first_waiting = {name: 1 for name in first if name not in free}

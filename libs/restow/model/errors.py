@@ -13,7 +13,7 @@ class InputError(RestowError, ValueError):
     """A file, flag, request or object is wrong. The message names the field and the cause."""
 
 
-Report: TypeAlias = Callable[[InputError], object]
+OnError: TypeAlias = Callable[[InputError], object]
 """A callback for each bad object. Unless it raises, the other objects are still processed."""
 
 
@@ -31,7 +31,7 @@ def blaming(where: object) -> Iterator[None]:
 
 
 @contextmanager
-def reporting(bad: Report) -> Iterator[None]:
+def reporting(bad: OnError) -> Iterator[None]:
     try:
         yield
     except InputError as error:

@@ -1,11 +1,19 @@
-"""What all Kubernetes objects have in common."""
+"""What all Kubernetes objects have in common.
+
+When a condition is set, its lastTransitionTime changes only if its status does.
+"""
 
 import time
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import NamedTuple
 
-from restow.model.view import View
+import msgspec
+
+from restow.model.text import shorten
+from restow.model.view import Tree, View
+
+MAX_MESSAGE = 1024
 
 
 class Key(NamedTuple):
@@ -80,3 +88,36 @@ def group_of(api_version: str) -> str:
 def timestamp(seconds: float) -> str:
     """Seconds since the epoch, as Kubernetes writes a time."""
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
+
+
+def next_condition(
+    old: Condition | None, type: str, holds: bool | None, reason: str, message: str, now: float
+) -> Condition:
+    """The condition that replaces `old`. If `holds` is None, its status is Unknown."""
+    status = "Unknown" if holds is None else str(holds)
+    if old and old.status == status:
+        return Condition(type, status, reason, message, old.last_transition_time)
+    return Condition(type, status, reason, message, datetime.fromtimestamp(int(now), UTC))
+
+
+def condition_tree(condition: Condition, now: float) -> Tree:
+    """The condition as the API server stores it. `now` fills in a missing time."""
+    since = condition.last_transition_time
+    return {
+        "type": condition.type,
+        "status": condition.status,
+        "reason": condition.reason,
+        "message": condition.message,
+        "lastTransitionTime": timestamp(since.timestamp() if since else now),
+    }
+
+
+def with_condition(
+    status: Tree, type: str, holds: bool | None, reason: str, message: str, now: float
+) -> Tree:
+    """A copy of an object's `status` with one condition set, and the others untouched."""
+    conditions = {condition["type"]: condition for condition in status.get("conditions", ())}
+    old = msgspec.convert(conditions.get(type, {}), Condition)
+    new = next_condition(old, type, holds, reason, shorten(message, MAX_MESSAGE), now)
+    conditions[type] = condition_tree(new, now)
+    return status | {"conditions": list(conditions.values())}

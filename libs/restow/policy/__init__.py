@@ -4,5 +4,5 @@
 - Which policy owns a resource? `selection` and `ownership`.
 - What binding results? `bindings`, and `adoption` for copies that already run.
 - What does a member get? `shares`, `overrides`, `partitions`, and `parts` for Jobs.
-- What happens when a member fails? `tainting`, `eviction` and `unready`.
+- What happens when a member fails? `eviction` and `unready`.
 """

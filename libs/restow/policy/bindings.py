@@ -13,15 +13,15 @@ from restow.model.meta import group_of
 from restow.model.placement import Placement
 from restow.model.policy import Policy
 from restow.model.view import Tree
-from restow.policy.claims import claim_marks, unmarked
-from restow.policy.selection import Subject
+from restow.policy.ownership import claim_marks, unmarked
+from restow.policy.selection import Selectable
 
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 _MAX_NAME = 253
 
 
 @dataclass(frozen=True, slots=True)
-class Demand:
+class ReplicaDemand:
     """A resource's replicas and their requirements, in the form of a binding's spec."""
 
     replicas: int = 0
@@ -29,7 +29,7 @@ class Demand:
     components: tuple[Tree, ...] = ()
 
 
-def binding_name(subject: Subject, *, taken: bool = False) -> str:
+def binding_name(subject: Selectable, *, taken: bool = False) -> str:
     """The name that Karmada gives the binding, or a hashed one if that is `taken` or invalid."""
     name = f"{subject.name}-{subject.kind}".lower().replace(":", ".")
     if not taken and len(name) <= _MAX_NAME and _NAME.fullmatch(name):
@@ -40,9 +40,9 @@ def binding_name(subject: Subject, *, taken: bool = False) -> str:
 
 
 def bind(
-    subject: Subject,
+    subject: Selectable,
     policy: Policy,
-    demand: Demand,
+    demand: ReplicaDemand,
     existing: Tree | None = None,
     *,
     priority: int | None = None,
@@ -73,7 +73,7 @@ def bind(
     return with_claim(with_demand(bound, subject, demand), policy)
 
 
-def with_demand(binding: Tree, subject: Subject, demand: Demand) -> Tree:
+def with_demand(binding: Tree, subject: Selectable, demand: ReplicaDemand) -> Tree:
     resource = {
         "apiVersion": subject.api_version,
         "kind": subject.kind,
@@ -116,7 +116,7 @@ def with_defaults(placement: Placement) -> Placement:
     return replace(placement, spread_constraints=spreads, replica_scheduling=scheduling)
 
 
-def _groups(placement: Placement, subject: Subject) -> Tree:
+def _groups(placement: Placement, subject: Selectable) -> Tree:
     if not (terms := placement.workload_affinity):
         return {}
     return {

@@ -1,13 +1,31 @@
-"""Decide which policy owns a resource, from current state alone, and say why the others lost."""
+"""Decide which policy owns a resource, from current state alone, and say why the others lost.
 
-from collections.abc import Callable, Iterable
+The owner's claim on a resource is recorded in Karmada's labels and annotations.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from restow.model.binding import (
+    CLUSTER_POLICY_ID,
+    CLUSTER_POLICY_NAME,
+    POLICY_ID,
+    POLICY_NAME,
+    POLICY_NAMESPACE,
+)
+from restow.model.meta import Key
 from restow.model.policy import Policy
-from restow.policy.claims import Claim, read_claim
-from restow.policy.selection import Closeness, Subject, closeness, stays_on_hub
+from restow.policy.parts import PARTS, RUN_AGAIN
+from restow.policy.selection import Closeness, Selectable, closeness, stays_on_hub
 
+DORMANT = "restow.dev/dormant"
+"""Marks a resource that a Lazy policy claimed. It is propagated once its content changes."""
+
+MARKS = frozenset(
+    (POLICY_ID, CLUSTER_POLICY_ID, POLICY_NAME, POLICY_NAMESPACE, CLUSTER_POLICY_NAME, DORMANT)
+)
+_BOOKKEEPING = MARKS | {PARTS, RUN_AGAIN}
 GATE = "PropagationPolicyPreemption"
 
 NAMESPACED_KINDS = {
@@ -18,6 +36,45 @@ NAMESPACED_KINDS = {
 }
 """The kinds known to be namespaced without asking a hub."""
 _BY = {Closeness.KIND: "kind", Closeness.LABELS: "labels", Closeness.NAME: "name"}
+
+
+class PolicyClaim(NamedTuple):
+    policy: Key
+    id: str = ""
+
+    def names(self, policy: Policy) -> bool:
+        """Whether the claim is this policy's, and not that of a deleted one of the same name."""
+        return self.policy == policy.key and (not (self.id and policy.id) or self.id == policy.id)
+
+    def __str__(self) -> str:
+        return f"{'' if self.policy.namespace else 'Cluster'}PropagationPolicy {self.policy}"
+
+
+def read_claim(labels: Mapping[str, str], annotations: Mapping[str, str]) -> PolicyClaim | None:
+    if (name := annotations.get(POLICY_NAME)) and (
+        policy_namespace := annotations.get(POLICY_NAMESPACE)
+    ):
+        return PolicyClaim(Key(policy_namespace, name), labels.get(POLICY_ID, ""))
+    if name := annotations.get(CLUSTER_POLICY_NAME):
+        return PolicyClaim(Key("", name), labels.get(CLUSTER_POLICY_ID, ""))
+    return None
+
+
+def claim_marks(policy: Policy | None) -> dict[str, dict[str, str]]:
+    """The `labels` and `annotations` that record the policy's claim."""
+    if policy is None:
+        return {"labels": {}, "annotations": {}}
+    policy_namespace, name = policy.key
+    names = (
+        {POLICY_NAMESPACE: policy_namespace, POLICY_NAME: name}
+        if policy_namespace
+        else {CLUSTER_POLICY_NAME: name}
+    )
+    return {"labels": {policy.id_label: policy.id or "new"}, "annotations": names}
+
+
+def unmarked(entries: Mapping[str, str] | None) -> dict[str, str]:
+    return {key: value for key, value in (entries or {}).items() if key not in _BOOKKEEPING}
 
 
 def _known_namespaced(api_version: str, kind: str) -> bool:
@@ -67,7 +124,7 @@ class Ownership:
     owner: Policy | None
     rivals: tuple[Rival, ...] = ()
     """The other policies that select the resource, best first."""
-    claim: Claim | None = None
+    claim: PolicyClaim | None = None
     """The claim before this decision."""
     preempted: Policy | None = None
     """The policy that held the claim and still selects the resource, if it loses it now."""
@@ -91,10 +148,10 @@ class _Candidate(NamedTuple):
 
 
 def decide_owner(
-    subject: Subject,
+    subject: Selectable,
     policies: Iterable[Policy],
     preemption: Preemption,
-    remembered: Claim | None = None,
+    remembered: PolicyClaim | None = None,
 ) -> Ownership:
     """The `remembered` claim applies if the resource has none, as after `kubectl replace`."""
     claim = read_claim(subject.labels, subject.annotations) or remembered
@@ -119,7 +176,7 @@ def decide_owner(
     return Ownership(owner, tuple(rivals), claim, None if owner is holder else holder)
 
 
-def _candidates(subject: Subject, policies: Iterable[Policy]) -> list[_Candidate]:
+def _candidates(subject: Selectable, policies: Iterable[Policy]) -> list[_Candidate]:
     is_namespace = (subject.api_version, subject.kind) == ("v1", "Namespace")
     namespace = subject.name if is_namespace else subject.namespace
     if stays_on_hub(subject.api_version, subject.kind, namespace):

@@ -55,7 +55,7 @@ class Part(View):
         return self.state in (PartState.FINISHED, PartState.GIVEN_UP)
 
 
-class Ledger(View):
+class JobLedger(View):
     """The stored record of all parts. Readers skip fields that a later release has added."""
 
     version: int = 0
@@ -81,7 +81,7 @@ class Ledger(View):
 
 
 @dataclass(frozen=True, slots=True)
-class Work:
+class JobWork:
     """The work as the hub's resource and its binding describe it now."""
 
     shares: Shares
@@ -107,7 +107,7 @@ class Work:
         return positive or dict.fromkeys(self.shares, 1)
 
 
-class Sighting(View):
+class SeenCopy(View):
     """What was observed of the work's copy in a member."""
 
     uid: str
@@ -117,7 +117,7 @@ class Sighting(View):
     is_deleting: bool = False
 
 
-class Step(Enum):
+class CopyAction(Enum):
     SEND = auto()
     """Create the copy, or keep it up to date, whether or not the member has a share."""
     HOLD = auto()
@@ -129,12 +129,12 @@ class Step(Enum):
 
 
 def advance(
-    ledger: Ledger,
-    work: Work,
+    ledger: JobLedger,
+    work: JobWork,
     member: str,
-    copies: Mapping[str, Sighting],
-    deleted: Sighting | None = None,
-) -> Ledger:
+    copies: Mapping[str, SeenCopy],
+    deleted: SeenCopy | None = None,
+) -> JobLedger:
     """The ledger after a look at `member`, with a new part for it if one is due.
 
     `copies` has the member's own copy if there is one, and those of other members that the ledger
@@ -156,28 +156,28 @@ def advance(
     return replace(ledger, finished=is_finished(ledger, work))
 
 
-def next_step(ledger: Ledger, work: Work, member: str, copy: Sighting | None) -> Step:
+def next_step(ledger: JobLedger, work: JobWork, member: str, copy: SeenCopy | None) -> CopyAction:
     """What to do with the member's copy. `ledger` must be the stored result of `advance`."""
     latest = ledger.latest(member)
     is_due = latest is not None and latest.state is PartState.ASSIGNED
     if copy is None and is_due:
-        return Step.SEND
+        return CopyAction.SEND
     part = ledger.part_of_copy(copy.uid) if copy else None
     if copy is None or part is None or copy.is_deleting:
-        return Step.HOLD
+        return CopyAction.HOLD
     if part.state is PartState.STARTED:
-        return Step.SEND
+        return CopyAction.SEND
     if part.state is PartState.FINISHED and copy.progress is not Progress.FINISHED:
-        return Step.HOLD  # somebody has restarted it in the member
+        return CopyAction.HOLD  # somebody has restarted it in the member
     if is_due:
-        return Step.REPLACE
+        return CopyAction.REPLACE
     if member not in work.shares:
-        return Step.RELEASE
+        return CopyAction.RELEASE
     # Some operators run a finished object again when its spec changes.
-    return Step.HOLD if part.is_closed else Step.SEND
+    return CopyAction.HOLD if part.is_closed else CopyAction.SEND
 
 
-def replicas_for(ledger: Ledger, work: Work, part: Part, wanted: int, running: int) -> int:
+def replicas_for(ledger: JobLedger, work: JobWork, part: Part, wanted: int, running: int) -> int:
     """The replicas of a part's copy, which has `running` now, when the hub wants `wanted` in all.
 
     A part whose share is 0 waits for the others, unless none of them is at work.
@@ -193,7 +193,7 @@ def replicas_for(ledger: Ledger, work: Work, part: Part, wanted: int, running: i
     return min(max(running, 1), wanted)
 
 
-def unassigned(ledger: Ledger, work: Work) -> int:
+def unassigned(ledger: JobLedger, work: JobWork) -> int:
     """The completions, or whole runs, that no member has been given."""
     is_divided = ledger.divided or work.divided
     is_queue = is_divided and not (work.completions or work.indivisible)
@@ -205,17 +205,17 @@ def unassigned(ledger: Ledger, work: Work) -> int:
     return max(0, runs * work.total - _size(ledger.parts, work))
 
 
-def is_finished(ledger: Ledger, work: Work) -> bool:
+def is_finished(ledger: JobLedger, work: JobWork) -> bool:
     is_closed = all(part.is_closed for part in ledger.parts)
     return ledger.finished or (is_closed and not unassigned(ledger, work))
 
 
-def awaits_part(ledger: Ledger, work: Work, member: str) -> bool:
+def awaits_part(ledger: JobLedger, work: JobWork, member: str) -> bool:
     """Whether `advance` would give the member a part."""
     return _size_due(ledger, work, member) > 0
 
 
-def with_reported(ledger: Ledger, work: Work, reported: Mapping[str, Sighting]) -> Ledger:
+def with_reported(ledger: JobLedger, work: JobWork, reported: Mapping[str, SeenCopy]) -> JobLedger:
     """Begin the ledger of work that is under way, from what its members last reported.
 
     Each size is the member's proportion until its copy is seen.
@@ -230,7 +230,7 @@ def with_reported(ledger: Ledger, work: Work, reported: Mapping[str, Sighting]) 
     return _with_parts(ledger, work, parts)
 
 
-def lost_parts(ledger: Ledger, joined: Collection[str]) -> list[Part]:
+def lost_parts(ledger: JobLedger, joined: Collection[str]) -> list[Part]:
     """The lost parts, including open parts in members that are no longer `joined`."""
     return [
         part
@@ -239,14 +239,14 @@ def lost_parts(ledger: Ledger, joined: Collection[str]) -> list[Part]:
     ]
 
 
-def given_up(ledger: Ledger, work: Work, part: Part, succeeded: int) -> Ledger:
+def given_up(ledger: JobLedger, work: JobWork, part: Part, succeeded: int) -> JobLedger:
     """Free a lost part for another run, except for the completions known to have succeeded."""
     done = min(succeeded, _size([part], work)) if work.is_countable else 0
     closed = replace(part, state=PartState.GIVEN_UP, completions=done, status=None)
     return _changed(ledger, work, part, closed)
 
 
-def read_ledger(text: str, hub: str, of: str, uid: str) -> Ledger | None:
+def read_ledger(text: str, hub: str, of: str, uid: str) -> JobLedger | None:
     """Parse a ledger. None if it is damaged, or was copied from another resource.
 
     A resource that is made again on the same hub is new work. On a rebuilt hub it is the old work.
@@ -264,10 +264,10 @@ def revision_of(text: str) -> int:
 
 def open_members(text: str) -> set[str]:
     """The members that have a part which is not closed."""
-    return {part.member for part in (_decoded(text) or Ledger()).parts if not part.is_closed}
+    return {part.member for part in (_decoded(text) or JobLedger()).parts if not part.is_closed}
 
 
-def write_ledger(ledger: Ledger) -> str:
+def write_ledger(ledger: JobLedger) -> str:
     """Encode the ledger. To fit in an annotation, the largest statuses are left out."""
     parts = list(ledger.parts)
     sizes = {at: len(msgspec.json.encode(it.status)) for at, it in enumerate(parts) if it.status}
@@ -278,14 +278,14 @@ def write_ledger(ledger: Ledger) -> str:
 
 
 @lru_cache(maxsize=64)  # every member's dispatcher reads each revision
-def _decoded(text: str) -> Ledger | None:
+def _decoded(text: str) -> JobLedger | None:
     try:
-        return decode(text.encode(), Ledger)
+        return decode(text.encode(), JobLedger)
     except InputError:
         return None
 
 
-def _with_copy(ledger: Ledger, work: Work, member: str, copy: Sighting) -> Ledger:
+def _with_copy(ledger: JobLedger, work: JobWork, member: str, copy: SeenCopy) -> JobLedger:
     never_runs = copy.is_deleting and copy.progress is Progress.NOT_STARTED
     if (part := ledger.part_of_copy(copy.uid)) is None:
         return ledger if never_runs else _with_new_copy(ledger, work, member, copy)
@@ -302,7 +302,7 @@ def _with_copy(ledger: Ledger, work: Work, member: str, copy: Sighting) -> Ledge
     return _changed(ledger, work, part, seen)
 
 
-def _with_new_copy(ledger: Ledger, work: Work, member: str, copy: Sighting) -> Ledger:
+def _with_new_copy(ledger: JobLedger, work: JobWork, member: str, copy: SeenCopy) -> JobLedger:
     status = copy.status if copy.progress is Progress.FINISHED else None
     is_whole = copy.completions == work.completions or not (ledger.divided or work.divided)
     size = None if is_whole else copy.completions
@@ -319,7 +319,9 @@ def _with_new_copy(ledger: Ledger, work: Work, member: str, copy: Sighting) -> L
     return _with_parts(ledger, work, (*made, part))
 
 
-def _without_copy(ledger: Ledger, work: Work, part: Part, deleted: Sighting | None) -> Ledger:
+def _without_copy(
+    ledger: JobLedger, work: JobWork, part: Part, deleted: SeenCopy | None
+) -> JobLedger:
     """Record that a part's copy is gone. It may have started, or even finished, unobserved."""
     if part.state is PartState.ASSIGNED:
         return ledger if part.member in work.weights else _changed(ledger, work, part, None)
@@ -327,7 +329,7 @@ def _without_copy(ledger: Ledger, work: Work, part: Part, deleted: Sighting | No
     return _changed(ledger, work, part, replace(part, state=PartState.LOST, status=status))
 
 
-def _without_surplus(ledger: Ledger, work: Work) -> Ledger:
+def _without_surplus(ledger: JobLedger, work: JobWork) -> JobLedger:
     """Drop lost parts once all work is done: a restored ledger may not know that they moved."""
     done = _size((part for part in ledger.parts if part.state is PartState.FINISHED), work)
     if done < work.total or not _runs_once(ledger, work):
@@ -335,7 +337,7 @@ def _without_surplus(ledger: Ledger, work: Work) -> Ledger:
     return _with_parts(ledger, work, (it for it in ledger.parts if it.state is not PartState.LOST))
 
 
-def _size_due(ledger: Ledger, work: Work, member: str) -> int:
+def _size_due(ledger: JobLedger, work: JobWork, member: str) -> int:
     left = unassigned(ledger, work)
     if not left or member not in work.weights:
         return 0
@@ -356,20 +358,20 @@ def _size_due(ledger: Ledger, work: Work, member: str) -> int:
     return left if member == min(takers, key=lambda name: (-takers[name], name)) else 0
 
 
-def _runs_once(ledger: Ledger, work: Work) -> bool:
+def _runs_once(ledger: JobLedger, work: JobWork) -> bool:
     """Whether the work runs once in all, rather than once for each member with a share."""
     return (ledger.divided or work.divided) and bool(work.completions or work.indivisible)
 
 
-def _size(parts: Iterable[Part], work: Work) -> int:
+def _size(parts: Iterable[Part], work: JobWork) -> int:
     return sum(work.total if part.completions is None else part.completions for part in parts)
 
 
-def _changed(ledger: Ledger, work: Work, old: Part, new: Part | None) -> Ledger:
+def _changed(ledger: JobLedger, work: JobWork, old: Part, new: Part | None) -> JobLedger:
     parts = (new if part is old else part for part in ledger.parts)
     return ledger if old == new else _with_parts(ledger, work, filter(None, parts))
 
 
-def _with_parts(ledger: Ledger, work: Work, parts: Iterable[Part]) -> Ledger:
+def _with_parts(ledger: JobLedger, work: JobWork, parts: Iterable[Part]) -> JobLedger:
     kept = tuple(parts)
     return replace(ledger, parts=kept, divided=bool(kept) and (ledger.divided or work.divided))

@@ -5,7 +5,7 @@ from typing import TypeVar, cast
 
 from msgspec.structs import replace
 
-from restow.manifests.unknown_fields import unknown_fields as unknown_fields
+from restow.manifests.unknown_fields import unknown_fields
 from restow.model.errors import InputError, blaming
 from restow.model.override import OverridePolicy, Overriders
 from restow.model.policy import AnyPolicy, Policy, ResourceSelector

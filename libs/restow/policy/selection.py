@@ -21,7 +21,7 @@ class Closeness(IntEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Subject:
+class Selectable:
     """The identity, labels and annotations of a resource that a policy may select."""
 
     api_version: str
@@ -34,13 +34,13 @@ class Subject:
     """The other apiVersions in which the hub serves this kind."""
 
     @classmethod
-    def of(cls, tree: Tree) -> "Subject":
+    def of(cls, tree: Tree) -> "Selectable":
         meta = convert(tree.get("metadata") or {}, Meta)
         return cls(tree["apiVersion"], tree["kind"], *meta.key, meta.labels, meta.annotations)
 
 
 def closeness(
-    selectors: Iterable[ResourceSelector], policy_namespace: str, subject: Subject
+    selectors: Iterable[ResourceSelector], policy_namespace: str, subject: Selectable
 ) -> Closeness:
     """The most specific match. A namespaced policy matches nothing outside its own namespace."""
     if policy_namespace and policy_namespace != subject.namespace:
@@ -48,7 +48,7 @@ def closeness(
     return max((_closeness(selector, subject) for selector in selectors), default=Closeness.NONE)
 
 
-def _closeness(selector: ResourceSelector, subject: Subject) -> Closeness:
+def _closeness(selector: ResourceSelector, subject: Selectable) -> Closeness:
     if (
         selector.kind != subject.kind
         or selector.namespace not in ("", subject.namespace)

@@ -16,7 +16,7 @@ from restow.rpc.karmada import requests, service_pb2_grpc
 from restow.rpc.messages import (
     Answer,
     Ask,
-    Workload,
+    WorkloadKey,
     ask_message,
     batches,
     component_messages,
@@ -85,7 +85,7 @@ class Client:
             for call in calls:
                 call.cancel()
 
-    async def unschedulable(self, workload: Workload, threshold: float) -> int:
+    async def unschedulable(self, workload: WorkloadKey, threshold: float) -> int:
         api_version, kind, namespace, name = workload
         request = karmada.UnschedulableReplicasRequest(
             cluster=self._cluster,
@@ -119,7 +119,7 @@ class Client:
                     many = karmada.MaxAvailableComponentSetsRequest(
                         cluster=self._cluster,
                         components=requests.component_messages(ask),
-                        namespace=ask[0].question.namespace if ask else "",
+                        namespace=ask[0].request.namespace if ask else "",
                         assumedWorkloads=assumed,
                     )
                     sets = self._karmada.MaxAvailableComponentSets(many, timeout=self._timeout)
@@ -130,7 +130,7 @@ class Client:
             if error.code() not in _BAD_REQUEST:
                 raise
             return InputError(error.details() or error.code().name)
-        return Estimate(max(count, 0), exact=False, doubts=(_REQUESTS_ONLY,))
+        return Estimate(max(count, 0), exact=False, inexactness=(_REQUESTS_ONLY,))
 
 
 async def _answered(count: int, call: grpc.aio.Call) -> int:

@@ -18,12 +18,12 @@ from restow.rpc.channel import Dialer, describe
 from restow.rpc.client import Client, Dialect
 from restow.rpc.errors import CallError
 from restow.rpc.limits import HEARTBEAT
-from restow.rpc.messages import Answer, Ask, Workload, batches, component_messages
+from restow.rpc.messages import Answer, Ask, WorkloadKey, batches, component_messages
 from restow.rpc.v1 import estimator_pb2 as pb
 from restow.rpc.v1.stuck_pb2 import StuckWorkload
 from restow.runtime.address import Address
 from restow.runtime.backoff import Backoff, TokenBucket
-from restow.runtime.clock import Clock
+from restow.runtime.clock import PassiveClock
 
 log = structlog.get_logger()
 
@@ -67,7 +67,7 @@ class Link:
         """None while the estimator is down."""
         self.failure = "not connected yet"
         self.address: Address | None = None
-        self.stuck: dict[Workload, StuckWorkload] = {}
+        self.stuck: dict[WorkloadKey, StuckWorkload] = {}
         """The current stuck reports. Empty while the estimator is down, silent or Karmada's."""
         self.tried = asyncio.Event()
         """Set once the first try to connect has ended, either way."""
@@ -94,7 +94,7 @@ class Link:
                 asks, reasons, assumed, after if self._caller.source else None
             )
 
-    async def unschedulable(self, workload: Workload, threshold: float) -> int:
+    async def unschedulable(self, workload: WorkloadKey, threshold: float) -> int:
         """Karmada's GetUnschedulableReplicas. Raises CallError, also for an unknown workload."""
         await self.tried.wait()
         with self._calling() as client:
@@ -194,8 +194,8 @@ class Link:
 
     def _apply_update(self, update: pb.WatchResponse) -> None:
         for workload in update.cleared:
-            self.stuck.pop(Workload.read(workload), None)
-        self.stuck.update((Workload.read(report.workload), report) for report in update.stuck)
+            self.stuck.pop(WorkloadKey.read(workload), None)
+        self.stuck.update((WorkloadKey.read(report.workload), report) for report in update.stuck)
         if self._caller.on_stuck and (update.stuck or update.cleared):
             self._caller.on_stuck(self.cluster)
         if self._caller.on_room and update.room_changed:
@@ -233,7 +233,7 @@ class Link:
 class Outbox:
     """The reservations in one member: streamed to Restow's estimator, or assumed in Karmada's."""
 
-    def __init__(self, clock: Clock = time.monotonic) -> None:
+    def __init__(self, clock: PassiveClock = time.monotonic) -> None:
         self._clock = clock
         self.sequence = 1
         """Counts the changes, so that an estimate can wait until the estimator has them all."""
@@ -289,7 +289,7 @@ class Outbox:
                 components, ready = self._held[key]
                 for each in components:
                     if each.replicas > ready:
-                        yield Component(each.question, each.replicas - ready)
+                        yield Component(each.request, each.replicas - ready)
                     ready = max(ready - each.replicas, 0)
 
     def _message(self, key: str) -> pb.Reservation:

@@ -38,7 +38,7 @@ _encoded: dict[int, tuple[EstimateRequest, pb.Question]] = {}
 _REPORT_FIELDS = tuple(name for name in StuckReport.__struct_fields__ if name != "stuck")
 
 
-class Workload(NamedTuple):
+class WorkloadKey(NamedTuple):
     """Names a workload in a member."""
 
     api_version: str
@@ -50,7 +50,7 @@ class Workload(NamedTuple):
         return f"{self.kind} {self.namespace}/{self.name}"
 
     @classmethod
-    def read(cls, message: WorkloadReference) -> "Workload":
+    def read(cls, message: WorkloadReference) -> "WorkloadKey":
         return cls(message.api_version, message.kind, message.namespace, message.name)
 
     def message(self) -> WorkloadReference:
@@ -71,7 +71,7 @@ def read_ask(message: pb.Ask) -> Ask:
 
 def component_messages(components: Iterable[Component]) -> list[pb.Component]:
     return [
-        pb.Component(question=_question_message(each.question), replicas=each.replicas)
+        pb.Component(question=_question_message(each.request), replicas=each.replicas)
         for each in components
     ]
 
@@ -114,7 +114,7 @@ def write_answer(answer: Answer, message: pb.Answer) -> None:
         entry.binds, entry.message = reason.binds, reason.message
         if reason.limit is not None:
             entry.limit = reason.limit
-    for doubt in answer.doubts:
+    for doubt in answer.inexactness:
         message.doubts.add(cause=doubt.cause, message=doubt.message)
 
 
@@ -130,7 +130,7 @@ def read_answer(message: pb.Answer) -> Answer:
     )
 
 
-def to_message(workload: Workload, report: StuckReport) -> stuck_pb2.StuckWorkload:
+def report_message(workload: WorkloadKey, report: StuckReport) -> stuck_pb2.StuckWorkload:
     return stuck_pb2.StuckWorkload(
         workload=workload.message(),
         stuck=[

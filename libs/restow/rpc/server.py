@@ -52,7 +52,7 @@ class Listener:
             )
 
 
-class Served(NamedTuple):
+class GrpcService(NamedTuple):
     name: str
     """The service's full name, as in `DESCRIPTOR.services_by_name[...].full_name`."""
     add: Callable[[grpc.aio.Server], object]
@@ -60,7 +60,7 @@ class Served(NamedTuple):
 
 @asynccontextmanager
 async def serving(
-    listener: Listener, *services: Served, healthy: Callable[[], bool] = lambda: True
+    listener: Listener, *services: GrpcService, healthy: Callable[[], bool] = lambda: True
 ) -> AsyncIterator[Address]:
     """Serve until the block ends. Yields the address, with the real port in place of port 0."""
     server = grpc.aio.server(options=_OPTIONS, maximum_concurrent_rpcs=MAX_CONCURRENT_CALLS)

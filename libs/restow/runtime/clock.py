@@ -5,11 +5,11 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-Clock: TypeAlias = Callable[[], float]
+PassiveClock: TypeAlias = Callable[[], float]
 """Returns the time in seconds. It is enough for code that sets no timers."""
 
 
-class TimerClock:
+class Clock:
     """The real time, and timers on the running event loop. Call it for seconds since the epoch."""
 
     __call__ = staticmethod(time.time)
@@ -22,4 +22,4 @@ class TimerClock:
         await asyncio.sleep(seconds)
 
 
-wall_clock = TimerClock()
+wall_clock = Clock()

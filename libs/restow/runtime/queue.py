@@ -19,7 +19,7 @@ from prometheus_client import Counter, Gauge
 
 from restow.model.errors import RestowError
 from restow.runtime.backoff import Backoff
-from restow.runtime.clock import TimerClock, wall_clock
+from restow.runtime.clock import Clock, wall_clock
 from restow.runtime.tasks import cancel
 
 K = TypeVar("K", bound=Hashable)
@@ -40,7 +40,7 @@ class StaleError(RestowError):
 
 class WorkQueue(Generic[K]):
     def __init__(
-        self, name: str, backoff: Backoff | None = None, clock: TimerClock = wall_clock
+        self, name: str, backoff: Backoff | None = None, clock: Clock = wall_clock
     ) -> None:
         self.name, self._clock = name, clock
         self._backoff = backoff or Backoff()
@@ -248,9 +248,7 @@ def _namespace_of(key: object) -> str:
 
 
 @types.coroutine
-def _timed(
-    work: Awaitable[object], namespace: str, clock: TimerClock
-) -> Generator[Any, None, None]:
+def _timed(work: Awaitable[object], namespace: str, clock: Clock) -> Generator[Any, None, None]:
     """Await the work. If a step blocks the event loop, throttle its namespace for as long."""
     steps, error = work.__await__(), None
     while True:

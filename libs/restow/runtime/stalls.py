@@ -19,7 +19,7 @@ _SHORTEST_GC_INTERVAL = 10.0
 _GC_INTERVAL_PER_SECOND_OF_WORK = 1000
 
 
-async def collecting() -> None:
+async def collect_garbage_on_a_timer() -> None:
     """Run the garbage collector on a timer, and seldom by the count of new objects.
 
     Caches hold many long-lived objects and few cycles, so frequent scans only add latency. The

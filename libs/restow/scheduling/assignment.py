@@ -35,7 +35,7 @@ def assign(candidates: Candidates, rows: Column) -> Column:
     return shares
 
 
-def thinned(fleet: Fleet, shares: Shares, ready: Shares, total: int) -> Shares:
+def shrink_in_proportion(fleet: Fleet, shares: Shares, ready: Shares, total: int) -> Shares:
     """Shrink the shares to `total` in proportion, dropping unready replicas before ready ones."""
     held, none = fleet.column(shares), np.zeros(len(fleet), np.int64)
     if held.sum() <= total:

@@ -21,7 +21,7 @@ class SchedulerOptions:
     """How long a move may make no progress before it is rolled back."""
     status_lag: float = 30
     """How long a member's status may go on describing an earlier share."""
-    reservation_lapse: float = LAPSE
+    reservation_ttl: float = LAPSE
 
 
 @dataclass(frozen=True, slots=True)

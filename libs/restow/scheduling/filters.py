@@ -64,7 +64,7 @@ def eligibility(
     return Eligibility(rejected_by, rejected_by < 0, given.tiers)
 
 
-def candidates(binding: Binding, fleet: Fleet, info: BindingInfo) -> Mask:
+def eligible_in_any_group(binding: Binding, fleet: Fleet, info: BindingInfo) -> Mask:
     """The clusters that are eligible in any affinity group, so that their room can matter."""
     mask = np.zeros(len(fleet), bool)
     for group in placement_of(binding).cluster_affinities or (None,):

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 
-from restow.model.binding import Binding
-from restow.model.binding_status import MemberStatus
+from restow.model.binding import Binding, MemberStatus
 from restow.model.state import Change, Shares, State
 from restow.model.traits import Traits
 from restow.scheduling.binding_info import BindingInfo
@@ -77,7 +76,7 @@ def ready_replicas(
         elif member and (member.health in _JUDGED or member.status or member.applied_message):
             count = 0
         else:
-            count = change.before if now < change.at + info.options.reservation_lapse else share
+            count = change.before if now < change.at + info.options.reservation_ttl else share
             count = count if old is None else min(count, old.get(name, 0))
         ready[name] = min(count, share)
     return ready
@@ -120,7 +119,7 @@ def note_changes(
     changes = {
         name: change
         for name, change in state.changes.items()
-        if now < max(change.at + options.reservation_lapse, change.trust_at)
+        if now < max(change.at + options.reservation_ttl, change.trust_at)
     }
     old, new = occupied(binding), counted(binding, shares)
     members, first_rise = statuses(binding), Change(now)

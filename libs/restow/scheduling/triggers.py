@@ -112,7 +112,7 @@ def is_resumed(state: State, info: BindingInfo) -> bool:
     return bool(was_read and state.run and state.run.suspended and not info.traits.suspended)
 
 
-def outlived(binding: Binding, info: BindingInfo, state: State, now: float) -> bool:
+def request_expired(binding: Binding, info: BindingInfo, state: State, now: float) -> bool:
     """Whether the descheduler's request is out of date. It asks again if pods are still stuck."""
     if state.request is None or state.request.cause is not Cause.STUCK:
         return False

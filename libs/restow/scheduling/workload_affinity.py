@@ -13,7 +13,7 @@ class _Group:
     clusters: Counter[str] = field(default_factory=Counter)
 
 
-class Peers:
+class WorkloadAffinityIndex:
     """An index of bindings by group, within each namespace. `put` a binding whenever it changes."""
 
     def __init__(self) -> None:

@@ -6,14 +6,16 @@ from restow.admin.schemas import bindings, clusters, customizations, policies
 from restow.admin.schemas.parts import record, text
 from restow.admin.strictness import guards, opened
 from restow.interpreter.hub import CUSTOMIZATIONS
-from restow.kube.policies import CLUSTER_OVERRIDE_POLICIES, OVERRIDE_POLICIES, TAINT_POLICIES
 from restow.kube.resources import (
     BINDINGS,
     CLUSTER_BINDINGS,
+    CLUSTER_OVERRIDE_POLICIES,
     CLUSTER_POLICIES,
     CLUSTERS,
     CRDS,
+    OVERRIDE_POLICIES,
     POLICIES,
+    TAINT_POLICIES,
     Resource,
 )
 from restow.model.meta import group_of

@@ -11,8 +11,8 @@ from restow.admin import account
 from restow.admin.objects import ensure_namespace, require_hub, wait_for
 from restow.kube.api import Api
 from restow.kube.errors import ConflictError, KubeError, NotFoundError
+from restow.kube.hub_config import MEMBER_FINALIZER, member_connection
 from restow.kube.listing import list_objects
-from restow.kube.members import MEMBER_FINALIZER, member_connection
 from restow.kube.resources import BINDINGS, CLUSTER_BINDINGS, CLUSTERS, NAMESPACES, SECRETS
 from restow.model.binding import Binding
 from restow.model.cluster import ESTIMATOR_ANNOTATION, Cluster, SecretReference
@@ -29,7 +29,7 @@ _NAME = re.compile(r"[a-z0-9]([a-z0-9-]{0,46}[a-z0-9])?")
 
 
 @dataclass(frozen=True, slots=True)
-class Description:
+class JoinOptions:
     """The properties of a member that are given to `restow join`."""
 
     provider: str = ""
@@ -41,7 +41,7 @@ class Description:
     """The ClusterRole of the hub's account in the member."""
 
 
-async def join(hub: Api, member: Api, name: str, description: Description) -> None:
+async def join(hub: Api, member: Api, name: str, description: JoinOptions) -> None:
     """Joining again renews the credentials."""
     if not _NAME.fullmatch(name):
         raise InputError(f"{quoted(name)} is not a name of up to 48 of a-z, 0-9 and -")

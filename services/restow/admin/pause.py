@@ -9,7 +9,7 @@ from typing import Literal
 
 from restow.admin.objects import ensure_namespace, require_hub
 from restow.admin.roles import RBAC_GROUP, READ_PAUSES, ROLE_BINDINGS, ROLES, rule
-from restow.descheduling.stuck import half_done
+from restow.descheduling.stuck import move_or_gap_open
 from restow.hub.bindings import Bindings
 from restow.kube.api import Api
 from restow.kube.cache import watching
@@ -104,7 +104,7 @@ async def settle(
     caches = bindings.namespaced, bindings.cluster_scoped
 
     def note(old: Binding | None, new: Binding | None) -> None:
-        if new and half_done(new) and not scopes_of(new).isdisjoint(scopes):
+        if new and move_or_gap_open(new) and not scopes_of(new).isdisjoint(scopes):
             moving.add(new.key)
         elif old:
             moving.discard(old.key)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from restow.descheduler.grpc_service import StuckList, Wanted
     from restow.estimates.client import EstimatorClient
     from restow.hub.informers import Hub
-    from restow.scheduler.client import SchedulerAt
+    from restow.scheduler.grpc_service import SchedulerClient
 
 
 @Parameter(name="*")
@@ -29,14 +29,14 @@ class AskFlags(KubeFlags, EstimatorFlags):
     enable_scheduler_estimator: bool = True
     """Ask the members' estimators from here for what those two are not asked."""
 
-    def scheduler_at(self) -> "SchedulerAt | None":
-        from restow.scheduler.client import SchedulerAt
+    def scheduler_at(self) -> "SchedulerClient | None":
+        from restow.scheduler.grpc_service import SchedulerClient
 
         if self.scheduler is None:
             return None
         with blaming("--scheduler"):
             address = parse_address(self.scheduler)
-        return SchedulerAt(address, self.dialer(), self.scheduler_estimator_timeout)
+        return SchedulerClient(address, self.dialer(), self.scheduler_estimator_timeout)
 
     @asynccontextmanager
     async def consulting(

@@ -20,7 +20,7 @@ from restow.model.binding import DEFAULT_SCHEDULER
 from restow.model.errors import RestowError
 
 if TYPE_CHECKING:
-    from restow.planner.audit import Finding
+    from restow.planner.audit import AuditFinding
 
 
 async def audit(
@@ -51,7 +51,7 @@ async def audit(
     from restow.hub.informers import watching_hub
     from restow.planner import audit as auditing
     from restow.planner.live_hub import read_members
-    from restow.planner.what_if import by_priority
+    from restow.planner.source import by_priority
 
     async with hub.connect() as api, watching_hub(api, patient=False) as live:
         fleet = live.fleet
@@ -65,7 +65,7 @@ async def audit(
             for one in live.bindings
             if one.belongs_to(scheduler_name) and (not namespace or namespace == one.key.namespace)
         ]
-        cases = [await live.case(one, progress=True) for one in by_priority(bindings)]
+        cases = [await live.scheduling_input(one, progress=True) for one in by_priority(bindings)]
     members |= {name: one for name, one in read.items() if not isinstance(one, RestowError)}
     _show(findings := await auditing.audit(cases, fleet, members, time.time()), len(cases), output)
     for name in (unread := [name for name in read if name not in members]):
@@ -73,7 +73,7 @@ async def audit(
     return int(bool(findings or unread))
 
 
-def _show(findings: "Sequence[Finding]", total: int, output: Output) -> None:
+def _show(findings: "Sequence[AuditFinding]", total: int, output: Output) -> None:
     if output == "json":
         print_json([_tree(finding) for finding in findings])
         return
@@ -85,7 +85,7 @@ def _show(findings: "Sequence[Finding]", total: int, output: Output) -> None:
     say(f"Bindings: {total} checked, {len(findings)} listed, {changed} Restow would change.")
 
 
-def _tree(finding: "Finding") -> dict[str, object]:
+def _tree(finding: "AuditFinding") -> dict[str, object]:
     return {
         **finding.binding._asdict(),
         "clusters": finding.shares,
@@ -95,7 +95,7 @@ def _tree(finding: "Finding") -> dict[str, object]:
     }
 
 
-def _rows(finding: "Finding") -> Iterator[Sequence[object]]:
+def _rows(finding: "AuditFinding") -> Iterator[Sequence[object]]:
     if not finding.misfits:
         yield finding.binding, "-", "-", "-", finding.action, "-"
     for cluster, share, fits, why in finding.misfits:

@@ -5,8 +5,8 @@ from pathlib import Path
 from restow.cli.output import say
 from restow.sandbox import story
 from restow.sandbox.fleet import start_fleet
-from restow.sandbox.observer import Frame, MemberCounts
 from restow.sandbox.sandbox import open_sandbox
+from restow.sandbox.story import Frame, MemberCounts
 
 
 async def play(folder: Path) -> None:

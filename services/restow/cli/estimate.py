@@ -12,7 +12,7 @@ from restow.model.errors import InputError, blaming
 
 if TYPE_CHECKING:
     from restow.capacity.request import Estimate, Reason
-    from restow.member.offline import Answered, Asked
+    from restow.member.offline import Estimated, FileWorkload
 
 _DIAL = DialFlags()
 
@@ -75,7 +75,7 @@ async def estimate(
         async with Api(cluster) as api:
             await (live := Member(api, Inventory(pools=pools))).load()
         offline.add_companions(live.inventory, manifests, home, bad)
-        results = offline.answer_all(live.inventory, workloads, live.qualified)
+        results = offline.answer_all(live.inventory, workloads, live.mark_forbidden)
     else:
         inventory = read_snapshot(snapshot, pools)
         if not inventory.pod_identities():
@@ -86,7 +86,7 @@ async def estimate(
     return 2 if bad else 0
 
 
-def _show(results: "Sequence[Answered]", output: Output, bad: BadInput) -> None:
+def _show(results: "Sequence[Estimated]", output: Output, bad: BadInput) -> None:
     from restow.capacity.request import Estimate
 
     answered = [(each, answer) for each, answer in results if isinstance(answer, Estimate)]
@@ -103,7 +103,7 @@ def _show(results: "Sequence[Answered]", output: Output, bad: BadInput) -> None:
             bad(f"{each.manifest}: {error}")
 
 
-def _tree(workload: "Asked", answer: "Estimate") -> dict[str, object]:
+def _tree(workload: "FileWorkload", answer: "Estimate") -> dict[str, object]:
     import msgspec
 
     manifest = workload.manifest
@@ -111,7 +111,7 @@ def _tree(workload: "Asked", answer: "Estimate") -> dict[str, object]:
     return {**named, **msgspec.to_builtins(answer)}
 
 
-def _show_one(workload: "Asked", answer: "Estimate") -> None:
+def _show_one(workload: "FileWorkload", answer: "Estimate") -> None:
     unit = "set" if isinstance(workload.ask, list) else "replica"
     fit = f"{unit} fits" if answer.max_replicas == 1 else f"{unit}s fit"
     how = "exact" if answer.exact else "inexact"
@@ -124,9 +124,9 @@ def _show_one(workload: "Asked", answer: "Estimate") -> None:
         print_table(
             ["rule", "nodes ruled out", "allows", "binds", "why"], map(_row, answer.reasons)
         )
-    if answer.doubts:
+    if answer.inexactness:
         say()
-    for doubt in answer.doubts:
+    for doubt in answer.inexactness:
         say(f"Inexact: {doubt.message}")
 
 

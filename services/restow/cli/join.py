@@ -60,7 +60,7 @@ async def join(
     if estimator:
         with blaming("--estimator"):
             parse_address(estimator)
-    description = membership.Description(
+    description = membership.JoinOptions(
         cluster_provider,
         cluster_region,
         tuple(filter(None, cluster_zones.split(","))),

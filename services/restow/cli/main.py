@@ -5,12 +5,20 @@ import sys
 from collections.abc import Coroutine
 from typing import Any
 
-from cyclopts import App, CycloptsError, Group, Parameter
+from cyclopts import (
+    App,
+    CycloptsError,
+    Group,
+    MissingArgumentError,
+    Parameter,
+    UnknownCommandError,
+    UnusedCliTokensError,
+)
 
 from restow.cli.help import PlainHelp
 from restow.cli.output import print_error, warn
-from restow.cli.words import as_kubectl_reads, complaint
 from restow.model.errors import InputError, RestowError
+from restow.model.text import quoted
 
 _COMMANDS = {
     "Try it": {
@@ -115,3 +123,28 @@ def main(arguments: list[str] | None = None) -> int:
     except* BrokenPipeError:
         status = 141
     return status
+
+
+def as_kubectl_reads(words: list[str]) -> list[str]:
+    match words:
+        case ["help", *command]:
+            return [*command, "--help"]
+        case ["version"]:
+            return ["--version"]
+        case ["drain", *_]:
+            # A bare --dry-run never takes the next word, which the parser cannot be told.
+            return ["--dry-run=client" if word == "--dry-run" else word for word in words]
+    return words
+
+
+def complaint(error: CycloptsError) -> str:
+    cause, unused = str(error), next(iter(error.unused_tokens or ()), "")
+    if isinstance(error, UnusedCliTokensError):
+        cause = f"unexpected argument {quoted(unused)}"
+    elif isinstance(error, UnknownCommandError) and unused.startswith("-"):
+        cause = f"give the command first, and {quoted(unused)} after it"
+    elif isinstance(error, MissingArgumentError) and error.argument:
+        cause = f"{error.argument.name} needs a value"
+        if not error.keyword:
+            cause = f"{error.argument.name} is missing"
+    return f"{cause}\nSee `{' '.join(['restow', *(error.command_chain or ())])} --help`."

@@ -58,7 +58,7 @@ async def plan(
     enable_scheduler_estimator
         Ask a live hub's estimators, unless member snapshots are given.
     """
-    from restow.estimates.sources import Snapshots
+    from restow.estimates.sources import OfflineEstimators
     from restow.interpreter.authoring.files import take_in
     from restow.interpreter.interpreter import Interpreter
     from restow.manifests.files import read_manifests
@@ -81,7 +81,7 @@ async def plan(
         else:
             # A plan from files starts faster without these.
             from restow.hub.informers import watching_hub
-            from restow.planner.live_hub import estimators_of, source_of
+            from restow.planner.live_hub import estimators_of, read_hub_state
             from restow.runtime.logs import configure_logs
 
             configure_logs(verbosity=-2)  # the output itself says which estimators do not answer
@@ -89,12 +89,12 @@ async def plan(
             live = await enter(watching_hub(api, patient=False, all_workloads=False))
             if enable_scheduler_estimator and not member_snapshot:
                 asked = await enter(estimators_of(live, estimators.settings()))
-            source, namespace = await source_of(live), namespace or api.connection.namespace
+            source, namespace = await read_hub_state(live), namespace or api.connection.namespace
         take_in(source.interpreter.tiers, manifests, bad)
         found = await forecast(
             manifests,
             source,
-            asked or Snapshots(read_member_snapshots(member_snapshot, source.fleet.index)),
+            asked or OfflineEstimators(read_member_snapshots(member_snapshot, source.fleet.index)),
             now,
             namespace=namespace or "default",
             without=without,

@@ -12,9 +12,9 @@ from restow.kube.api import Api
 from restow.kube.kubeconfig import in_pod, load_connection
 from restow.model.errors import blaming
 from restow.runtime.address import Address, parse_address
-from restow.runtime.garbage import collecting
 from restow.runtime.logs import configure_logs
 from restow.runtime.probes import Readiness, serving_probes
+from restow.runtime.stalls import collect_garbage_on_a_timer
 from restow.runtime.tasks import running, until_signalled
 
 log = structlog.get_logger()
@@ -48,7 +48,7 @@ def run_service(
     async def process() -> None:
         readiness = Readiness()
         async with (
-            running(collecting()),
+            running(collect_garbage_on_a_timer()),
             connect(flags) as api,
             serving_probes(readiness, metrics_at, health_at),
         ):

@@ -12,8 +12,19 @@ from restow.descheduler.rate_limit import RateLimiter
 from restow.descheduler.recorder import StuckRecorder, describe
 from restow.descheduler.reports import PolledReports, StreamedReports
 from restow.descheduling.failback import decide_failback, wants_failback
-from restow.descheduling.patch import DeschedulePatch, patch_of, take_out, withdrawal, without_room
-from restow.descheduling.stuck import Finding, StuckState, due_at, judge, last_taken_at, open_gap
+from restow.descheduling.stuck import (
+    DeschedulePatch,
+    Finding,
+    StuckState,
+    due_at,
+    judge,
+    last_taken_at,
+    open_gap,
+    patch_of,
+    take_out,
+    withdraw_request,
+    without_room,
+)
 from restow.estimates.assumed import AssumedMoves
 from restow.estimates.client import EstimatorClient
 from restow.estimates.snapshot import CapacitySnapshot
@@ -26,7 +37,7 @@ from restow.model.binding import Binding
 from restow.model.meta import Key
 from restow.model.state import Shares
 from restow.rpc.pool import Pool
-from restow.runtime.clock import TimerClock
+from restow.runtime.clock import Clock
 from restow.runtime.queue import WorkQueue
 from restow.scheduling.context import context_of
 from restow.scheduling.fleet import Fleet
@@ -70,7 +81,7 @@ class Candidate:
 
 class Cycle:
     def __init__(
-        self, hub: Hub, pool: Pool, recorder: StuckRecorder, options: Options, clock: TimerClock
+        self, hub: Hub, pool: Pool, recorder: StuckRecorder, options: Options, clock: Clock
     ) -> None:
         self.hub, self.recorder, self.options, self.clock = hub, recorder, options, clock
         self.keys = WorkQueue[Key]("descheduler", clock=clock)
@@ -120,7 +131,7 @@ class Cycle:
             never = math.isinf(threshold := self._threshold(binding))
             await self.polls.refresh(binding, self.options.threshold if never else threshold)
             first = self._evaluate(binding, _UNREAD)
-            if self.recorder.acting and (withdrawn := withdrawal(binding, first.findings)):
+            if self.recorder.acting and (withdrawn := withdraw_request(binding, first.findings)):
                 with suppress(ConflictError, NotFoundError):  # the other change queues it again
                     binding = await self.hub.bindings.patch(binding, patch_of(binding, withdrawn))
             if first.findings or first.wants_failback or first.inherited_gap:

@@ -16,9 +16,9 @@ from restow.model.view import View
 from restow.rpc.channel import Dialer, describe
 from restow.rpc.client import Dialect
 from restow.rpc.errors import CallError
-from restow.rpc.messages import Workload
+from restow.rpc.messages import WorkloadKey
 from restow.rpc.pool import Pool
-from restow.rpc.server import Served
+from restow.rpc.server import GrpcService
 from restow.rpc.v1 import descheduler_pb2 as pb
 from restow.rpc.v1 import descheduler_pb2_grpc as stubs
 from restow.runtime.address import Address
@@ -36,7 +36,7 @@ class Wanted(NamedTuple):
     name: str = ""
     cluster: str = ""
 
-    def matches(self, workload: Workload, cluster: str) -> bool:
+    def matches(self, workload: WorkloadKey, cluster: str) -> bool:
         found = workload.namespace, workload.kind, workload.name, cluster
         return all(wanted in ("", value) for wanted, value in zip(self, found, strict=True))
 
@@ -72,9 +72,9 @@ async def ask_descheduler(
             response = await stubs.DeschedulerStub(channel).ListStuck(request, timeout=timeout)
         except grpc.aio.AioRpcError as error:
             raise CallError(f"the descheduler at {address} failed: {describe(error)}") from None
-    own = StuckEntry.__struct_fields__[len(Workload._fields) :]
+    own = StuckEntry.__struct_fields__[len(WorkloadKey._fields) :]
     entries = [
-        StuckEntry(*Workload.read(entry.workload), *(getattr(entry, name) for name in own))
+        StuckEntry(*WorkloadKey.read(entry.workload), *(getattr(entry, name) for name in own))
         for entry in response.entries
     ]
     return StuckList(entries, response.omitted, list(response.unknown_clusters))
@@ -94,7 +94,7 @@ async def ask_estimators(hub: Hub, pool: Pool, wanted: Wanted) -> StuckList:
     found = []
     for binding in list(reports.bindings()):
         if wanted._replace(cluster="").matches(workload_of(binding), ""):
-            info = (await hub.case(binding)).info
+            info = (await hub.scheduling_input(binding)).info
             threshold = info.settings.unschedulable_threshold or 0
             for name, report in reports.of(binding).items():
                 judged = judge(binding, info, name, report, threshold, hub.clock())
@@ -117,7 +117,7 @@ def list_of(
     return StuckList(entries[:MAX_ENTRIES], max(len(entries) - MAX_ENTRIES, 0), unknown)
 
 
-def _entry(workload: Workload, found: Finding) -> StuckEntry:
+def _entry(workload: WorkloadKey, found: Finding) -> StuckEntry:
     report, oldest = found.report, found.report.stuck[0]
     return StuckEntry(
         *workload,
@@ -131,10 +131,12 @@ def _entry(workload: Workload, found: Finding) -> StuckEntry:
     )
 
 
-def served(recorder: StuckRecorder, pool: Pool, hub: Hub) -> Served:
+def served(recorder: StuckRecorder, pool: Pool, hub: Hub) -> GrpcService:
     servicer = _Servicer(recorder, pool, hub)
     name = pb.DESCRIPTOR.services_by_name["Descheduler"].full_name
-    return Served(name, lambda server: stubs.add_DeschedulerServicer_to_server(servicer, server))
+    return GrpcService(
+        name, lambda server: stubs.add_DeschedulerServicer_to_server(servicer, server)
+    )
 
 
 class _Servicer(stubs.DeschedulerServicer):
@@ -153,6 +155,6 @@ class _Servicer(stubs.DeschedulerServicer):
         )
         for entry in listed.entries:
             fields = asdict(entry)
-            workload = Workload(*(fields.pop(name) for name in Workload._fields))
+            workload = WorkloadKey(*(fields.pop(name) for name in WorkloadKey._fields))
             response.entries.add(workload=workload.message(), **fields)
         return response

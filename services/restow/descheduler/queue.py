@@ -8,15 +8,14 @@ from restow.descheduler.cycle import Candidate, Cycle
 from restow.descheduler.options import Options
 from restow.descheduler.recorder import StuckRecorder
 from restow.descheduling.failback import wants_failback
-from restow.descheduling.patch import withdrawal
-from restow.descheduling.stuck import open_gap
+from restow.descheduling.stuck import open_gap, withdraw_request
 from restow.hub.informers import Hub, reshaped
 from restow.model.binding import Binding
 from restow.model.cluster import Cluster
 from restow.model.meta import Key
 from restow.rpc.client import Dialect
 from restow.rpc.pool import Pool, PoolSettings
-from restow.runtime.clock import TimerClock, wall_clock
+from restow.runtime.clock import Clock, wall_clock
 from restow.runtime.tasks import running
 
 _BATCH = 64
@@ -31,7 +30,7 @@ class DeschedulingQueue:
         estimators: PoolSettings,
         recorder: StuckRecorder,
         options: Options,
-        clock: TimerClock = wall_clock,
+        clock: Clock = wall_clock,
     ) -> None:
         self.pool = Pool(
             hub.api, estimators, on_room=self._room_changed, on_stuck=self._stuck_changed
@@ -115,7 +114,7 @@ class DeschedulingQueue:
         after = self._hub.policies.settings(binding).failback_after
         return (
             bool(self._cycle.reports.of(binding))
-            or withdrawal(binding, ()) is not None
+            or withdraw_request(binding, ()) is not None
             or wants_failback(binding, self._hub.fleet, after)
             or (binding.key not in self._cycle.assumed and open_gap(binding))
         )

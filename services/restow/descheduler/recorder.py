@@ -9,8 +9,7 @@ from prometheus_client import Counter, Histogram
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from restow.descheduling.patch import DeschedulePatch
-from restow.descheduling.stuck import Finding, StuckState, half_done
+from restow.descheduling.stuck import DeschedulePatch, Finding, StuckState, move_or_gap_open
 from restow.hub.bindings import record
 from restow.kube.events import Recorder
 from restow.model.binding import Binding
@@ -163,7 +162,7 @@ def _member_message(found: Finding) -> str:
 
 
 def _has_recovered(binding: Binding) -> bool:
-    if half_done(binding) or binding.state.request:
+    if move_or_gap_open(binding) or binding.state.request:
         return False
     ready = {
         name: available_replicas(one, NO_TRAITS) or 0 for name, one in statuses(binding).items()

@@ -7,18 +7,16 @@ from typing import NamedTuple
 import structlog
 
 from restow.hub.bindings import Bindings
-from restow.model.binding import Binding
-from restow.model.binding_status import Counts
+from restow.model.binding import Binding, Counts
 from restow.model.meta import Key, group_of
 from restow.model.stuck import StuckReplicas, StuckReport
 from restow.rpc.client import Dialect
 from restow.rpc.errors import CallError
 from restow.rpc.link import Link
-from restow.rpc.messages import Workload
+from restow.rpc.messages import WorkloadKey, read_report
 from restow.rpc.pool import Pool
-from restow.rpc.stuck import read_report
 from restow.rpc.v1.stuck_pb2 import StuckWorkload
-from restow.runtime.clock import Clock
+from restow.runtime.clock import PassiveClock
 from restow.scheduling.readiness import statuses
 
 _Name = tuple[str, str, str, str]
@@ -32,7 +30,7 @@ class StreamedReports:
 
     def __init__(self, bindings: Bindings, changed: Callable[[Key], object]) -> None:
         self._bindings, self._changed = bindings, changed
-        self._messages: dict[str, dict[Workload, StuckWorkload]] = {}
+        self._messages: dict[str, dict[WorkloadKey, StuckWorkload]] = {}
         self._reports: dict[_Name, dict[str, StuckReport]] = {}
 
     def of(self, binding: Binding) -> dict[str, StuckReport]:
@@ -42,7 +40,7 @@ class StreamedReports:
         for name in self._reports:
             yield from self._bindings_of(name)
 
-    def replace(self, cluster: str, messages: dict[Workload, StuckWorkload]) -> None:
+    def replace(self, cluster: str, messages: dict[WorkloadKey, StuckWorkload]) -> None:
         """Replace all of the cluster's reports."""
         before, self._messages[cluster] = self._messages.get(cluster, {}), dict(messages)
         for workload in before.keys() - messages.keys():
@@ -51,7 +49,7 @@ class StreamedReports:
             if before.get(workload) is not message:
                 self._put(cluster, workload, read_report(message))
 
-    def _put(self, cluster: str, workload: Workload, report: StuckReport | None) -> None:
+    def _put(self, cluster: str, workload: WorkloadKey, report: StuckReport | None) -> None:
         name = _name(workload)
         others = {at: one for at, one in self._reports.pop(name, {}).items() if at != cluster}
         if reports := others | ({cluster: report} if report and report.stuck else {}):
@@ -65,12 +63,12 @@ class StreamedReports:
                 yield binding
 
 
-def workload_of(binding: Binding) -> Workload:
+def workload_of(binding: Binding) -> WorkloadKey:
     reference = binding.spec.resource
-    return Workload(reference.api_version, reference.kind, *reference.key)
+    return WorkloadKey(reference.api_version, reference.kind, *reference.key)
 
 
-def _name(workload: Workload) -> _Name:
+def _name(workload: WorkloadKey) -> _Name:
     """A pod may name its owner by another version of the API than the binding does."""
     return group_of(workload.api_version), workload.kind, workload.namespace, workload.name
 
@@ -83,7 +81,7 @@ class _Answer(NamedTuple):
 class PolledReports:
     """Reports made from the counts of Karmada's estimators, which must be asked."""
 
-    def __init__(self, pool: Pool, clock: Clock) -> None:
+    def __init__(self, pool: Pool, clock: PassiveClock) -> None:
         self._pool, self._clock = pool, clock
         self._answers: dict[Key, dict[str, _Answer]] = {}
         self._wanted: set[Key] = set()

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 
 from restow.drain.disks import Disk
-from restow.drain.views import Budget, Pod
+from restow.drain.views import DisruptionBudget, Pod
 from restow.model.meta import find_condition
 
 
-def never_allows(budgets: Sequence[Budget]) -> str:
+def never_allows(budgets: Sequence[DisruptionBudget]) -> str:
     """Why the budgets of one pod refuse its eviction however healthy its peers are, if they do."""
     if len(budgets) > 1:
         names = " and ".join(sorted(str(budget.metadata.key) for budget in budgets))
@@ -18,7 +18,7 @@ def never_allows(budgets: Sequence[Budget]) -> str:
     return ""
 
 
-def _hopeless(budget: Budget) -> str:
+def _hopeless(budget: DisruptionBudget) -> str:
     spec, status = budget.spec, budget.status
     if spec.max_unavailable in (0, "0%"):
         return f"maxUnavailable is {spec.max_unavailable}"
@@ -36,7 +36,7 @@ def _hopeless(budget: Budget) -> str:
     return ""
 
 
-def shortfall(budget: Budget) -> str:
+def shortfall(budget: DisruptionBudget) -> str:
     status = budget.status
     return (
         f"budget {budget.metadata.key} allows no eviction now: "
@@ -44,7 +44,9 @@ def shortfall(budget: Budget) -> str:
     )
 
 
-def deadlock(pod: Pod, disks: Iterable[Disk], budget: Budget, peers: Iterable[Pod]) -> str:
+def deadlock(
+    pod: Pod, disks: Iterable[Disk], budget: DisruptionBudget, peers: Iterable[Pod]
+) -> str:
     """Whether the budget waits for a pod that waits for a disk which `pod` keeps on its node."""
     kept = {disk.claim for disk in disks if disk.exclusive}
     for peer in peers:

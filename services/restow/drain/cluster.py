@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias
 from restow.drain.checks import daemon_set_of, given_up_at
 from restow.drain.disks import Disk, all_claims, disks_of, held_by
 from restow.drain.options import Options
-from restow.drain.views import ATTACHMENTS, BUDGETS, Attachment, Budget, Node, Pod
+from restow.drain.views import ATTACHMENTS, BUDGETS, Attachment, DisruptionBudget, Node, Pod
 from restow.kube.api import Api
 from restow.kube.cache import Cache, watching
 from restow.kube.listing import Scope, field_equals
@@ -64,11 +64,11 @@ class LiveCluster:
     def __init__(self, api: Api) -> None:
         self.api = api
         self.attachments = Cache(api, ATTACHMENTS, Attachment)
-        self.budgets = Cache(api, BUDGETS, Budget)
+        self.budgets = Cache(api, BUDGETS, DisruptionBudget)
         self._on_node = self.attachments.index(lambda each: [each.spec.node_name])
         self._of_volume = self.attachments.index(lambda each: [each.volume])
         self._in_namespace = self.budgets.index(lambda each: [each.metadata.namespace])
-        self._budgets_of: dict[str, dict[str, list[Budget]]] = {}
+        self._budgets_of: dict[str, dict[str, list[DisruptionBudget]]] = {}
         self._volumes: dict[str, dict[str, PersistentVolume]] = {}
         self._lookups = asyncio.Semaphore(_LOOKUPS_AT_ONCE)
         self._daemon_sets: dict[Key, float] = {}
@@ -88,7 +88,7 @@ class LiveCluster:
         found = map(self.attachments.get, self._of_volume.get(disk.volume, ()))
         return any(each and each.status.attached and each.spec.node_name != node for each in found)
 
-    def budgets_of(self, pod: Pod) -> list[Budget]:
+    def budgets_of(self, pod: Pod) -> list[DisruptionBudget]:
         """The pod's budgets. They are cached, since each blocked pod asks after every change."""
         namespace, uid = pod.metadata.namespace, pod.metadata.uid
         known = self._budgets_of.setdefault(namespace, {})
@@ -118,7 +118,7 @@ class LiveCluster:
         if attachment := new or old:
             self.changes.tell(("disks", attachment.spec.node_name), ("volume", attachment.volume))
 
-    def _budget_changed(self, old: Budget | None, new: Budget | None) -> None:
+    def _budget_changed(self, old: DisruptionBudget | None, new: DisruptionBudget | None) -> None:
         if budget := new or old:
             self._budgets_of.pop(budget.metadata.namespace, None)
             self.changes.tell(("budget", budget.metadata.key))

@@ -11,7 +11,7 @@ from restow.drain.cluster import LiveCluster, LiveNode, Topic
 from restow.drain.disks import Disk
 from restow.drain.eviction import Refusal, evict, explain
 from restow.drain.options import Options
-from restow.drain.plan import Entry, plan_node, refusal_of, reports_of
+from restow.drain.plan import PodPlan, plan_node, refusal_of, reports_of
 from restow.drain.progress import DrainEvent, PodState, Progress
 from restow.drain.views import Node, Pod
 from restow.kube.errors import KubeError
@@ -54,7 +54,7 @@ class EvictionQueue:
         self._volume_slots = asyncio.Semaphore(options.parallel_volumes)
         self._open = asyncio.Event()
         self._of_disks: list[Topic] = [("disks", live.name)]
-        self._refused: dict[Key, tuple[Entry, Refusal]] = {}
+        self._refused: dict[Key, tuple[PodPlan, Refusal]] = {}
 
     async def open_queue(self) -> None:
         """Let the queue start, once the detaches that were under way have ended."""
@@ -70,7 +70,7 @@ class EvictionQueue:
                 self._tell(f"{', '.join(names)} did not detach within --volume-timeout", True)
         self._open.set()
 
-    async def evict_and_wait(self, entry: Entry) -> None:
+    async def evict_and_wait(self, entry: PodPlan) -> None:
         while True:
             async with self._volume_slot(entry):
                 before = self._budget_versions(entry)
@@ -92,7 +92,7 @@ class EvictionQueue:
             self._say(entry, "blocked", await explain(self._cluster, entry, refusal), warning=True)
 
     @asynccontextmanager
-    async def _volume_slot(self, entry: Entry) -> AsyncIterator[None]:
+    async def _volume_slot(self, entry: PodPlan) -> AsyncIterator[None]:
         if entry.queued:
             await self._open.wait()
             async with self._volume_slots:
@@ -100,7 +100,7 @@ class EvictionQueue:
         else:
             yield
 
-    async def _evict(self, entry: Entry) -> Refusal | None:
+    async def _evict(self, entry: PodPlan) -> Refusal | None:
         if not self._live.is_leaving(entry.pod):
             budgets = [budget.metadata.key for budget in self._cluster.budgets_of(entry.pod)]
             self._cluster.asking.update(budgets)
@@ -117,11 +117,11 @@ class EvictionQueue:
         self._say(entry, "evicted", hint or entry.check.reason)
         return None
 
-    def _budget_versions(self, entry: Entry) -> list[str]:
+    def _budget_versions(self, entry: PodPlan) -> list[str]:
         """The resource versions of the pod's budgets."""
         return [each.metadata.resource_version for each in self._cluster.budgets_of(entry.pod)]
 
-    async def _await_budget(self, entry: Entry, before: list[str]) -> None:
+    async def _await_budget(self, entry: PodPlan, before: list[str]) -> None:
         """Wait until a retry may succeed. One allowed disruption wakes one pod, not all."""
 
         def has_chance() -> bool:
@@ -137,7 +137,7 @@ class EvictionQueue:
         topics += (("budget", each.metadata.key) for each in self._cluster.budgets_of(entry.pod))
         await self._until(topics, has_chance, _ASK_AGAIN_AFTER)
 
-    async def _follow_disks(self, entry: Entry) -> str:
+    async def _follow_disks(self, entry: PodPlan) -> str:
         """Wait for the pod's disks to move. Return what went wrong, if anything."""
         live, options, pod = self._live, self._options, entry.pod
         disks = live.awaited(entry.disks) if entry.disks else []
@@ -159,7 +159,7 @@ class EvictionQueue:
             return await self._follow_to_new_node(entry, [d for d in disks if not d.ephemeral])
         return ""
 
-    async def _follow_to_new_node(self, entry: Entry, disks: list[Disk]) -> str:
+    async def _follow_to_new_node(self, entry: PodPlan, disks: list[Disk]) -> str:
         live, limit = self._live, self._options.reattach_timeout
 
         def missing() -> list[Disk]:
@@ -173,7 +173,7 @@ class EvictionQueue:
             return ""
         return f"{_names(missing())} did not attach elsewhere within {format_duration(limit)}"
 
-    async def _await_end(self, entry: Entry, trouble: str) -> None:
+    async def _await_end(self, entry: PodPlan, trouble: str) -> None:
         live, pod = self._live, entry.pod
         if trouble and live.current(pod):
             self._say(entry, "evicted", trouble, warning=True)
@@ -187,7 +187,7 @@ class EvictionQueue:
             reason = "terminating for longer than --skip-wait-for-delete-timeout"
             self._say(entry, "ignored", reason, warning=True)
 
-    def _say(self, entry: Entry, state: PodState, reason: str, warning: bool = False) -> None:
+    def _say(self, entry: PodPlan, state: PodState, reason: str, warning: bool = False) -> None:
         self._progress.pod(self._live.name, entry.key, state, reason, warning=warning)
 
     def _tell(self, reason: str, warning: bool = False) -> None:
@@ -205,7 +205,7 @@ class _NodeDrain:
     ) -> None:
         self._live, self._node, self._queue = live, node, queue
         self._options, self._progress = options, progress
-        self._entries: dict[str, Entry] = {}
+        self._entries: dict[str, PodPlan] = {}
         self._seen: set[str] = set()
         self._busy: set[asyncio.Task[None]] = set()
 
@@ -259,7 +259,7 @@ class _NodeDrain:
     def _newcomers(self) -> list[Pod]:
         return self._live.selected(but=self._seen)
 
-    async def _plan(self, pods: list[Pod]) -> list[Entry]:
+    async def _plan(self, pods: list[Pod]) -> list[PodPlan]:
         live = self._live
         self._seen.update(pod.metadata.uid for pod in pods)
         entries = await plan_node(live.cluster, live.node or self._node, pods, self._options)
@@ -267,7 +267,7 @@ class _NodeDrain:
         self._entries |= {entry.pod.metadata.uid: entry for entry in entries}
         return entries
 
-    async def _take_in_newcomers(self) -> list[Entry]:
+    async def _take_in_newcomers(self) -> list[PodPlan]:
         """Plan pods that were bound just before the cordon. A pod that returns is only reported."""
         name, known = self._live.name, list(self._entries.values())
         evicted = [entry for entry in known if self._live.is_leaving(entry.pod)]

@@ -8,7 +8,7 @@ import msgspec
 from restow.drain.budgets import deadlock, never_allows, shortfall
 from restow.drain.cluster import LiveCluster
 from restow.drain.options import Options
-from restow.drain.plan import Entry
+from restow.drain.plan import PodPlan
 from restow.drain.views import Pod
 from restow.kube.api import Api
 from restow.kube.errors import ApiError, KubeError, NotFoundError
@@ -60,7 +60,7 @@ async def evict(api: Api, pod: Pod, options: Options) -> Refusal | None:
     return None
 
 
-async def explain(cluster: LiveCluster, entry: Entry, refusal: Refusal) -> str:
+async def explain(cluster: LiveCluster, entry: PodPlan, refusal: Refusal) -> str:
     pod, budgets = entry.pod, cluster.budgets_of(entry.pod)
     if not (refusal.by_budget and budgets):
         return refusal.message

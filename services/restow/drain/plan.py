@@ -18,7 +18,7 @@ _STATES: dict[str, PodState] = {"evict": "waiting", "ignore": "ignored", "refuse
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class PodPlan:
     pod: Pod
     check: CheckResult
     disks: tuple[Disk, ...] = ()
@@ -41,20 +41,20 @@ class Entry:
 
 async def plan_node(
     cluster: LiveCluster, node: Node, pods: Iterable[Pod], options: Options
-) -> list[Entry]:
+) -> list[PodPlan]:
     held = held_by(node, cluster.attachments_on(node.metadata.name))
 
-    async def entry(pod: Pod) -> Entry:
+    async def entry(pod: Pod) -> PodPlan:
         check = judge(pod, options, time.time(), await cluster.is_orphaned(pod))
         disks = tuple(disk for disk in await cluster.disks_of(pod) if disk.attachment in held)
         guarded = check.action == "evict" and pod.ready and not pod.terminating
         budgets = cluster.budgets_of(pod) if guarded and not options.disable_eviction else []
-        return Entry(pod, check, disks, never_allows(budgets))
+        return PodPlan(pod, check, disks, never_allows(budgets))
 
     return in_order(await asyncio.gather(*map(entry, pods)))
 
 
-def in_order(entries: Collection[Entry]) -> list[Entry]:
+def in_order(entries: Collection[PodPlan]) -> list[PodPlan]:
     """Pods that go at once, then the queue by priority, then those that stay.
 
     Among equals, pods that share a disk go back to back: the first is down until the last has left.
@@ -77,7 +77,7 @@ def in_order(entries: Collection[Entry]) -> list[Entry]:
     )
 
 
-def reports_of(entries: Iterable[Entry], turns_taken: int = 0) -> list[PodReport]:
+def reports_of(entries: Iterable[PodPlan], turns_taken: int = 0) -> list[PodReport]:
     reports = []
     for entry in entries:
         turns_taken += entry.queued
@@ -94,7 +94,7 @@ def reports_of(entries: Iterable[Entry], turns_taken: int = 0) -> list[PodReport
     return reports
 
 
-def refusal_of(entries: Iterable[Entry]) -> str:
+def refusal_of(entries: Iterable[PodPlan]) -> str:
     """Why the node's drain may not start, if so."""
     refused = sum(entry.check.action == "refuse" for entry in entries)
     return f"safety checks refuse {refused} of its pods, so none is evicted" if refused else ""

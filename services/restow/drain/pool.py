@@ -8,13 +8,13 @@ from restow.drain.cluster import LiveCluster, following, pods_on
 from restow.drain.emptying import empty_node
 from restow.drain.eviction import evict, explain
 from restow.drain.options import Options
-from restow.drain.plan import Entry, plan_node, refusal_of, reports_of
+from restow.drain.plan import PodPlan, plan_node, refusal_of, reports_of
 from restow.drain.progress import DrainEvent, DrainReport, Progress
 from restow.drain.room import check_room
 from restow.drain.views import Node, Pod
 from restow.kube.api import Api
 from restow.kube.errors import NotFoundError, blaming_selector
-from restow.kube.events import Recorder, Subject
+from restow.kube.events import InvolvedObject, Recorder
 from restow.kube.listing import Scope, list_objects
 from restow.kube.resources import NODES, PODS
 from restow.model.errors import InputError
@@ -80,10 +80,10 @@ async def _find_nodes(api: Api, names: Sequence[str], selector: str) -> list[Nod
 
 async def _plan_nodes(
     cluster: LiveCluster, nodes: list[Node], options: Options, progress: Progress
-) -> dict[str, list[Entry]]:
+) -> dict[str, list[PodPlan]]:
     """Plan every node now, so that what will go wrong hours later is said at once."""
 
-    async def plan(node: Node) -> tuple[str, list[Entry]]:
+    async def plan(node: Node) -> tuple[str, list[PodPlan]]:
         scope = pods_on(node.metadata.name, options.pod_selector, recent=True)
         with blaming_selector("--pod-selector"):
             pods = await list_objects(cluster.api, PODS, Pod, scope)
@@ -113,11 +113,11 @@ async def _cordon(api: Api, node: Node, options: Options, progress: Progress) ->
 async def _dry_run(
     cluster: LiveCluster,
     nodes: list[Node],
-    plans: dict[str, list[Entry]],
+    plans: dict[str, list[PodPlan]],
     options: Options,
     progress: Progress,
 ) -> None:
-    async def ask(entry: Entry) -> None:
+    async def ask(entry: PodPlan) -> None:
         if refusal := await evict(cluster.api, entry.pod, options):
             name, reason = entry.pod.spec.node_name, await explain(cluster, entry, refusal)
             progress.pod(name, entry.key, "refused" if refusal.final else "blocked", reason)
@@ -143,7 +143,7 @@ async def recording(api: Api, nodes: Iterable[Node], progress: Progress) -> Asyn
         if not reason and step.warning:
             reason = _WARNINGS.get(step.state, "WaitEnded")
         if reason:
-            subject = Subject("v1", "Node", "", step.node, uids[step.node])
+            subject = InvolvedObject("v1", "Node", "", step.node, uids[step.node])
             message = ": ".join(
                 filter(None, [f"{step.pod or step.node} {step.state}", step.reason])
             )

@@ -11,7 +11,7 @@ from restow.capacity.request import Estimate, EstimateRequest
 from restow.drain.checks import daemon_set_of
 from restow.drain.cluster import pods_on
 from restow.drain.options import Options
-from restow.drain.plan import Entry
+from restow.drain.plan import PodPlan
 from restow.drain.progress import DrainEvent, Progress
 from restow.kube.api import Api
 from restow.kube.errors import KubeError
@@ -24,7 +24,7 @@ from restow.runtime.tasks import each
 
 
 async def check_room(
-    api: Api, plans: dict[str, list[Entry]], options: Options, progress: Progress
+    api: Api, plans: dict[str, list[PodPlan]], options: Options, progress: Progress
 ) -> bool:
     """Note the pods without room in `progress`. False if the drain may not start."""
     moving = {entry.key for entries in plans.values() for entry in entries if _comes_back(entry)}
@@ -49,7 +49,7 @@ async def check_room(
     return True
 
 
-def _comes_back(entry: Entry) -> bool:
+def _comes_back(entry: PodPlan) -> bool:
     """Whether a controller will make another pod, which needs room elsewhere."""
     pod = entry.pod
     runs = not (pod.finished or pod.terminating or entry.check.action == "ignore")
@@ -72,7 +72,7 @@ async def _pods_without_room(
         inventory.put(pod)
     pods = [pod for pod in chain(*listed) if pod.metadata.key in moving]
     requests = (EstimateRequest(pod.template, pod.metadata.namespace) for pod in pods)
-    if doubts := member.qualified(Estimate(0), *requests).doubts:
+    if doubts := member.mark_forbidden(Estimate(0), *requests).inexactness:
         raise KubeError("; ".join(doubt.message for doubt in doubts))
     return {key: _why(estimate) for key, estimate in stranded(inventory, pods, nodes).items()}
 

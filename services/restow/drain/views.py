@@ -107,7 +107,7 @@ class BudgetStatus(View):
     conditions: tuple[Condition, ...] = ()
 
 
-class Budget(Object):
+class DisruptionBudget(Object):
     spec: BudgetSpec = BudgetSpec()
     status: BudgetStatus = BudgetStatus()
 

@@ -14,7 +14,7 @@ from restow.model.state import LAPSE
 from restow.rpc.limits import MAX_RESERVATIONS
 from restow.rpc.messages import read_components
 from restow.rpc.v1 import estimator_pb2 as pb
-from restow.runtime.clock import Clock
+from restow.runtime.clock import PassiveClock
 
 log = structlog.get_logger()
 
@@ -42,7 +42,7 @@ class _Stream:
 
 
 class ReservationStore:
-    def __init__(self, inventory: Inventory, clock: Clock = time.monotonic) -> None:
+    def __init__(self, inventory: Inventory, clock: PassiveClock = time.monotonic) -> None:
         self._inventory, self._clock = inventory, clock
         self._streams: dict[int, _Stream] = {}
         self._shares: dict[str, _Share] = {}
@@ -161,7 +161,7 @@ class ReservationStore:
         try:
             components = read_components(pb.ComponentSet.FromString(share.message).components)
             for number, (component, count) in enumerate(zip(components, missing, strict=True)):
-                self._inventory.reserve((key, number), component.question, count)
+                self._inventory.reserve((key, number), component.request, count)
         except InputError as error:
             log.warning("ignoring a reservation with an invalid template", key=key, error=error)
             self._release(key)
@@ -177,7 +177,7 @@ def _pods_finish(share: _Share) -> bool:
         components = read_components(pb.ComponentSet.FromString(share.message).components)
     except InputError:
         return False
-    policies = (each.question.template.spec.restart_policy for each in components)
+    policies = (each.request.template.spec.restart_policy for each in components)
     return all(policy in ("Never", "OnFailure") for policy in policies)
 
 

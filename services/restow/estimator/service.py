@@ -6,11 +6,11 @@ from functools import partial
 from prometheus_client import Gauge
 
 from restow.capacity.node_pools import NodePool
-from restow.estimator.karmada_service import KarmadaService, RestowService
+from restow.estimator.grpc import KarmadaService, RestowService
 from restow.estimator.state import State
 from restow.kube.api import Api
 from restow.rpc.karmada import service_pb2, service_pb2_grpc
-from restow.rpc.server import Listener, Served, serving
+from restow.rpc.server import GrpcService, Listener, serving
 from restow.rpc.v1 import estimator_pb2, estimator_pb2_grpc
 from restow.runtime.probes import Readiness
 
@@ -30,11 +30,11 @@ async def run(
     _RESERVATIONS.set_function(lambda: len(state.reservations))
     _RESERVED_REPLICAS.set_function(lambda: state.reservations.reserved_replicas)
     _STUCK_WORKLOADS.set_function(lambda: len(state.stuck.reports()))
-    karmada = Served(
+    karmada = GrpcService(
         service_pb2.DESCRIPTOR.services_by_name["Estimator"].full_name,
         partial(service_pb2_grpc.add_EstimatorServicer_to_server, KarmadaService(state)),  # type: ignore[arg-type]
     )
-    restow = Served(
+    restow = GrpcService(
         estimator_pb2.DESCRIPTOR.services_by_name["Estimator"].full_name,
         partial(estimator_pb2_grpc.add_EstimatorServicer_to_server, RestowService(state)),  # type: ignore[arg-type]
     )

@@ -18,7 +18,7 @@ from restow.kube.api import Api
 from restow.member.live import Member
 from restow.model.text import quoted
 from restow.rpc.messages import Ask
-from restow.rpc.statuses import RefusalError
+from restow.rpc.server import RefusalError
 from restow.runtime.tasks import running
 
 log = structlog.get_logger()
@@ -76,9 +76,9 @@ class State:
     def answer(self, ask: Ask, reasons: bool = False) -> Estimate:
         self.reservations.refresh()
         if isinstance(ask, EstimateRequest):
-            return self.member.qualified(estimate(self.inventory, ask, reasons), ask)
-        requests = [component.question for component in ask]
-        return self.member.qualified(estimate_sets(self.inventory, ask), *requests)
+            return self.member.mark_forbidden(estimate(self.inventory, ask, reasons), ask)
+        requests = [component.request for component in ask]
+        return self.member.mark_forbidden(estimate_sets(self.inventory, ask), *requests)
 
     @contextmanager
     def listening(self) -> Iterator[asyncio.Event]:

@@ -6,10 +6,9 @@ from typing import NamedTuple
 from restow.capacity.estimate import estimate
 from restow.capacity.inventory import Inventory
 from restow.capacity.request import EstimateRequest
-from restow.descheduling.patch import take_out, without_room
-from restow.descheduling.stuck import StuckState, judge
+from restow.descheduling.stuck import StuckState, judge, take_out, without_room
 from restow.estimates.snapshot import CapacitySnapshot, in_turn, limit_of, outcome
-from restow.estimates.sources import Snapshots
+from restow.estimates.sources import OfflineEstimators
 from restow.hub.reservations import Reservations, growth
 from restow.hub.workloads import SchedulingInput
 from restow.model.errors import InputError
@@ -31,7 +30,7 @@ class Misfit(NamedTuple):
     why: str
 
 
-class Finding(NamedTuple):
+class AuditFinding(NamedTuple):
     binding: Key
     shares: Shares
     misfits: list[Misfit]
@@ -42,7 +41,7 @@ class Finding(NamedTuple):
 
 async def audit(
     inputs: Sequence[SchedulingInput], fleet: Fleet, members: Mapping[str, Inventory], now: float
-) -> list[Finding]:
+) -> list[AuditFinding]:
     """The room that one finding's action would use is not available to later findings."""
     misfitting = {item.binding.key: _misfits(item, members) for item in inputs}
     listed = [
@@ -52,7 +51,7 @@ async def audit(
         or triggers.cause(item.binding, fleet, item.info) is not None
     ]
     reservations, findings = Reservations(), []
-    snapshot = CapacitySnapshot(fleet, reservations.summaries, Snapshots(members))
+    snapshot = CapacitySnapshot(fleet, reservations.summaries, OfflineEstimators(members))
     async for item in in_turn(listed, snapshot, always=True):
         binding, misfits = item.binding, misfitting[item.binding.key]
         decision = outcome(item, snapshot, now).decision
@@ -65,7 +64,7 @@ async def audit(
             continue
         snapshot.assumed.add(item.workload, more := growth(binding, target))
         reservations.put(binding.key, binding, more)
-        findings.append(Finding(binding.key, binding.shares, misfits, target, action))
+        findings.append(AuditFinding(binding.key, binding.shares, misfits, target, action))
     return findings
 
 
@@ -83,7 +82,7 @@ def _misfit(item: SchedulingInput, cluster: str, member: Inventory | None) -> Mi
     pods = stuck = 0
     for record, count in member.records_of(request.namespace, request.owner).items():
         waiting = member.waiting.groups.get(record)
-        pods, stuck = pods + count, stuck + (waiting.count - waiting.landing if waiting else 0)
+        pods, stuck = pods + count, stuck + (waiting.count - waiting.fitting if waiting else 0)
     # Some kinds own their pods through objects that the inventory does not follow.
     pods = max(pods, available_replicas(status, item.info.traits) or 0)
     counted_elsewhere = item.info.traits.runs_to_completion or item.info.retains_replicas

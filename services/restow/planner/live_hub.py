@@ -24,7 +24,7 @@ from restow.model.errors import InputError, RestowError
 from restow.model.meta import Key
 from restow.model.policy import Policy
 from restow.model.view import Tree, decode
-from restow.planner.source import Source
+from restow.planner.source import HubState
 from restow.policy.reading import read_policy
 from restow.rpc.pool import Pool, PoolSettings
 from restow.runtime.tasks import running
@@ -55,7 +55,7 @@ class HubResources:
         return [tree | {"apiVersion": api_version, "kind": kind} for tree in trees]
 
 
-async def source_of(hub: Hub) -> Source:
+async def read_hub_state(hub: Hub) -> HubState:
     api, policies = hub.api, []
     for resource in (POLICIES, CLUSTER_POLICIES):
         with suppress(NotFoundError):
@@ -64,7 +64,7 @@ async def source_of(hub: Hub) -> Source:
             )
     resources = HubResources(api, await discover(api))
     overrides = [policy for cache in hub.workloads.overrides for policy in cache]
-    return Source(
+    return HubState(
         hub.fleet,
         hub.reservations,
         hub.interpreter,

@@ -17,7 +17,7 @@ from restow.model.text import quoted
 from restow.model.view import Tree, View, convert, decode, decode_tree
 from restow.policy.reading import GROUP, read_policy
 from restow.policy.support import unreadable_settings
-from restow.scheduling.summaries import demand
+from restow.scheduling.room import demand
 
 _VIEWS: dict[str, type[Policy] | type[OverridePolicy]] = {
     "PropagationPolicy": Policy,

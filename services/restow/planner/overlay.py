@@ -22,11 +22,11 @@ from restow.hub.workloads import (
 from restow.interpreter.builtin.defaults import DEFAULTS, Sent
 from restow.interpreter.fields import copied
 from restow.interpreter.interpreter import Interpreter
-from restow.interpreter.operations import Target
+from restow.interpreter.operations import ApiKind
 from restow.interpreter.schemas import Schema
 from restow.manifests.files import Manifest
 from restow.model.binding import BINDING_API_VERSION, Binding, WorkloadReference
-from restow.model.errors import InputError, Report, RestowError, reporting
+from restow.model.errors import InputError, OnError, RestowError, reporting
 from restow.model.meta import Key, Object, group_of
 from restow.model.override import OverridePolicy, OverrideRule, PlaintextOverrider
 from restow.model.policy import Policy, ResourceSelector
@@ -34,12 +34,11 @@ from restow.model.settings import NO_SETTINGS, read_settings
 from restow.model.text import quoted
 from restow.model.view import Tree
 from restow.planner.manifests import check_kind, fault_of, in_namespace, policy_in
-from restow.planner.source import Source
-from restow.policy.claims import read_claim
+from restow.planner.source import HubState
 from restow.policy.overrides.apply import OverrideIndex, selecting
 from restow.policy.overrides.pointers import first_missing
-from restow.policy.ownership import Ownership, Preemption, decide_owner
-from restow.policy.selection import Subject, closeness
+from restow.policy.ownership import Ownership, Preemption, decide_owner, read_claim
+from restow.policy.selection import Selectable, closeness
 from restow.runtime.tasks import each
 
 Identity = tuple[str, str, str, str]
@@ -75,15 +74,15 @@ _SET_BY_THE_HUB = re.compile(
 _RBAC = "rbac.authorization.k8s.io/v1"
 _KNOWN = {
     *DEFAULTS,
-    *(Target("v1", kind) for kind in ("ConfigMap", "ServiceAccount", "ResourceQuota")),
-    *(Target("networking.k8s.io/v1", kind) for kind in ("Ingress", "NetworkPolicy")),
-    *(Target(_RBAC, kind) for kind in ("Role", "RoleBinding", "ClusterRoleBinding")),
-    Target("policy/v1", "PodDisruptionBudget"),
+    *(ApiKind("v1", kind) for kind in ("ConfigMap", "ServiceAccount", "ResourceQuota")),
+    *(ApiKind("networking.k8s.io/v1", kind) for kind in ("Ingress", "NetworkPolicy")),
+    *(ApiKind(_RBAC, kind) for kind in ("Role", "RoleBinding", "ClusterRoleBinding")),
+    ApiKind("policy/v1", "PodDisruptionBudget"),
 }
 """The built-in kinds whose defaults are all in DEFAULTS or _SET_BY_THE_HUB."""
 
 
-def identity_of(of: Subject | WorkloadReference) -> Identity:
+def identity_of(of: Selectable | WorkloadReference) -> Identity:
     return group_of(of.api_version), of.kind, of.namespace, of.name
 
 
@@ -92,11 +91,11 @@ class Overlay:
 
     def __init__(
         self,
-        source: Source,
+        source: HubState,
         manifests: Sequence[Manifest],
         namespace: str,
         preemption: bool,
-        bad: Report,
+        bad: OnError,
     ) -> None:
         self.source, self.namespace = source, namespace
         self.preemption = Preemption(preemption, source.resources.namespaced)
@@ -155,7 +154,7 @@ class Overlay:
 
     def with_overrides(self, tree: Tree) -> tuple[Tree, list[OverridePolicy]]:
         """The resource as the hub would store it, and the override policies to try on it."""
-        chosen = self.overrides.selecting(subject := Subject.of(tree))
+        chosen = self.overrides.selecting(subject := Selectable.of(tree))
         if "uid" in tree["metadata"] and identity_of(subject) not in self.given:
             return tree, chosen
         tree, chosen, unchecked = as_stored(tree, chosen, self.source.interpreter)
@@ -187,7 +186,7 @@ class Overlay:
         return [
             (binding, tree)
             for binding, tree in zip(near, trees, strict=True)
-            if tree and selecting(Subject.of(tree), versions)
+            if tree and selecting(Selectable.of(tree), versions)
         ]
 
     async def finds(self, scope: str, selector: ResourceSelector) -> bool:
@@ -204,15 +203,15 @@ class Overlay:
             return True
 
     @cached_property
-    def _subjects(self) -> dict[tuple[str, str], list[Subject]]:
+    def _subjects(self) -> dict[tuple[str, str], list[Selectable]]:
         """Bound and given resources, by kind and name, and by kind alone under the name ""."""
-        subjects = [Subject(*astuple(one.spec.resource)[:4]) for one in self.bound.values()]
+        subjects = [Selectable(*astuple(one.spec.resource)[:4]) for one in self.bound.values()]
         for manifest in self.given.values():
             head = self.head(manifest)
             with suppress(InputError):
                 head = dataclasses.replace(head, labels=manifest.view(Object).metadata.labels)
             subjects.append(head)
-        found: dict[tuple[str, str], list[Subject]] = {}
+        found: dict[tuple[str, str], list[Selectable]] = {}
         for subject in subjects:
             for name in (subject.name, ""):
                 found.setdefault((subject.kind, name), []).append(subject)
@@ -229,21 +228,21 @@ class Overlay:
         if (kind, namespace) not in self._listed:
             self._listed[kind, namespace] = await resources.every(*kind, namespace)
         listed = self._listed[kind, namespace]
-        return [tree for tree in listed if closeness([selector], scope, Subject.of(tree))]
+        return [tree for tree in listed if closeness([selector], scope, Selectable.of(tree))]
 
     async def concerning(self, policy: Policy) -> list[Tree]:
         """The hub's resources that the policy would select, and those that it owns now."""
         trees = []
         for selector in policy.spec.resource_selectors:
             trees += await self._selected(policy.key.namespace, selector)
-        found = {identity_of(Subject.of(tree)): tree for tree in trees}
+        found = {identity_of(Selectable.of(tree)): tree for tree in trees}
         for held in self._held.get(policy.key, ()):
             if identity_of(held) not in found and (tree := await self._find(held)):
                 found[identity_of(held)] = tree
         return [found[identity] for identity in sorted(found)]
 
     def ownership(self, tree: Tree) -> Ownership:
-        subject = Subject.of(tree)
+        subject = Selectable.of(tree)
         bound = self.bound.get(identity_of(subject))
         claim = read_claim(bound.metadata.labels, bound.metadata.annotations) if bound else None
         rivals: dict[Key, Policy] = {}
@@ -272,10 +271,10 @@ class Overlay:
         if warning not in self.warnings:
             self.warnings.append(warning)
 
-    def head(self, manifest: Manifest) -> Subject:
+    def head(self, manifest: Manifest) -> Selectable:
         namespaced = self.source.resources.namespaced(manifest.api_version, manifest.kind)
         scope = (manifest.namespace or self.namespace) if namespaced else ""
-        return Subject(manifest.api_version, manifest.kind, scope, manifest.name)
+        return Selectable(manifest.api_version, manifest.kind, scope, manifest.name)
 
     def tree(self, manifest: Manifest) -> Tree:
         tree = self.source.interpreter.with_defaults(manifest.tree())
@@ -297,7 +296,7 @@ def as_stored(tree: Tree, policies: Sequence[OverridePolicy], interpreter: Inter
     """
     if not policies:
         return Stored(tree, [], [])
-    target, unchecked = Target.of(tree), dict[str, None]()
+    target, unchecked = ApiKind.of(tree), dict[str, None]()
     _fill(tree := copied(tree), DEFAULTS.get(target, Schema()))
     is_known = target in _KNOWN or target in interpreter.tiers.custom_kinds
 

@@ -11,7 +11,7 @@ from restow.hub.workloads import SchedulingInput
 from restow.manifests.files import Manifest
 from restow.migration.decision import PLACED
 from restow.migration.patches import applied
-from restow.model.errors import InputError, Report, refuse
+from restow.model.errors import InputError, OnError, refuse
 from restow.model.meta import Key
 from restow.model.state import Shares
 from restow.model.text import quoted
@@ -20,7 +20,7 @@ from restow.planner.overlay import Overlay, identity_of
 from restow.planner.problems import (
     SPREAD_UNMET,
     Problem,
-    Trouble,
+    ProblemReason,
     failing_overrides,
     merged,
     reported,
@@ -28,7 +28,7 @@ from restow.planner.problems import (
     unsized,
 )
 from restow.planner.proposals import Proposer
-from restow.planner.source import Source
+from restow.planner.source import HubState
 from restow.scheduling.fleet import Fleet
 from restow.scheduling.target import Reason
 
@@ -47,7 +47,7 @@ class Forecast(NamedTuple):
 
     @property
     def fails(self) -> bool:
-        overrides_fail = any(one.reason is Trouble.OVERRIDE_FAILS for one in self.problems)
+        overrides_fail = any(one.reason is ProblemReason.OVERRIDE_FAILS for one in self.problems)
         return overrides_fail or self.reason is not Reason.SUCCESS
 
     @property
@@ -64,7 +64,7 @@ class Plan(NamedTuple):
 
 async def forecast(
     manifests: Sequence[Manifest],
-    source: Source,
+    source: HubState,
     estimators: Estimators,
     now: float,
     *,
@@ -72,7 +72,7 @@ async def forecast(
     without: Collection[str] = (),
     independent: bool = False,
     preemption: bool | None = None,
-    bad: Report = refuse,
+    bad: OnError = refuse,
 ) -> Plan:
     """Plan the manifests, or with none, every binding that has a share in a `without` cluster.
 
@@ -110,7 +110,7 @@ async def _problems(
     outcome: Outcome, tree: Tree | None, overlay: Overlay
 ) -> tuple[list[Problem], list[Problem]]:
     """The problems that the plan would cause, and those that the binding has on the hub now."""
-    item, decision = outcome.case, outcome.decision
+    item, decision = outcome.input, outcome.decision
     fleet, source = outcome.snapshot.fleet, overlay.source
     found = [*unreachable(fleet, (name for name in decision.target if name in fleet.index))]
     if decision.state.spread_unmet:
@@ -129,7 +129,7 @@ async def _problems(
 
 
 def _forecast_of(outcome: Outcome, note: str) -> Forecast:
-    binding, decision, fleet = outcome.case.binding, outcome.decision, outcome.snapshot.fleet
+    binding, decision, fleet = outcome.input.binding, outcome.decision, outcome.snapshot.fleet
     reason, remarks = decision.reason, [note, *(event.message for event in decision.events)]
     if binding.has_lost_its_policy and not binding.shares.keys() <= fleet.index.keys():
         staying = {name: n for name, n in binding.shares.items() if name in fleet.index}
@@ -142,7 +142,7 @@ def _forecast_of(outcome: Outcome, note: str) -> Forecast:
         remarks.append("It follows the workloads that depend on it.")
     elif decision.message != PLACED and (reason is not Reason.SUCCESS or not decision.events):
         remarks.append(decision.message)
-    if (answers := outcome.snapshot.answers(outcome.case)) and answers.failures:
+    if (answers := outcome.snapshot.answers(outcome.input)) and answers.failures:
         cluster, why = min(answers.failures.items())
         remarks.append(f"There is no estimate from {cluster}: {why}.")
     target = {name: n for name, n in sorted(decision.target.items()) if name in fleet.index}

@@ -14,11 +14,10 @@ from restow.hub.overrides import overridden
 from restow.hub.workloads import kind_traits, overridden_alike, target_of
 from restow.interpreter.fields import find
 from restow.interpreter.interpreter import Interpreter
-from restow.interpreter.operations import Operation, Target, Tier
+from restow.interpreter.operations import ApiKind, Operation, Tier
 from restow.kube.discovery import discover
 from restow.kube.errors import KubeError
-from restow.model.binding import Binding, WorkloadReference
-from restow.model.binding_status import PENDING, MemberStatus
+from restow.model.binding import PENDING, Binding, MemberStatus, WorkloadReference
 from restow.model.cluster import Cluster
 from restow.model.errors import InputError, RestowError
 from restow.model.meta import Condition, Key, find_condition, group_of
@@ -28,7 +27,7 @@ from restow.model.traits import Progress, Traits
 from restow.model.view import Tree, View, convert
 from restow.planner.live_hub import HubResources
 from restow.policy.overrides.apply import OverrideIndex
-from restow.policy.selection import Subject
+from restow.policy.selection import Selectable
 from restow.runtime.tasks import each
 from restow.scheduling.fleet import Fleet
 from restow.scheduling.messages import listed
@@ -45,7 +44,7 @@ _FRESH_FOR = 10.0
 """A resource's conditions can change without its binding, so a watch reads it again after this."""
 
 
-class Trouble(StrEnum):
+class ProblemReason(StrEnum):
     """The reason of a problem, in the order in which they are shown: causes before effects."""
 
     NO_POLICY = "NoPolicy"
@@ -60,15 +59,15 @@ class Trouble(StrEnum):
     ROLLING_OUT = "RollingOut"
 
 
-_RANKS = {trouble: rank for rank, trouble in enumerate(Trouble)}
+_RANKS = {trouble: rank for rank, trouble in enumerate(ProblemReason)}
 _EXPLAINED_BY = {
-    Trouble.NOT_APPLIED: Trouble.OVERRIDE_FAILS,
-    Trouble.UNHEALTHY: Trouble.ROLLING_OUT,
+    ProblemReason.NOT_APPLIED: ProblemReason.OVERRIDE_FAILS,
+    ProblemReason.UNHEALTHY: ProblemReason.ROLLING_OUT,
 }
 
 
 class Problem(View, omit_defaults=False):
-    reason: Trouble
+    reason: ProblemReason
     clusters: tuple[str, ...]
     """Empty if it concerns the resource as a whole."""
     message: str
@@ -83,12 +82,12 @@ class Problem(View, omit_defaults=False):
 
 
 NO_POLICY = Problem(
-    Trouble.NO_POLICY,
+    ProblemReason.NO_POLICY,
     (),
     "no policy selects it, so its copies get no edits and cannot leave their clusters",
 )
 SPREAD_UNMET = Problem(
-    Trouble.SPREAD_UNMET,
+    ProblemReason.SPREAD_UNMET,
     (),
     "it is in fewer groups of clusters than its spread constraints ask for",
 )
@@ -119,7 +118,7 @@ class Inspector:
         policies = [policy for cache in hub.workloads.overrides for policy in cache]
         overrides = OverrideIndex(policies)
         versions = hash(tuple(policy.metadata.resource_version for policy in policies))
-        problems, due = dict[Key, list[Problem]](), dict[Target, list[Binding]]()
+        problems, due = dict[Key, list[Problem]](), dict[ApiKind, list[Binding]]()
         for binding in bindings:
             found = problems[binding.key] = reported(
                 binding, fleet, kind_traits(hub.interpreter, binding)
@@ -149,7 +148,7 @@ class Inspector:
         resource = binding.spec.resource
         # Restow's propagator reports a failed override in the binding. Karmada does not.
         may_fail = self._hub.fleet.run_by_karmada or any(
-            one.reason is Trouble.NOT_APPLIED for one in found
+            one.reason is ProblemReason.NOT_APPLIED for one in found
         )
         return not binding.metadata.deletion_timestamp and bool(
             _unhealthy(found)
@@ -167,7 +166,7 @@ class Inspector:
         return tier is not Tier.BUILT_IN and not is_stock
 
     async def _read(
-        self, target: Target, bindings: Sequence[Binding]
+        self, target: ApiKind, bindings: Sequence[Binding]
     ) -> Sequence[Tree | RestowError | None]:
         resources, wanted = self._resources, [binding.spec.resource for binding in bindings]
         assert resources
@@ -198,8 +197,8 @@ class Inspector:
         if tree is None:
             return []
         if isinstance(tree, RestowError):
-            return [_problem(Trouble.NOT_CHECKED, "", f"the resource cannot be read: {tree}")]
-        hub, policies = self._hub, overrides.selecting(Subject.of(tree))
+            return [_problem(ProblemReason.NOT_CHECKED, "", f"the resource cannot be read: {tree}")]
+        hub, policies = self._hub, overrides.selecting(Selectable.of(tree))
         rolling = mixed_revisions(binding, kind_traits(hub.interpreter, binding))
         return [
             *(by_conditions(tree, unhealthy, rolling) if (unhealthy := _unhealthy(found)) else ()),
@@ -211,7 +210,7 @@ class Inspector:
 
 
 def _unhealthy(problems: Iterable[Problem]) -> list[Problem]:
-    return [one for one in problems if one.reason is Trouble.UNHEALTHY]
+    return [one for one in problems if one.reason is ProblemReason.UNHEALTHY]
 
 
 def reported(binding: Binding, fleet: Fleet, traits: Traits) -> list[Problem]:
@@ -227,12 +226,14 @@ def reported(binding: Binding, fleet: Fleet, traits: Traits) -> list[Problem]:
     # Karmada's binding of a dependency has no shares, and neither has the lost part of a Job.
     others = (one for name, one in members.items() if name not in shares and one.failed_to_apply)
     found += (
-        _problem(Trouble.NOT_APPLIED, one.cluster_name, one.applied_message) for one in others
+        _problem(ProblemReason.NOT_APPLIED, one.cluster_name, one.applied_message) for one in others
     )
     applied = find_condition(binding.status.conditions, "FullyApplied")
-    is_explained = any(one.reason in (Trouble.UNREACHABLE, Trouble.NOT_APPLIED) for one in found)
+    is_explained = any(
+        one.reason in (ProblemReason.UNREACHABLE, ProblemReason.NOT_APPLIED) for one in found
+    )
     if shares and applied and applied.status == "False" and not is_explained:
-        found.append(_problem(Trouble.NOT_APPLIED, "", applied.message or applied.reason))
+        found.append(_problem(ProblemReason.NOT_APPLIED, "", applied.message or applied.reason))
     if binding.has_lost_its_policy:
         found.append(NO_POLICY)
     if binding.state.spread_unmet:
@@ -251,7 +252,7 @@ def unreachable(fleet: Fleet, names: Iterable[str]) -> list[Problem]:
         row = fleet.index.get(name)
         why = "the hub has no such cluster" if row is None else why_not_ready(fleet.clusters[row])
         if why:
-            found.append(_problem(Trouble.UNREACHABLE, name, why))
+            found.append(_problem(ProblemReason.UNREACHABLE, name, why))
     return found
 
 
@@ -270,7 +271,9 @@ def _in_member(
         or member.applied_message
         or not (member.applied or member.health == "Healthy")
     ):
-        yield _problem(Trouble.NOT_APPLIED, name, (member and member.applied_message) or PENDING)
+        yield _problem(
+            ProblemReason.NOT_APPLIED, name, (member and member.applied_message) or PENDING
+        )
     if member is None:
         return
     is_counted = binding.has_replicas and not traits.runs_to_completion
@@ -283,9 +286,9 @@ def _in_member(
             why = f"{available} of {share} replicas are available"
         elif is_counted and name in mixed_revisions(binding, traits):
             why = "its rollout has not finished"
-        yield _problem(Trouble.UNHEALTHY, name, why)
+        yield _problem(ProblemReason.UNHEALTHY, name, why)
     elif member.health == "Unknown" and member.applied and binding.is_workload:
-        yield _problem(Trouble.HEALTH_UNKNOWN, name, "its health is not known")
+        yield _problem(ProblemReason.HEALTH_UNKNOWN, name, "its health is not known")
 
 
 def by_conditions(tree: Tree, unhealthy: Iterable[Problem], rolling: Set[str]) -> list[Problem]:
@@ -301,12 +304,12 @@ def by_conditions(tree: Tree, unhealthy: Iterable[Problem], rolling: Set[str]) -
     holding = {one.type for one in conditions if one.status == "True"}
     if not failing and holding >= {"Available", "Progressing"}:
         return [
-            _problem(Trouble.ROLLING_OUT, name, one.message)
+            _problem(ProblemReason.ROLLING_OUT, name, one.message)
             for one in unhealthy
             for name in rolling & {*one.clusters}
         ]
     said = (f"{one.type}={one.status} ({one.reason}) {one.message}" for one in failing)
-    return [_problem(Trouble.UNHEALTHY, "", text.replace(" ()", "").strip()) for text in said]
+    return [_problem(ProblemReason.UNHEALTHY, "", text.replace(" ()", "").strip()) for text in said]
 
 
 async def failing_overrides(
@@ -319,7 +322,7 @@ async def failing_overrides(
             if names := wanted.intersection(alike):
                 await overridden(tree, policies, fleet.clusters[fleet.index[alike[0]]])
         except InputError as error:
-            found += (_problem(Trouble.OVERRIDE_FAILS, name, str(error)) for name in names)
+            found += (_problem(ProblemReason.OVERRIDE_FAILS, name, str(error)) for name in names)
     return merged(found)
 
 
@@ -328,12 +331,12 @@ async def unsized(tree: Tree, interpreter: Interpreter) -> list[Problem]:
         why = await interpreter.why_unsized(tree)
     except RestowError as error:
         why = str(error)
-    return [_problem(Trouble.UNSIZED, "", f"it cannot be sized: {why}")] if why else []
+    return [_problem(ProblemReason.UNSIZED, "", f"it cannot be sized: {why}")] if why else []
 
 
 def merged(problems: Iterable[Problem]) -> list[Problem]:
     """Merge equal problems across clusters, and drop each that another problem explains."""
-    clusters: dict[tuple[Trouble, str], set[str]] = {}
+    clusters: dict[tuple[ProblemReason, str], set[str]] = {}
     for one in problems:
         clusters.setdefault((one.reason, one.message), set()).update(one.clusters)
     found = []
@@ -345,5 +348,5 @@ def merged(problems: Iterable[Problem]) -> list[Problem]:
     return sorted(found, key=lambda one: one.rank)
 
 
-def _problem(reason: Trouble, cluster: str, message: str) -> Problem:
+def _problem(reason: ProblemReason, cluster: str, message: str) -> Problem:
     return Problem(reason, (cluster,) if cluster else (), shorten(message, _LONGEST))

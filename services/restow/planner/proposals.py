@@ -10,11 +10,11 @@ import msgspec
 from restow.hub.workloads import SchedulingInput
 from restow.interpreter.customizations import KIND as CUSTOMIZATION
 from restow.interpreter.demand import demand_of
-from restow.interpreter.operations import InterpretError, Operation, Target, Tier
+from restow.interpreter.operations import ApiKind, InterpretError, Operation, Tier
 from restow.manifests.files import Manifest
-from restow.member.workloads import ask_of
+from restow.member.workloads import estimate_request_of
 from restow.model.binding import Binding
-from restow.model.errors import InputError, Report, blaming, reporting
+from restow.model.errors import InputError, OnError, blaming, reporting
 from restow.model.meta import Key, Object
 from restow.model.override import OverridePolicy
 from restow.model.policy import Policy
@@ -26,7 +26,7 @@ from restow.planner.source import by_priority
 from restow.policy import support
 from restow.policy.bindings import bind, binding_name
 from restow.policy.ownership import Ownership
-from restow.policy.selection import Subject, stays_on_hub
+from restow.policy.selection import Selectable, stays_on_hub
 
 _READ_AT_ONCE = 32
 """Each workload of a live hub takes a request."""
@@ -42,7 +42,7 @@ class Proposal(NamedTuple):
 
 
 class Proposer:
-    def __init__(self, overlay: Overlay, bad: Report) -> None:
+    def __init__(self, overlay: Overlay, bad: OnError) -> None:
         self.warnings = overlay.warnings
         self._overlay, self._bad = overlay, bad
         self._done: set[Identity] = set()
@@ -110,7 +110,7 @@ class Proposer:
         except InputError as error:
             return error
 
-    async def _of_manifest(self, manifest: Manifest, head: Subject) -> Proposal | None:
+    async def _of_manifest(self, manifest: Manifest, head: Selectable) -> Proposal | None:
         try:
             manifest.view(Object)  # names a wrong field of the metadata by its whole path
             tree = self._overlay.tree(manifest)
@@ -126,14 +126,14 @@ class Proposer:
             self.warnings += (f"{manifest}: {problem}" for problem in failures)
         return found
 
-    async def _of_given(self, tree: Tree, head: Subject) -> Proposal | None:
+    async def _of_given(self, tree: Tree, head: Selectable) -> Proposal | None:
         """For a resource from a file. No hub has validated it, so a bad template is an error."""
         interpreter = self._overlay.source.interpreter
         if not head.name:
             raise InputError("metadata.name: missing")
         try:
-            if interpreter.tier(Target.of(tree), Operation.REPLICAS) is Tier.BUILT_IN:
-                await ask_of(interpreter, tree)
+            if interpreter.tier(ApiKind.of(tree), Operation.REPLICAS) is Tier.BUILT_IN:
+                await estimate_request_of(interpreter, tree)
             found = await self._of_resource(tree, self._overlay.ownership(tree), edited=True)
             if not found and await interpreter.replicas(tree):
                 raise InputError("no policy selects it; give its PropagationPolicy with -f too")
@@ -172,7 +172,7 @@ class Proposer:
 
     async def _of_policy(self, policy: Policy) -> AsyncIterator[Proposal]:
         for tree in await self._overlay.concerning(policy):
-            identity = identity_of(Subject.of(tree))
+            identity = identity_of(Selectable.of(tree))
             if identity in self._overlay.given or identity in self._done:
                 continue
             ownership, what = self._overlay.ownership(tree), f"{identity[1]} {Key(*identity[2:])}"
@@ -189,7 +189,7 @@ class Proposer:
                     )
 
     async def _of_resource(self, tree: Tree, ownership: Ownership, edited: bool) -> Proposal | None:
-        subject, owner, claim = Subject.of(tree), ownership.owner, ownership.claim
+        subject, owner, claim = Selectable.of(tree), ownership.owner, ownership.claim
         bound = self._overlay.bound.get(identity_of(subject))
         if owner is None:
             note = f"No policy would select it, so it stays as it is. Now {claim} holds it."

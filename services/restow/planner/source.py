@@ -12,7 +12,7 @@ from restow.interpreter.interpreter import Interpreter
 from restow.manifests.files import Manifest, each_manifest
 from restow.model.binding import Binding
 from restow.model.cluster import CLUSTER_API_VERSION, Cluster
-from restow.model.errors import InputError, Report, blaming, reporting
+from restow.model.errors import InputError, OnError, blaming, reporting
 from restow.model.meta import Key, group_of
 from restow.model.override import OverridePolicy
 from restow.model.pause import NO_PAUSE, Pause
@@ -51,7 +51,7 @@ class Resources(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
+class HubState:
     fleet: Fleet
     reservations: Reservations
     interpreter: Interpreter
@@ -93,7 +93,7 @@ class SavedResources:
         return self._interpreter.with_defaults(manifest.tree())
 
 
-def saved_hub(paths: Sequence[str], interpreter: Interpreter, now: float, bad: Report) -> Source:
+def saved_hub(paths: Sequence[str], interpreter: Interpreter, now: float, bad: OnError) -> HubState:
     """An invalid Cluster raises InputError. Other invalid objects are reported to `bad`."""
     manifests = list(each_manifest(paths, unread=("managedFields",)))
     fleet = _fleet(manifests)
@@ -116,7 +116,7 @@ def saved_hub(paths: Sequence[str], interpreter: Interpreter, now: float, bad: R
         elif policy:
             overrides.append(policy)
     resources = SavedResources(manifests, interpreter)
-    return Source(
+    return HubState(
         fleet,
         reservations,
         interpreter,

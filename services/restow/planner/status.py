@@ -12,7 +12,7 @@ from restow.model.state import Shares
 from restow.model.view import View
 from restow.planner.problems import Inspector, Problem, why_not_ready
 from restow.rpc.v1 import scheduler_pb2 as pb
-from restow.scheduling.summaries import free
+from restow.scheduling.room import free
 
 
 class ClusterState(View, omit_defaults=False):

@@ -7,7 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
 
-from restow.kube.events import Subject as EventSubject
+from restow.kube.events import InvolvedObject as EventSubject
 from restow.kube.resources import Resource
 from restow.kube.wire import JsonWire
 from restow.model.meta import Key, Object, group_of

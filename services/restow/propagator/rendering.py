@@ -4,13 +4,13 @@ from restow.hub.overrides import overridden
 from restow.interpreter.builtin.apps import TEMPLATE_GENERATION
 from restow.interpreter.builtin.kinds import strip
 from restow.interpreter.fields import count_at, find, write
-from restow.interpreter.operations import Operation, Target
+from restow.interpreter.operations import ApiKind, Operation
 from restow.model.binding import Binding
 from restow.model.override import OverridePolicy
 from restow.model.placement import Strategy
 from restow.model.view import Tree
-from restow.policy.claims import MARKS
 from restow.policy.overrides.apply import selecting
+from restow.policy.ownership import MARKS
 from restow.policy.partitions import partitions_of
 from restow.policy.parts import PARTS, RUN_AGAIN
 from restow.policy.selection import stays_on_hub
@@ -43,7 +43,7 @@ async def render(hub: Hub, ctx: CopyContext, revised: Tree | None = None) -> Tre
 
 async def render_share(hub: Hub, peers: Peers, ctx: CopyContext, binding: CachedBinding) -> Tree:
     tree, interpreter, view = strip(ctx.source.tree()), hub.interpreter, binding.view
-    if view.has_replicas and interpreter.tier(Target.of(tree), Operation.REVISE):
+    if view.has_replicas and interpreter.tier(ApiKind.of(tree), Operation.REVISE):
         tree = await interpreter.revise(tree, ctx.share or 0)
         if field := _divided_partition(hub, tree, view):
             current = {
@@ -110,6 +110,6 @@ def override_policies(hub: Hub, ctx: CopyContext) -> list[OverridePolicy]:
 
 def _divided_partition(hub: Hub, resource: Tree, binding: Binding) -> str:
     """The path of the partition, if the resource has one and its replicas are divided."""
-    field, placement = hub.interpreter.partition_field(Target.of(resource)), binding.spec.placement
+    field, placement = hub.interpreter.partition_field(ApiKind.of(resource)), binding.spec.placement
     is_divided = placement is not None and placement.strategy is not Strategy.DUPLICATED
     return field if field and is_divided and find(resource, field) not in (None, 0, "0%") else ""

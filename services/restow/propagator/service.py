@@ -9,9 +9,16 @@ from restow.kube.api import Api
 from restow.kube.cache import watching
 from restow.kube.discovery import Discovery, discover
 from restow.kube.errors import KubeError
+from restow.kube.hub_config import PROPAGATOR_SETTINGS, preemption_enabled
 from restow.kube.lease import Election, leading
-from restow.kube.policies import PROPAGATOR_SETTINGS, TAINT_POLICIES, preemption_enabled
-from restow.kube.resources import BINDINGS, CLUSTERS, CONFIG_MAPS, NAMESPACES, POLICIES
+from restow.kube.resources import (
+    BINDINGS,
+    CLUSTERS,
+    CONFIG_MAPS,
+    NAMESPACES,
+    POLICIES,
+    TAINT_POLICIES,
+)
 from restow.model.errors import RestowError
 from restow.model.meta import Key, Object
 from restow.model.view import decode

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from restow.interpreter.operations import Target
+from restow.interpreter.operations import ApiKind
 from restow.model.cluster import Cluster
 from restow.model.override import OverridePolicy
 from restow.model.policy import Policy
-from restow.policy.claims import read_claim
+from restow.policy.ownership import read_claim
 from restow.propagator.binding.binder import Binder
 from restow.propagator.binding.policy_warnings import PolicyWarnings
 from restow.propagator.cleanup.garbage_collection import ORPHAN
@@ -137,7 +137,7 @@ class Triggers:
                 name = policy.metadata.name
                 self._review(self.hub.policies_depending_on(name))
 
-    def _interpretation(self, target: Target) -> None:
+    def _interpretation(self, target: ApiKind) -> None:
         for ref in self.hub.resources.find(Kind.of(*target)):
             self._resource(ref, None, self.hub.resources.get(ref))
 

@@ -14,7 +14,7 @@ from restow.hub.workloads import SchedulingInput, Workload
 from restow.migration.decide import decide, refused
 from restow.model.binding import Binding
 from restow.model.meta import Key
-from restow.runtime.clock import TimerClock
+from restow.runtime.clock import Clock
 from restow.scheduler.queue import SchedulingQueue, same_but_for_status
 from restow.scheduler.writer import Writer
 from restow.scheduling import triggers
@@ -34,7 +34,7 @@ class Cycle:
     estimator_client: EstimatorClient
     queue: SchedulingQueue
     writer: Writer
-    clock: TimerClock
+    clock: Clock
 
     async def run(self) -> None:
         ask_limit = BATCH

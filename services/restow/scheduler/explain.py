@@ -9,8 +9,8 @@ from restow.hub.informers import Hub
 from restow.kube.api import Api
 from restow.kube.discovery import discover
 from restow.kube.errors import ApiError
+from restow.kube.hub_config import preemption_enabled
 from restow.kube.listing import Scope, list_objects
-from restow.kube.policies import preemption_enabled
 from restow.kube.resources import CLUSTER_POLICIES, POLICIES, Resource
 from restow.kube.wire import JsonWire
 from restow.model.binding import Binding
@@ -22,13 +22,13 @@ from restow.model.view import decode
 from restow.planner.problems import Inspector, Problem
 from restow.policy.ownership import Ownership, Preemption, decide_owner
 from restow.policy.reading import read_policy
-from restow.policy.selection import Subject
+from restow.policy.selection import Selectable
 from restow.rpc.v1 import scheduler_pb2 as pb
 from restow.scheduler.recorder import DecisionRecord, record_of
-from restow.scheduling.affinity_groups import current_group, group_at
 from restow.scheduling.filters import Eligibility, eligibility
 from restow.scheduling.messages import verdicts
 from restow.scheduling.room import MAX_ROOM, needs_room
+from restow.scheduling.triggers import current_group, group_at
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +64,7 @@ async def find(hub: Hub, workload: str, namespace: str) -> Found:
 
 
 async def decided_now(hub: Hub, estimator_client: EstimatorClient, binding: Binding) -> pb.Decision:
-    item = await hub.case(binding, progress=True)
+    item = await hub.scheduling_input(binding, progress=True)
     snapshot = await estimator_client.snapshot([item], always=True)
     group = group_at(binding, current_group(binding, snapshot.fleet, binding.state))
     now = hub.clock()
@@ -117,7 +117,7 @@ def _add_room(cluster: pb.ClusterVerdict, record: DecisionRecord) -> None:
     if answers and estimate:
         cluster.source, cluster.exact = "estimator", estimate.exact
         cluster.age = record.at - answers.asked_at
-        notes += (doubt.message for doubt in estimate.doubts)
+        notes += (doubt.message for doubt in estimate.inexactness)
     else:
         cluster.source = "summary"
         notes += record.absent.get(name, ""), answers.failures.get(name, "") if answers else ""
@@ -127,7 +127,7 @@ def _add_room(cluster: pb.ClusterVerdict, record: DecisionRecord) -> None:
 async def _ownership(api: Api, resource: Resource, key: Key) -> Ownership | None:
     wire = JsonWire(partial(read_policy, view=Policy))
     try:
-        subject = Subject.of(decode(await api.get(resource, key), dict))
+        subject = Selectable.of(decode(await api.get(resource, key), dict))
         policies = await list_objects(api, CLUSTER_POLICIES, wire)
         if key.namespace:
             policies += await list_objects(api, POLICIES, wire, Scope(key.namespace))

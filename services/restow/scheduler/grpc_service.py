@@ -16,13 +16,13 @@ from restow.model.errors import InputError, RestowError, blaming
 from restow.model.meta import Key, Object, group_of
 from restow.model.text import quoted
 from restow.model.view import decode
-from restow.planner.live_hub import source_of
+from restow.planner.live_hub import read_hub_state
 from restow.planner.plan import forecast
 from restow.planner.status import sources
 from restow.rpc.channel import Dialer, describe
 from restow.rpc.errors import CallError
-from restow.rpc.messages import Workload
-from restow.rpc.statuses import Context, RefusalError, abort, check_batch
+from restow.rpc.messages import WorkloadKey
+from restow.rpc.server import Context, RefusalError, abort, check_batch
 from restow.rpc.v1 import scheduler_pb2 as pb
 from restow.rpc.v1.scheduler_pb2_grpc import SchedulerServicer, SchedulerStub
 from restow.runtime.address import Address
@@ -74,7 +74,7 @@ class SchedulerService(SchedulerServicer):
             async with self._planning:
                 forecasts, warnings, _ = await forecast(
                     _manifests(request.objects),
-                    await source_of(self.hub),
+                    await read_hub_state(self.hub),
                     self.estimator_client.estimators,
                     self.hub.clock(),
                     namespace=request.namespace or "default",
@@ -102,13 +102,15 @@ class SchedulerService(SchedulerServicer):
 
 
 @dataclass(frozen=True, slots=True)
-class SchedulerAt:
+class SchedulerClient:
     address: Address
     dialer: Dialer
     timeout: float
 
     async def decisions(self, of: WorkloadReference) -> list[pb.Decision]:
-        request = pb.ExplainRequest(workload=Workload(of.api_version, of.kind, *of.key).message())
+        request = pb.ExplainRequest(
+            workload=WorkloadKey(of.api_version, of.kind, *of.key).message()
+        )
         async with self._calling() as stub:
             return list((await stub.Explain(request, timeout=self.timeout)).decisions)
 

@@ -19,7 +19,7 @@ from restow.model.binding import Binding
 from restow.model.cluster import Cluster
 from restow.model.meta import Key
 from restow.runtime.backoff import Backoff
-from restow.runtime.clock import TimerClock
+from restow.runtime.clock import Clock
 from restow.runtime.queue import WorkQueue
 from restow.runtime.tasks import running
 from restow.scheduling.target import Reason
@@ -70,7 +70,7 @@ class Relabel(Enum):
 
 
 class SchedulingQueue:
-    def __init__(self, hub: Hub, name: str, backoff: Backoff, clock: TimerClock) -> None:
+    def __init__(self, hub: Hub, name: str, backoff: Backoff, clock: Clock) -> None:
         self._hub, self._name, self._clock = hub, name, clock
         self.active = WorkQueue[Key]("scheduler", backoff, clock)
         self.relabelled: dict[Key, Relabel] = {}

@@ -16,7 +16,7 @@ from restow.model.binding import Binding
 from restow.model.meta import Key
 from restow.model.state import Cause
 from restow.model.traits import NO_TRAITS, Traits
-from restow.runtime.clock import TimerClock
+from restow.runtime.clock import Clock
 from restow.scheduling.fleet import Fleet
 from restow.scheduling.messages import shares_text
 from restow.scheduling.room import Room
@@ -103,7 +103,7 @@ def record_of(outcome: Outcome, reservations: Reservations, now: float) -> Decis
 
 
 class DecisionRecorder:
-    def __init__(self, recorder: Recorder, history: "History", clock: TimerClock) -> None:
+    def __init__(self, recorder: Recorder, history: "History", clock: Clock) -> None:
         self._recorder, self._history, self._clock = recorder, history, clock
 
     def written(self, record: DecisionRecord, started: float) -> None:

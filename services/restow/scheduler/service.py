@@ -13,11 +13,11 @@ from restow.kube.events import Recorder
 from restow.kube.lease import Election, leading
 from restow.model.binding import DEFAULT_SCHEDULER
 from restow.rpc.pool import Pool, PoolSettings
-from restow.rpc.server import Listener, Served, serving
+from restow.rpc.server import GrpcService, Listener, serving
 from restow.rpc.v1 import scheduler_pb2 as pb
 from restow.rpc.v1.scheduler_pb2_grpc import add_SchedulerServicer_to_server
 from restow.runtime.backoff import Backoff
-from restow.runtime.clock import TimerClock, wall_clock
+from restow.runtime.clock import Clock, wall_clock
 from restow.runtime.probes import Readiness
 from restow.runtime.tasks import running
 from restow.scheduler.cycle import Cycle
@@ -47,9 +47,7 @@ class Config:
     dry_run: bool = False
 
 
-async def run(
-    api: Api, readiness: Readiness, config: Config, clock: TimerClock = wall_clock
-) -> None:
+async def run(api: Api, readiness: Readiness, config: Config, clock: Clock = wall_clock) -> None:
     async with AsyncExitStack() as stack:
         hub = await stack.enter_async_context(watching_hub(api, config.options, clock=clock))
         queue, history = SchedulingQueue(hub, config.name, config.backoff, clock), History()
@@ -65,7 +63,7 @@ async def run(
         )
         service = SchedulerService(hub, estimator_client, history)
         if config.listener:
-            served = Served(_SERVICE, partial(add_SchedulerServicer_to_server, service))
+            served = GrpcService(_SERVICE, partial(add_SchedulerServicer_to_server, service))
             await stack.enter_async_context(
                 serving(config.listener, served, healthy=lambda: hub.live)
             )

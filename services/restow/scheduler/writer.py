@@ -15,7 +15,7 @@ from restow.model.binding import Binding
 from restow.model.errors import RestowError
 from restow.model.meta import Key
 from restow.model.view import Tree
-from restow.runtime.clock import TimerClock
+from restow.runtime.clock import Clock
 from restow.runtime.queue import StaleError
 from restow.scheduler.queue import SchedulingQueue
 from restow.scheduler.recorder import DecisionRecord, DecisionRecorder, record_of
@@ -36,7 +36,7 @@ class Writer:
         hub: Hub,
         queue: SchedulingQueue,
         recorder: DecisionRecorder,
-        clock: TimerClock,
+        clock: Clock,
         dry_run: bool,
     ) -> None:
         self._hub, self._queue, self._recorder = hub, queue, recorder
@@ -58,7 +58,7 @@ class Writer:
             await self._job_taken.wait()
 
     def submit(self, outcome: Outcome, started: float) -> None:
-        binding, decision, now = outcome.case.binding, outcome.decision, self._clock()
+        binding, decision, now = outcome.input.binding, outcome.decision, self._clock()
         self._queue.decided(binding.key, decision)
         record = record_of(outcome, self._hub.reservations, now)
         if self._dry_run:

@@ -119,7 +119,7 @@ def test_pods_to_come_hold_room_only_as_far_as_they_can_be_created(limit, left, 
     inventory = member(*NODES, limit, auto_settle=False)
     parts = [Component(tenant(app=app, hostPID=True), 100) for app in ("one", "two")]
     for number, part in enumerate(parts if how == "reserved" else ()):
-        inventory.reserve(number, part.question, part.replicas)
+        inventory.reserve(number, part.request, part.replicas)
     with inventory.assuming(parts if how == "assumed" else ()):
         assert b.answer(inventory).max_replicas == left
 

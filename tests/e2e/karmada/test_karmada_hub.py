@@ -6,8 +6,8 @@ from restow.kube.resources import CLUSTERS, DEPLOYMENTS, LEASES, POLICIES
 from restow.model.meta import Key
 from restow.sandbox import story
 from restow.sandbox.kubelet import START_AFTER
-from restow.sandbox.observer import observing
 from restow.sandbox.processes import RESTOW, until
+from restow.sandbox.story import observing
 from tests.e2e.karmada.trio import start_deciders, start_estimators, start_restow
 
 

@@ -20,8 +20,8 @@ from restow.model.meta import Object
 from restow.runtime.tasks import running
 from restow.sandbox import story
 from restow.sandbox.fleet import start_fleet
-from restow.sandbox.observer import observing
 from restow.sandbox.processes import free_port, until
+from restow.sandbox.story import observing
 from tests.e2e.soak.faults import ELECTION, Faults, probe
 from tests.e2e.soak.gangs import Operator, gang_crd
 from tests.e2e.soak.proxy import Proxy

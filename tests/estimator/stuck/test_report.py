@@ -2,17 +2,24 @@ from datetime import UTC, datetime
 
 import pytest
 
-from restow.estimator.stuck.census import Census, LivePod, Refused, Stall, carry_over, report
 from restow.estimator.stuck.detection import UnschedulablePods
 from restow.estimator.stuck.inspection import slot_of
+from restow.estimator.stuck.report import (
+    LivePod,
+    RefusedPods,
+    StuckSince,
+    WorkloadPods,
+    carry_over,
+    report,
+)
 from restow.estimator.stuck.views import Controller, OwnedPod
 from restow.model.meta import Key, timestamp
 from restow.model.pod import Pod
 from restow.model.stuck import StuckCause, StuckReplicas
 from restow.model.view import convert
 
-FULL = Stall(100, StuckCause.UNSCHEDULABLE, "0/2 nodes are available")
-QUOTA = Stall(50, StuckCause.QUOTA, "exceeded quota")
+FULL = StuckSince(100, StuckCause.UNSCHEDULABLE, "0/2 nodes are available")
+QUOTA = StuckSince(50, StuckCause.QUOTA, "exceeded quota")
 
 
 def pods(layout):
@@ -40,12 +47,12 @@ def pods(layout):
         ("RRS---", {"ordered": True}, 1, 2, False),
         ("RRS---", {"ordered": True, "one_by_one": True}, 4, 2, False),
         ("RS-R--", {"ordered": True, "one_by_one": True}, 4, 4, False),
-        ("RRRR--", {"refused": [Refused("new", 2, QUOTA)]}, 2, 4, False),
-        ("rrrrr-", {"refused": [Refused("new", 1, QUOTA)]}, 1, 5, True),
+        ("RRRR--", {"refused": [RefusedPods("new", 2, QUOTA)]}, 2, 4, False),
+        ("rrrrr-", {"refused": [RefusedPods("new", 1, QUOTA)]}, 1, 5, True),
     ],
 )
 def test_what_six_replicas_report(layout, options, stuck, floor, rolling):
-    found = report(Census(6, pods(layout), "new", **options))
+    found = report(WorkloadPods(6, pods(layout), "new", **options))
     assert (found.count, found.floor, found.rolling) == (stuck, floor, rolling)
 
 
@@ -64,16 +71,17 @@ def test_a_kind_that_counts_updated_replicas_rolls_until_all_are(
     unfinished = convert(tree, Controller).unfinished_rollout
 
     assert (
-        report(Census(6, pods("RRRRSS"), "new", unfinished_rollout=unfinished)).rolling is rolling
+        report(WorkloadPods(6, pods("RRRRSS"), "new", unfinished_rollout=unfinished)).rolling
+        is rolling
     )
 
 
 def test_pending_pods_that_nobody_turned_down_make_no_report():
-    assert report(Census(6, pods("RRRPP-"), "new", ordered=True, one_by_one=True)) is None
+    assert report(WorkloadPods(6, pods("RRRPP-"), "new", ordered=True, one_by_one=True)) is None
 
 
 def test_the_oldest_cause_comes_first_and_gives_the_message():
-    found = report(Census(4, pods("RS"), "new", [Refused("new", 2, QUOTA)]))
+    found = report(WorkloadPods(4, pods("RS"), "new", [RefusedPods("new", 2, QUOTA)]))
     assert found.stuck == (StuckReplicas(2, 50, StuckCause.QUOTA), StuckReplicas(1, 100))
     assert found.message == "exceeded quota"
 
@@ -82,9 +90,9 @@ def test_the_oldest_cause_comes_first_and_gives_the_message():
     ("missing", "expected"), [(1, [(1, 50)]), (2, [(2, 50)]), (5, [(2, 50), (3, 900)])]
 )
 def test_replicas_refused_later_are_dated_later(missing, expected):
-    known = [Refused("new", 2, QUOTA), Refused("old", 7, QUOTA)]
-    dated = carry_over(known, Refused("new", missing, QUOTA), now=900)
-    assert [(each.replicas, each.stall.since) for each in dated] == expected
+    known = [RefusedPods("new", 2, QUOTA), RefusedPods("old", 7, QUOTA)]
+    dated = carry_over(known, RefusedPods("new", missing, QUOTA), now=900)
+    assert [(each.replicas, each.why.since) for each in dated] == expected
 
 
 @pytest.mark.parametrize(
@@ -131,5 +139,5 @@ def test_a_pod_is_never_dated_before_it_was_turned_down(sightings, since):
         now = NOON + after
         unschedulable.update(Key("", "p"), waiting_pod(Pod, reason, NOON))
     now += 5
-    stall = unschedulable.stall_of(waiting_pod(OwnedPod, "Unschedulable", NOON))
-    assert stall.since == NOON + since
+    why = unschedulable.why_stuck(waiting_pod(OwnedPod, "Unschedulable", NOON))
+    assert why.since == NOON + since

@@ -25,8 +25,7 @@ from restow.model.errors import InputError
 from restow.model.meta import Key
 from restow.model.pod import Pod
 from restow.model.stuck import StuckCause
-from restow.rpc.messages import Workload
-from restow.rpc.stuck import read_report
+from restow.rpc.messages import WorkloadKey, read_report
 from restow.runtime.tasks import running
 from restow.sandbox.plane import MEMBER, Plane
 from restow.sandbox.processes import until
@@ -92,7 +91,7 @@ class Corner:
         await until(enough, f"{count} running pods")
 
     def name(self, resource):
-        return Workload(resource.api_version, resource.kind, *self.key)
+        return WorkloadKey(resource.api_version, resource.kind, *self.key)
 
     async def report(self, resource, **expected):
         """Wait for a settled report with these fields."""
@@ -210,4 +209,4 @@ async def test_asking_about_what_is_not_there_names_the_cause(corner, stuck):
     with pytest.raises(NotFoundError, match="web"):
         await stuck.unschedulable(corner.name(DEPLOYMENTS), 0)
     with pytest.raises(InputError, match="no kind 'Flock'"):
-        await stuck.unschedulable(Workload("example.com/v1", "Flock", *corner.key), 0)
+        await stuck.unschedulable(WorkloadKey("example.com/v1", "Flock", *corner.key), 0)

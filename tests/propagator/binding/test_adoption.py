@@ -5,7 +5,7 @@ from contextlib import nullcontext
 
 import pytest
 
-from restow.admin.membership import Description, join, unjoin
+from restow.admin.membership import JoinOptions, join, unjoin
 from restow.kube.resources import (
     BINDINGS,
     CLAIMS,
@@ -125,7 +125,7 @@ async def test_a_deleted_binding_comes_back_with_the_shares_that_run(stage):
 
 async def test_a_member_that_joins_again_is_searched_for_its_copies(stage, apiserver):
     hub, stage.planes["m3"] = stage.fleet.hub.api, apiserver
-    await join(hub, apiserver.api, "m3", Description())
+    await join(hub, apiserver.api, "m3", JoinOptions())
     await stage.is_ready("m3", "True")
     await stage.run_web(shares={"m1": 3, "m3": 1})
     await stage.policy("db", STATEFUL_SET)
@@ -136,7 +136,7 @@ async def test_a_member_that_joins_again_is_searched_for_its_copies(stage, apise
     await stage.schedule(m1=4)
     await stage.delete(STATEFUL_SETS, "db")
 
-    await join(hub, apiserver.api, "m3", Description())
+    await join(hub, apiserver.api, "m3", JoinOptions())
 
     await stage.gone(STATEFUL_SETS, "db", "m3")
     await stage.wait(BINDINGS, "web-deployment", holds=lambda it: shares(it) == {"m1": 4, "m3": 1})

@@ -2,13 +2,13 @@ import time
 
 import pytest
 
-from restow.kube.policies import TAINT_POLICIES
 from restow.kube.resources import (
     BINDINGS,
     CLUSTERS,
     CONFIG_MAPS,
     DEPLOYMENTS,
     REPLICA_SETS,
+    TAINT_POLICIES,
     Resource,
 )
 from restow.model.pause import PAUSE_KEY

@@ -5,8 +5,14 @@ import json
 
 from restow.cli.main import main
 from restow.kube.listing import Scope, list_objects
-from restow.kube.policies import OVERRIDE_POLICIES
-from restow.kube.resources import CLUSTER_POLICIES, CONFIG_MAPS, DEPLOYMENTS, EVENTS, POLICIES
+from restow.kube.resources import (
+    CLUSTER_POLICIES,
+    CONFIG_MAPS,
+    DEPLOYMENTS,
+    EVENTS,
+    OVERRIDE_POLICIES,
+    POLICIES,
+)
 from restow.model.meta import Key
 from tests.policy.builders import DEPLOYMENT, deployment, policy_tree
 from tests.policy.test_embedded_documents import config_map

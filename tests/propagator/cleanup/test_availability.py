@@ -1,12 +1,12 @@
 """Whoever lowers a share, a copy keeps its available replicas until they are replaced."""
 
-from restow.kube.policies import OVERRIDE_POLICIES
 from restow.kube.resources import (
     BINDINGS,
     CLAIMS,
     CRDS,
     DEPLOYMENTS,
     NAMESPACES,
+    OVERRIDE_POLICIES,
     STATEFUL_SETS,
     Resource,
 )

@@ -1,6 +1,6 @@
 import pytest
 
-from restow.admin.membership import Description, join, unjoin
+from restow.admin.membership import JoinOptions, join, unjoin
 from restow.admin.roles import CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES
 from restow.kube.listing import list_objects
 from restow.kube.resources import CLUSTERS, CONFIG_MAPS, DEPLOYMENTS, SECRETS, STATEFUL_SETS
@@ -13,7 +13,7 @@ from tests.policy.builders import deployment
 async def m3(stage, apiserver):
     """A third member, which runs 1 replica of web."""
     stage.planes["m3"] = apiserver
-    await join(stage.fleet.hub.api, apiserver.api, "m3", Description())
+    await join(stage.fleet.hub.api, apiserver.api, "m3", JoinOptions())
     await stage.is_ready("m3", "True")
     await stage.run_web(shares={"m1": 3, "m3": 1})
     yield
@@ -67,8 +67,8 @@ async def narrow(stage, *resources):
 async def test_a_kind_that_a_narrow_role_hides_keeps_only_what_it_may_use(stage):
     hub, member = stage.fleet.hub.api, stage.planes["m3"].api
     await narrow(stage, "deployments", "configmaps", "statefulsets")
-    await join(hub, member, "m3", Description(role=stage.namespace))
-    await join(hub, member, "m3", Description())  # which keeps the role
+    await join(hub, member, "m3", JoinOptions(role=stage.namespace))
+    await join(hub, member, "m3", JoinOptions())  # which keeps the role
     for name in ("used", "unused"):
         await stage.create(CONFIG_MAPS, {"metadata": {"name": name}})
     kind = {"apiVersion": "apps/v1", "kind": "StatefulSet"}

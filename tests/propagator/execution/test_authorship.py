@@ -6,7 +6,7 @@ import pytest
 
 from restow.interpreter.builtin.defaults import DEFAULTS
 from restow.interpreter.builtin.kinds import strip
-from restow.interpreter.operations import Target
+from restow.interpreter.operations import ApiKind
 from restow.kube.discovery import discover
 from restow.kube.resources import SECRETS, SERVICES
 from restow.model.view import decode
@@ -51,7 +51,7 @@ MANIFESTS = {
 
 def sent(stored):
     tree = strip(stored)
-    return without(tree, tree, unwritten(stored, DEFAULTS[Target.of(stored)]))
+    return without(tree, tree, unwritten(stored, DEFAULTS[ApiKind.of(stored)]))
 
 
 async def written(stage, resource, manifest, way):

@@ -1,9 +1,9 @@
-from restow.kube.policies import OVERRIDE_POLICIES
 from restow.kube.resources import (
     BINDINGS,
     CLAIMS,
     CONFIG_MAPS,
     DEPLOYMENTS,
+    OVERRIDE_POLICIES,
     POLICIES,
     SECRETS,
     Resource,

@@ -9,13 +9,13 @@ import pytest
 from aiohttp import web
 
 from restow.kube.errors import ConflictError
-from restow.kube.policies import OVERRIDE_POLICIES
 from restow.kube.resources import (
     CLAIMS,
     CONFIG_MAPS,
     CRDS,
     DEPLOYMENTS,
     NAMESPACES,
+    OVERRIDE_POLICIES,
     PODS,
     SECRETS,
     SERVICES,

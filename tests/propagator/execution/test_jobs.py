@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from restow.admin.membership import Description, join, unjoin
+from restow.admin.membership import JoinOptions, join, unjoin
 from restow.kube.resources import BINDINGS, CLUSTERS, CRDS, NAMESPACES, PODS, POLICIES, Resource
 from restow.model.meta import timestamp
 from restow.model.state import STATE_ANNOTATION, Run, State, write_state
@@ -321,7 +321,7 @@ async def test_work_in_a_member_that_is_unjoined_by_force_is_not_called_complete
         )
         assert "conditions" not in await hub_status(stage, lambda it: "active" not in it)
     finally:
-        await join(stage.fleet.hub.api, stage.fleet.members["m2"].api, "m2", Description())
+        await join(stage.fleet.hub.api, stage.fleet.members["m2"].api, "m2", JoinOptions())
         await stage.is_ready("m2", "True")
 
     await finish(stage, "m2")
@@ -342,7 +342,7 @@ async def test_a_part_that_never_reached_its_member_is_handed_on_once_that_joins
         await stage.settle("m1")
         assert await stage.get(JOBS, "sum", "m1") is None
     finally:
-        await join(stage.fleet.hub.api, stage.fleet.members["m2"].api, "m2", Description())
+        await join(stage.fleet.hub.api, stage.fleet.members["m2"].api, "m2", JoinOptions())
         await stage.is_ready("m2", "True")
 
     assert (await stage.wait(JOBS, "sum", "m1"))["spec"]["completions"] == 4

@@ -5,13 +5,12 @@ from hypothesis import strategies as st
 from msgspec.json import encode
 
 from restow.kube.listing import EVERYTHING
-from restow.kube.policies import CLUSTER_OVERRIDE_POLICIES, OVERRIDE_POLICIES
-from restow.kube.resources import DEPLOYMENTS
+from restow.kube.resources import CLUSTER_OVERRIDE_POLICIES, DEPLOYMENTS, OVERRIDE_POLICIES
 from restow.model.meta import Key, Object
 from restow.model.override import OverridePolicy
 from restow.model.view import convert
 from restow.policy.overrides.apply import selecting
-from restow.policy.selection import Subject
+from restow.policy.selection import Selectable
 from restow.propagator.informers.policies import Policies, candidates_for
 from restow.propagator.informers.resources import Kinds
 from restow.propagator.objects import Kind, Ref, Stored
@@ -50,7 +49,7 @@ def test_after_any_edits_they_find_all_that_a_scan_finds(edits):
         policies.caches[bool(home)].changed(policy, deleted=False)
 
         for each in (item.metadata for item in resources.caches[KIND]):
-            subject = Subject("apps/v1", "Deployment", *each.key, each.labels)
+            subject = Selectable("apps/v1", "Deployment", *each.key, each.labels)
             ref = Ref(KIND, Key(*each.key))
             for found in selecting(subject, policies):
                 assert ref in candidates_for(found, resources)

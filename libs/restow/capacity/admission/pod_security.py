@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from restow.model.pod import Container, PodTemplate, Volume
-from restow.model.security import SecurityContext
+from restow.model.pod import Container, PodTemplate, SecurityContext, Volume
 
 LATEST = 34
 

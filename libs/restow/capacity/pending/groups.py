@@ -55,7 +55,7 @@ class Group(Struct, frozen=True, eq=False, gc=False):
     pod: PodInfo
     count: int
     """For a reservation, this counts only the pods that admission and quotas allow."""
-    landing: int
+    fitting: int
     """How many of them can get a node. The rest are stuck, and take no room."""
     admission_key: Hashable = None
     """The version of the objects that admission read. It is None for pods that already exist."""
@@ -82,7 +82,7 @@ class WaitingPods:
             self.stuck.discard(key)
         if group:
             self.groups[key] = group
-            if group.landing < group.count:
+            if group.fitting < group.count:
                 self.stuck.add(key)
             signature = self.signatures[group] = group.pod.signature()
             self._count(group, signature, 1)
@@ -104,7 +104,7 @@ class WaitingPods:
         if extra:
             feasible = feasible | self.loads.nodes_for({g.pod.node_filter for g in extra}, planned)
             for group in extra:
-                load.add(_requests(group.pod), group.count - group.landing)
+                load.add(_requests(group.pod), group.count - group.fitting)
         return PodsAhead(self, signature, planned, identical, load, feasible, not extra)
 
     def groups_of(self, records: Collection[int]) -> list[Group]:
@@ -120,14 +120,14 @@ class WaitingPods:
             self.charges.add(group, pod, group.count)
         elif group.admission_key:
             self.charges.remove(group, pod.namespace)
-        if pod.affinity_terms and group.landing < group.count:
+        if pod.affinity_terms and group.fitting < group.count:
             self._affinity_waiters.count_stuck(group, pod.affinity_terms[0], sign)
-            self._note(requests, sign * (group.count - group.landing))
-        if not group.landing:
+            self._note(requests, sign * (group.count - group.fitting))
+        if not group.fitting:
             return
-        bump(self._identical_schedulable, signature, sign * group.landing)
-        self.loads.add(pod.node_filter, requests, sign * group.landing)
-        self._note(requests, sign * group.landing)
+        bump(self._identical_schedulable, signature, sign * group.fitting)
+        self.loads.add(pod.node_filter, requests, sign * group.fitting)
+        self._note(requests, sign * group.fitting)
         if self._affinity_waiters.terms.holders:
             self._affinity_waiters.count_schedulable(group, pod, sign)
         index = self._store.pods.index
@@ -169,7 +169,7 @@ class PodsAhead(Struct, frozen=True, gc=False):
         if not groups:
             return None
         feasible = waiting.loads.nodes_for({each.pod.node_filter for each in groups}, self.planned)
-        return MatchingPods(sum(group.landing for group in groups), feasible)
+        return MatchingPods(sum(group.fitting for group in groups), feasible)
 
 
 class Load:

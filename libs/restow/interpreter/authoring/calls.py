@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from restow.interpreter.customizations import trait_names
 from restow.interpreter.interpreter import Interpreter
-from restow.interpreter.operations import Component, InterpretError, Operation, Target
+from restow.interpreter.operations import ApiKind, Component, InterpretError, Operation
 from restow.model.errors import InputError
 from restow.model.view import Tree
 
@@ -43,7 +43,7 @@ class Call:
 
 
 async def perform(interpreter: Interpreter, call: Call) -> Tree:
-    tree, target = call.tree, Target.of(call.tree)
+    tree, target = call.tree, ApiKind.of(call.tree)
     if not interpreter.tier(target, call.operation) and call.operation not in _FOR_EVERY_KIND:
         raise InterpretError(f"nothing answers {call.operation} for {target}")
     result: object

@@ -13,7 +13,7 @@ from restow.interpreter.predefined import FILE
 from restow.interpreter.tiers import Tiers
 from restow.manifests.files import SUFFIXES, Manifest, read_manifests, read_trees
 from restow.manifests.yaml_reader import plain
-from restow.model.errors import InputError, Report, blaming, refuse, reporting
+from restow.model.errors import InputError, OnError, blaming, refuse, reporting
 from restow.model.view import Tree
 
 TESTS = "customizations_test.yaml"
@@ -27,7 +27,7 @@ def files_under(path: Path) -> list[Path]:
     return sorted(file for file in path.rglob("*") if file.suffix in SUFFIXES and file.is_file())
 
 
-def manifests_under(path: Path, bad: Report = refuse) -> list[Manifest]:
+def manifests_under(path: Path, bad: OnError = refuse) -> list[Manifest]:
     """The objects in a file, or in a folder at any depth, except for tests and their data."""
     files = (
         file
@@ -37,7 +37,7 @@ def manifests_under(path: Path, bad: Report = refuse) -> list[Manifest]:
     return read_manifests(files, bad)
 
 
-def load(tiers: Tiers, paths: Iterable[Path], bad: Report) -> None:
+def load(tiers: Tiers, paths: Iterable[Path], bad: OnError) -> None:
     for path in paths:
         manifests = manifests_under(path, bad)
         if not any(manifest.kind in (KIND, _CRD) for manifest in manifests):
@@ -45,7 +45,7 @@ def load(tiers: Tiers, paths: Iterable[Path], bad: Report) -> None:
         take_in(tiers, manifests, bad)
 
 
-def take_in(tiers: Tiers, manifests: Iterable[Manifest], bad: Report) -> None:
+def take_in(tiers: Tiers, manifests: Iterable[Manifest], bad: OnError) -> None:
     """Register the customizations and CRDs among the manifests, as if a hub had them."""
     for manifest in manifests:
         if manifest.kind == KIND:

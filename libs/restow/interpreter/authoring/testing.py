@@ -15,7 +15,7 @@ from restow.interpreter.interpreter import Interpreter
 from restow.interpreter.operations import InterpretError, Operation, operation_named
 from restow.manifests.files import read_trees
 from restow.model import quantity
-from restow.model.errors import InputError, Report, blaming, refuse, reporting
+from restow.model.errors import InputError, OnError, blaming, refuse, reporting
 from restow.model.view import Tree, View, convert
 
 ANYTHING = "{{EXCLUDE}}"
@@ -55,7 +55,7 @@ class _KarmadaTest(View):
     output: Tree = {}
 
 
-def read_tests(path: Path, bad: Report = refuse) -> list[InterpreterTest]:
+def read_tests(path: Path, bad: OnError = refuse) -> list[InterpreterTest]:
     """The tests in a file, or in a folder at any depth. Other documents are skipped."""
     cases: list[InterpreterTest] = []
     for file in files_under(path):
@@ -65,7 +65,7 @@ def read_tests(path: Path, bad: Report = refuse) -> list[InterpreterTest]:
     return cases
 
 
-def _tests_in(file: Path, place: str, document: Tree, bad: Report) -> Iterator[InterpreterTest]:
+def _tests_in(file: Path, place: str, document: Tree, bad: OnError) -> Iterator[InterpreterTest]:
     tests: list[Any] = []
     with reporting(bad), blaming(place):
         if "tests" not in document and document.keys() & {"operation", "output"}:

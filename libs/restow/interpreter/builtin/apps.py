@@ -14,8 +14,8 @@ from restow.interpreter.aggregation import (
     with_folded_conditions,
 )
 from restow.interpreter.builtin.kind import BuiltIn, Statuses, sums, with_counts
-from restow.interpreter.conditions import LONGEST_MESSAGE
 from restow.interpreter.fields import drop, entries, find, mapping, pick, read, write
+from restow.interpreter.health import LONGEST_MESSAGE
 from restow.interpreter.operations import Dependency, Replicas
 from restow.interpreter.replicas import describe
 from restow.model.text import shorten

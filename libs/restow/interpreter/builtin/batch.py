@@ -14,8 +14,8 @@ from restow.interpreter.builtin.kind import (
     with_counts,
 )
 from restow.interpreter.builtin.traits import job_progress
-from restow.interpreter.conditions import is_true
 from restow.interpreter.fields import drop, entries, find, mapping, pick, read, write
+from restow.interpreter.health import is_true
 from restow.interpreter.operations import Replicas
 from restow.interpreter.replicas import describe
 from restow.model.traits import Progress

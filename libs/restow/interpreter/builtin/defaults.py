@@ -7,7 +7,7 @@ not tell them from what that user wrote. A default that is missing here is merel
 from enum import Enum, auto
 from typing import Any
 
-from restow.interpreter.operations import Target
+from restow.interpreter.operations import ApiKind
 from restow.interpreter.schemas import Schema
 from restow.model.view import Tree
 
@@ -144,30 +144,30 @@ _DEFINITION = _fields(
     ),
 )
 _SPECS = {
-    Target("apps/v1", "Deployment"): _DEPLOYMENT,
-    Target("apps/v1", "StatefulSet"): _STATEFUL_SET,
-    Target("apps/v1", "ReplicaSet"): _fields(template=_TEMPLATE),
-    Target("batch/v1", "Job"): _JOB,
-    Target("batch/v1", "CronJob"): _CRON_JOB,
-    Target("v1", "Namespace"): _fields(finalizers=Sent.NEVER),
-    Target("v1", "Pod"): _fields(enableServiceLinks=True, **_POD_FIELDS),
-    Target("v1", "Service"): _SERVICE,
-    Target("v1", "PersistentVolumeClaim"): _fields(volumeMode="Filesystem"),
-    Target("v1", "PersistentVolume"): _fields(volumeMode="Filesystem"),
-    Target("autoscaling/v2", "HorizontalPodAutoscaler"): _fields(minReplicas=1),
-    Target("apiextensions.k8s.io/v1", "CustomResourceDefinition"): _DEFINITION,
+    ApiKind("apps/v1", "Deployment"): _DEPLOYMENT,
+    ApiKind("apps/v1", "StatefulSet"): _STATEFUL_SET,
+    ApiKind("apps/v1", "ReplicaSet"): _fields(template=_TEMPLATE),
+    ApiKind("batch/v1", "Job"): _JOB,
+    ApiKind("batch/v1", "CronJob"): _CRON_JOB,
+    ApiKind("v1", "Namespace"): _fields(finalizers=Sent.NEVER),
+    ApiKind("v1", "Pod"): _fields(enableServiceLinks=True, **_POD_FIELDS),
+    ApiKind("v1", "Service"): _SERVICE,
+    ApiKind("v1", "PersistentVolumeClaim"): _fields(volumeMode="Filesystem"),
+    ApiKind("v1", "PersistentVolume"): _fields(volumeMode="Filesystem"),
+    ApiKind("autoscaling/v2", "HorizontalPodAutoscaler"): _fields(minReplicas=1),
+    ApiKind("apiextensions.k8s.io/v1", "CustomResourceDefinition"): _DEFINITION,
 }
 
 DEFAULTS = {target: _fields(spec=spec) for target, spec in _SPECS.items()} | {
-    Target("apps/v1", "DaemonSet"): _fields(
+    ApiKind("apps/v1", "DaemonSet"): _fields(
         metadata=_fields(annotations=Schema(properties={_COUNTER: Schema(default=Sent.NEVER)})),
         spec=_DAEMON_SET,
     ),
-    Target("v1", "Secret"): _fields(type="Opaque"),
-    Target("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration"): _WEBHOOKS,
-    Target("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration"): _WEBHOOKS,
+    ApiKind("v1", "Secret"): _fields(type="Opaque"),
+    ApiKind("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration"): _WEBHOOKS,
+    ApiKind("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration"): _WEBHOOKS,
     # Each cluster's controller collects the rules of an aggregated role.
-    Target("rbac.authorization.k8s.io/v1", "ClusterRole"): _fields(
+    ApiKind("rbac.authorization.k8s.io/v1", "ClusterRole"): _fields(
         rules=lambda role: Sent.NEVER if role.get("aggregationRule") else None
     ),
 }

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from restow.interpreter.conditions import is_true
 from restow.interpreter.conventions import ends
 from restow.interpreter.fields import entries, find, mapping, read
-from restow.interpreter.operations import Target
+from restow.interpreter.health import is_true
+from restow.interpreter.operations import ApiKind
 from restow.model.traits import NO_TRAITS, Progress, Traits
 from restow.model.view import Tree
 
@@ -54,28 +54,28 @@ def _pod_progress(pod: Tree) -> Progress:
     )
 
 
-TRAITS: dict[Target, BuiltInTraits] = {
-    Target("apps/v1", "Deployment"): BuiltInTraits(
+TRAITS: dict[ApiKind, BuiltInTraits] = {
+    ApiKind("apps/v1", "Deployment"): BuiltInTraits(
         Traits(counts_available=True, counts_updated=True)
     ),
-    Target("apps/v1", "StatefulSet"): BuiltInTraits(
+    ApiKind("apps/v1", "StatefulSet"): BuiltInTraits(
         Traits(ordered=True, counts_available=True, counts_updated=True),
         partition_field="spec.updateStrategy.rollingUpdate.partition",
     ),
-    Target("apps/v1", "ReplicaSet"): BuiltInTraits(Traits(counts_available=True)),
-    Target("batch/v1", "Job"): BuiltInTraits(
+    ApiKind("apps/v1", "ReplicaSet"): BuiltInTraits(Traits(counts_available=True)),
+    ApiKind("batch/v1", "Job"): BuiltInTraits(
         Traits(runs_to_completion=True),
         _job_traits,
         job_progress,
         ("spec.ttlSecondsAfterFinished",),
     ),
-    Target("batch/v1", "CronJob"): BuiltInTraits(Traits(starts_jobs=True)),
-    Target("v1", "Pod"): BuiltInTraits(
+    ApiKind("batch/v1", "CronJob"): BuiltInTraits(Traits(starts_jobs=True)),
+    ApiKind("v1", "Pod"): BuiltInTraits(
         Traits(indivisible=True),
         lambda pod: {"runs_to_completion": ends(mapping(pod, "spec"))},
         _pod_progress,
     ),
-    Target("v1", "PersistentVolumeClaim"): BuiltInTraits(Traits(holds_data=True)),
-    Target("v1", "PersistentVolume"): BuiltInTraits(Traits(holds_data=True)),
-    Target("v1", "Namespace"): BuiltInTraits(Traits(holds_data=True)),
+    ApiKind("v1", "PersistentVolumeClaim"): BuiltInTraits(Traits(holds_data=True)),
+    ApiKind("v1", "PersistentVolume"): BuiltInTraits(Traits(holds_data=True)),
+    ApiKind("v1", "Namespace"): BuiltInTraits(Traits(holds_data=True)),
 }

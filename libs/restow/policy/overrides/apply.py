@@ -12,20 +12,20 @@ from restow.model.meta import Key, Meta
 from restow.model.override import OverridePolicy, Overriders
 from restow.model.text import shorten
 from restow.model.view import TOO_DEEP, Tree, decode
-from restow.policy.overrides.budget import Budget
+from restow.policy.overrides.budget import WorkLimit
 from restow.policy.overrides.overriders import OpenDocument, apply_overriders
 from restow.policy.overrides.splicing import MAX_CHARACTERS
-from restow.policy.selection import Closeness, Subject, closeness
+from restow.policy.selection import Closeness, Selectable, closeness
 
 MAX_RULES = 10_000
 
 
-class Rule(NamedTuple):
+class MatchedRule(NamedTuple):
     policy: OverridePolicy
     overriders: Overriders
 
 
-def selecting(subject: Subject, policies: Iterable[OverridePolicy]) -> list[OverridePolicy]:
+def selecting(subject: Selectable, policies: Iterable[OverridePolicy]) -> list[OverridePolicy]:
     """The policies that select the resource, in order: cluster-wide, less specific, by name."""
     found = []
     for policy in policies:
@@ -58,11 +58,11 @@ class OverrideIndex:
             found |= self._by.get(term, {})
         return found
 
-    def selecting(self, subject: Subject) -> list[OverridePolicy]:
+    def selecting(self, subject: Selectable) -> list[OverridePolicy]:
         return selecting(subject, self.near(subject.kind, subject.namespace, subject.name).values())
 
 
-def rules_for(policies: Sequence[OverridePolicy], cluster: Cluster) -> list[Rule]:
+def rules_for(policies: Sequence[OverridePolicy], cluster: Cluster) -> list[MatchedRule]:
     """The rules of these policies whose `targetCluster` matches the member."""
     if sum(len(policy.rules) for policy in policies) > MAX_RULES:
         raise InputError(f"the override policies that select it have more than {MAX_RULES:,} rules")
@@ -71,22 +71,15 @@ def rules_for(policies: Sequence[OverridePolicy], cluster: Cluster) -> list[Rule
         if policy.fault:
             raise InputError(f"{policy}: {policy.fault}")
         rules += [
-            Rule(policy, r.overriders) for r in policy.rules if r.target_cluster.matches(cluster)
+            MatchedRule(policy, r.overriders)
+            for r in policy.rules
+            if r.target_cluster.matches(cluster)
         ]
     return rules
 
 
-def override(tree: Tree, policies: Sequence[OverridePolicy], cluster: Cluster) -> Tree:
-    """Apply the policies that `selecting` returned. If no rule matches, return `tree` itself.
-
-    This can take seconds, so a service calls `hub.overrides.overridden`.
-    """
-    rules = rules_for(policies, cluster)
-    return decode(apply_rules(msgspec.json.encode(tree), rules, Budget()), dict) if rules else tree
-
-
-def apply_rules(resource: bytes, rules: Sequence[Rule], budget: Budget) -> bytes:
-    """Apply the rules to a resource's JSON, and return the new JSON."""
+def apply_rules(resource: bytes, rules: Sequence[MatchedRule], budget: WorkLimit) -> bytes:
+    """Apply the rules to a resource's JSON, and return the new JSON. This can take seconds."""
     budget.spend(len(rules), len(resource))
     tree = decode(resource, dict)
     identity = _identity(tree)
@@ -112,7 +105,7 @@ def _check_identity(before: tuple[object, ...], after: Tree) -> None:
         raise InputError("an override may not change the apiVersion, kind, namespace or name")
 
 
-def _check_metadata(tree: Tree, budget: Budget) -> None:
+def _check_metadata(tree: Tree, budget: WorkLimit) -> None:
     encoded = msgspec.json.encode(tree["metadata"], enc_hook=lambda _document: "")
     budget.spend(len(encoded) // 100)
     with blaming("metadata"):

@@ -10,7 +10,7 @@ class SlowError(Exception):
     """The overrides are within the limits, but take more steps than the caller can wait for."""
 
 
-class Budget:
+class WorkLimit:
     """A step is one value that is read or written, or a thousand characters of text."""
 
     def __init__(self, max_steps: int = MAX_STEPS) -> None:

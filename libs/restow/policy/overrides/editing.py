@@ -9,7 +9,7 @@ from restow.manifests.yaml_reader import key_of
 from restow.model.errors import InputError
 from restow.model.override import Operator
 from restow.model.view import MAX_DEPTH, TOO_DEEP
-from restow.policy.overrides.budget import Budget
+from restow.policy.overrides.budget import WorkLimit
 from restow.policy.overrides.parsing import NodeKind, Parsed, TextNode
 from restow.policy.overrides.pointers import check_value, list_index, no_such, steps_of
 
@@ -46,7 +46,7 @@ class Draft:
     So a change below an anchor does not reach the aliases of that anchor.
     """
 
-    def __init__(self, parsed: Parsed, budget: Budget) -> None:
+    def __init__(self, parsed: Parsed, budget: WorkLimit) -> None:
         self.parsed, self._budget = parsed, budget
         self.root = DraftEntry(None, parsed.root, 0)
         self.changed: set[int] = set()

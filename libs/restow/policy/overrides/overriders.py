@@ -18,7 +18,7 @@ from restow.model.override import (
 )
 from restow.model.text import quoted
 from restow.model.view import Tree
-from restow.policy.overrides.budget import Budget
+from restow.policy.overrides.budget import WorkLimit
 from restow.policy.overrides.editing import Draft
 from restow.policy.overrides.parsing import parse
 from restow.policy.overrides.pointers import edit, look_up
@@ -62,7 +62,7 @@ def _split(image: str) -> dict[str, str]:
 class OpenDocument:
     """A placeholder for a string field that is being edited, so that it is parsed only once."""
 
-    def __init__(self, text: str, is_json: bool, budget: Budget) -> None:
+    def __init__(self, text: str, is_json: bool, budget: WorkLimit) -> None:
         self._mark = _BYTE_ORDER_MARK if text.startswith(_BYTE_ORDER_MARK) else ""
         self._budget = budget
         self.draft = Draft(parse(text.removeprefix(self._mark), is_json, budget), budget)
@@ -71,7 +71,7 @@ class OpenDocument:
         return self._mark + spliced(self.draft, self._budget)
 
 
-def apply_overriders(tree: Tree, overriders: Overriders, budget: Budget) -> None:
+def apply_overriders(tree: Tree, overriders: Overriders, budget: WorkLimit) -> None:
     """Edit `tree` in place. Each string that a fieldOverrider edits becomes an OpenDocument."""
     budget.spend(_STEPS_PER_CHANGE * overriders.changes)
     with blaming("imageOverrider"):
@@ -99,7 +99,7 @@ def apply_overriders(tree: Tree, overriders: Overriders, budget: Budget) -> None
             _patch(tree, patch, budget)
 
 
-def _containers(tree: Tree, budget: Budget) -> Iterator[tuple[str, Tree]]:
+def _containers(tree: Tree, budget: WorkLimit) -> Iterator[tuple[str, Tree]]:
     """Yield the containers, for the same kinds as Karmada, so that a policy acts alike on both."""
     if path := _CONTAINERS.get(tree["kind"]):
         try:
@@ -120,7 +120,7 @@ def _string(value: Any, path: str) -> str:
     return value
 
 
-def _images(tree: Tree, overrider: ImageOverrider, budget: Budget) -> None:
+def _images(tree: Tree, overrider: ImageOverrider, budget: WorkLimit) -> None:
     everywhere = (f"{path}/image" for path, _ in _containers(tree, budget))
     for path in [overrider.predicate.path] if overrider.predicate else everywhere:
         image = _string(look_up(tree, path), path)
@@ -129,7 +129,7 @@ def _images(tree: Tree, overrider: ImageOverrider, budget: Budget) -> None:
         edit(tree, "replace", path, override_image(image, overrider))
 
 
-def _words(tree: Tree, field: str, overrider: WordsOverrider, budget: Budget) -> None:
+def _words(tree: Tree, field: str, overrider: WordsOverrider, budget: WorkLimit) -> None:
     for path, container in _containers(tree, budget):
         if container.get("name") != overrider.container_name:
             continue
@@ -152,7 +152,7 @@ def _entries(metadata: Tree, field: str, overrider: EntriesOverrider) -> None:
             entries[key], metadata[field] = value, entries
 
 
-def _document(tree: Tree, overrider: FieldOverrider, budget: Budget) -> None:
+def _document(tree: Tree, overrider: FieldOverrider, budget: WorkLimit) -> None:
     path, is_json = overrider.field_path, not overrider.yaml
     document = look_up(tree, path)
     if not (isinstance(document, OpenDocument) and document.draft.parsed.is_json == is_json):
@@ -167,7 +167,7 @@ def _document(tree: Tree, overrider: FieldOverrider, budget: Budget) -> None:
             document.draft.edit(change.operator, change.sub_path, change.value)
 
 
-def _patch(tree: Tree, patch: PlaintextOverrider, budget: Budget) -> None:
+def _patch(tree: Tree, patch: PlaintextOverrider, budget: WorkLimit) -> None:
     if not patch.path:
         raise InputError("path: missing")
     if (value := patch.value) is not UNSET:

@@ -14,7 +14,7 @@ import yaml
 from restow.model.errors import InputError
 from restow.model.text import quoted
 from restow.model.view import MAX_DEPTH, TOO_DEEP
-from restow.policy.overrides.budget import MAX_STEPS, Budget
+from restow.policy.overrides.budget import MAX_STEPS, WorkLimit
 
 COMMENT = r"#[^\r\n\x85\u2028\u2029]*+"
 
@@ -53,7 +53,7 @@ class TextNode(msgspec.Struct, gc=False):
 class Parsed:
     """The first document of a text. Any others stay unread."""
 
-    def __init__(self, text: str, is_json: bool, budget: Budget) -> None:
+    def __init__(self, text: str, is_json: bool, budget: WorkLimit) -> None:
         self.text, self.is_json = text, is_json
         self.anchored: list[TextNode] = []
         self.aliases: list[TextNode] = []
@@ -72,7 +72,7 @@ _remembered: OrderedDict[tuple[str, bool], Parsed] = OrderedDict()
 _remembering = threading.Lock()
 
 
-def parse(text: str, is_json: bool, budget: Budget) -> Parsed:
+def parse(text: str, is_json: bool, budget: WorkLimit) -> Parsed:
     """Parse a document. Recent results are cached, since all members start from the same text."""
     with _remembering:
         if found := _remembered.get(key := (text, is_json)):
@@ -98,7 +98,7 @@ def line_end(text: str, position: int) -> int:
     return found.end()
 
 
-def _json(text: str, budget: Budget) -> TextNode:
+def _json(text: str, budget: WorkLimit) -> TextNode:
     try:
         msgspec.json.decode(text, type=msgspec.Raw)
     except msgspec.DecodeError as error:
@@ -129,7 +129,7 @@ def _json(text: str, budget: Budget) -> TextNode:
 
 
 class _YamlParser:
-    def __init__(self, parsed: Parsed, budget: Budget) -> None:
+    def __init__(self, parsed: Parsed, budget: WorkLimit) -> None:
         self._parsed, self._text, self._budget = parsed, parsed.text, budget
         self._anchors: dict[str, int] = {}
         self._next: Callable[[], Any] = yaml.CSafeLoader(parsed.text).get_event

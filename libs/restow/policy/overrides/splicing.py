@@ -13,7 +13,7 @@ from urllib.parse import quote
 
 from restow.model.errors import InputError
 from restow.model.view import MAX_DEPTH, TOO_DEEP
-from restow.policy.overrides.budget import Budget
+from restow.policy.overrides.budget import WorkLimit
 from restow.policy.overrides.editing import Draft, DraftEntry, Edited, entries_of
 from restow.policy.overrides.parsing import COMMENT, NodeKind, Parsed, TextNode, line_end
 
@@ -34,7 +34,7 @@ _ENDS_BLOCK_SCALAR = re.compile(r"\r?\n(?: *+[^\s#]|\Z)")
 
 
 class ValueWriter:
-    def __init__(self, parsed: Parsed, budget: Budget) -> None:
+    def __init__(self, parsed: Parsed, budget: WorkLimit) -> None:
         self._parsed, self._budget, self._written = parsed, budget, 0
 
     def value(self, value: Any, in_block: bool = False, depth: int = 0) -> str:
@@ -117,13 +117,13 @@ class _Place(NamedTuple):
     end: int
 
 
-def spliced(draft: Draft, budget: Budget) -> str:
+def spliced(draft: Draft, budget: WorkLimit) -> str:
     budget.spend(1 + len(draft.parsed.aliases), len(draft.parsed.text))
     return _Splicer(draft, budget).text()
 
 
 class _Splicer:
-    def __init__(self, draft: Draft, budget: Budget) -> None:
+    def __init__(self, draft: Draft, budget: WorkLimit) -> None:
         self._draft, self._parsed, self._text = draft, draft.parsed, draft.parsed.text
         self._writer = ValueWriter(draft.parsed, budget)
         self._newline = "\r\n" if "\r\n" in self._text else "\n"

@@ -95,7 +95,7 @@ def component_messages(components: Iterable[Component]) -> list[pb.Component]:
     messages = []
     for number, component in enumerate(components):
         messages.append(pb.Component(name=f"component-{number}", replicas=component.replicas))
-        write_question(component.question, messages[-1].replicaRequirements)
+        write_question(component.request, messages[-1].replicaRequirements)
     return messages
 
 
@@ -104,8 +104,8 @@ def assumed_messages(components: Iterable[Component]) -> list[pb.AssumedWorkload
     merged: dict[tuple[str, bytes], pb.Component] = {}
     for component in components:
         with suppress(InputError):  # an invalid template makes no pods, so it takes no room
-            (message,) = component_messages([Component(component.question, 0)])
-            same = component.question.namespace, message.SerializeToString(deterministic=True)
+            (message,) = component_messages([Component(component.request, 0)])
+            same = component.request.namespace, message.SerializeToString(deterministic=True)
             total = merged.setdefault(same, message)
             total.replicas = min(total.replicas + component.replicas, MAX_INT32)
     return [

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import NamedTuple
 
-from restow.estimator.stuck.census import Stall
 from restow.estimator.stuck.owners import controller_of
+from restow.estimator.stuck.report import StuckSince
 from restow.estimator.stuck.views import (
     FailedCreate,
     OwnedPod,
@@ -23,7 +23,7 @@ from restow.model.meta import Condition, Key, find_condition
 from restow.model.pod import Pod
 from restow.model.stuck import StuckCause
 from restow.model.text import shorten
-from restow.runtime.clock import Clock
+from restow.runtime.clock import PassiveClock
 
 MAX_MESSAGE = 600
 
@@ -39,7 +39,7 @@ class _PendingPod(NamedTuple):
 class UnschedulablePods:
     """Records when each pod became unschedulable, more exactly than its condition does."""
 
-    def __init__(self, clock: Clock) -> None:
+    def __init__(self, clock: PassiveClock) -> None:
         self._clock = clock
         self._pending: dict[Key, _PendingPod] = {}
 
@@ -58,12 +58,12 @@ class UnschedulablePods:
     def any_in(self, namespace: str) -> bool:
         return any(key.namespace == namespace for key in self._pending)
 
-    def stall_of(self, pod: OwnedPod) -> Stall | None:
+    def why_stuck(self, pod: OwnedPod) -> StuckSince | None:
         condition = _not_scheduled(pod)
         if not (condition and _is_unschedulable(pod, condition)):
             return None
         since = self._since(self._pending.get(pod.metadata.key), pod.metadata.uid, condition)
-        return Stall(since, StuckCause.UNSCHEDULABLE, shorten(condition.message, MAX_MESSAGE))
+        return StuckSince(since, StuckCause.UNSCHEDULABLE, shorten(condition.message, MAX_MESSAGE))
 
     def _since(self, old: _PendingPod | None, uid: str, condition: Condition) -> float:
         if old and (old.uid, old.transition) == (uid, condition.last_transition_time):

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
 
-from restow.estimator.stuck.census import Census, LivePod, Refused, Stall, carry_over
 from restow.estimator.stuck.owners import Owners, controller_of
+from restow.estimator.stuck.report import LivePod, RefusedPods, StuckSince, WorkloadPods, carry_over
 from restow.estimator.stuck.views import (
     Controller,
     FailedCreate,
@@ -24,7 +24,7 @@ from restow.kube.resources import PODS
 from restow.kube.wire import Malformed, views
 from restow.model.errors import InputError
 from restow.model.stuck import StuckCause
-from restow.runtime.clock import Clock
+from restow.runtime.clock import PassiveClock
 
 _BEYOND = 2**31 - 2
 _LABEL_TEXT = re.compile(r"[A-Za-z0-9][-A-Za-z0-9_./]*")
@@ -36,8 +36,8 @@ _KEEP_A_CONDITION = ("ReplicaSet", "ReplicationController")
 class Inspector:
     api: Api
     owners: Owners
-    stall_of: Callable[[OwnedPod], Stall | None]
-    clock: Clock
+    why_stuck: Callable[[OwnedPod], StuckSince | None]
+    clock: PassiveClock
     pods_version: str = ""
     """The newest resourceVersion that the pod watch has seen. No list may be older."""
 
@@ -45,8 +45,8 @@ class Inspector:
         self,
         workload: Reference,
         refusals: Mapping[Reference, FailedCreate],
-        known: Sequence[Refused] = (),
-    ) -> Census:
+        known: Sequence[RefusedPods] = (),
+    ) -> WorkloadPods:
         """`refusals` has each controller's last FailedCreate. `known` is from the last call."""
         root = await self.owners.read_with_scale(workload)
         owned = await self._pods(root)
@@ -54,7 +54,7 @@ class Inspector:
         last = max(controllers, key=lambda each: controllers[each].age_rank, default=workload)
         newest = controllers.get(last, root)
         pods: list[LivePod] = []
-        refused: list[Refused] = []
+        refused: list[RefusedPods] = []
         for reference, controller in controllers.items():
             own = owned.get(reference, [])
             pods += (self._live_pod(pod, controller) for pod in own)
@@ -63,7 +63,7 @@ class Inspector:
         ordered = newest.ordered
         volumes = (volume for own in owned.values() for pod in own for volume in pod.spec.volumes)
         counted = len(pods) + sum(each.replicas for each in refused)
-        return Census(
+        return WorkloadPods(
             asked=counted if root.replicas is None else root.replicas,
             pods=pods,
             revision=_newest_revision(newest, owned.get(last, [])),
@@ -106,11 +106,11 @@ class Inspector:
 
     def _live_pod(self, pod: OwnedPod, controller: Controller) -> LivePod:
         slot = slot_of(pod.metadata.name, controller) if controller.ordered else 0
-        return LivePod(_revision(pod), pod.placed, self.stall_of(pod), slot)
+        return LivePod(_revision(pod), pod.placed, self.why_stuck(pod), slot)
 
     def _refused(
         self, controller: Controller, pods: list[OwnedPod], event: FailedCreate | None
-    ) -> Refused | None:
+    ) -> RefusedPods | None:
         missing, now = (controller.replicas or 0) - len(pods), self.clock()
         if missing <= 0:
             return None
@@ -125,8 +125,8 @@ class Inspector:
             # The event may be left from an earlier refusal, so its time is not used.
             since, message = now, event.message
         revision = _newest_revision(controller, pods)
-        stall = Stall(since, StuckCause.QUOTA, message)
-        return Refused(revision, missing, stall) if is_quota_error(message) else None
+        why = StuckSince(since, StuckCause.QUOTA, message)
+        return RefusedPods(revision, missing, why) if is_quota_error(message) else None
 
 
 def _revision(pod: OwnedPod) -> str:

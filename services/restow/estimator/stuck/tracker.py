@@ -11,20 +11,19 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import astuple, replace
 
-from restow.estimator.stuck.census import Refused, report, stuck_by_revision
 from restow.estimator.stuck.detection import FailedCreates, UnschedulablePods
 from restow.estimator.stuck.inspection import Inspector
 from restow.estimator.stuck.owners import Owners, controller_of
+from restow.estimator.stuck.report import RefusedPods, report, stuck_by_revision
 from restow.estimator.stuck.views import Reference
 from restow.kube.api import Api
 from restow.kube.errors import NotFoundError
 from restow.model.meta import Key
 from restow.model.pod import Pod
 from restow.model.stuck import StuckReport
-from restow.rpc.messages import Workload
-from restow.rpc.stuck import to_message
+from restow.rpc.messages import WorkloadKey, report_message
 from restow.rpc.v1.stuck_pb2 import StuckWorkload
-from restow.runtime.clock import Clock, wall_clock
+from restow.runtime.clock import PassiveClock, wall_clock
 from restow.runtime.queue import WorkQueue
 from restow.runtime.tasks import running
 
@@ -39,7 +38,7 @@ class _Tracked:
     controllers: set[Reference] = field(default_factory=set)
     report: StuckReport | None = None
     message: StuckWorkload | None = None
-    refused: Sequence[Refused] = ()
+    refused: Sequence[RefusedPods] = ()
     changed: bool = True
     debounce: float = _DEBOUNCE
     """The wait between a change and the next inspection. A large workload gets a longer one."""
@@ -47,25 +46,25 @@ class _Tracked:
 
 
 class StuckTracker:
-    def __init__(self, api: Api, clock: Clock = wall_clock) -> None:
+    def __init__(self, api: Api, clock: PassiveClock = wall_clock) -> None:
         self.on_change: Callable[[], None] = lambda: None
         self._clock = clock
         self._owners = Owners(api)
         self._unschedulable = UnschedulablePods(clock)
         self._failed_creates = FailedCreates(api, self._track)
-        self._inspector = Inspector(api, self._owners, self._unschedulable.stall_of, clock)
+        self._inspector = Inspector(api, self._owners, self._unschedulable.why_stuck, clock)
         self._to_resolve = WorkQueue[Reference]("stuck-owners")
         self._to_inspect = WorkQueue[Reference]("stuck-workloads")
         self._workload_of: dict[Reference, Reference] = {}
         self._tracked: dict[Reference, _Tracked] = {}
-        self._reports: dict[Workload, StuckWorkload] = {}
+        self._reports: dict[WorkloadKey, StuckWorkload] = {}
 
     async def run(self) -> None:
         resolving = self._to_resolve.run(self._find_workload, _WORKERS)
         async with running(self._failed_creates.watch.run(), resolving):
             await self._to_inspect.run(self._inspect, _WORKERS)
 
-    def reports(self) -> Mapping[Workload, StuckWorkload]:
+    def reports(self) -> Mapping[WorkloadKey, StuckWorkload]:
         return self._reports
 
     def pod_changed(self, key: Key, pod: Pod | None) -> None:
@@ -79,7 +78,7 @@ class StuckTracker:
             if controller and controller != now and controller in self._workload_of:
                 self._mark_changed(self._workload_of[controller])
 
-    async def unschedulable(self, workload: Workload, threshold: float) -> int:
+    async def unschedulable(self, workload: WorkloadKey, threshold: float) -> int:
         """Counts the newest revision's replicas that are stuck past `threshold`, for Karmada."""
         named = Reference(*workload)
         uid = (await self._owners.read(named)).metadata.uid
@@ -95,7 +94,7 @@ class StuckTracker:
         replicas = await self._inspector.inspect(reference, refusals, known)
         before = self._clock() - max(threshold, 0)
         stuck = stuck_by_revision(replicas).get(replicas.revision, Counter())
-        return sum(count for stall, count in stuck.items() if stall.since <= before)
+        return sum(count for why, count in stuck.items() if why.since <= before)
 
     def _track(self, controller: Reference) -> None:
         if workload := self._workload_of.get(controller):
@@ -156,9 +155,9 @@ class StuckTracker:
         tracked = self._tracked[workload]
         if found == tracked.report:
             return
-        tracked.report, name = found, Workload(*astuple(workload)[:4])
+        tracked.report, name = found, WorkloadKey(*astuple(workload)[:4])
         if found:
-            self._reports[name] = tracked.message = to_message(name, found)
+            self._reports[name] = tracked.message = report_message(name, found)
         elif self._reports.get(name) is tracked.message:  # unless a new workload has taken its name
             del self._reports[name]
         self.on_change()

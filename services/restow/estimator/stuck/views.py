@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from restow.interpreter.operations import Target
+from restow.interpreter.operations import ApiKind
 from restow.interpreter.tiers import Tiers
 from restow.model.errors import InputError
 from restow.model.meta import Condition, Object, find_condition
@@ -111,7 +111,7 @@ class Controller(Object):
 
     @property
     def traits(self) -> Traits:
-        return _KINDS.description(Target(self.api_version, self.kind)).traits
+        return _KINDS.description(ApiKind(self.api_version, self.kind)).traits
 
     @property
     def ordered(self) -> bool:

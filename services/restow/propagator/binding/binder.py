@@ -16,8 +16,15 @@ from restow.model.policy import Policy
 from restow.model.traits import Progress
 from restow.model.view import Tree
 from restow.policy.bindings import bind, binding_name, with_claim, with_demand
-from restow.policy.claims import DORMANT, MARKS, Claim, claim_marks, read_claim
-from restow.policy.ownership import Ownership, decide_owner
+from restow.policy.ownership import (
+    DORMANT,
+    MARKS,
+    Ownership,
+    PolicyClaim,
+    claim_marks,
+    decide_owner,
+    read_claim,
+)
 from restow.propagator.binding.adoption import with_adopted
 from restow.propagator.binding.eviction import Evictor
 from restow.propagator.cluster.connections import Members
@@ -213,7 +220,7 @@ async def _claim(
     return owner, item
 
 
-def _require_visible(hub: Hub, lost: Claim) -> None:
+def _require_visible(hub: Hub, lost: PolicyClaim) -> None:
     """Never take a resource from a policy whose present state is unknown."""
     watch = hub.policies.caches[bool(lost.policy.namespace)].watch
     if hub.policies.is_malformed(lost.policy) or not watch.live:

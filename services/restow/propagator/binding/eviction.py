@@ -5,13 +5,18 @@ import time
 
 from msgspec.structs import replace
 
-from restow.interpreter.operations import Target
+from restow.interpreter.operations import ApiKind
 from restow.migration.blockers import hold
 from restow.model.binding import RETAIN_REPLICAS, Binding, follows_workloads
 from restow.model.settings import read_settings
 from restow.model.traits import Traits
-from restow.policy.eviction import Eviction, Situation, decide_eviction, evicted
-from restow.policy.tainting import eviction_time
+from restow.policy.eviction import (
+    Eviction,
+    EvictionContext,
+    decide_eviction,
+    evicted,
+    eviction_time,
+)
 from restow.propagator.cleanup.availability import available_in
 from restow.propagator.cluster.connections import Members
 from restow.propagator.informers.hub import CachedBinding, Hub
@@ -38,7 +43,7 @@ class Evictor:
             return
         traits = await hub.interpreter.traits(item.tree())
         blocker = await self._blocker(item, view, traits, tainted)
-        situation = Situation(
+        situation = EvictionContext(
             clusters,
             now,
             healthy={it for it in clusters if await self._is_serving(it, item, binding)},
@@ -89,7 +94,7 @@ class Evictor:
         policy = hub.policies.get(binding.policy) if binding.policy else None
         replicas = await hub.interpreter.replicas(tree)
         deps = await hub.interpreter.dependencies(tree)
-        used = (hub.interpreter.kind_traits(Target(it.api_version, it.kind)) for it in deps)
+        used = (hub.interpreter.kind_traits(ApiKind(it.api_version, it.kind)) for it in deps)
         holds_data = any(each.holds_data for each in (traits, *used))
         info = BindingInfo(
             read_settings(policy.metadata.annotations if policy else {}),

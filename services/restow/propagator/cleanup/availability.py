@@ -2,12 +2,11 @@
 
 from restow.interpreter.fields import count_at
 from restow.interpreter.health import READY_COUNTS
-from restow.interpreter.operations import Target
-from restow.model.binding import RETAIN_REPLICAS, Binding
-from restow.model.binding_status import Counts, MemberStatus
+from restow.interpreter.operations import ApiKind
+from restow.model.binding import RETAIN_REPLICAS, Binding, Counts, MemberStatus
 from restow.model.placement import Placement, Strategy
 from restow.model.view import Tree, convert
-from restow.policy.availability import is_replaced, replicas_to_keep
+from restow.policy.shares import is_replaced, replicas_to_keep
 from restow.propagator.informers.hub import CachedBinding, Hub
 from restow.propagator.informers.member import CopyContext, Member
 from restow.scheduling.readiness import available_replicas
@@ -80,7 +79,7 @@ async def count_available(
     if not binding.has_replicas:
         return int(healthy)
     counts = convert(status, Counts) if isinstance(status, dict) else None
-    traits = hub.interpreter.kind_traits(Target.of(tree))
+    traits = hub.interpreter.kind_traits(ApiKind.of(tree))
     if (count := available_replicas(MemberStatus(status=counts), traits)) is not None:
         return count
     replicas = await hub.interpreter.replicas(tree) if healthy else None

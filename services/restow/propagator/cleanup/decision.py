@@ -15,11 +15,10 @@ from enum import Enum, auto
 from msgspec.structs import replace
 
 from restow.interpreter.fields import find, read
-from restow.interpreter.operations import Target
+from restow.interpreter.operations import ApiKind
 from restow.model.binding import Binding, follows_workloads
 from restow.model.view import decode
-from restow.policy.claims import Claim
-from restow.policy.ownership import decide_owner
+from restow.policy.ownership import PolicyClaim, decide_owner
 from restow.policy.shares import is_suspended
 from restow.propagator.cleanup import removal
 from restow.propagator.cleanup.availability import UNREPLACED, replicas_that_stay
@@ -151,7 +150,7 @@ def _is_preserved(member: Member, ref: Ref, binding: CachedBinding | None, copy:
     if record.policy:  # another policy may have taken over since the copy was written
         subject = hub.resources.subject(ref, copy.item)
         candidates = hub.policies.candidates(ref, subject.labels)
-        owner = decide_owner(subject, candidates, hub.preemption, Claim(record.policy)).owner
+        owner = decide_owner(subject, candidates, hub.preemption, PolicyClaim(record.policy)).owner
         policies.add(owner.key if owner else None)
     if binding and binding.view.spec.resource.uid == record.uid and not record.is_dependency:
         return hub.is_preserved(binding)
@@ -224,7 +223,7 @@ async def _has_user(hub: Hub, kind: Kind, ctx: CopyContext, copy: Copy) -> bool:
 def _siblings(hub: Hub, ctx: CopyContext) -> Iterable[Ref]:
     """The workloads that this object stays with, such as the Deployments behind a Service."""
     binding, resource = ctx.binding, ctx.source.resource
-    traits = hub.interpreter.kind_traits(Target(resource.api_version, resource.kind))
+    traits = hub.interpreter.kind_traits(ApiKind(resource.api_version, resource.kind))
     return (
         hub.workloads_beside(binding) if binding and follows_workloads(binding.view, traits) else ()
     )

@@ -10,8 +10,8 @@ import structlog
 
 from restow.kube.api import Api
 from restow.kube.errors import KubeError
+from restow.kube.hub_config import member_connection
 from restow.kube.kubeconfig import Connection
-from restow.kube.members import member_connection
 from restow.model.cluster import Cluster
 from restow.model.errors import InputError
 from restow.propagator.cluster.health import UNUSABLE, Health, Outage, Timing, probe

@@ -7,13 +7,12 @@ from itertools import islice
 
 import msgspec
 
-from restow.kube.members import MEMBER_FINALIZER
+from restow.kube.hub_config import MEMBER_FINALIZER
 from restow.kube.resources import CLUSTERS
 from restow.model.cluster import Cluster
-from restow.model.conditions import with_condition
-from restow.model.meta import Key, find_condition, is_true
+from restow.model.meta import Key, find_condition, is_true, with_condition
 from restow.model.view import Tree
-from restow.policy.tainting import wanted_taints
+from restow.policy.eviction import wanted_taints
 from restow.propagator.cluster.connections import Members
 from restow.propagator.cluster.health import UNUSABLE, Health, Timing
 from restow.propagator.informers.hub import Hub

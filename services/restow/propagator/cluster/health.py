@@ -10,7 +10,7 @@ from restow.kube.discovery import discover
 from restow.kube.errors import ApiError, KubeError
 from restow.model.errors import InputError
 from restow.model.view import Tree, decode
-from restow.policy.tainting import most_unreachable
+from restow.policy.eviction import most_unreachable
 from restow.propagator.informers.hub import Hub
 from restow.propagator.metrics import EVICTIONS_SUSPENDED
 

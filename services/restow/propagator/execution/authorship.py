@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from restow.interpreter.builtin.defaults import DEFAULTS, Sent
-from restow.interpreter.operations import InterpretError, Operation, Target
+from restow.interpreter.operations import ApiKind, InterpretError, Operation
 from restow.interpreter.schemas import Schema
 from restow.model.errors import InputError
 from restow.model.view import Tree
@@ -52,7 +52,7 @@ class HubOwnedFields(NamedTuple):
 async def hub_owned_fields(hub: Hub, ctx: CopyContext) -> HubOwnedFields:
     interpreter, source = hub.interpreter, ctx.source
     resource = source.tree(managed_fields=True)
-    target = Target.of(resource)
+    target = ApiKind.of(resource)
     if source.unwritten is None:
         custom = interpreter.tiers.custom_kinds.get(target)
         found = unwritten(resource, custom.schema if custom else DEFAULTS.get(target, _NO_DEFAULTS))

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from restow.interpreter.builtin.apps import TEMPLATE_GENERATION
 from restow.interpreter.operations import InterpretError
-from restow.model.binding_status import PENDING
+from restow.model.binding import PENDING
 from restow.model.errors import RestowError
 from restow.propagator.binding.adoption import awaits_adoption
 from restow.propagator.cleanup import decision

@@ -5,19 +5,19 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from restow.interpreter.fields import count_at
-from restow.interpreter.operations import Operation, Target
+from restow.interpreter.operations import ApiKind, Operation
 from restow.kube.cache import Cache
-from restow.model.binding_status import PENDING
+from restow.model.binding import PENDING
 from restow.model.meta import Object
 from restow.model.placement import Strategy
 from restow.model.traits import Progress
 from restow.model.view import Tree, decode
 from restow.policy.parts import (
     PARTS,
-    Ledger,
-    Sighting,
-    Step,
-    Work,
+    CopyAction,
+    JobLedger,
+    JobWork,
+    SeenCopy,
     advance,
     next_step,
     replicas_for,
@@ -80,16 +80,18 @@ class JobTracker:
             raise StaleError("the copy has changed")
         ledger = advance(initial, work, member.name, copies, last)
         step = next_step(ledger, work, member.name, copies.get(member.name))
-        is_starting = step is Step.REPLACE or (step is Step.SEND and member.name not in copies)
+        is_starting = step is CopyAction.REPLACE or (
+            step is CopyAction.SEND and member.name not in copies
+        )
         if is_starting and ambiguous:
             return JobDecision(False, _OTHER_HUBS_COPY.format(", ".join(ambiguous)))
         if (
-            step is Step.HOLD
+            step is CopyAction.HOLD
             and member.name in copies
             and not ctx.copy
             and binding.details.overwrite
         ):
-            step = Step.SEND  # to take another hub's copy over, so that it follows a deletion
+            step = CopyAction.SEND  # to take another hub's copy over, so that it follows a deletion
         if ledger != initial or (before is None and (ledger.parts or ledger.finished)):
             await hub.ledgers.store(ref, ctx.source, ledger)
             member.queue.add(ref)
@@ -103,22 +105,22 @@ class JobTracker:
         self._deleted.pop(ref, None)
 
     async def _carry_out(
-        self, step: Step, ctx: CopyContext, binding: CachedBinding, is_starting: bool
+        self, step: CopyAction, ctx: CopyContext, binding: CachedBinding, is_starting: bool
     ) -> JobDecision | None:
-        if step is Step.RELEASE or not binding.is_claimed:
-            return None if step is Step.RELEASE else JobDecision(False)
-        if step is Step.SEND and await self._awaits_room(ctx, binding):
+        if step is CopyAction.RELEASE or not binding.is_claimed:
+            return None if step is CopyAction.RELEASE else JobDecision(False)
+        if step is CopyAction.SEND and await self._awaits_room(ctx, binding):
             return _WAIT
         if is_starting:  # a new leader's cache may be behind what the last one stored
             now = decode(await self._hub.api.get(ctx.source.resource, ctx.ref.key), Object)
             if now.metadata.annotations.get(PARTS) != ctx.source.metadata.annotations[PARTS]:
                 raise StaleError("the ledger has changed")
-        if step is Step.REPLACE and ctx.copy:
+        if step is CopyAction.REPLACE and ctx.copy:
             if is_suspended(binding.view, self._member.name):
                 return JobDecision(False, "dispatching is suspended")
             await delete_for_next_part(self._member, ctx.ref, ctx.copy)
             return _WAIT
-        return JobDecision(step is Step.SEND)
+        return JobDecision(step is CopyAction.SEND)
 
     async def _awaits_room(self, ctx: CopyContext, binding: CachedBinding) -> bool:
         """Suspended work holds no room, so it resumes only once the scheduler has found some."""
@@ -127,7 +129,9 @@ class JobTracker:
             return False
         return not (await self._hub.interpreter.traits(ctx.source.tree())).suspended
 
-    async def _initial_ledger(self, ctx: CopyContext, binding: CachedBinding, work: Work) -> Ledger:
+    async def _initial_ledger(
+        self, ctx: CopyContext, binding: CachedBinding, work: JobWork
+    ) -> JobLedger:
         """Work may be under way with no ledger, as after an upgrade or `kubectl replace`."""
         interpreter, tree = self._hub.interpreter, ctx.source.tree()
         progress, reported = await interpreter.progress(tree), {}
@@ -137,12 +141,12 @@ class JobTracker:
             status = entry.get("status")
             there = await interpreter.progress(tree | {"status": status or {}})
             if there is not Progress.NOT_STARTED:
-                reported[entry["clusterName"]] = Sighting("", there, status=status)
-        return with_reported(Ledger(finished=progress is Progress.FINISHED), work, reported)
+                reported[entry["clusterName"]] = SeenCopy("", there, status=status)
+        return with_reported(JobLedger(finished=progress is Progress.FINISHED), work, reported)
 
     async def _observe_copies(
-        self, ctx: CopyContext, binding: CachedBinding, ledger: Ledger
-    ) -> tuple[dict[str, Sighting], list[str]]:
+        self, ctx: CopyContext, binding: CachedBinding, ledger: JobLedger
+    ) -> tuple[dict[str, SeenCopy], list[str]]:
         """This member's copy, and any other that the ledger lacks, as on a restored hub.
 
         Also returns the members in which another hub's copy may be the same work.
@@ -178,10 +182,10 @@ class JobTracker:
             cache.subscribe(changed)
 
 
-async def work_of(hub: Hub, source: Item, binding: CachedBinding) -> Work | None:
+async def work_of(hub: Hub, source: Item, binding: CachedBinding) -> JobWork | None:
     """None unless the resource runs to completion."""
     interpreter, view = hub.interpreter, binding.view
-    target = Target(source.resource.api_version, source.resource.kind)
+    target = ApiKind(source.resource.api_version, source.resource.kind)
     if not interpreter.may_run_to_completion(target):
         return None
     traits = await interpreter.traits(tree := source.tree())
@@ -191,7 +195,7 @@ async def work_of(hub: Hub, source: Item, binding: CachedBinding) -> Work | None
     is_divisible = view.has_replicas and interpreter.tier(target, Operation.REVISE)
     is_divided = placement is not None and placement.strategy is not Strategy.DUPLICATED
     run = view.state.run  # the scheduler changes no share for an edit of the strategy
-    return Work(
+    return JobWork(
         binding.shares,
         divided=run.divided if run and run.parts else is_divided,
         completions=count_at(tree, "spec.completions"),
@@ -199,10 +203,10 @@ async def work_of(hub: Hub, source: Item, binding: CachedBinding) -> Work | None
     )
 
 
-async def observe_copy(hub: Hub, copy: Item) -> Sighting:
+async def observe_copy(hub: Hub, copy: Item) -> SeenCopy:
     tree = copy.tree()
     status = await hub.interpreter.reflect_status(tree)
-    return Sighting(
+    return SeenCopy(
         copy.metadata.uid,
         await hub.interpreter.progress(tree),
         count_at(tree, "spec.completions"),
@@ -219,7 +223,7 @@ async def fit_to_part(hub: Hub, tree: Tree, ctx: CopyContext, binding: CachedBin
     if not (ledger and part and work):
         return tree
     interpreter = hub.interpreter
-    if binding.view.has_replicas and interpreter.tier(Target.of(tree), Operation.REVISE):
+    if binding.view.has_replicas and interpreter.tier(ApiKind.of(tree), Operation.REVISE):
         there = ctx.copy and await interpreter.replicas(ctx.copy.item.tree())
         wanted, running = binding.view.spec.replicas, there.count if there else 0
         if (count := replicas_for(ledger, work, part, wanted, running)) != ctx.share:

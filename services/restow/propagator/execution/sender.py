@@ -5,13 +5,12 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from restow.interpreter.fields import find
-from restow.interpreter.operations import Operation, Target
-from restow.model.binding import Binding
-from restow.model.binding_status import PENDING
+from restow.interpreter.operations import ApiKind, Operation
+from restow.model.binding import PENDING, Binding
 from restow.model.view import Tree, decode
 from restow.policy.adoption import origin_in
+from restow.policy.eviction import eviction_time
 from restow.policy.shares import is_suspended
-from restow.policy.tainting import eviction_time
 from restow.propagator.cleanup.availability import UNREPLACED, replicas_that_stay
 from restow.propagator.cleanup.garbage_collection import TerminatingCopies
 from restow.propagator.execution.applier import Applier, DesiredCopy
@@ -92,7 +91,7 @@ class Sender:
         interpreter, origin = self._hub.interpreter, ctx.copy and ctx.copy.record.origin
         if origin and 0 < origin.share <= (ctx.share or 0):
             return 0
-        if not (binding.view.has_replicas and interpreter.tier(Target.of(tree), Operation.REVISE)):
+        if not (binding.view.has_replicas and interpreter.tier(ApiKind.of(tree), Operation.REVISE)):
             return 0
         if (existing := await self._existing(ctx, overwrite)) is None:
             return 0

@@ -12,14 +12,16 @@ from restow.kube.cache import Cache
 from restow.kube.discovery import Discovery
 from restow.kube.events import Recorder
 from restow.kube.listing import Scope, field_equals
-from restow.kube.policies import CLUSTER_OVERRIDE_POLICIES, OVERRIDE_POLICIES, TAINT_POLICIES
 from restow.kube.resources import (
     BINDINGS,
     CLUSTER_BINDINGS,
+    CLUSTER_OVERRIDE_POLICIES,
     CLUSTER_POLICIES,
     CLUSTERS,
     CONFIG_MAPS,
+    OVERRIDE_POLICIES,
     POLICIES,
+    TAINT_POLICIES,
     Resource,
 )
 from restow.kube.wire import JsonWire
@@ -34,8 +36,7 @@ from restow.model.policy import Policy, TaintPolicy
 from restow.model.state import Shares
 from restow.model.view import Tree, View
 from restow.policy.adoption import ADOPTED, read_adopted
-from restow.policy.claims import unmarked
-from restow.policy.ownership import Preemption
+from restow.policy.ownership import Preemption, unmarked
 from restow.policy.shares import may_shrink
 from restow.propagator.informers.history import History
 from restow.propagator.informers.job_ledgers import Ledgers

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from restow.policy.parts import (
     PARTS,
     RUN_AGAIN,
-    Ledger,
+    JobLedger,
     open_members,
     read_ledger,
     revision_of,
@@ -43,7 +43,7 @@ class Ledgers:
         if is_changed and revision_of(_text(new)) < revision_of(newest):
             self.overwritten[uid] = newest
 
-    def read(self, ref: Ref, source: Item) -> Ledger | None:
+    def read(self, ref: Ref, source: Item) -> JobLedger | None:
         meta = source.metadata
         if meta.uid in self.overwritten:
             raise StaleError("its ledger has been overwritten, and is about to be put back")
@@ -51,7 +51,7 @@ class Ledgers:
         return read_ledger(text, self._identity, str(ref), meta.uid) if text else None
 
     async def store(
-        self, ref: Ref, source: Item, ledger: Ledger, *, answers_request: bool = False
+        self, ref: Ref, source: Item, ledger: JobLedger, *, answers_request: bool = False
     ) -> None:
         if ledger.finished and not ledger.finished_at:
             ledger = replace(ledger, finished_at=round(time.time(), 3))

@@ -16,7 +16,7 @@ from restow.kube.resources import CRDS, Resource
 from restow.model.meta import Key, Meta, Object, group_of
 from restow.model.selectors import LabelSelector
 from restow.model.view import Tree, View, decode
-from restow.policy.selection import Subject, stays_on_hub
+from restow.policy.selection import Selectable, stays_on_hub
 from restow.propagator.objects import Groups, Item, Kind, Ref, storing
 from restow.propagator.queues import QueuesByKind
 from restow.runtime.queue import StaleError
@@ -151,10 +151,12 @@ class Resources(Kinds):
         written = await self._api.patch(item.resource, ref.key, patch, version=version)
         return self.caches[ref.kind].observe(written)
 
-    def subject(self, ref: Ref, item: Item) -> Subject:
+    def subject(self, ref: Ref, item: Item) -> Selectable:
         meta, aliases = item.metadata, self.versions.get(ref.kind, ())
         api_version = item.resource.api_version
-        return Subject(api_version, ref.kind.name, *ref.key, meta.labels, meta.annotations, aliases)
+        return Selectable(
+            api_version, ref.kind.name, *ref.key, meta.labels, meta.annotations, aliases
+        )
 
     def has_status(self, kind: Kind) -> bool:
         """Only with a status subresource is the generation sure to rise with the spec."""

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from restow.kube.errors import KubeError
-from restow.model.binding_status import PENDING
+from restow.model.binding import PENDING
 from restow.model.errors import InputError
 from restow.model.meta import Object
 from restow.model.view import decode

@@ -12,10 +12,10 @@ from restow.model.traits import Progress
 from restow.model.view import Tree
 from restow.policy.parts import (
     RUN_AGAIN,
-    Ledger,
+    JobLedger,
+    JobWork,
     Part,
     PartState,
-    Work,
     awaits_part,
     given_up,
     is_finished,
@@ -37,8 +37,8 @@ class JobStatus:
     hub: Hub
     item: Item
     binding: CachedBinding
-    work: Work
-    ledger: Ledger
+    work: JobWork
+    ledger: JobLedger
 
     @cached_property
     def lost(self) -> list[Part]:

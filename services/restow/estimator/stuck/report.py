@@ -8,7 +8,7 @@ from typing import NamedTuple
 from restow.model.stuck import StuckCause, StuckReplicas, StuckReport
 
 
-class Stall(NamedTuple):
+class StuckSince(NamedTuple):
     """Why one or more replicas do not run, and since when."""
 
     since: float
@@ -22,28 +22,28 @@ class LivePod(NamedTuple):
     revision: str
     placed: bool
     """The pod is bound or nominated to a node."""
-    stall: Stall | None = None
+    why: StuckSince | None = None
     slot: int = 0
     """The pod's position among a StatefulSet's pods, from 0."""
 
 
-class Refused(NamedTuple):
+class RefusedPods(NamedTuple):
     """Replicas that have no pod because a quota refuses it."""
 
     revision: str
     replicas: int
-    stall: Stall
+    why: StuckSince
 
 
 @dataclass(frozen=True, slots=True)
-class Census:
+class WorkloadPods:
     """What one inspection found of a workload. `asked` is its spec.replicas."""
 
     asked: int
     pods: Sequence[LivePod]
     revision: str
     """The workload's newest revision."""
-    refused: Sequence[Refused] = ()
+    refused: Sequence[RefusedPods] = ()
     unfinished_rollout: bool = False
     """The status shows a rollout, though the new revision may have no pod yet."""
     ordered: bool = False
@@ -54,7 +54,7 @@ class Census:
     """The workload's observedGeneration is below its generation."""
 
 
-def report(workload: Census) -> StuckReport | None:
+def report(workload: WorkloadPods) -> StuckReport | None:
     """Returns None if nothing is stuck. Old revisions count only if the newest has none stuck."""
     by_revision = stuck_by_revision(workload)
     if not by_revision:
@@ -63,8 +63,8 @@ def report(workload: Census) -> StuckReport | None:
     if revision not in by_revision:
         revision = min(by_revision, key=lambda each: min(by_revision[each]))
     groups: Counter[tuple[float, StuckCause]] = Counter()
-    for stall, count in by_revision[revision].items():
-        groups[stall.since, stall.cause] += count
+    for why, count in by_revision[revision].items():
+        groups[why.since, why.cause] += count
     placed = [pod for pod in workload.pods if pod.placed]
     mixed = any(pod.revision != revision for pod in placed)
     if workload.ordered:  # It scales down by ordinal, so up-to-date pods are safe.
@@ -80,22 +80,22 @@ def report(workload: Census) -> StuckReport | None:
     )
 
 
-def stuck_by_revision(workload: Census) -> dict[str, Counter[Stall]]:
+def stuck_by_revision(workload: WorkloadPods) -> dict[str, Counter[StuckSince]]:
     """Counts the stuck replicas of each revision, by cause and start time."""
-    found: dict[str, Counter[Stall]] = {}
-    stalled = [(pod, pod.stall) for pod in workload.pods if pod.stall]
-    for pod, stall in stalled:
-        found.setdefault(pod.revision, Counter())[stall] += 1
+    found: dict[str, Counter[StuckSince]] = {}
+    stuck = [(pod, pod.why) for pod in workload.pods if pod.why]
+    for pod, why in stuck:
+        found.setdefault(pod.revision, Counter())[why] += 1
     for refused in workload.refused:
-        found.setdefault(refused.revision, Counter())[refused.stall] += refused.replicas
-    if workload.one_by_one and stalled and not workload.refused:
-        first, stall = min(stalled, key=lambda pair: pair[0].slot)
+        found.setdefault(refused.revision, Counter())[refused.why] += refused.replicas
+    if workload.one_by_one and stuck and not workload.refused:
+        first, why = min(stuck, key=lambda pair: pair[0].slot)
         above = sum(first.slot < pod.slot < workload.asked for pod in workload.pods)
-        found[first.revision][stall] += max(0, workload.asked - first.slot - 1 - above)
+        found[first.revision][why] += max(0, workload.asked - first.slot - 1 - above)
     return found
 
 
-def carry_over(known: Sequence[Refused], seen: Refused, now: float) -> list[Refused]:
+def carry_over(known: Sequence[RefusedPods], seen: RefusedPods, now: float) -> list[RefusedPods]:
     """Gives refused replicas a start time. A member dates only the first; later ones start now."""
     kept, left = [], seen.replicas
     for each in known:
@@ -103,6 +103,6 @@ def carry_over(known: Sequence[Refused], seen: Refused, now: float) -> list[Refu
             kept.append(each._replace(replicas=min(each.replicas, left)))
             left -= kept[-1].replicas
     if left:
-        stall = seen.stall._replace(since=now) if kept else seen.stall
-        kept.append(Refused(seen.revision, left, stall))
+        why = seen.why._replace(since=now) if kept else seen.why
+        kept.append(RefusedPods(seen.revision, left, why))
     return kept

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from restow.policy.availability import is_replaced, replicas_to_keep
+from restow.policy.shares import is_replaced, replicas_to_keep
 
 
 @pytest.mark.parametrize(

@@ -19,8 +19,8 @@ from restow.rpc.karmada import messages_pb2 as karmada
 from restow.rpc.karmada import requests
 from restow.rpc.karmada.requests import NO_ANSWER, NO_ANSWER_CAUSE
 from restow.rpc.limits import HEARTBEAT, MAX_ASSUMED, MAX_BATCH, MAX_INT32
-from restow.rpc.messages import Answer, Ask, Workload, read_ask, read_components, write_answer
-from restow.rpc.statuses import Context, RefusalError, abort, check_batch, code_of
+from restow.rpc.messages import Answer, Ask, WorkloadKey, read_ask, read_components, write_answer
+from restow.rpc.server import Context, RefusalError, abort, check_batch, code_of
 from restow.rpc.v1 import estimator_pb2 as pb
 from restow.rpc.v1.stuck_pb2 import StuckWorkload
 
@@ -137,7 +137,7 @@ class RestowService:
         self, request: pb.WatchRequest, context: Context
     ) -> AsyncIterator[pb.WatchResponse]:
         state, clock = self._state, asyncio.get_running_loop().time
-        sent: dict[Workload, StuckWorkload] = {}
+        sent: dict[WorkloadKey, StuckWorkload] = {}
         room, room_due, beat_due = state.room_version, 0.0, 0.0
         with state.listening() as wake:
             while True:
@@ -194,7 +194,7 @@ class RestowService:
             message = "after: no Reserve stream has brought these reservations"
             raise RefusalError(grpc.StatusCode.FAILED_PRECONDITION, message) from None
 
-    def _stuck_changes(self, sent: dict[Workload, StuckWorkload]) -> Iterator[pb.WatchResponse]:
+    def _stuck_changes(self, sent: dict[WorkloadKey, StuckWorkload]) -> Iterator[pb.WatchResponse]:
         """Yields the stuck reports that differ from `sent`, and updates `sent`."""
         current = dict(self._state.stuck.reports())
         cleared = [workload.message() for workload in sent.keys() - current.keys()]
@@ -237,7 +237,7 @@ class KarmadaService:
         named = request.resource
         if not (named.apiVersion and named.kind and named.name):
             raise InputError("resource: needs an apiVersion, a kind and a name")
-        workload = Workload(named.apiVersion, named.kind, named.namespace, named.name)
+        workload = WorkloadKey(named.apiVersion, named.kind, named.namespace, named.name)
         threshold = max(request.unschedulableThreshold, 0) / 1e9
         # After any error, a missed deadline too, Karmada drops the answers of all members.
         left = context.time_remaining()

@@ -1,3 +1,0 @@
-from restow.runtime.stalls import collecting
-
-__all__ = ["collecting"]

@@ -1,3 +1,0 @@
-from restow.scheduler.grpc_service import SchedulerAt
-
-__all__ = ["SchedulerAt"]
