@@ -38,7 +38,7 @@ class Fleet:
         if step is CopyAction.SEND and member not in self.copies:
             size = self.ledger.latest(member).completions or self.work.completions
             self.copies[member] = SeenCopy(str(next(self._uids)), Progress.NOT_STARTED, size)
-        elif step in (CopyAction.RELEASE, CopyAction.REPLACE):
+        elif step in (CopyAction.MAY_DELETE, CopyAction.REPLACE):
             assert self.copies[member].progress is not Progress.STARTED
             self.delete(member)
 

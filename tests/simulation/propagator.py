@@ -102,7 +102,7 @@ def dispatch_batch(world, name):
         count = parts.replicas_for(ledger, work, part, wanted, copy.replicas)
         _send(world, name, copy, count if binding.has_replicas else 1)
     elif step is parts.CopyAction.REPLACE or (
-        step is parts.CopyAction.RELEASE and may_shrink(binding)
+        step is parts.CopyAction.MAY_DELETE and may_shrink(binding)
     ):
         world.deleted[name] = _sighting(copy, counted, is_deleting=True)
         world.removing(name)

@@ -12,7 +12,7 @@ from enum import StrEnum
 
 from msgspec.structs import replace as with_fields
 
-from restow.migration.blockers import Hold, hold
+from restow.migration.blockers import Hold, hold_on_eviction
 from restow.migration.refill import preview_refill
 from restow.migration.rollback import retry_at
 from restow.model.binding import DEFAULT_SCHEDULER, Binding
@@ -97,7 +97,7 @@ def judge(
         return replace(found, why=why, wake_at=due)
     later = (each.since + threshold for each in report.stuck)
     found = replace(found, wake_at=min((at for at in later if at > now), default=math.inf))
-    if reason := _lasting_reason_to_stay(binding, info, cluster, report) or _scheduler_is_busy(
+    if reason := _rule_against_moving(binding, info, cluster, report) or _scheduler_is_busy(
         binding
     ):
         return replace(found, verdict=reason[0], why=reason[1])
@@ -235,11 +235,11 @@ def move_or_gap_open(binding: Binding) -> bool:
     return binding.state.move is not None or open_gap(binding)
 
 
-def _lasting_reason_to_stay(
+def _rule_against_moving(
     binding: Binding, info: BindingInfo, cluster: str, report: StuckReport
 ) -> tuple[StuckState | Hold, str] | None:
     info = replace(info, volumes=info.volumes or report.claims)
-    if held := hold(binding, info, [cluster]):
+    if held := hold_on_eviction(binding, info, [cluster]):
         return held, held.message
     if report.rolling and (report.ordered or info.traits.ordered):
         return Hold.STATEFUL, f"a rollout is under way, and {Hold.STATEFUL.message}"

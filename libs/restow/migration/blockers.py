@@ -98,10 +98,15 @@ class Hold(StrEnum):
     message: str
 
     def __new__(cls, name: str, *row: Any) -> "Hold":
-        hold = str.__new__(cls, name)
-        hold._value_ = name
-        hold.applies, hold.blocks, hold.temporary, hold.message = row
-        return hold
+        hold_on_eviction = str.__new__(cls, name)
+        hold_on_eviction._value_ = name
+        (
+            hold_on_eviction.applies,
+            hold_on_eviction.blocks,
+            hold_on_eviction.temporary,
+            hold_on_eviction.message,
+        ) = row
+        return hold_on_eviction
 
 
 _OF_ANY_MOVE = tuple(Hold)
@@ -137,8 +142,10 @@ def hold_on_move(
     return _first(rows, WantedMove(binding, info, clusters, backing_off))
 
 
-def hold(binding: Binding, info: BindingInfo, clusters: Collection[str] = ()) -> Hold | None:
-    """What keeps Restow from evicting or descheduling replicas in these clusters."""
+def hold_on_eviction(
+    binding: Binding, info: BindingInfo, clusters: Collection[str] = ()
+) -> Hold | None:
+    """What holds a failover or a descheduling in these clusters. STATEFUL holds neither."""
     return _first(_OF_A_REBALANCE, WantedMove(binding, info, clusters))
 
 

@@ -33,7 +33,7 @@ class Decision:
     reason: Reason = Reason.SUCCESS
     message: str = PLACED
     applied: bool = False
-    """Whether the placement is to be recorded as applied."""
+    """Whether a target was found, so that the placement is to be recorded as applied."""
     shortfall: int = 0
     eligibility: Eligibility | None = None
     hold: Hold | None = None

@@ -6,7 +6,8 @@ A move is rolled back, with the event `MoveTakenBack`, for one of three reasons:
 2. The hub refused its next step for as long (`why_refused`, called there too).
 3. No target fits any more (`NO_TARGET`, used by `phases._without_target`).
 
-A move whose replicas still serve from a deleted cluster is never rolled back.
+A move is not rolled back while too few replicas would be ready without those in deleted clusters.
+The manual and the stored state call a rollback "taking a move back", after the event.
 """
 
 import math

@@ -124,7 +124,7 @@ class CopyAction(Enum):
     """Write nothing, and remove nothing."""
     REPLACE = auto()
     """Remove the copy of a closed part, to make way for the member's next part."""
-    RELEASE = auto()
+    MAY_DELETE = auto()
     """The member has no share, and its copy may go."""
 
 
@@ -172,7 +172,7 @@ def next_step(ledger: JobLedger, work: JobWork, member: str, copy: SeenCopy | No
     if is_due:
         return CopyAction.REPLACE
     if member not in work.shares:
-        return CopyAction.RELEASE
+        return CopyAction.MAY_DELETE
     # Some operators run a finished object again when its spec changes.
     return CopyAction.HOLD if part.is_closed else CopyAction.SEND
 

@@ -18,7 +18,10 @@ class SchedulerOptions:
     disabled_plugins: frozenset[str] = frozenset()
     """By Karmada's names, as `--plugins` takes them."""
     move_timeout: float = 600
-    """How long a move may make no progress before it is rolled back."""
+    """How long a move may make no progress before it is rolled back, and the first backoff.
+
+    The hub adds each workload's `minReadySeconds` to the flag.
+    """
     status_lag: float = 30
     """How long a member's status may go on describing an earlier share."""
     reservation_ttl: float = LAPSE

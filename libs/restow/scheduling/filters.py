@@ -1,6 +1,7 @@
 """Filter stage: which clusters may hold a binding, and why each other one is ruled out.
 
-Every reason for ruling out a cluster is a row of FILTERS, at the end of this file.
+Every reason for ruling out a cluster is a row of FILTERS, at the end of this file. A cluster
+that passes can still get no share, for lack of room or weight (`scoring`) or by the `spread`.
 """
 
 from collections.abc import Callable
@@ -24,6 +25,7 @@ class FilterInput:
     fleet: Fleet
     info: BindingInfo
     tiers: Column
+    """0 for the affinity's own clusters, 1 and up for overflow groups, and -1 for all others."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,9 +104,9 @@ def groups_of(cluster: Cluster, spread: SpreadConstraint) -> tuple[str, ...]:
 
 
 def repelling_taint(cluster: Cluster, placement: Placement) -> Taint | None:
-    """The first taint that keeps new replicas out of the cluster.
+    """The first taint that keeps a workload out of a cluster where it has no share.
 
-    A toleration with `tolerationSeconds` does not count for NoExecute: they would be evicted again.
+    A toleration with `tolerationSeconds` does not count for NoExecute: it would be evicted again.
     """
     tolerations = placement.cluster_tolerations
     lasting = [one for one in tolerations if one.toleration_seconds is None]

@@ -92,7 +92,7 @@ class Candidates:
 
 class Scorer(NamedTuple):
     score: Callable[[Candidates], Column | Mask | None]
-    """Scores every cluster, and higher is better. Returns None if it does not apply."""
+    """Gives every cluster an integer or a bool, and higher is better. None if it does not apply."""
     plugin: str = ""
     """The name by which `--plugins` disables the scorer, if it can be disabled."""
 

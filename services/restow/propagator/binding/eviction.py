@@ -6,7 +6,7 @@ import time
 from msgspec.structs import replace
 
 from restow.interpreter.operations import ApiKind
-from restow.migration.blockers import hold
+from restow.migration.blockers import hold_on_eviction
 from restow.model.binding import RETAIN_REPLICAS, Binding, follows_workloads
 from restow.model.settings import read_settings
 from restow.model.traits import Traits
@@ -105,7 +105,7 @@ class Evictor:
         )
         # An open eviction must not keep the workload in a second cluster that fails.
         without_evictions = replace(binding, spec=replace(binding.spec, graceful_eviction_tasks=()))
-        found = hold(without_evictions, info, tainted)
+        found = hold_on_eviction(without_evictions, info, tainted)
         return found.message if found else ""
 
     def _record_events(self, ref: Ref, item: Item, eviction: Eviction, why_not: str) -> None:

@@ -43,7 +43,7 @@ class SourceState(Enum):
 
 
 class Keep(Enum):
-    """Why a copy is kept although no policy gives it a share in the member."""
+    """Why a copy without a share is left alone. `handle_lost_share` keeps others for a while."""
 
     SUSPENDED = auto()
     DEPENDENCY = auto()
@@ -58,6 +58,7 @@ def source_state(
     """`ctx` is None if the hub has no resource of the copy's name."""
     if ctx and ctx.source.metadata.uid == copy.record.uid:
         return SourceState.PRESENT
+    # If the hub's history includes the time of the copy, the resource was deleted and not lost.
     if hub.history.has(copy.record.checkpoint):
         return SourceState.DELETED
     # A resource that was applied again after a restore takes over the copy of its name.

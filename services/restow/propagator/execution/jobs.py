@@ -107,8 +107,8 @@ class JobTracker:
     async def _carry_out(
         self, step: CopyAction, ctx: CopyContext, binding: CachedBinding, is_starting: bool
     ) -> JobDecision | None:
-        if step is CopyAction.RELEASE or not binding.is_claimed:
-            return None if step is CopyAction.RELEASE else JobDecision(False)
+        if step is CopyAction.MAY_DELETE or not binding.is_claimed:
+            return None if step is CopyAction.MAY_DELETE else JobDecision(False)
         if step is CopyAction.SEND and await self._awaits_room(ctx, binding):
             return _WAIT
         if is_starting:  # a new leader's cache may be behind what the last one stored
