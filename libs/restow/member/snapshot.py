@@ -1,15 +1,22 @@
-"""Read a member from files: what `restow snapshot` saves, or what `kubectl get -A` prints."""
+"""Reads a member from files: its objects, and the node pools that `--node-pools` names.
 
+The objects are what `restow snapshot` saves, or what `kubectl get -A` prints.
+"""
+
+import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from restow.capacity.inventory import KINDS, Inventory, Kind
-from restow.capacity.node_pools import NodePool
-from restow.manifests.files import Manifest, each_manifest, source_of
+from restow.capacity.node_pools import MOST_NODES, NodePool
+from restow.manifests.files import Manifest, each_manifest, read_documents, source_of
+from restow.manifests.unknown_fields import unknown_fields
 from restow.model.admission import MutatingWebhookConfiguration
 from restow.model.errors import InputError, blaming
 from restow.model.meta import group_of
-from restow.model.view import decode
+from restow.model.text import quoted
+from restow.model.view import View, decode
 
 MARKER = {"apiVersion": "restow.dev/v1", "kind": "Snapshot"}
 """The first item of our own snapshots: it gives their version, and says that they are complete."""
@@ -21,6 +28,10 @@ UNREAD = (
 """Large fields that are skipped when reading. No view of a member's objects may use these names."""
 
 _KINDS = {(group_of(kind.api_version), kind.kind.lower()): kind for kind in KINDS}
+# A template may be a copy of a real node, whose metadata and status hold much that is not read.
+_UNREAD_IN_POOLS = re.compile(
+    r"template\.(metadata\.(?!label)|status\.(?!alloc)|spec\.(podCIDRs?|providerID)$)"
+)
 
 
 def kind_of(manifest: Manifest) -> Kind | None:
@@ -51,3 +62,27 @@ def read_snapshot(paths: Sequence[str | Path], pools: Iterable[NodePool] = ()) -
         )
     inventory.knows_webhooks = MutatingWebhookConfiguration in views
     return inventory
+
+
+class _PoolsFile(View, forbid_unknown_fields=True):
+    pools: tuple[NodePool, ...]
+
+
+def read_pools(path: str | Path | None) -> list[NodePool]:
+    if path is None:
+        return []
+    documents = read_documents(path)
+    with blaming(path):
+        if not documents:
+            raise InputError("pools: missing")
+        pools = [pool for document in documents for pool in decode(document, _PoolsFile).pools]
+        for document in documents:
+            for field in unknown_fields(decode(document, dict), _PoolsFile):
+                if not _UNREAD_IN_POOLS.search(field):
+                    raise InputError(f"unknown field {quoted(field)}")
+        for name, count in Counter(pool.name for pool in pools).items():
+            if count > 1:
+                raise InputError(f"pools: {count} are named {name}")
+        if sum(pool.max_nodes for pool in pools) > MOST_NODES:
+            raise InputError(f"pools: maxNodes add up to more than {MOST_NODES}")
+    return pools

@@ -47,8 +47,7 @@ async def estimate(
     from restow.kube.kubeconfig import load_connection
     from restow.manifests.files import read_manifests
     from restow.member import offline
-    from restow.member.pools import read_pools
-    from restow.member.snapshot import read_snapshot
+    from restow.member.snapshot import read_pools, read_snapshot
     from restow.runtime.address import parse_address
 
     if sum(map(bool, (snapshot, estimator, member != DEFAULT_KUBE))) > 1:

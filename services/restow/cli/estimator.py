@@ -28,7 +28,7 @@ def estimator(
     """
     from restow.cli.service import run_service
     from restow.estimator.service import run
-    from restow.member.pools import read_pools
+    from restow.member.snapshot import read_pools
     from restow.rpc.locate import USUAL_PORT
 
     if not cluster_name:

@@ -12,7 +12,6 @@ from restow.capacity.pending.groups import PodsAhead
 from restow.capacity.pods.pod_info import PodInfo
 from restow.capacity.rules import (
     attach_limits,
-    claim_templates,
     daemon_sets,
     host_ports,
     pod_affinity,
@@ -25,8 +24,8 @@ from restow.capacity.store.cluster import ClusterStore
 
 RULES: tuple[tuple[Callable[[PodInfo], object] | None, Callable[[CycleState], None]], ...] = (
     # Which pods the rule applies to (None means all), and the rule.
-    (lambda pod: pod.has_claims, volumes.apply),
-    (lambda pod: pod.has_claims, claim_templates.apply),
+    (lambda pod: pod.has_claims, volumes.apply_shared),
+    (lambda pod: pod.has_claims, volumes.apply_own),
     (lambda pod: pod.affinity_terms, pod_affinity.apply_affinity),
     (None, pod_affinity.apply_anti_affinity),
     (lambda pod: pod.spreads, spread.apply),
@@ -35,7 +34,7 @@ RULES: tuple[tuple[Callable[[PodInfo], object] | None, Callable[[CycleState], No
     (None, resources.apply),
     (None, unmodelled.apply),
     (lambda pod: pod.has_claims, attach_limits.apply),
-    (lambda pod: pod.has_claims, claim_templates.apply_kept),  # It must stay last.
+    (lambda pod: pod.has_claims, volumes.apply_kept),  # It must stay last.
 )
 
 
