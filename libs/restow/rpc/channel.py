@@ -8,7 +8,7 @@ import grpc
 from restow.model.errors import InputError
 from restow.model.text import quoted, shorten
 from restow.rpc.limits import MAX_INT32, MAX_MESSAGE_BYTES
-from restow.rpc.tls import TlsFiles, channel_credentials
+from restow.rpc.tls import TlsFiles
 from restow.runtime.address import Address
 
 _HOST = re.compile(r"[A-Za-z0-9_.:-]{1,253}")
@@ -37,7 +37,9 @@ class Dialer:
         # The scheme keeps a host named "unix" from being taken for one.
         target = f"dns:///{address}"
         if self.tls:
-            return grpc.aio.secure_channel(target, channel_credentials(self.tls), options)
+            pem = self.tls.checked()
+            credentials = grpc.ssl_channel_credentials(pem.authorities, pem.key, pem.chain)
+            return grpc.aio.secure_channel(target, credentials, options)
         if not (address.is_loopback or self.allow_plaintext):
             raise InputError(f"will not call {address} in plaintext. Give {self.flags}.")
         return grpc.aio.insecure_channel(target, options)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias, TypeVar
 
 import msgspec
+from msgspec.structs import asdict
 
 from restow.capacity.request import (
     MOST_COMPONENTS,
@@ -133,10 +134,7 @@ def read_answer(message: pb.Answer) -> Answer:
 def report_message(workload: WorkloadKey, report: StuckReport) -> stuck_pb2.StuckWorkload:
     return stuck_pb2.StuckWorkload(
         workload=workload.message(),
-        stuck=[
-            stuck_pb2.StuckReplicas(count=s.count, since=s.since, cause=s.cause)
-            for s in report.stuck
-        ],
+        stuck=[stuck_pb2.StuckReplicas(**asdict(each)) for each in report.stuck],
         **{name: getattr(report, name) for name in _REPORT_FIELDS},
     )
 

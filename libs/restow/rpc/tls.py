@@ -54,11 +54,6 @@ class TlsFiles:
         return pem
 
 
-def channel_credentials(files: TlsFiles) -> grpc.ChannelCredentials:
-    pem = files.checked()
-    return grpc.ssl_channel_credentials(pem.authorities, pem.key, pem.chain)
-
-
 def server_credentials(files: TlsFiles) -> grpc.ServerCredentials:
     """Each new connection uses the files' current content, or their last valid content."""
     current, complaint = files.checked(), ""

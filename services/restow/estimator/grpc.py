@@ -25,9 +25,7 @@ from restow.rpc.v1 import estimator_pb2 as pb
 from restow.rpc.v1.stuck_pb2 import StuckWorkload
 
 _REQUESTS = Counter(
-    "karmada_scheduler_estimator_estimating_request",
-    "Calls to the estimator.",
-    ["result", "type"],
+    "karmada_scheduler_estimator_estimating_request", "Calls to the estimator.", ["result", "type"]
 )
 _DURATION = Histogram(
     "karmada_scheduler_estimator_estimating_algorithm_duration_seconds",
@@ -196,7 +194,7 @@ class RestowService:
 
     def _stuck_changes(self, sent: dict[WorkloadKey, StuckWorkload]) -> Iterator[pb.WatchResponse]:
         """Yields the stuck reports that differ from `sent`, and updates `sent`."""
-        current = dict(self._state.stuck.reports())
+        current = dict(self._state.stuck.reports)
         cleared = [workload.message() for workload in sent.keys() - current.keys()]
         changed = [report for workload, report in current.items() if sent.get(workload) != report]
         sent.clear()

@@ -29,7 +29,7 @@ async def run(
     _PODS.set_function(lambda: len(state.inventory.pod_identities()))
     _RESERVATIONS.set_function(lambda: len(state.reservations))
     _RESERVED_REPLICAS.set_function(lambda: state.reservations.reserved_replicas)
-    _STUCK_WORKLOADS.set_function(lambda: len(state.stuck.reports()))
+    _STUCK_WORKLOADS.set_function(lambda: len(state.stuck.reports))
     karmada = GrpcService(
         service_pb2.DESCRIPTOR.services_by_name["Estimator"].full_name,
         partial(service_pb2_grpc.add_EstimatorServicer_to_server, KarmadaService(state)),  # type: ignore[arg-type]

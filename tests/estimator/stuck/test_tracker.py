@@ -97,7 +97,7 @@ class Corner:
         """Wait for a settled report with these fields."""
 
         def settled():
-            message = self.stuck.reports().get(self.name(resource))
+            message = self.stuck.reports.get(self.name(resource))
             report = message and read_report(message)
             fits = report and all(getattr(report, k) == v for k, v in expected.items())
             return fits and not report.changing and report
@@ -124,7 +124,7 @@ async def test_a_deployment_is_reported_until_its_pods_find_a_node(corner, stuck
     assert await stuck.unschedulable(corner.name(DEPLOYMENTS), 600) == 0
 
     await corner.node(2)
-    await until(lambda: corner.name(DEPLOYMENTS) not in stuck.reports())
+    await until(lambda: corner.name(DEPLOYMENTS) not in stuck.reports)
 
 
 async def test_ordinals_that_wait_behind_a_stuck_one_are_stuck_with_it(corner):
@@ -147,7 +147,7 @@ async def test_replicas_that_a_quota_refuses_are_stuck(corner, stuck, resource):
     assert await stuck.unschedulable(corner.name(resource), 0) == 3
 
     await corner.change(resource, replicas=2)
-    await until(lambda: corner.name(resource) not in stuck.reports())
+    await until(lambda: corner.name(resource) not in stuck.reports)
 
 
 @pytest.mark.parametrize(("resource", "count"), [(DEPLOYMENTS, 2), (STATEFUL_SETS, 1)], ids=str)

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import TypeAlias, TypeVar
 
 from google.protobuf.message import DecodeError, Message
+from msgspec.structs import asdict
 
 from restow.capacity.pods.resources import pairs, parts_of, requests_of
 from restow.capacity.request import Component, EstimateRequest
@@ -80,8 +81,8 @@ def write_question(question: EstimateRequest, into: Requirements) -> None:
     if (required := spec.affinity.node_affinity.required) is not None:
         for term in required.node_selector_terms:
             claim.nodeAffinity.nodeSelectorTerms.add(
-                matchExpressions=_requirement_messages(term.match_expressions),
-                matchFields=_requirement_messages(term.match_fields),
+                matchExpressions=map(asdict, term.match_expressions),
+                matchFields=map(asdict, term.match_fields),
             )
         claim.nodeAffinityBytes = claim.nodeAffinity.SerializeToString()
     for each in spec.tolerations:
@@ -138,13 +139,6 @@ def _read_tolerations(claim: pb.NodeClaim) -> tuple[Toleration, ...]:
 
 def _requirements(messages: Iterable[core.Requirement]) -> tuple[Requirement, ...]:
     return tuple(Requirement(each.key, each.operator, tuple(each.values)) for each in messages)
-
-
-def _requirement_messages(requirements: Iterable[Requirement]) -> list[core.Requirement]:
-    return [
-        core.Requirement(key=each.key, operator=each.operator, values=each.values)
-        for each in requirements
-    ]
 
 
 def _parsed(field: str, kind: type[M], raw: bytes) -> M:

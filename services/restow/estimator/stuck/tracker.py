@@ -6,7 +6,7 @@ has rejected one of its pods, and is forgotten as soon as none of its replicas i
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import astuple, replace
@@ -48,6 +48,7 @@ class _Tracked:
 class StuckTracker:
     def __init__(self, api: Api, clock: PassiveClock = wall_clock) -> None:
         self.on_change: Callable[[], None] = lambda: None
+        self.reports: dict[WorkloadKey, StuckWorkload] = {}
         self._clock = clock
         self._owners = Owners(api)
         self._unschedulable = UnschedulablePods(clock)
@@ -57,15 +58,11 @@ class StuckTracker:
         self._to_inspect = WorkQueue[Reference]("stuck-workloads")
         self._workload_of: dict[Reference, Reference] = {}
         self._tracked: dict[Reference, _Tracked] = {}
-        self._reports: dict[WorkloadKey, StuckWorkload] = {}
 
     async def run(self) -> None:
         resolving = self._to_resolve.run(self._find_workload, _WORKERS)
         async with running(self._failed_creates.watch.run(), resolving):
             await self._to_inspect.run(self._inspect, _WORKERS)
-
-    def reports(self) -> Mapping[WorkloadKey, StuckWorkload]:
-        return self._reports
 
     def pod_changed(self, key: Key, pod: Pod | None) -> None:
         """Takes each change of an unbound pod, and None once the pod is bound or deleted."""
@@ -157,7 +154,7 @@ class StuckTracker:
             return
         tracked.report, name = found, WorkloadKey(*astuple(workload)[:4])
         if found:
-            self._reports[name] = tracked.message = report_message(name, found)
-        elif self._reports.get(name) is tracked.message:  # unless a new workload has taken its name
-            del self._reports[name]
+            self.reports[name] = tracked.message = report_message(name, found)
+        elif self.reports.get(name) is tracked.message:  # unless a new workload has taken its name
+            del self.reports[name]
         self.on_change()
