@@ -12,7 +12,8 @@ from tests.e2e.controller_stand_in import standing_in
 
 pytestmark = pytest.mark.timed
 
-KARMADA_CRDS = Path(__file__).resolve().parents[3] / "shared" / "reference" / "karmada-crds"
+SHARED = Path(__file__).resolve().parents[3] / "shared"
+KARMADA_CRDS = SHARED / "reference" / "karmada-crds"
 THRESHOLD = f"--unschedulable-threshold={story.THRESHOLD}s"
 
 
@@ -40,7 +41,7 @@ async def test_the_three_services_pass_the_story_in_karmadas_place(tmp_path):
     async with open_sandbox(tmp_path) as sandbox:
         fleet = await start_fleet(sandbox, story.MEMBERS)
         await story.add_nodes(fleet)
-        crds = read_manifests([KARMADA_CRDS]) if KARMADA_CRDS.is_dir() else []
+        crds = read_manifests([KARMADA_CRDS]) if SHARED.is_dir() else []
         for crd in crds:
             await fleet.hub.api.create(CRDS, crd.tree())
         await sandbox.restow("install", f"--kubeconfig={fleet.hub.kubeconfig}")

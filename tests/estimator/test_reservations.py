@@ -9,7 +9,7 @@ from restow.estimator.reservations import ORPHAN_TTL, ReservationStore
 from restow.model.meta import Key
 from restow.model.node import Node
 from restow.model.pod import Pod
-from restow.model.state import LAPSE
+from restow.model.state import RESERVATION_TTL
 from restow.model.view import convert
 from restow.rpc.messages import component_messages
 from restow.rpc.v1 import estimator_pb2 as pb
@@ -94,7 +94,7 @@ def test_ready_replicas_stand_in_only_for_pods_that_cannot_be_traced(world):
 
 def test_a_reservation_lapses_if_its_pods_never_appear_however_often_it_is_sent(world):
     world.send(web=4)
-    assert world.room(after=LAPSE - 1) == 6
+    assert world.room(after=RESERVATION_TTL - 1) == 6
     world.reservations.end(1)
     world.send(session=2, web=4)
 
@@ -103,17 +103,17 @@ def test_a_reservation_lapses_if_its_pods_never_appear_however_often_it_is_sent(
 
 def test_pods_that_appear_slowly_keep_a_reservation_alive(world):
     world.send(web=4)
-    world.room(after=LAPSE - 1)
+    world.room(after=RESERVATION_TTL - 1)
     world.pods("web", 1)
 
-    assert world.room(after=LAPSE - 1) == 6
+    assert world.room(after=RESERVATION_TTL - 1) == 6
     assert world.room(after=1) == 9
 
 
 def test_room_is_held_again_for_pods_that_are_being_recreated(world):
     world.send(web=4)
     world.pods("web", 4)
-    world.room(after=2 * LAPSE)
+    world.room(after=2 * RESERVATION_TTL)
     world.pods("web", 1)
 
     assert world.room() == 6

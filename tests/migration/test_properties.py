@@ -28,7 +28,7 @@ NAMES = "abcdef"
 STRATEGIES = [DYNAMIC, AGGREGATED, EQUAL, static(a=5, b=3, c=3, d=1, e=1, f=1)]
 
 counts = st.dictionaries(st.sampled_from(NAMES), st.integers(1, 12))
-estimator_client = st.fixed_dictionaries({name: st.integers(0, 12) for name in NAMES})
+rooms = st.fixed_dictionaries({name: st.integers(0, 12) for name in NAMES})
 places = st.fixed_dictionaries(
     {n: st.tuples(st.sampled_from("xyz"), st.sampled_from("pq")) for n in NAMES}
 )
@@ -57,7 +57,7 @@ def holds(bounds, where, names):
 
 
 @settings(max_examples=300)
-@given(st.sampled_from(STRATEGIES), st.integers(6, 40), counts, estimator_client, places, spreads)
+@given(st.sampled_from(STRATEGIES), st.integers(6, 40), counts, rooms, places, spreads)
 def test_shares_add_up_and_respect_room_and_spread(strategy, replicas, shares, room, where, bounds):
     one = binding(replicas, strategy | spread(**bounds), shares)
     decision = decided(one, room, fleet_of(*members(where)))
@@ -71,7 +71,7 @@ def test_shares_add_up_and_respect_room_and_spread(strategy, replicas, shares, r
 
 
 @settings(max_examples=300)
-@given(st.integers(6, 40), estimator_client, places, spreads)
+@given(st.integers(6, 40), rooms, places, spreads)
 def test_a_workload_is_placed_whenever_some_set_of_clusters_could_hold_it(
     replicas, room, where, bounds
 ):
@@ -91,7 +91,7 @@ def test_a_workload_is_placed_whenever_some_set_of_clusters_could_hold_it(
     st.sampled_from(STRATEGIES),
     st.integers(1, 40),
     counts,
-    estimator_client,
+    rooms,
     places,
     spreads,
     st.randoms(),

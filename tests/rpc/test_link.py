@@ -1,5 +1,5 @@
 from restow.capacity.request import Component
-from restow.model.state import LAPSE
+from restow.model.state import RESERVATION_TTL
 from restow.rpc.karmada.requests import assumed_messages
 from restow.rpc.link import Outbox, Reservation
 from restow.rpc.v1 import estimator_pb2 as pb
@@ -37,7 +37,7 @@ def test_replicas_are_assumed_until_they_are_ready_or_lapse():
     outbox.put("set", share(1, 4, ready=2))
     assert [each.replicas for each in outbox.unready()] == [9, 3]
 
-    now = LAPSE
+    now = RESERVATION_TTL
     assert [each.replicas for each in outbox.unready()] == [3]
 
 

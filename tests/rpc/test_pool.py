@@ -169,14 +169,14 @@ async def test_room_that_appears_is_signalled(plane):
     woken = []
     await plane.api.create(PODS, pod("big", "a", cpu="9"))
     async with estimator(plane.api) as at, pool_of(plane, at, on_room=woken.append) as pool:
-        estimator_client = [await room(pool)]
+        rooms = [await room(pool)]
         woken.clear()
         await delete_pods(plane.api)
-        while estimator_client[-1] != 10:
+        while rooms[-1] != 10:
             assert (await until(lambda: woken and woken.pop())) == "m1"
-            estimator_client.append(await room(pool))
+            rooms.append(await room(pool))
 
-    assert estimator_client[0] == 1
+    assert rooms[0] == 1
 
 
 async def test_karmadas_estimator_gets_karmadas_calls_with_the_unready_replicas(plane):

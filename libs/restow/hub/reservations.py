@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from restow.model.binding import Binding, MemberStatus, WorkloadGroups
 from restow.model.meta import Key
-from restow.model.state import LAPSE, Change, Shares, State
+from restow.model.state import RESERVATION_TTL, Change, Shares, State
 from restow.model.traits import NO_TRAITS, Progress, Traits
 from restow.scheduling.binding_info import BindingInfo
 from restow.scheduling.readiness import available_replicas, counted, occupied, statuses
@@ -28,7 +28,9 @@ class Reservations:
     """
 
     def __init__(
-        self, ttl: float = LAPSE, traits: Callable[[Binding], Traits] = lambda _: NO_TRAITS
+        self,
+        ttl: float = RESERVATION_TTL,
+        traits: Callable[[Binding], Traits] = lambda _: NO_TRAITS,
     ) -> None:
         """`traits` looks up the traits of a binding's kind."""
         self.summaries = Summaries()
@@ -150,7 +152,7 @@ def able_to_start(binding: Binding, state: State, counts: Shares) -> Shares:
 
 
 def pending(
-    binding: Binding, traits: Traits, now: float, ttl: float = LAPSE
+    binding: Binding, traits: Traits, now: float, ttl: float = RESERVATION_TTL
 ) -> tuple[Shares, float]:
     """The replicas (or sets) to reserve in each cluster, and when the first of them expires."""
     state, last = binding.state, binding.status.last_scheduled_time

@@ -17,7 +17,7 @@ from restow.model.view import View, decode
 STATE_ANNOTATION = "restow.dev/state"
 VERSION = 1
 
-LAPSE = 300.0
+RESERVATION_TTL = 300.0
 """The seconds after which assigned replicas that have not appeared no longer hold room."""
 
 Count: TypeAlias = Annotated[int, msgspec.Meta(ge=0, le=2**31 - 1)]

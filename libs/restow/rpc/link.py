@@ -13,7 +13,7 @@ import structlog
 
 from restow.capacity.request import Component
 from restow.model.errors import RestowError
-from restow.model.state import LAPSE
+from restow.model.state import RESERVATION_TTL
 from restow.rpc.channel import Dialer, describe
 from restow.rpc.client import Client, Dialect
 from restow.rpc.errors import CallError
@@ -283,7 +283,7 @@ class Outbox:
 
     def unready(self) -> Iterator[Component]:
         """The replicas that do not run yet, until their reservation expires."""
-        oldest = self._clock() - LAPSE
+        oldest = self._clock() - RESERVATION_TTL
         for key, (since, _) in self._unready.items():
             if since > oldest:
                 components, ready = self._held[key]

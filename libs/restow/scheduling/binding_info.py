@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from restow.model.pause import NO_PAUSE, Pause
 from restow.model.settings import NO_SETTINGS, Settings
-from restow.model.state import LAPSE
+from restow.model.state import RESERVATION_TTL
 from restow.model.traits import NO_TRAITS, Progress, Traits
 
 
@@ -24,7 +24,7 @@ class SchedulerOptions:
     """
     status_lag: float = 30
     """How long a member's status may go on describing an earlier share."""
-    reservation_ttl: float = LAPSE
+    reservation_ttl: float = RESERVATION_TTL
 
 
 @dataclass(frozen=True, slots=True)

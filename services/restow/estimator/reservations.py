@@ -10,7 +10,7 @@ import structlog
 from restow.capacity.inventory import Inventory
 from restow.capacity.request import Owner
 from restow.model.errors import InputError
-from restow.model.state import LAPSE
+from restow.model.state import RESERVATION_TTL
 from restow.rpc.limits import MAX_RESERVATIONS
 from restow.rpc.messages import read_components
 from restow.rpc.v1 import estimator_pb2 as pb
@@ -157,7 +157,7 @@ class ReservationStore:
         if not any(missing):
             self._missing.pop(key, None)
             return
-        self._missing[key], self._expiry[key] = tuple(missing), self._clock() + LAPSE
+        self._missing[key], self._expiry[key] = tuple(missing), self._clock() + RESERVATION_TTL
         try:
             components = read_components(pb.ComponentSet.FromString(share.message).components)
             for number, (component, count) in enumerate(zip(components, missing, strict=True)):

@@ -25,8 +25,8 @@ from restow.runtime.tasks import running
 from restow.scheduling.target import Reason
 from restow.scheduling.triggers import is_schedulable
 
-_SHORTEST_BACKOFF, _LONGEST_BACKOFF = 0.05, 10.0
-_BACKOFF_PER_SECOND_OF_WORK, _BACKOFF_PER_BINDING = 3, 0.005
+_SHORTEST_INTERVAL, _LONGEST_INTERVAL = 0.05, 10.0
+_INTERVAL_PER_SECOND_OF_WORK, _INTERVAL_PER_BINDING = 3, 0.005
 _SWEEP_CHUNK = 2000
 _GATHER_PROGRESS = 0.5
 
@@ -215,11 +215,11 @@ class SchedulingQueue:
                     self._in_flight[key] = InFlight.DECIDING_ON_STALE_ROOM
             waiting = map(self.schedulable, self._waiting_for(Wait.ROOM))
             self._add(waiting, _ROOM_CHANGED, urgent=False)
-            while len(self.active) and clock.monotonic() - started < _LONGEST_BACKOFF:
-                await clock.sleep(_SHORTEST_BACKOFF)
-            by_work = _BACKOFF_PER_SECOND_OF_WORK * (clock.monotonic() - started)
-            by_count = _BACKOFF_PER_BINDING * len(self._waiting_for(Wait.ROOM))
-            await clock.sleep(max(min(by_work, by_count, _LONGEST_BACKOFF), _SHORTEST_BACKOFF))
+            while len(self.active) and clock.monotonic() - started < _LONGEST_INTERVAL:
+                await clock.sleep(_SHORTEST_INTERVAL)
+            by_work = _INTERVAL_PER_SECOND_OF_WORK * (clock.monotonic() - started)
+            by_count = _INTERVAL_PER_BINDING * len(self._waiting_for(Wait.ROOM))
+            await clock.sleep(max(min(by_work, by_count, _LONGEST_INTERVAL), _SHORTEST_INTERVAL))
 
     def _waits_for(self, key: Key, any_of: Wait) -> bool:
         return key in self._waits and bool(self._waits[key] & any_of)

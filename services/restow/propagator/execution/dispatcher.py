@@ -104,7 +104,7 @@ class Dispatcher:
                 return await sender.send_share(ctx, ctx.binding, suspended=True) or _JOBS_RUNNING
             case None if ctx.copy:
                 return await decision.handle_lost_share(member, ctx, ctx.copy)
-        return ""
+        return ""  # There is no copy, or it is suspended or has no policy, and is left as it is.
 
     async def _sync_and_report(self, ctx: CopyContext, live: Copy | None) -> None:
         member, ref, problem = self._member, ctx.ref, PENDING
