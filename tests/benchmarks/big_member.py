@@ -113,10 +113,10 @@ class Copier:
 
     def __init__(self, sandbox, plane, nodes, varied):
         self._plane, self._nodes, self._varied = plane, nodes, varied
-        etcd = dict(flag.split("=", 1) for flag in sandbox.etcdctl()[1:])
-        self._tls = ssl.create_default_context(cafile=etcd["--cacert"])
-        self._tls.load_cert_chain(etcd["--cert"], etcd["--key"])
-        self._session = aiohttp.ClientSession(etcd["--endpoints"], raise_for_status=True)
+        etcd = sandbox.etcd
+        self._tls = ssl.create_default_context(cafile=etcd.ca)
+        self._tls.load_cert_chain(*etcd.pair)
+        self._session = aiohttp.ClientSession(etcd.url, raise_for_status=True)
 
     async def __aenter__(self):
         self._samples = [await self._stored(Marks.of(n, 99999, 1)) for n in (77777, 77770)]

@@ -31,6 +31,7 @@ from tests.descheduler.manifests import template, workload
 from tests.e2e.manifests import JOBS, claim, conditions, has_condition, job, selector
 from tests.e2e.tenant import PATIENCE, Tenant
 from tests.e2e.witness import witnessing
+from tests.sandbox.disruptions import back_up_hub, cut_off, reconnect, restore_hub
 
 OVERRIDES = Resource("policy.karmada.io/v1alpha1", "OverridePolicy", "overridepolicies")
 PROBING = (
@@ -296,12 +297,12 @@ async def test_replicas_in_a_member_that_is_cut_off_do_not_count_as_ready(tenant
     await deploy(tenant, 4)
     await tenant.sees(DEPLOYMENTS, "web", status_has(readyReplicas=4))
 
-    tenant.fleet.members["m3"].cut_off()
+    cut_off(tenant.fleet.members["m3"])
     try:
         await sees_cluster(tenant, "m3", ready=False)
         await tenant.sees(DEPLOYMENTS, "web", status_has(readyReplicas=2, availableReplicas=2))
     finally:
-        tenant.fleet.members["m3"].reconnect()
+        reconnect(tenant.fleet.members["m3"])
 
     await tenant.sees(DEPLOYMENTS, "web", status_has(readyReplicas=4))
     assert [pod.is_ready for pod in tenant.witness.pods(tenant.key("web"))] == [True] * 4
@@ -313,13 +314,13 @@ async def test_a_restored_hub_keeps_the_replicas_and_the_claim_that_it_does_not_
     await tenant.hub.create(CLAIMS, claim(tenant.key("old")))
     await deploy(tenant, 4, {START_AFTER: "2s"})
     await tenant.sees(DEPLOYMENTS, "web", status_has(readyReplicas=4))
-    snapshot = await tenant.fleet.back_up_hub()
+    snapshot = await back_up_hub(tenant.fleet)
     await tenant.place([DEPLOYMENTS], ["m2"])
     await tenant.hub.create(CLAIMS, claim(tenant.key("new")))
     await tenant.sees(CLAIMS, "new", status_has(phase="Bound"), "m1")
     await tenant.sees_gone(DEPLOYMENTS, "web", "m1")
 
-    await tenant.fleet.restore_hub(snapshot)
+    await restore_hub(tenant.fleet, snapshot)
 
     await tenant.sees_ready("web", m1=4)  # as the restored policy says
     assert fewest_available(tenant, 4) == 4

@@ -22,6 +22,7 @@ from restow.rpc.v1 import estimator_pb2 as pb
 from restow.rpc.v1 import estimator_pb2_grpc
 from restow.sandbox.processes import LOOPBACK, free_port, until
 from tests.estimator.builders import delete_pods, pod, question, refusal, spec
+from tests.sandbox.disruptions import cut_off, reconnect
 
 ROLES = Resource("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles", False)
 GRANTS = Resource(ROLES.api_version, "ClusterRoleBinding", "clusterrolebindings", False)
@@ -308,11 +309,11 @@ async def test_a_workload_that_the_member_lacks_costs_karmada_only_this_answer(s
 
 async def test_a_member_that_hangs_does_not_make_karmadas_call_miss_its_deadline(served, member):
     await room_becomes(served, 6)
-    member.cut_off()
+    cut_off(member)
     try:
         answer = await served.karmada.GetUnschedulableReplicas(STUCK, timeout=3)
     finally:
-        member.reconnect()
+        reconnect(member)
     assert answer.unschedulableReplicas == -1
     await room_becomes(served, 6)
 

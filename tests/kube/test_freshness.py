@@ -19,6 +19,7 @@ from restow.runtime.tasks import running
 from restow.sandbox.processes import until
 from tests.kube.proxy import is_watch, proxying, refuse
 from tests.kube.test_cache import Painted, colours, paint
+from tests.sandbox.disruptions import restore_etcd, save_etcd
 
 
 @pytest.fixture
@@ -188,7 +189,7 @@ async def test_after_a_restore_of_etcd_a_cache_holds_only_the_restored_history(s
     api, snapshot = plane.api, tmp_path / "snapshot.db"
     await paint(api, "default", "edited", "red")
     await paint(api, "default", "deleted", "red")
-    await plane.etcd.save(snapshot)
+    await save_etcd(plane.etcd, snapshot)
     cache = Cache(api, CONFIG_MAPS, Painted, Scope("default"))
     async with running(cache.watch.run()):
         await cache.watch.synced.wait()
@@ -200,7 +201,7 @@ async def test_after_a_restore_of_etcd_a_cache_holds_only_the_restored_history(s
         lost_version = int(cache.watch.version)
 
         plane.processes["kube-apiserver"].kill()
-        await plane.etcd.replace_data(snapshot, bump_revision=False)
+        await restore_etcd(plane.etcd, snapshot, bump_revision=False)
         await plane.start()
         await until(lambda: cache.watch.live)
         assert colours(cache) == {"edited": "red", "deleted": "red"}

@@ -17,6 +17,7 @@ from restow.sandbox.processes import until
 from tests.estimator.builders import pod
 from tests.kube.proxy import cut, drop, is_watch, proxying, refuse
 from tests.kube.test_cache import paint
+from tests.sandbox.disruptions import compact_etcd
 
 NAMES = list("abcdefghi")
 CUTS = {
@@ -85,7 +86,7 @@ async def test_a_list_goes_on_when_etcd_is_compacted_between_its_pages(plane, wi
     async for page in pages(plane.api, PODS, wire, Scope(page_size=2)):
         count += len(list(page.items))
         versions.add(page.version)
-        await plane.etcd.compact()
+        await compact_etcd(plane.etcd)
     assert (count, len(versions)) == (len(NAMES), 1)
 
 

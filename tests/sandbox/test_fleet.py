@@ -14,6 +14,7 @@ from restow.sandbox.fleet import start_fleet
 from restow.sandbox.kubelet import CRASH_AFTER, FINISH_AFTER, RESTART_AFTER
 from restow.sandbox.plane import BARE
 from restow.sandbox.processes import until
+from tests.sandbox.disruptions import back_up_hub, rebuild_hub, restore_hub
 
 JOBS = Resource("batch/v1", "Job", "jobs")
 
@@ -92,17 +93,17 @@ async def test_a_claim_gets_the_default_class_binds_grows_and_takes_its_volume_a
 async def test_a_restored_hub_is_as_it_was_saved_and_a_rebuilt_one_is_empty(fleet, member):
     hub, later = fleet.hub.api, {"metadata": {"namespace": "default", "name": "later"}}
     saved = await hub.create(DEPLOYMENTS, story.DEPLOYMENT)
-    snapshot = await fleet.back_up_hub()
+    snapshot = await back_up_hub(fleet)
     await hub.patch(DEPLOYMENTS, story.WORKLOAD, {"spec": {"replicas": 1}})
     await asyncio.gather(hub.create(CONFIG_MAPS, later), member.create(CONFIG_MAPS, later))
 
     async with watching(cache := Cache(hub, DEPLOYMENTS, Object)):
-        await fleet.restore_hub(snapshot)
+        await restore_hub(fleet, snapshot)
         await until(lambda: cache.get(story.WORKLOAD).metadata.generation == 1, "a new list", 30)
     assert decode(await hub.get(DEPLOYMENTS, story.WORKLOAD), dict) == decode(saved, dict)
     assert await hub.find(CONFIG_MAPS, Key("default", "later")) is None
 
-    await fleet.rebuild_hub()
+    await rebuild_hub(fleet)
     assert await hub.find(DEPLOYMENTS, story.WORKLOAD) is None
     assert await member.find(CONFIG_MAPS, Key("default", "later"))
     fleet.sandbox.check()

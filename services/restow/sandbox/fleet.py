@@ -1,11 +1,9 @@
 """A hub and its members in a sandbox, with Restow's own commands run on them as a user would."""
 
 import asyncio
-import uuid
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from restow.kube.errors import ConflictError
 from restow.kube.resources import NAMESPACES, SERVICES
@@ -36,27 +34,6 @@ class LocalFleet:
             f"--kubeconfig={self.hub.kubeconfig}",
             f"--cluster-kubeconfig={self.members[member].kubeconfig}",
         )
-
-    async def back_up_hub(self) -> Path:
-        """Save a snapshot of the hub's etcd, for `restore_hub`."""
-        snapshot = self.sandbox.folder / "etcd" / f"hub-{uuid.uuid4().hex[:8]}.db"
-        await self.hub.etcd.save(snapshot)
-        return snapshot
-
-    async def restore_hub(self, snapshot: Path | None, *, bump_revision: bool = True) -> None:
-        """Stop the hub's control plane, restore its etcd, and start it again at the same address.
-
-        Members and Restow's services go on running. Without `bump_revision` the revision goes
-        back too, so a watch from before the restore waits for a version that is yet to come.
-        """
-        for process in self.hub.processes.values():
-            process.kill()
-        await self.hub.etcd.replace_data(snapshot, bump_revision=bump_revision)
-        await self.hub.start()
-
-    async def rebuild_hub(self, *, bump_revision: bool = True) -> None:
-        """Start the hub again with no data. Its address and credentials stay."""
-        await self.restore_hub(None, bump_revision=bump_revision)
 
     async def service(self, name: str, *flags: str) -> Service:
         """A service of the hub."""

@@ -1,7 +1,6 @@
 """One cluster's control plane: kube-apiserver, and its controllers and scheduler if wanted."""
 
 import base64
-import signal
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,7 +31,7 @@ class Parts:
     storage: bool = False
     """A default storage class, and the stand-in for its driver."""
     relay: bool = False
-    """Clients outside the cluster reach it through a relay, so `cut_off` stops only them."""
+    """Clients outside the cluster reach it through a relay, so it can be cut off from them."""
 
     def runs(self, controller: str) -> bool:
         named = controller in self.controllers or "*" in self.controllers
@@ -136,17 +135,6 @@ class Plane:
     def entrance(self) -> Process:
         """The process that listens at the address in `kubeconfig`."""
         return self.processes["relay" if self.parts.relay else "kube-apiserver"]
-
-    def cut_off(self) -> None:
-        """Make every connection through `kubeconfig` hang, until `reconnect`.
-
-        With a relay, the cluster works on, and `api` and `local_kubeconfig` still reach it.
-        Without one, its API server is frozen.
-        """
-        self.entrance.signal(signal.SIGSTOP)
-
-    def reconnect(self) -> None:
-        self.entrance.signal(signal.SIGCONT)
 
     async def add_node(
         self,

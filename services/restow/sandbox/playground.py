@@ -95,7 +95,7 @@ async def take_down(folder: Path) -> bool:
 
 
 def set_reachable(folder: Path, member: str, reachable: bool) -> None:
-    """Do what `Plane.cut_off` and `Plane.reconnect` do, from outside the sandbox's keeper."""
+    """Freeze or thaw the member's relay, from outside the sandbox's keeper."""
     if not ((folder / _READY).exists() and _is_running(folder)):
         raise InputError(f"no sandbox is ready in {folder}; start one with `restow sandbox up`")
     entrances: dict[str, int] = json.loads((folder / _ENTRANCES).read_text())

@@ -5,7 +5,6 @@ import itertools
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import aiohttp
 
@@ -22,8 +21,8 @@ class Service(Process):
     """A long-running `restow` command, or a program with the same probes, on loopback."""
 
     def __init__(self, command: Sequence[str | Path], log: Path) -> None:
-        self.probes = f"http://{LOOPBACK}:{free_port()}"
-        address = urlsplit(self.probes).netloc
+        address = f"{LOOPBACK}:{free_port()}"
+        self.probes = f"http://{address}"
         flags = f"--metrics-bind-address={address}", f"--health-probe-bind-address={address}"
         super().__init__([*command, *flags], log)
 
@@ -51,7 +50,6 @@ class Sandbox:
         self._processes: list[Process] = []
         self._stand_ins: dict[str, list[asyncio.Task[None]]] = {}
         self.etcd = Etcd("shared", folder, programs)
-        self.storage, self.etcdctl = self.etcd.storage, self.etcd.etcdctl
 
     async def start(self, name: str, parts: Parts = BARE, *, own_etcd: bool = False) -> Plane:
         """A cluster. Its objects last as long as the folder, under its name."""

@@ -87,7 +87,7 @@ async def _serve_clusters(sandbox, karmada, hub):
         name,
         [
             karmada / name,
-            *sandbox.storage,
+            *sandbox.etcd.storage,
             *(f"--{flag}={hub.kubeconfig}" for flag in kubeconfigs),
             f"--tls-cert-file={pair.certificate}",
             f"--tls-private-key-file={pair.key}",

@@ -18,6 +18,7 @@ from tests.e2e.karmada.trio import (
     start_restow,
 )
 from tests.e2e.karmada.workloads import binding, edit_placement, propagate, runs, unjoin
+from tests.sandbox.disruptions import cut_off
 from tests.scheduler.stage import DUPLICATED, DYNAMIC, EQUAL, deployment, only
 
 QUOTAS = Resource("policy.karmada.io/v1alpha1", "FederatedResourceQuota", "federatedresourcequotas")
@@ -92,7 +93,7 @@ async def test_an_estimator_without_its_api_server_costs_karmada_only_that_answe
         return (await third.get("/readyz"))[0] != 200
 
     await place("before")
-    fleet.members["m3"].cut_off()
+    cut_off(fleet.members["m3"])
     await until(is_behind, "the estimator of m3 to notice")
     await place("after")
 

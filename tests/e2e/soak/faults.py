@@ -15,6 +15,7 @@ from restow.sandbox import story
 from restow.sandbox.fleet import LocalFleet
 from restow.sandbox.processes import until
 from tests.e2e.soak.users import Users
+from tests.sandbox.disruptions import compact_etcd
 
 LEASE = 4
 ELECTION = (
@@ -52,8 +53,8 @@ class Faults:
         await plane.ready()
 
     async def compact_etcd(self):
-        await self.fleet.sandbox.etcd.compact()
-        await self.fleet.hub.etcd.compact()
+        await compact_etcd(self.fleet.sandbox.etcd)
+        await compact_etcd(self.fleet.hub.etcd)
 
     async def hang_watches(self):
         self.random.choice(self.proxies).hang_watches()

@@ -17,6 +17,7 @@ from restow.sandbox.processes import until
 from tests.e2e.manifests import JOBS, claim, has_condition, selector
 from tests.e2e.soak.gangs import GANGS
 from tests.e2e.soak.workloads import Workload, deployment, new_work
+from tests.sandbox.disruptions import back_up_hub, restore_hub
 
 KINDS = DEPLOYMENTS, CLAIMS, JOBS, GANGS
 MOST_PASSING, MOST_WORK = 3, 6
@@ -107,7 +108,7 @@ class Users:
         """The hub is restored to the start of the block. Users then apply what it has lost."""
         async with self.deleting_nothing():
             async with self._writing:
-                snapshot = await self._fleet.back_up_hub()
+                snapshot = await back_up_hub(self._fleet)
                 saved = set(self._wanted)
                 replicas = {workload: workload.asked for workload in self.workloads}
             yield
@@ -116,7 +117,7 @@ class Users:
                 await until(lambda: self._has_copy(CLAIMS, f"late-{snapshot.stem}"), "a late claim")
                 for workload, asked in replicas.items():
                     workload.ask(asked)
-                await self._fleet.restore_hub(snapshot)
+                await restore_hub(self._fleet, snapshot)
                 lost = [each for each in self._wanted if each not in saved]
                 newest = await self._add_passing()
             # By then the propagator has had its chance to delete what the hub has lost.

@@ -22,6 +22,7 @@ from restow.propagator.informers.history import HISTORY
 from restow.propagator.informers.record import HUB_LABEL, RECORD
 from tests.policy.builders import DEPLOYMENT, deployment
 from tests.propagator.stage import DIVIDED, Stage
+from tests.sandbox.disruptions import back_up_hub, restore_hub
 
 CLAIM = {"apiVersion": "v1", "kind": "PersistentVolumeClaim"}
 STATEFUL_SET = {"apiVersion": "apps/v1", "kind": "StatefulSet"}
@@ -61,7 +62,7 @@ async def test_a_restored_hub_adopts_what_moved_and_deletes_nothing_newer(stage,
     later = Stage(stage.propagator, f"{stage.namespace}-later")
     await stage.run_web(shares={"m1": 4})
     await send_claim(stage, "old")
-    backup = await stage.fleet.back_up_hub()
+    backup = await back_up_hub(stage.fleet)
     await stage.schedule(m2=4)
     moved = await stage.runs("m2", 4)
     await stage.become_ready("m2")
@@ -70,7 +71,7 @@ async def test_a_restored_hub_adopts_what_moved_and_deletes_nothing_newer(stage,
     data = await send_claim(later, "data")
 
     async with nullcontext() if is_running else stage.propagator.down():
-        await stage.fleet.restore_hub(backup)
+        await restore_hub(stage.fleet, backup)
         if not is_running:  # or its successor would wait for the restored Lease to run out
             await stage.fleet.hub.api.delete(LEASES, Key(SYSTEM_NAMESPACE, "restow-propagator"))
 
