@@ -61,8 +61,8 @@ class Changes:
 
 
 class LiveCluster:
-    def __init__(self, api: Api) -> None:
-        self.api = api
+    def __init__(self, api: Api, options: Options) -> None:
+        self.api, self.options = api, options
         self.attachments = Cache(api, ATTACHMENTS, Attachment)
         self.budgets = Cache(api, BUDGETS, DisruptionBudget)
         self._on_node = self.attachments.index(lambda each: [each.spec.node_name])
@@ -155,11 +155,11 @@ async def following(*caches: Cache[Any]) -> AsyncIterator[None]:
 
 
 class LiveNode:
-    def __init__(self, cluster: LiveCluster, name: str, options: Options) -> None:
-        self.cluster, self.name, self._options = cluster, name, options
+    def __init__(self, cluster: LiveCluster, name: str) -> None:
+        self.cluster, self.name = cluster, name
         self.evicted: set[str] = set()
         """The uids of the pods that we evicted, which the watch may not show yet."""
-        api, selector = cluster.api, options.pod_selector
+        api, selector = cluster.api, cluster.options.pod_selector
         self._node = Cache(api, NODES, Node, Scope(fields=field_equals("metadata.name", name)))
         self.pods = Cache(api, PODS, Pod, pods_on(name))
         self._selected = Cache(api, PODS, Pod, pods_on(name, selector)) if selector else self.pods
@@ -227,7 +227,7 @@ class LiveNode:
         return [disk for disk in disks if disk.attachment in held]
 
     def _keeps_disks(self, pod: Pod) -> bool:
-        given_up = given_up_at(pod, self._options)
+        given_up = given_up_at(pod, self.cluster.options)
         if given_up is not None and given_up <= time.time():
             return True
         return not (pod.finished or self.is_leaving(pod))

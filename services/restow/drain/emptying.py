@@ -10,9 +10,8 @@ from restow.drain.checks import given_up_at, grace_left
 from restow.drain.cluster import LiveCluster, LiveNode, Topic
 from restow.drain.disks import Disk
 from restow.drain.eviction import Refusal, evict, explain
-from restow.drain.options import Options
 from restow.drain.plan import PodPlan, plan_node, refusal_of, reports_of
-from restow.drain.progress import DrainEvent, PodState, Progress
+from restow.drain.progress import PodState, Progress
 from restow.drain.views import Node, Pod
 from restow.kube.errors import KubeError
 from restow.model.duration import format_duration
@@ -22,21 +21,17 @@ _TIME_TO_EXPLAIN = 5.0
 _ASK_AGAIN_AFTER = 5.0
 
 
-async def empty_node(
-    cluster: LiveCluster, node: Node, options: Options, progress: Progress
-) -> None:
+async def empty_node(cluster: LiveCluster, node: Node, progress: Progress) -> None:
     """Drain the node. A failure is recorded in `progress`, and does not affect other nodes."""
-    name = node.metadata.name
-    live = LiveNode(cluster, name, options)
-    queue = EvictionQueue(live, options, progress)
+    name, options = node.metadata.name, cluster.options
+    live = LiveNode(cluster, name)
+    queue = EvictionQueue(live, progress)
     try:
         async with asyncio.timeout(options.timeout or None), live.followed():
-            failure = await _NodeDrain(live, node, queue, options, progress).run()
+            failure = await _NodeDrain(live, node, queue, progress).run()
     except* TimeoutError:
-        await asyncio.wait(
-            [explaining := asyncio.create_task(queue.explain_leftovers())],
-            timeout=_TIME_TO_EXPLAIN,
-        )
+        explaining = asyncio.create_task(queue.explain_leftovers())
+        await asyncio.wait([explaining], timeout=_TIME_TO_EXPLAIN)
         explaining.cancel()
         failure = f"--timeout of {format_duration(options.timeout)} reached"
     except* KubeError as errors:
@@ -47,11 +42,11 @@ async def empty_node(
 
 
 class EvictionQueue:
-    def __init__(self, live: LiveNode, options: Options, progress: Progress) -> None:
-        self._live, self._options, self._progress = live, options, progress
+    def __init__(self, live: LiveNode, progress: Progress) -> None:
+        self._live, self._options, self._progress = live, live.cluster.options, progress
         self._cluster, self._until = live.cluster, live.cluster.changes.until
         # First come, first served: pods line up in the plan's order, and a refused one at the back.
-        self._volume_slots = asyncio.Semaphore(options.parallel_volumes)
+        self._volume_slots = asyncio.Semaphore(self._options.parallel_volumes)
         self._open = asyncio.Event()
         self._of_disks: list[Topic] = [("disks", live.name)]
         self._refused: dict[Key, tuple[PodPlan, Refusal]] = {}
@@ -191,20 +186,15 @@ class EvictionQueue:
         self._progress.pod(self._live.name, entry.key, state, reason, warning=warning)
 
     def _tell(self, reason: str, warning: bool = False) -> None:
-        self._progress.tell(DrainEvent(self._live.name, None, "detaching", reason, warning))
+        self._progress.tell(self._live.name, None, "detaching", reason, warning)
 
 
 class _NodeDrain:
     def __init__(
-        self,
-        live: LiveNode,
-        node: Node,
-        queue: EvictionQueue,
-        options: Options,
-        progress: Progress,
+        self, live: LiveNode, node: Node, queue: EvictionQueue, progress: Progress
     ) -> None:
         self._live, self._node, self._queue = live, node, queue
-        self._options, self._progress = options, progress
+        self._progress = progress
         self._entries: dict[str, PodPlan] = {}
         self._seen: set[str] = set()
         self._busy: set[asyncio.Task[None]] = set()
@@ -233,13 +223,9 @@ class _NodeDrain:
                     return blocker
 
     def _needs_attention(self) -> bool:
-        live = self._live
-        return bool(
-            not self._busy
-            or self._blocker()
-            or live.pods_without_disk_lookup()
-            or self._newcomers()
-        )
+        if not self._busy or self._blocker():
+            return True
+        return bool(self._live.pods_without_disk_lookup() or self._newcomers())
 
     def _blocker(self) -> str:
         """Why the drain must stop. On an uncordoned node, evicted pods would keep coming back."""
@@ -262,7 +248,7 @@ class _NodeDrain:
     async def _plan(self, pods: list[Pod]) -> list[PodPlan]:
         live = self._live
         self._seen.update(pod.metadata.uid for pod in pods)
-        entries = await plan_node(live.cluster, live.node or self._node, pods, self._options)
+        entries = await plan_node(live.cluster, live.node or self._node, pods)
         await live.look_up_disks()
         self._entries |= {entry.pod.metadata.uid: entry for entry in entries}
         return entries
@@ -278,9 +264,7 @@ class _NodeDrain:
             if pod.metadata.controller in owners or pod.metadata.key in names:
                 self._seen.add(pod.metadata.uid)
                 reason = "it replaces an evicted pod on the same node, in spite of the cordon"
-                self._progress.tell(
-                    DrainEvent(name, pod.metadata.key, "returned", reason, warning=True)
-                )
+                self._progress.tell(name, pod.metadata.key, "returned", reason, warning=True)
             else:
                 fresh.append(pod)
         entries = await self._plan(fresh)

@@ -9,7 +9,6 @@ from restow.drain.budgets import never_allows
 from restow.drain.checks import CheckResult, judge
 from restow.drain.cluster import LiveCluster
 from restow.drain.disks import Disk, held_by
-from restow.drain.options import Options
 from restow.drain.progress import PodReport, PodState
 from restow.drain.views import Node, Pod
 from restow.model.meta import Key
@@ -39,9 +38,8 @@ class PodPlan:
         return self.goes and bool(self.disks) and not self.pod.terminating
 
 
-async def plan_node(
-    cluster: LiveCluster, node: Node, pods: Iterable[Pod], options: Options
-) -> list[PodPlan]:
+async def plan_node(cluster: LiveCluster, node: Node, pods: Iterable[Pod]) -> list[PodPlan]:
+    options = cluster.options
     held = held_by(node, cluster.attachments_on(node.metadata.name))
 
     async def entry(pod: Pod) -> PodPlan:

@@ -42,20 +42,17 @@ async def drain(
     """
     options, progress = options or Options(), progress or Progress()
     nodes = await _find_nodes(api, names, options.selector)
-    cluster = LiveCluster(api)
+    cluster = LiveCluster(api, options)
     async with following(cluster.attachments, cluster.budgets):
-        plans = await _plan_nodes(cluster, nodes, options, progress)
+        plans = await _plan_nodes(cluster, nodes, progress)
         may_start = await check_room(api, plans, options, progress)
         if options.dry_run != "none":
-            await _dry_run(cluster, nodes, plans, options, progress)
+            await _dry_run(cluster, nodes, plans, progress)
         elif may_start:
             async with recording(api, nodes, progress):
-                await each(nodes, lambda node: _cordon(api, node, options, progress))
-                await each(
-                    nodes,
-                    lambda node: empty_node(cluster, node, options, progress),
-                    options.parallel_nodes,
-                )
+                await each(nodes, lambda node: _cordon(cluster, node, progress))
+                at_once = options.parallel_nodes
+                await each(nodes, lambda node: empty_node(cluster, node, progress), at_once)
     return progress.report(options.dry_run)
 
 
@@ -79,30 +76,29 @@ async def _find_nodes(api: Api, names: Sequence[str], selector: str) -> list[Nod
 
 
 async def _plan_nodes(
-    cluster: LiveCluster, nodes: list[Node], options: Options, progress: Progress
+    cluster: LiveCluster, nodes: list[Node], progress: Progress
 ) -> dict[str, list[PodPlan]]:
     """Plan every node now, so that what will go wrong hours later is said at once."""
 
     async def plan(node: Node) -> tuple[str, list[PodPlan]]:
-        scope = pods_on(node.metadata.name, options.pod_selector, recent=True)
+        scope = pods_on(node.metadata.name, cluster.options.pod_selector, recent=True)
         with blaming_selector("--pod-selector"):
             pods = await list_objects(cluster.api, PODS, Pod, scope)
-        return node.metadata.name, await plan_node(cluster, node, pods, options)
+        return node.metadata.name, await plan_node(cluster, node, pods)
 
     plans = dict(await each(nodes, plan))
     for name, entries in plans.items():
         progress.expect(name, reports_of(entries))
         for entry in entries:
             if entry.check.action == "refuse":
-                progress.tell(
-                    DrainEvent(name, entry.key, "refused", entry.check.reason, warning=True)
-                )
+                progress.tell(name, entry.key, "refused", entry.check.reason, warning=True)
             elif entry.hopeless:
-                progress.tell(DrainEvent(name, entry.key, "blocked", entry.hopeless, warning=True))
+                progress.tell(name, entry.key, "blocked", entry.hopeless, warning=True)
     return plans
 
 
-async def _cordon(api: Api, node: Node, options: Options, progress: Progress) -> None:
+async def _cordon(cluster: LiveCluster, node: Node, progress: Progress) -> None:
+    api, options = cluster.api, cluster.options
     query = {"dryRun": "All" if options.dry_run != "none" else ""}
     with suppress(NotFoundError):  # an autoscaler has removed it meanwhile
         await api.patch(NODES, node.metadata.key, {"spec": {"unschedulable": True}}, query=query)
@@ -111,14 +107,10 @@ async def _cordon(api: Api, node: Node, options: Options, progress: Progress) ->
 
 
 async def _dry_run(
-    cluster: LiveCluster,
-    nodes: list[Node],
-    plans: dict[str, list[PodPlan]],
-    options: Options,
-    progress: Progress,
+    cluster: LiveCluster, nodes: list[Node], plans: dict[str, list[PodPlan]], progress: Progress
 ) -> None:
     async def ask(entry: PodPlan) -> None:
-        if refusal := await evict(cluster.api, entry.pod, options):
+        if refusal := await evict(cluster.api, entry.pod, cluster.options):
             name, reason = entry.pod.spec.node_name, await explain(cluster, entry, refusal)
             progress.pod(name, entry.key, "refused" if refusal.final else "blocked", reason)
             progress.node(name, "failed", "the API server would refuse an eviction now")
@@ -127,8 +119,8 @@ async def _dry_run(
         entries = plans[node.metadata.name]
         if refusal := refusal_of(entries):
             progress.node(node.metadata.name, "failed", refusal)
-        elif options.dry_run == "server":
-            await _cordon(cluster.api, node, options, progress)
+        elif cluster.options.dry_run == "server":
+            await _cordon(cluster, node, progress)
             await each((e for e in entries if e.goes and not e.pod.terminating), ask)
 
 
@@ -144,9 +136,7 @@ async def recording(api: Api, nodes: Iterable[Node], progress: Progress) -> Asyn
             reason = _WARNINGS.get(step.state, "WaitEnded")
         if reason:
             subject = InvolvedObject("v1", "Node", "", step.node, uids[step.node])
-            message = ": ".join(
-                filter(None, [f"{step.pod or step.node} {step.state}", step.reason])
-            )
+            message = f"{step.pod or step.node} {step.state}" + (step.reason and f": {step.reason}")
             recorder.record(subject, reason, message, warning=step.warning)
 
     progress.listeners.append(record)

@@ -95,7 +95,7 @@ class Progress:
 
     def node(self, node: str, state: NodeState, reason: str = "") -> None:
         self._nodes[node] = NodeReport(node, state, reason)
-        self.tell(DrainEvent(node, None, state, reason, warning=state == "failed"))
+        self.tell(node, None, state, reason, warning=state == "failed")
 
     def pod(
         self, node: str, key: Key, state: PodState, reason: str = "", *, warning: bool = False
@@ -109,8 +109,8 @@ class Progress:
         if state == "gone" and old.evicted_at:
             new = replace(new, seconds=round(time.time() - old.evicted_at.timestamp(), 3))
         self.put(node, new)
-        self.tell(DrainEvent(node, key, state, reason, warning))
+        self.tell(node, key, state, reason, warning)
 
-    def tell(self, step: DrainEvent) -> None:
+    def tell(self, node: str, pod: Key | None, state: str, reason: str, warning: bool) -> None:
         for listener in self.listeners:
-            listener(step)
+            listener(DrainEvent(node, pod, state, reason, warning))

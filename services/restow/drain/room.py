@@ -12,7 +12,7 @@ from restow.drain.checks import daemon_set_of
 from restow.drain.cluster import pods_on
 from restow.drain.options import Options
 from restow.drain.plan import PodPlan
-from restow.drain.progress import DrainEvent, Progress
+from restow.drain.progress import Progress
 from restow.kube.api import Api
 from restow.kube.errors import KubeError
 from restow.kube.listing import list_objects
@@ -33,15 +33,13 @@ async def check_room(
     except KubeError as error:
         if options.require_room:
             raise KubeError(f"--require-room: cannot check for room: {error}") from None
-        progress.tell(
-            DrainEvent("", None, "unchecked", f"cannot check for room: {error}", warning=True)
-        )
+        progress.tell("", None, "unchecked", f"cannot check for room: {error}", warning=True)
         return True
     for node in plans:
         for pod in progress.of_node(node).pods:
             if why := without_room.get(pod.key):
                 progress.put(node, replace(pod, no_room=why))
-                progress.tell(DrainEvent(node, pod.key, "no room", why, warning=True))
+                progress.tell(node, pod.key, "no room", why, warning=True)
     if without_room and options.require_room:
         for node in plans:
             progress.node(node, "failed", f"--require-room: pods without room: {len(without_room)}")
