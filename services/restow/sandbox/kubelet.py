@@ -103,7 +103,7 @@ class _Status(View):
     conditions: tuple[Condition, ...] = ()
 
 
-class _Node(Object):
+class Node(Object):
     status: _Status = _Status()
 
     @property
@@ -141,7 +141,7 @@ def node_manifest(name: str, resources: dict[str, Quantity], labels: dict[str, s
 class Kubelet:
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._nodes = Cache(api, NODES, _Node)
+        self._nodes = Cache(api, NODES, Node)
         self._pods = Cache(api, PODS, _Pod, Scope(fields="spec.nodeName!="))
         self._pods_on = self._pods.index(lambda pod: [pod.spec.node_name])
         self._node_queue = WorkQueue[Key]("kubelet-nodes")
@@ -155,7 +155,7 @@ class Kubelet:
         async with watching(self._nodes, self._pods), running(self._node_queue.run(self._node, 4)):
             await self._pod_queue.run(self._pod, 16)
 
-    def _node_changed(self, old: _Node | None, new: _Node | None) -> None:
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
         if node := new or old:
             self._node_queue.add(node.metadata.key)
             for key in self._pods_on.get(node.metadata.name, ()):
@@ -216,13 +216,10 @@ class Kubelet:
 
     async def _report(self, pod: _Pod, containers: Containers, ready: bool) -> None:
         now = timestamp(time.time())
+        holds = {"Initialized": True, "ContainersReady": ready, "Ready": ready}
         conditions = [
             {"type": type, "status": str(status), "lastTransitionTime": now}
-            for type, status in (
-                ("Initialized", True),
-                ("ContainersReady", ready),
-                ("Ready", ready),
-            )
+            for type, status in holds.items()
         ]
         container = {
             "ready": ready,

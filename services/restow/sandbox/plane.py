@@ -1,4 +1,4 @@
-"""One cluster's control plane: kube-apiserver, and its controllers and scheduler if wanted."""
+"""One cluster's control plane: etcd, kube-apiserver, and if wanted controllers and a scheduler."""
 
 import base64
 from collections.abc import Sequence
@@ -12,7 +12,6 @@ from restow.kube.errors import KubeError
 from restow.kube.resources import NAMESPACES, NODES
 from restow.model.meta import Key
 from restow.model.quantity import Quantity
-from restow.sandbox.etcd import Etcd
 from restow.sandbox.kubelet import BROKEN, node_manifest
 from restow.sandbox.pki import Authority
 from restow.sandbox.processes import LOOPBACK, Process, free_port, script, until
@@ -53,6 +52,43 @@ MEMBER = Parts(
     storage=True,
     relay=True,
 )
+
+
+class Etcd:
+    def __init__(self, name: str, folder: Path, programs: Path) -> None:
+        self.data = folder / "etcd" / name
+        self.data.parent.mkdir(mode=0o700, exist_ok=True)
+        authority = Authority(folder / f"{name}-etcd-pki")
+        self.ca, self.pair = authority.certificate, authority.issue("etcd")
+        self.url = f"https://{LOOPBACK}:{free_port()}"
+        peer_url = f"https://{LOOPBACK}:{free_port()}"
+        self.storage = [
+            f"--etcd-servers={self.url}",
+            f"--etcd-cafile={self.ca}",
+            f"--etcd-certfile={self.pair.certificate}",
+            f"--etcd-keyfile={self.pair.key}",
+        ]
+        """The flags that put an API server on this etcd."""
+        tls = {
+            "cert-file": self.pair.certificate,
+            "key-file": self.pair.key,
+            "trusted-ca-file": self.ca,
+            "client-cert-auth": "true",
+        }
+        flags = [
+            f"--data-dir={self.data}",
+            f"--initial-advertise-peer-urls={peer_url}",
+            f"--initial-cluster=default={peer_url}",
+            f"--listen-client-urls={self.url}",
+            f"--advertise-client-urls={self.url}",
+            f"--listen-peer-urls={peer_url}",
+            *(f"--{side}{flag}={value}" for side in ("", "peer-") for flag, value in tls.items()),
+            "--unsafe-no-fsync",
+            f"--quota-backend-bytes={8 << 30}",
+            "--logger=zap",
+            "--log-level=warn",
+        ]
+        self.process = Process([programs / "etcd", *flags], folder / f"{name}-etcd.log")
 
 
 class Plane:

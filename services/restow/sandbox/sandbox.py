@@ -9,9 +9,8 @@ from pathlib import Path
 import aiohttp
 
 from restow.runtime.tasks import cancel
-from restow.sandbox.etcd import Etcd
 from restow.sandbox.kubelet import Kubelet
-from restow.sandbox.plane import BARE, Parts, Plane
+from restow.sandbox.plane import BARE, Etcd, Parts, Plane
 from restow.sandbox.processes import LOOPBACK, RESTOW, Process, free_port, until
 from restow.sandbox.programs import ensure_programs
 from restow.sandbox.provisioner import Provisioner

@@ -8,16 +8,18 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from restow.kube.cache import Cache, watching
 from restow.kube.listing import Scope, field_equals
 from restow.kube.resources import BINDINGS, DEPLOYMENTS, NODES, PODS, POLICIES
 from restow.model.binding import Binding
 from restow.model.errors import RestowError
-from restow.model.meta import Condition, Key, Object, find_condition, is_true
-from restow.model.view import Tree, View
+from restow.model.meta import Key, find_condition, is_true
+from restow.model.pod import PodState
+from restow.model.view import Tree
 from restow.sandbox.fleet import LocalFleet
+from restow.sandbox.kubelet import Node
 from restow.sandbox.processes import until
 
 MEMBERS = ("m1", "m2")
@@ -54,14 +56,6 @@ POLICY: Tree = {
 }
 
 
-class _Status(View):
-    conditions: tuple[Condition, ...] = ()
-
-
-class _Conditioned(Object):
-    status: _Status = _Status()
-
-
 class MemberCounts(NamedTuple):
     nodes: int
     nodes_ready: int
@@ -91,8 +85,8 @@ async def observing(
     named = field_equals("metadata.name", f"{deployment.name}-deployment")
     bindings = Cache(fleet.hub.api, BINDINGS, Binding, Scope(deployment.namespace, fields=named))
     its_pods = Scope(deployment.namespace, labels=f"app={deployment.name}")
-    nodes = {name: Cache(m.api, NODES, _Conditioned) for name, m in fleet.members.items()}
-    pods = {name: Cache(m.api, PODS, _Conditioned, its_pods) for name, m in fleet.members.items()}
+    nodes = {name: Cache(m.api, NODES, Node) for name, m in fleet.members.items()}
+    pods = {name: Cache(m.api, PODS, PodState, its_pods) for name, m in fleet.members.items()}
     frames: list[Frame] = []
 
     def member(name: str) -> MemberCounts:
@@ -112,9 +106,9 @@ async def observing(
             frames.append(Frame(time.monotonic(), members))
             on_frame(frames[-1])
 
-    async with watching(bindings, *nodes.values(), *pods.values()):
-        bindings.subscribe(look)
-        for cache in (*nodes.values(), *pods.values()):
+    caches: list[Cache[Any]] = [bindings, *nodes.values(), *pods.values()]
+    async with watching(*caches):
+        for cache in caches:
             cache.subscribe(look)
         look()
         yield frames
