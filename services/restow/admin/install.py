@@ -30,12 +30,6 @@ class Installed:
     warnings: list[str]
 
 
-@dataclass(frozen=True, slots=True)
-class Controllers:
-    workloads: bool
-    garbage_collector: bool
-
-
 def manifests() -> list[Tree]:
     """All that a new standalone hub gets."""
     namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": SYSTEM_NAMESPACE}}
@@ -45,7 +39,7 @@ def manifests() -> list[Tree]:
 
 def _for_services(*, standalone: bool) -> list[Tree]:
     schema = {"apiVersion": SCHEMAS.api_version, "kind": SCHEMAS.kind}
-    accounts = roles.manifests(SYSTEM_NAMESPACE, standalone=standalone)
+    accounts = roles.manifests(standalone=standalone)
     return [schema | restow_schema(SYSTEM_NAMESPACE), *accounts]
 
 
@@ -88,14 +82,14 @@ def _taken(api: HubApi, served: Discovery) -> bool:
 
 
 async def _check(hub: Api) -> list[str]:
-    seen = await probe_controllers(hub, SYSTEM_NAMESPACE)
-    if seen.workloads:
+    runs_workloads, collects_garbage = await _probe_controllers(hub)
+    if runs_workloads:
         raise RestowError(
             f"{hub.address} runs workload controllers, so it would run every workload itself. "
             "A hub's kube-controller-manager needs --controllers=namespace,garbagecollector. "
             "To install all the same, give --check=false."
         )
-    if seen.garbage_collector:
+    if collects_garbage:
         return []
     return [
         "no garbage collector answered. The hub needs kube-controller-manager with "
@@ -103,9 +97,9 @@ async def _check(hub: Api) -> list[str]:
     ]
 
 
-async def probe_controllers(api: Api, namespace: str) -> Controllers:
-    """See which controllers run, by creating an empty Deployment and an orphaned ConfigMap."""
-    key = Key(namespace, f"restow-probe-{uuid.uuid4().hex[:8]}")
+async def _probe_controllers(api: Api) -> tuple[bool, bool]:
+    """Whether a controller sees an empty Deployment, and whether an orphaned ConfigMap goes."""
+    key = Key(SYSTEM_NAMESPACE, f"restow-probe-{uuid.uuid4().hex[:8]}")
     labels = {"app": key.name}
     pod = {"metadata": {"labels": labels}, "spec": {"containers": [{"name": "a", "image": "a"}]}}
     spec = {"replicas": 0, "selector": {"matchLabels": labels}, "template": pod}
@@ -121,7 +115,7 @@ async def probe_controllers(api: Api, namespace: str) -> Controllers:
         await api.create(DEPLOYMENTS, {"metadata": key._asdict(), "spec": spec})
         await api.create(CONFIG_MAPS, {"metadata": key._asdict() | {"ownerReferences": [owner]}})
         garbage_collector = await wait_for(collected, _PROBE_TIMEOUT)
-        return Controllers(await wait_for(observed, _AFTER_FIRST_ANSWER), garbage_collector)
+        return await wait_for(observed, _AFTER_FIRST_ANSWER), garbage_collector
     finally:
         await api.delete(DEPLOYMENTS, key)
         await api.delete(CONFIG_MAPS, key)

@@ -2,6 +2,7 @@
 
 from restow.interpreter.predefined import targets
 from restow.kube.resources import Resource
+from restow.model.cluster import SYSTEM_NAMESPACE
 from restow.model.meta import Key, group_of
 from restow.model.pause import PAUSE_KEY
 from restow.model.view import Tree
@@ -20,7 +21,7 @@ _BINDINGS = "resourcebindings clusterresourcebindings"
 _WITH_STATUS = f"{_BINDINGS} resourcebindings/status clusterresourcebindings/status"
 
 
-def manifests(namespace: str, *, standalone: bool) -> list[Tree]:
+def manifests(*, standalone: bool) -> list[Tree]:
     """The propagator's account exists only on a `standalone` hub."""
     own = [
         rule("coordination.k8s.io", "leases", "get create update"),
@@ -28,19 +29,18 @@ def manifests(namespace: str, *, standalone: bool) -> list[Tree]:
         READ_PAUSES,
     ]
     trees = [
-        *_account("scheduler", namespace, _deciding(_WITH_STATUS), own),
-        *_account("descheduler", namespace, _deciding(_BINDINGS), own),
+        *_account("scheduler", _deciding(_WITH_STATUS), own),
+        *_account("descheduler", _deciding(_BINDINGS), own),
     ]
     if standalone:
-        # The propagator claims any selected object, writes its status, and deletes it after its
-        # TTL.
+        # The propagator claims any selected object, writes its status, and deletes it at its TTL.
         anything = rule("*", "*", f"{READ} patch update delete")
         rules = [anything, rule("work.karmada.io", _BINDINGS, "create"), _EVENTS]
         lasting = [
             rule("coordination.k8s.io", "leases", "create"),
             rule("", "configmaps", "create"),
         ]
-        trees += _account("propagator", namespace, rules, lasting)
+        trees += _account("propagator", rules, lasting)
     return trees
 
 
@@ -73,11 +73,9 @@ def granting(kind: str, role: str, account: Key) -> Tree:
     return {"roleRef": {"kind": kind, "name": role}, "subjects": [subject]}
 
 
-def _account(
-    service: str, namespace: str, everywhere: list[Tree], at_home: list[Tree]
-) -> list[Tree]:
+def _account(service: str, everywhere: list[Tree], at_home: list[Tree]) -> list[Tree]:
     name = f"restow-{service}"
-    account = {"name": name, "namespace": namespace}
+    account = {"name": name, "namespace": SYSTEM_NAMESPACE}
     trees: list[Tree] = [{"apiVersion": "v1", "kind": "ServiceAccount", "metadata": account}]
     for kind, metadata, rules in (
         ("ClusterRole", {"name": name}, everywhere),
@@ -86,6 +84,6 @@ def _account(
         head = {"apiVersion": _RBAC, "metadata": metadata}
         trees += [
             head | {"kind": kind, "rules": rules},
-            head | {"kind": f"{kind}Binding"} | granting(kind, name, Key(namespace, name)),
+            head | {"kind": f"{kind}Binding"} | granting(kind, name, Key(SYSTEM_NAMESPACE, name)),
         ]
     return trees

@@ -5,7 +5,6 @@ from restow.cli.grpc_flags import EstimatorFlags, ListenFlags
 from restow.cli.service_flags import LeaderFlags, ServiceFlags
 from restow.descheduler.options import Options
 
-_HEALTH_PORT = 10358
 _USUAL = Options()
 _SERVICE, _LEADER = ServiceFlags(), LeaderFlags()
 _ESTIMATORS, _LISTEN = EstimatorFlags(), ListenFlags()
@@ -45,5 +44,5 @@ def descheduler(
         "descheduler",
         flags,
         lambda api, readiness: run(api, readiness, options, settings, election, listener),
-        health_port=_HEALTH_PORT,
+        health_port=10358,
     )

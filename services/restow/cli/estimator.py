@@ -5,7 +5,6 @@ from restow.cli.grpc_flags import ListenFlags
 from restow.cli.service_flags import IgnoredValue, ServiceFlags
 from restow.model.errors import InputError
 
-_HEALTH_PORT = 10351
 _SERVICE, _LISTEN = ServiceFlags(), ListenFlags()
 
 
@@ -39,6 +38,6 @@ def estimator(
         "estimator",
         flags,
         lambda api, readiness: run(api, readiness, cluster_name, listener, pools),
-        health_port=_HEALTH_PORT,
+        health_port=10351,
         ignored={"parallelism": parallelism},
     )

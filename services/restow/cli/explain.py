@@ -8,12 +8,7 @@ _ASK = AskFlags()
 
 
 async def explain(
-    workload: str,
-    /,
-    *,
-    namespace: Namespace = None,
-    output: Output = "table",
-    ask: AskFlags = _ASK,
+    workload: str, /, *, namespace: Namespace = None, output: Output = "table", ask: AskFlags = _ASK
 ) -> None:
     """Say why a workload is where it is: its policy, its recent decisions, and what is stuck.
 

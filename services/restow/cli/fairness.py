@@ -12,7 +12,6 @@ from restow.fairness.settings import FairnessSettings
 if TYPE_CHECKING:
     from restow.fairness.commands import Preview, Usage
 
-_HEALTH_PORT = 10359
 _SERVICE, _LEADER = ServiceFlags(), LeaderFlags()
 
 fairness = App(name="fairness")
@@ -68,7 +67,7 @@ def _run(
         "fairness",
         service,
         lambda api, readiness: controller.run(api, readiness, settings, selector or "", election),
-        health_port=_HEALTH_PORT,
+        health_port=10359,
     )
 
 
@@ -172,17 +171,12 @@ def _usage_row(row: "Usage") -> list[object]:
 def _print_preview(preview: "Preview") -> None:
     """The table is in comments, so that the whole output is still a manifest."""
     import yaml
+    from msgspec.structs import astuple
 
     print(yaml.safe_dump_all(preview.objects, sort_keys=False), end="")
-    rows = [
-        [each.level, each.shares_before, each.shares_after, each.seats_before, each.seats_after]
-        for each in preview.levels
-    ]
+    rows = map(astuple, preview.levels)
     header = ["level", "shares before", "shares after", "seats before", "seats after"]
     seats = table(header, [["-" if cell is None else cell for cell in row] for row in rows])
-    for line in [
-        f"The server has {preview.total_seats} seats.",
-        *seats.split("\n"),
-        *preview.notes,
-    ]:
+    total = f"The server has {preview.total_seats} seats."
+    for line in [total, *seats.split("\n"), *preview.notes]:
         say(f"# {line}")

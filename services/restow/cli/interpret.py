@@ -20,9 +20,7 @@ interpret = App(name="interpret", help="List, run and test the interpreters of k
 Customizations = Annotated[
     tuple[Path, ...],
     Parameter(
-        show_default=False,
-        metavar="FILE",
-        help="A file or folder of customizations, or of CRDs.",
+        show_default=False, metavar="FILE", help="A file or folder of customizations, or of CRDs."
     ),
 ]
 

@@ -53,9 +53,8 @@ def up(
     from restow.sandbox import playground
 
     root = _root(folder)
-    shape = playground.PlaygroundSpec(
-        [f"m{n}" for n in range(1, members + 1)], nodes, cpu, services
-    )
+    names = [f"m{n}" for n in range(1, members + 1)]
+    shape = playground.PlaygroundSpec(names, nodes, cpu, services)
     if foreground:
         keeping = playground.keep(root, shape, lambda: _describe(root, shape.members, output))
         uvloop.run(until_signalled(keeping))

@@ -17,7 +17,6 @@ from restow.scheduling.binding_info import SchedulerOptions
 if TYPE_CHECKING:
     from restow.kube.lease import Election
 
-_HEALTH_PORT = 10351
 _LEASE = "karmada-scheduler"
 _SERVICE, _LEADER = ServiceFlags(), LeaderFlags()
 _ESTIMATORS, _LISTEN = EstimatorFlags(), ListenFlags()
@@ -89,7 +88,7 @@ def scheduler(
         "scheduler",
         flags,
         lambda api, readiness: run(api, readiness, config),
-        health_port=_HEALTH_PORT,
+        health_port=10351,
         ignored={
             "rate_limiter_qps": rate_limiter_qps,
             "rate_limiter_bucket_size": rate_limiter_bucket_size,

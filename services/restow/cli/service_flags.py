@@ -91,10 +91,9 @@ class LeaderFlags:
 
         if not self.leader_elect:
             return None
+        name = self.leader_elect_resource_name or usual_name
         return Election(
-            Key(
-                self.leader_elect_resource_namespace, self.leader_elect_resource_name or usual_name
-            ),
+            Key(self.leader_elect_resource_namespace, name),
             self.leader_elect_lease_duration,
             self.leader_elect_renew_deadline,
             self.leader_elect_retry_period,

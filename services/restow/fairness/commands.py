@@ -68,10 +68,8 @@ class Preview(View, omit_defaults=False):
 
 
 async def usage(api: Api) -> list[Usage]:
-    levels, schemas = (
-        await list_objects(api, LEVELS, ApfObject),
-        await list_objects(api, SCHEMAS, ApfObject),
-    )
+    levels = await list_objects(api, LEVELS, ApfObject)
+    schemas = await list_objects(api, SCHEMAS, ApfObject)
     load = await read_seat_usage(api)
     shares = {level.metadata.name: shares_of(level.spec) for level in levels}
     level_of = {_tenant(level): level.metadata.name for level in levels if _tenant(level)}
@@ -152,9 +150,8 @@ async def remove(api: Api, lease: Key) -> int:
 
     removed = 0
     for resource in (SCHEMAS, LEVELS):
-        ours = [
-            one.metadata for one in await list_objects(api, resource, ApfObject) if one.is_marked
-        ]
+        stored = await list_objects(api, resource, ApfObject)
+        ours = [one.metadata for one in stored if one.is_marked]
         removed += sum(await tasks.each(ours, partial(delete, resource)))
     await api.delete(LEASES, lease)
     return removed

@@ -52,10 +52,8 @@ class FlowSubject(View):
             return self.user.name in ("*", request.user)
         if self.kind == "Group":
             return self.group.name in ("*", *request.all_groups)
-        prefix, name = (
-            f"{ACCOUNT_PREFIX}{self.service_account.namespace}:",
-            self.service_account.name,
-        )
+        prefix = f"{ACCOUNT_PREFIX}{self.service_account.namespace}:"
+        name = self.service_account.name
         return request.user.startswith(prefix) and name in ("*", request.user.removeprefix(prefix))
 
 
@@ -67,15 +65,12 @@ class _ResourceRule(View):
     cluster_scope: bool = False
 
     def matches(self, request: ApiRequest) -> bool:
+        namespace = request.namespace
         return (
             _has(self.verbs, request.verb)
             and _has(self.api_groups, request.api_group)
             and _has(self.resources, request.resource)
-            and (
-                _has(self.namespaces, request.namespace)
-                if request.namespace
-                else self.cluster_scope
-            )
+            and (_has(self.namespaces, namespace) if namespace else self.cluster_scope)
         )
 
 

@@ -74,10 +74,8 @@ def wanted_objects(
     # Someone in two tenants' groups gets the schema whose name sorts first. So do all others.
     tenants = sorted(tenants, key=lambda tenant: names[tenant.name])
     selected = [tenant for tenant in tenants if tenant.selected]
-    division, fallbacks = (
-        divide(selected, settings.budget),
-        fallback_tenants(tenants, administrators),
-    )
+    division = divide(selected, settings.budget)
+    fallbacks = fallback_tenants(tenants, administrators)
     found = [
         _object(LEVELS, names[name], _level_spec(shares, settings), name)
         for name, shares in division.shares.items()
@@ -114,9 +112,8 @@ def _schema_specs(
     tenant: Tenant, level: str, fallbacks: dict[TenantOwner, Fallback]
 ) -> Iterator[tuple[str, Tree]]:
     def falling_back_here(wide: bool) -> list[Tree]:
-        return [
-            _subject(o) for o in tenant.owners if fallbacks.get(o) == Fallback(tenant.name, wide)
-        ]
+        here = Fallback(tenant.name, wide)
+        return [_subject(owner) for owner in tenant.owners if fallbacks.get(owner) == here]
 
     if tenant.owners and tenant.namespaces:
         owners = [_subject(owner) for owner in tenant.owners]

@@ -139,15 +139,13 @@ def _tenant(
         elif given is not None:
             wanted = f"a number above 0 and up to {MAX_WEIGHT}"
             notes.append(f"{meta.name}: {WEIGHT}: {quoted(given)} is not {wanted}")
+    created = (meta.creation_timestamp for meta in sources)
     return Tenant(
         name,
         tuple(spaces),
         tuple(sorted({owner for owner in owners.values() if owner})),
         max(weights, default=1),
-        min(
-            meta.creation_timestamp.timestamp() if meta.creation_timestamp else 0
-            for meta in sources
-        ),
+        min(time.timestamp() if time else 0 for time in created),
         selected is None or any(meta.uid in selected for meta in sources),
         tuple(notes),
     )

@@ -31,9 +31,7 @@ SPEC = record(
     resourceModels=many(
         "Grades of nodes, by what they have free.",
         record(
-            "",
-            grade=number(),
-            ranges=many("", record("", name=text(), min=QUANTITY, max=QUANTITY)),
+            "", grade=number(), ranges=many("", record("", name=text(), min=QUANTITY, max=QUANTITY))
         ),
     ),
 )
