@@ -13,7 +13,7 @@ from restow.hub.overrides import overridden
 from restow.interpreter.fields import find
 from restow.interpreter.interpreter import Interpreter
 from restow.interpreter.operations import ApiKind, InterpretError
-from restow.interpreter.replicas import claim_templates
+from restow.interpreter.pods import claim_templates
 from restow.member.workloads import request_of
 from restow.model.binding import RETAIN_REPLICAS, Binding, ReplicaRequirements
 from restow.model.errors import InputError, RestowError

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from restow.interpreter.definitions import CustomKind
 from restow.interpreter.fields import read
 from restow.interpreter.health import denies_health, is_silent, lacks_replicas, listed, status_of
-from restow.interpreter.replicas import claim_templates
+from restow.interpreter.pods import claim_templates
 from restow.model.traits import Progress
 from restow.model.view import Tree
 

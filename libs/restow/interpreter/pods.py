@@ -1,12 +1,14 @@
-"""What a pod template asks of a node, and which objects it refers to."""
+"""What a workload's pods need: room on a node, volume claims, and the objects that they use."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import msgspec
 
 from restow.capacity.pods.resources import pairs, parts_of, requests_of
 from restow.interpreter.fields import entries, find, mapping, read
-from restow.interpreter.operations import Dependency
+from restow.interpreter.operations import Dependency, Replicas
+from restow.model.errors import InputError
 from restow.model.pod import PodSpec
 from restow.model.quantity import format_amount
 from restow.model.view import Tree, decode
@@ -21,6 +23,12 @@ _IN_VOLUMES = {
     "csi.nodePublishSecretRef.name": "Secret",
     **{f"{driver}.secretRef.name": "Secret" for driver in _SECRET_DRIVERS},
 }
+MAX_REPLICAS = 2**31 - 1
+
+_CLAIMS_DEPTH = 5
+_NESTED = dict, list
+# An ephemeral volume has a claim template too, but its data goes with the pod.
+_OF_A_POD = ("volumes", "ephemeral", "containers", "initContainers")
 
 
 def requirements(template: Tree) -> Tree | None:
@@ -82,3 +90,25 @@ def _references(spec: Tree) -> Iterator[tuple[str, str, bool]]:
 def _reference(kind: str, tree: Tree, path: str) -> tuple[str, str, bool]:
     name = read(tree, path, "")
     return kind, name, bool(name) and read(tree, f"{path.rpartition('.')[0]}.optional", False)
+
+
+def describe(tree: Tree, count: int, requirements: Tree | None, template: Tree | None) -> Replicas:
+    if not 0 <= count <= MAX_REPLICAS:
+        raise InputError(f"{count} replicas is not between 0 and {MAX_REPLICAS}")
+    return Replicas(count, requirements, template, claim_templates(tree))
+
+
+def claim_templates(tree: Tree) -> tuple[Tree, ...]:
+    found = _claims(mapping(tree, "spec"), _CLAIMS_DEPTH)
+    return tuple(claim for claim in found if isinstance(claim, dict))
+
+
+def _claims(tree: Tree, depth: int) -> Iterator[Any]:
+    """Search nested fields too: a replica whose claim is missed could be moved off its data."""
+    for key, value in tree.items():
+        if key in ("volumeClaimTemplates", "volumeClaimTemplate"):
+            yield from value if isinstance(value, list) else [value]
+        elif depth and isinstance(value, _NESTED) and key not in _OF_A_POD:
+            for inner in value if isinstance(value, list) else [value]:
+                if isinstance(inner, dict):
+                    yield from _claims(inner, depth - 1)

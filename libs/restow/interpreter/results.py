@@ -6,7 +6,7 @@ from restow.interpreter.customizations import TRAIT_FIELDS
 from restow.interpreter.fields import mapping
 from restow.interpreter.lua.protocol import POD_TEMPLATE
 from restow.interpreter.operations import Component, Dependency, Replicas
-from restow.interpreter.replicas import MAX_REPLICAS, describe
+from restow.interpreter.pods import MAX_REPLICAS, describe
 from restow.model.errors import InputError, blaming
 from restow.model.quantity import amounts
 from restow.model.text import quoted

@@ -4,7 +4,7 @@ from restow.capacity.request import Component, EstimateRequest, Owner
 from restow.interpreter.fields import find
 from restow.interpreter.interpreter import Interpreter
 from restow.interpreter.operations import ApiKind, Operation, Tier
-from restow.interpreter.replicas import claim_templates
+from restow.interpreter.pods import claim_templates
 from restow.manifests.unknown_fields import refuse_misspelt
 from restow.model.affinity import Affinity, NodeAffinity, NodeSelector
 from restow.model.errors import InputError, blaming

@@ -17,7 +17,6 @@ from restow.interpreter.builtin.kind import BuiltIn, Statuses, sums, with_counts
 from restow.interpreter.fields import drop, entries, find, mapping, pick, read, write
 from restow.interpreter.health import LONGEST_MESSAGE
 from restow.interpreter.operations import Dependency, Replicas
-from restow.interpreter.replicas import describe
 from restow.model.text import shorten
 from restow.model.view import Tree
 from restow.policy.unready import NOT_READY
@@ -214,8 +213,8 @@ def _has_seen(status: Tree | None, generation: int) -> bool:
 
 
 def _replicas(tree: Tree) -> Replicas:
-    template = mapping(tree, "spec.template")
-    return describe(tree, read(tree, "spec.replicas", 1), pods.requirements(template), template)
+    template, count = mapping(tree, "spec.template"), read(tree, "spec.replicas", 1)
+    return pods.describe(tree, count, pods.requirements(template), template)
 
 
 def _is_observed(tree: Tree) -> bool:

@@ -17,7 +17,6 @@ from restow.interpreter.builtin.traits import job_progress
 from restow.interpreter.fields import drop, entries, find, mapping, pick, read, write
 from restow.interpreter.health import is_true
 from restow.interpreter.operations import Replicas
-from restow.interpreter.replicas import describe
 from restow.model.traits import Progress
 from restow.model.view import Tree
 
@@ -30,7 +29,7 @@ def _replicas(job: Tree) -> Replicas:
     parallelism = read(job, "spec.parallelism", 1)
     count = min(parallelism, read(job, "spec.completions", parallelism))
     template = _without_uid(job)
-    return describe(job, count, pods.requirements(template), template)
+    return pods.describe(job, count, pods.requirements(template), template)
 
 
 def _without_uid(job: Tree) -> Tree:

@@ -4,7 +4,6 @@ from restow.interpreter import pods
 from restow.interpreter.builtin.kind import BuiltIn, Statuses, collected, first_phase
 from restow.interpreter.fields import entries, mapping, pick, read, write
 from restow.interpreter.operations import Replicas
-from restow.interpreter.replicas import describe
 from restow.model.view import Tree
 
 # What a member's scheduler and admission fill in, and an update may not take away.
@@ -18,7 +17,7 @@ _STOCK_TOLERATIONS = [
 def _replicas(pod: Tree) -> Replicas:
     metadata = pick(mapping(pod, "metadata"), "labels", "annotations")
     template = {"metadata": metadata, "spec": mapping(pod, "spec")}
-    return describe({}, 1, pods.requirements(template), template)
+    return pods.describe({}, 1, pods.requirements(template), template)
 
 
 def _strip(pod: Tree) -> None:

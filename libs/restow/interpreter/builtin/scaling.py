@@ -14,7 +14,6 @@ from restow.interpreter.builtin.kind import (
 from restow.interpreter.fields import find, mapping, read, write
 from restow.interpreter.health import READY_COUNTS, lacks_replicas
 from restow.interpreter.operations import Replicas
-from restow.interpreter.replicas import describe
 from restow.model.view import Tree
 
 _BUDGET = ("disruptionsAllowed", "currentHealthy", "desiredHealthy", "expectedPods")
@@ -58,7 +57,7 @@ def scalable(spec_path: str, status_path: str, declared: Collection[str]) -> Bui
             return None
         template = _pod_template(tree)
         requirements = template and pods.requirements(template)
-        return describe(tree, read(tree, wanted, 0), requirements, template)
+        return pods.describe(tree, read(tree, wanted, 0), requirements, template)
 
     def aggregate(tree: Tree, statuses: Statuses) -> Tree:
         status = mapping(tree, "status")
