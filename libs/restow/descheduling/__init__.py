@@ -2,7 +2,4 @@
 
 In: a binding, its members' reports of stuck replicas, and the room in other clusters.
 Out: a DeschedulePatch, which lowers shares or asks for a move. The scheduler places the replicas.
-
-`stuck`     Why does a stuck replica leave or stay?
-`failback`  When do replicas return to the clusters that their policy prefers?
 """
