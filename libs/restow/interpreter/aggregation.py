@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from restow.interpreter.fields import pick, read
+from restow.interpreter.fields import omit, pick, read
 from restow.interpreter.health import (
     LONGEST_MESSAGE,
     generation_in,
@@ -76,9 +76,8 @@ def reports_of(tree: Tree, items: Sequence[Tree], binding: Binding | None) -> Me
 def _report(item: Tree, generation: int) -> MemberReport:
     status = status_of(item)
     is_applied = item.get("applied") is not False
-    own, source = (
-        generation_in(status.get(n)) for n in ("generation", "resourceTemplateGeneration")
-    )
+    own = generation_in(status.get("generation"))
+    source = generation_in(status.get("resourceTemplateGeneration"))
     observed = generation_in(status.get("observedGeneration"))
     has_acted = observed is None or own is None or observed >= own
     is_current = bool(status) and has_acted and (source >= generation if source else is_applied)
@@ -179,11 +178,8 @@ def fold(
         return summary(true)
     if others := {name: each for name, each in holders.items() if name not in true}:
         return summary(_worst(others, "False"))
-    return (
-        shape
-        | absent
-        | {"status": "False", "reason": "NotScheduled", "message": unplaced(reports, replicas)}
-    )
+    message = unplaced(reports, replicas)
+    return shape | absent | {"status": "False", "reason": "NotScheduled", "message": message}
 
 
 def unplaced(reports: MemberReports, replicas: int) -> str:
@@ -222,9 +218,8 @@ def _is_of_its_generation(condition: Tree, report: MemberReport) -> bool:
 
 
 def _worst(by_member: Mapping[str, Tree], status: str) -> Mapping[str, Tree]:
-    return {
-        name: each for name, each in by_member.items() if each.get("status") == status
-    } or by_member
+    found = {name: each for name, each in by_member.items() if each.get("status") == status}
+    return found or by_member
 
 
 def summary(by_member: Mapping[str, Tree]) -> Tree:
@@ -246,16 +241,12 @@ def with_conditions(status: Tree, conditions: Iterable[Tree]) -> Tree:
     now, result = timestamp(time.time()), []
     for condition in conditions:
         old = find_condition(status, condition["type"])
-        if _without_times(old) == _without_times(condition):
+        if omit(old, *_TIMES) == omit(condition, *_TIMES):
             result.append(old)
             continue
         stamped = condition | {name: now for name in _TIMES if name in condition}
         if old.get("status") == condition.get("status") and old.get("lastTransitionTime"):
             stamped["lastTransitionTime"] = old["lastTransitionTime"]
         result.append(stamped)
-    others = {name: value for name, value in status.items() if name != "conditions"}
+    others = omit(status, "conditions")
     return others | {"conditions": result} if result else others
-
-
-def _without_times(condition: Tree) -> Tree:
-    return {name: value for name, value in condition.items() if name not in _TIMES}

@@ -9,7 +9,7 @@ from restow.interpreter.builtin.scaling import scalable
 from restow.interpreter.operations import ApiKind
 from restow.interpreter.schemas import Schema
 from restow.model.meta import Meta
-from restow.model.view import View
+from restow.model.view import Tree, View
 
 
 class CustomKind(NamedTuple):
@@ -28,13 +28,9 @@ class _Scale(View):
     status_replicas_path: str = ".status.replicas"
 
 
-class _Declared(View):
-    pass
-
-
 class _Subresources(View):
     scale: _Scale | None = None
-    status: _Declared | None = None
+    status: Tree | None = None
 
 
 class _Schema(View):
@@ -50,15 +46,12 @@ class _Version(View):
         root, scale = self.schema.root, self.subresources.scale
         status = root.properties.get("status")
         fields = frozenset(status.properties if status else ())
-        return CustomKind(
-            scalable(scale.spec_replicas_path, scale.status_replicas_path, fields)
-            if scale
-            else None,
-            root.is_open or status is not None or self.subresources.status is not None,
-            self.subresources.status is not None,
-            fields,
-            root,
-        )
+        has_subresource = self.subresources.status is not None
+        has_status = root.is_open or status is not None or has_subresource
+        scaled = None
+        if scale:
+            scaled = scalable(scale.spec_replicas_path, scale.status_replicas_path, fields)
+        return CustomKind(scaled, has_status, has_subresource, fields, root)
 
 
 class _Names(View):

@@ -10,10 +10,4 @@ async def demand_of(interpreter: Interpreter, tree: Tree) -> ReplicaDemand:
     components = await interpreter.components(tree)
     if len(components) <= 1 and (replicas := await interpreter.replicas(tree)):
         return ReplicaDemand(replicas.count, replicas.requirements)
-    return ReplicaDemand(
-        components=tuple(
-            {"name": component.name, "replicas": component.replicas}
-            | ({"replicaRequirements": component.requirements} if component.requirements else {})
-            for component in components
-        )
-    )
+    return ReplicaDemand(components=tuple(each.in_binding() for each in components))

@@ -66,6 +66,10 @@ def pick(tree: Tree, *keys: str) -> Tree:
     return {key: tree[key] for key in keys if tree.get(key) is not None}
 
 
+def omit(tree: Tree, *keys: str) -> Tree:
+    return {key: value for key, value in tree.items() if key not in keys}
+
+
 def copied(tree: T) -> T:
     # Several times faster than copy.deepcopy.
     copy: T = msgspec.json.decode(msgspec.json.encode(tree))

@@ -113,9 +113,8 @@ class Interpreter:
             found["indivisible"] = True
         elif self.tier(ApiKind.of(tree), Operation.REPLICAS) is Tier.CUSTOMIZATION:
             # A script may say that the kind has no pods. Then it goes wherever a ConfigMap would.
-            found["indivisible"] = any(
-                count or requirements for count, requirements in await self._pods(tree)
-            )
+            pods = await self._pods(tree)
+            found["indivisible"] = any(count or requirements for count, requirements in pods)
         if kind.declared.get("runs_to_completion") is False and not kind.traits.indivisible:
             found.pop("indivisible", None)
         return found

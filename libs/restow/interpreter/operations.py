@@ -86,6 +86,10 @@ class Component(View):
     requirements: Tree | None = None
     template: Tree | None = None
 
+    def in_binding(self) -> Tree:
+        needs = {"replicaRequirements": self.requirements} if self.requirements else {}
+        return {"name": self.name, "replicas": self.replicas, **needs}
+
 
 class Dependency(View):
     """An object that must be wherever the workload is: by name, or else by labels."""

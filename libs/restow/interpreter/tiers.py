@@ -193,14 +193,9 @@ class Tiers:
         is_predefined = target in KINDS or bool(catalog)
         # Without its CRD, a custom kind is known by the dot in its group.
         has_status = custom.has_status if custom else "." in group_of(target.api_version)
+        is_unknown = has_status and not is_predefined
         return KindInfo(
-            traits,
-            declared,
-            ttl_fields,
-            partition_field,
-            built_in,
-            is_predefined,
-            has_status and not is_predefined,
+            traits, declared, ttl_fields, partition_field, built_in, is_predefined, is_unknown
         )
 
 

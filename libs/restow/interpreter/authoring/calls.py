@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from restow.interpreter.customizations import trait_names
 from restow.interpreter.interpreter import Interpreter
-from restow.interpreter.operations import ApiKind, Component, InterpretError, Operation
+from restow.interpreter.operations import ApiKind, InterpretError, Operation
 from restow.model.errors import InputError
 from restow.model.view import Tree
 
@@ -54,7 +54,7 @@ async def perform(interpreter: Interpreter, call: Call) -> Tree:
             requires = found.requirements
             return {"replica": found.count, "requires": requires, "podTemplate": found.template}
         case Operation.COMPONENTS:
-            result = [_component(each) for each in await interpreter.components(tree)]
+            result = [each.in_binding() for each in await interpreter.components(tree)]
         case Operation.REVISE:
             result = await interpreter.revise(tree, call.replicas or 0)
         case Operation.RETAIN:
@@ -76,8 +76,3 @@ async def perform(interpreter: Interpreter, call: Call) -> Tree:
             progress, ttl = await interpreter.progress(tree), await interpreter.time_to_live(tree)
             return {"progress": progress.value} | ({} if ttl is None else {"ttlSeconds": ttl})
     return {OUTPUT[call.operation]: result}
-
-
-def _component(component: Component) -> Tree:
-    needs = {"replicaRequirements": component.requirements} if component.requirements else {}
-    return {"name": component.name, "replicas": component.replicas, **needs}

@@ -139,9 +139,8 @@ async def run_test(interpreter: Interpreter, case: InterpreterTest) -> list[str]
 
 def differences(expected: Tree, outputs: Tree) -> list[str]:
     actual = {name: _ordered(name, outputs[name]) for name in expected if name in outputs}
-    wanted = _with_equivalents(
-        {name: _ordered(name, each) for name, each in expected.items()}, actual
-    )
+    ordered = {name: _ordered(name, each) for name, each in expected.items()}
+    wanted = _with_equivalents(ordered, actual)
     before, after = (as_yaml(each, sort_keys=True).splitlines() for each in (wanted, actual))
     return list(difflib.unified_diff(before, after, "expected", "actual", lineterm=""))
 

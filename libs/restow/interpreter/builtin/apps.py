@@ -14,7 +14,7 @@ from restow.interpreter.aggregation import (
     with_folded_conditions,
 )
 from restow.interpreter.builtin.kind import BuiltIn, Statuses, sums, with_counts
-from restow.interpreter.fields import drop, entries, find, mapping, pick, read, write
+from restow.interpreter.fields import drop, entries, find, mapping, omit, pick, read, write
 from restow.interpreter.health import LONGEST_MESSAGE
 from restow.interpreter.operations import Dependency, Replicas
 from restow.model.text import shorten
@@ -73,16 +73,10 @@ def _held_back(tree: Tree, reports: MemberReports) -> Tree:
         return status
     done = sum(each.is_healthy or _is_rolled_out(tree, each.status) for each in reports.all)
     if done < reports.copies and _is_rolled_out(tree, status):
-        return (
-            status | {"observedGeneration": generation - 1}
-            if generation > 1
-            else _unobserved(status)
-        )
+        if generation > 1:
+            return status | {"observedGeneration": generation - 1}
+        return omit(status, "observedGeneration")
     return status
-
-
-def _unobserved(status: Tree) -> Tree:
-    return {name: value for name, value in status.items() if name != "observedGeneration"}
 
 
 def _is_rolled_out(tree: Tree, status: Tree) -> bool:
@@ -106,9 +100,8 @@ def _progressing(tree: Tree, old: Tree) -> Tree:
     )
     is_observed = status.get("observedGeneration") == generation
     if is_observed and (was_complete or _is_rolled_out(tree, status)):
-        return _condition(
-            "Progressing", "True", _ROLLED_OUT, "The rollout is complete in every member"
-        )
+        message = "The rollout is complete in every member"
+        return _condition("Progressing", "True", _ROLLED_OUT, message)
     return _condition("Progressing", "True", "ReplicaSetUpdated", "The rollout is under way")
 
 
@@ -150,9 +143,8 @@ def _shortfall(report: MemberReport) -> str:
 def _max_unavailable(tree: Tree, replicas: int) -> int:
     if read(tree, "spec.strategy.type", "RollingUpdate") != "RollingUpdate":
         return 0
-    unavailable, surge = (
-        find(tree, f"spec.strategy.rollingUpdate.{name}") for name in ("maxUnavailable", "maxSurge")
-    )
+    unavailable = find(tree, "spec.strategy.rollingUpdate.maxUnavailable")
+    surge = find(tree, "spec.strategy.rollingUpdate.maxSurge")
     if isinstance(unavailable := "25%" if unavailable is None else unavailable, str):
         percent = unavailable.removesuffix("%")
         unavailable = replicas * int(percent) // 100 if percent.isdecimal() else 0
@@ -196,20 +188,16 @@ class _Counters:
 def with_generations(status: Tree, copy: Tree) -> Tree:
     """Add the generations that show whether a reflected status is of the hub's latest spec."""
     source = str(mapping(copy, "metadata.annotations").get(TEMPLATE_GENERATION, ""))
-    generations = {
-        "generation": read(copy, "metadata.generation", 0),
-        "resourceTemplateGeneration": int(source[:19]) if source.isdecimal() else 0,
-    }
-    return with_counts(status, generations)
+    own = read(copy, "metadata.generation", 0)
+    of_hub = int(source[:19]) if source.isdecimal() else 0
+    return with_counts(status, {"generation": own, "resourceTemplateGeneration": of_hub})
 
 
 def _has_seen(status: Tree | None, generation: int) -> bool:
     """Whether the member has this generation of the hub's object, and has acted on it."""
-    return (
-        status is not None
-        and read(status, "resourceTemplateGeneration", 0) >= generation
-        and read(status, "observedGeneration", 0) >= read(status, "generation", 0)
-    )
+    if status is None or read(status, "resourceTemplateGeneration", 0) < generation:
+        return False
+    return read(status, "observedGeneration", 0) >= read(status, "generation", 0)
 
 
 def _replicas(tree: Tree) -> Replicas:

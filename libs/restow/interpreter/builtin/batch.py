@@ -14,7 +14,7 @@ from restow.interpreter.builtin.kind import (
     with_counts,
 )
 from restow.interpreter.builtin.traits import job_progress
-from restow.interpreter.fields import drop, entries, find, mapping, pick, read, write
+from restow.interpreter.fields import drop, entries, find, mapping, omit, pick, read, write
 from restow.interpreter.health import is_true
 from restow.interpreter.operations import Replicas
 from restow.model.traits import Progress
@@ -37,11 +37,7 @@ def _without_uid(job: Tree) -> Tree:
     template = mapping(job, "spec.template")
     if read(job, "spec.manualSelector", False):
         return template
-    labels = {
-        key: value
-        for key, value in mapping(template, "metadata.labels").items()
-        if key not in _UID_LABELS
-    }
+    labels = omit(mapping(template, "metadata.labels"), *_UID_LABELS)
     metadata = mapping(template, "metadata") | {"labels": labels}
     return template | {"metadata": metadata}
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from restow.interpreter.aggregation import MemberReports
-from restow.interpreter.fields import mapping, pick, read
+from restow.interpreter.fields import mapping, omit, pick, read
 from restow.interpreter.operations import Dependency, Operation, Replicas
 from restow.model.view import Tree
 
@@ -48,7 +48,7 @@ def sums(statuses: Statuses, names: Sequence[str]) -> dict[str, int]:
 def with_counts(status: Tree, counts: dict[str, int], always: Sequence[str] = ()) -> Tree:
     """Set counts, omitting zeros as the API server does, so that an unchanged status is equal."""
     kept = {name: value for name, value in counts.items() if value or name in always}
-    return {name: value for name, value in status.items() if name not in counts} | kept
+    return omit(status, *counts) | kept
 
 
 def first_phase(statuses: Statuses, order: Sequence[str]) -> str:

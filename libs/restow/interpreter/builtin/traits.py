@@ -46,12 +46,10 @@ def _pod_progress(pod: Tree) -> Progress:
     if phase in ("Succeeded", "Failed"):
         return Progress.FINISHED
     has_node = is_true(mapping(pod, "status"), "PodScheduled") or find(pod, "status.startTime")
-    containers = any(
-        entries(pod, f"status.{group}") for group in ("initContainerStatuses", "containerStatuses")
-    )
-    return (
-        Progress.STARTED if phase != "Pending" or has_node or containers else Progress.NOT_STARTED
-    )
+    groups = ("initContainerStatuses", "containerStatuses")
+    containers = any(entries(pod, f"status.{group}") for group in groups)
+    has_started = phase != "Pending" or has_node or containers
+    return Progress.STARTED if has_started else Progress.NOT_STARTED
 
 
 TRAITS: dict[ApiKind, BuiltInTraits] = {

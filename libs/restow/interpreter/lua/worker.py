@@ -84,12 +84,10 @@ class LuaState:
         if outcome == "out of memory":
             raise lua52.LuaMemoryError
         if outcome != "returned":
-            return ScriptReply(
-                error=shorten(text, 500), overran=outcome == "overran", repeatable=repeatable
-            )
-        values = self._restored(
-            operation, arguments[0] if arguments else {}, *self._inputs.read(text)
-        )
+            overran = outcome == "overran"
+            return ScriptReply(error=shorten(text, 500), overran=overran, repeatable=repeatable)
+        tree = arguments[0] if arguments else {}
+        values = self._restored(operation, tree, *self._inputs.read(text))
         raw = msgspec.Raw(msgspec.json.encode(values, order="sorted"))
         return ScriptReply(raw, repeatable=repeatable)
 
