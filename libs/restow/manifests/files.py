@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -41,20 +41,14 @@ _KIND = re.compile(r"[A-Za-z][A-Za-z0-9-]*")
 _NULL = msgspec.Raw(b"null")
 
 
-class Document(NamedTuple):
-    place: str
-    """The file and where in it, for errors."""
-    raw: Json
-
-
 def source_of(path: str | Path) -> str:
     return "standard input" if str(path) == "-" else str(path)
 
 
 def documents(
     path: str | Path, bad: OnError = refuse, unpack: bool = False, unread: tuple[str, ...] = ()
-) -> Iterator[Document]:
-    """Yield a file's non-empty documents. `YamlReader` explains `unpack` and `unread`."""
+) -> Iterator[tuple[str, Json]]:
+    """Yield each non-empty document with its place. See `YamlReader` for `unpack` and `unread`."""
     source = source_of(path)
     try:
         data = _utf8(path)
@@ -65,7 +59,7 @@ def documents(
     for first_line, part in _parts(data):
         try:
             for where, raw in _values(part, first_line, reader):
-                yield Document(f"{source}: {where}", raw)
+                yield f"{source}: {where}", raw
         except InputError as error:
             bad(InputError(f"{source}: {error}"))
         except RecursionError:
@@ -200,7 +194,7 @@ def read_trees(path: str | Path, bad: OnError = refuse) -> list[Any]:
 
 def read_documents(path: str | Path) -> list[Json]:
     """Each document of a file that is not empty, as JSON."""
-    return [document.raw for document in documents(path)]
+    return [raw for _, raw in documents(path)]
 
 
 def _objects(
@@ -216,9 +210,8 @@ def _objects(
         return
     kind, name = head.kind or "", head.metadata or _Name()
     if head.items is None and (name.name or not kind.endswith("List")):
-        yield Manifest(
-            source, head.api_version or "", kind, name.namespace or "", name.name or "", raw
-        )
+        namespace, api_version = name.namespace or "", head.api_version or ""
+        yield Manifest(source, api_version, kind, namespace, name.name or "", raw)
     for index, item in enumerate(head.items or ()):
         if item != _NULL:
             yield from _objects(item, source, f"{place}: items[{index}]", (*around, head), bad)

@@ -104,7 +104,7 @@ class YamlReader:
         if kind is ScalarEvent:
             value = event.value
             if event.tag:
-                value = tagged(event.tag, value)
+                value = plain(value) if event.tag in _TYPED else value
             elif not event.style:
                 value = plain(value)
         elif kind is yaml.AliasEvent:
@@ -208,7 +208,3 @@ def key_of(text: str) -> str:
     """A key without quotes is typed too and then made text again, so `on` becomes `true`."""
     value = plain(text)
     return text if value is None or isinstance(value, str) else str(value).lower()
-
-
-def tagged(tag: str, text: str) -> Any:
-    return plain(text) if tag in _TYPED else text

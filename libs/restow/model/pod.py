@@ -37,7 +37,7 @@ class WindowsOptions(View):
     host_process: bool = False
 
 
-class Sysctl(View):
+class Named(View):
     name: str = ""
 
 
@@ -54,7 +54,7 @@ class SecurityContext(View):
     seccomp_profile: Profile | None = None
     se_linux_options: SeLinuxOptions = SeLinuxOptions()
     windows_options: WindowsOptions = WindowsOptions()
-    sysctls: tuple[Sysctl, ...] = ()
+    sysctls: tuple[Named, ...] = ()
 
 
 class ProbeTarget(View):
@@ -126,10 +126,6 @@ class Volume(Disks):
     rbd: Present | None = None
     storageos: Present | None = None
     scale_io: Present | None = field(default=None, name="scaleIO")
-
-
-class Named(View):
-    name: str = ""
 
 
 class PodSpec(View):

@@ -18,9 +18,8 @@ class Requirement(View):
 
     def __post_init__(self) -> None:
         if self.operator not in _OPERATORS:
-            raise InputError(
-                f"operator {quoted(self.operator)} is not one of {', '.join(_OPERATORS)}"
-            )
+            known = ", ".join(_OPERATORS)
+            raise InputError(f"operator {quoted(self.operator)} is not one of {known}")
 
     def accepts(self, value: str | None) -> bool:
         """Whether the key may have this value. None stands for an absent key."""

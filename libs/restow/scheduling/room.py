@@ -57,9 +57,8 @@ def needs_room(binding: Binding, traits: Traits, *, failback: bool = False) -> b
     in_one_piece = traits.indivisible or traits.runs_to_completion or not binding.has_replicas
     if in_one_piece and placement.strategy is not Strategy.DUPLICATED:
         return True
-    return (
-        failback or limited or may_stop or (binding.has_replicas and placement.strategy.uses_room)
-    )
+    divides_by_room = binding.has_replicas and placement.strategy.uses_room
+    return failback or limited or may_stop or divides_by_room
 
 
 class Summaries:

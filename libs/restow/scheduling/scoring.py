@@ -99,10 +99,8 @@ class Scorer(NamedTuple):
 
 def rank(candidates: Candidates) -> Column:
     """Return the rows of the usable clusters, best first."""
-    rows, disabled = (
-        np.flatnonzero(candidates.usable),
-        candidates.context.info.options.disabled_plugins,
-    )
+    rows = np.flatnonzero(candidates.usable)
+    disabled = candidates.context.info.options.disabled_plugins
     scores = [scorer.score(candidates) for scorer in SCORERS if scorer.plugin not in disabled]
     # lexsort sorts upward and by its last key first. `~` inverts the order, and cannot overflow.
     return rows[np.lexsort([~score[rows] for score in reversed(scores) if score is not None])]

@@ -242,11 +242,8 @@ def _max_clusters(rules: Sequence[SpreadRule]) -> int:
 
 def _below_minimum(rules: Sequence[SpreadRule], covered: list[int]) -> list[tuple[SpreadRule, int]]:
     """The rules below `minGroups`. Those by cluster wait, as each new group adds a cluster too."""
-    short = [
-        (rule, bits)
-        for rule, bits in zip(rules, covered, strict=True)
-        if bits.bit_count() < rule.min_groups
-    ]
+    pairs = zip(rules, covered, strict=True)
+    short = [(rule, bits) for rule, bits in pairs if bits.bit_count() < rule.min_groups]
     return [entry for entry in short if not entry[0].constraint.by_cluster] or short
 
 
@@ -257,11 +254,8 @@ def _choices(
     short: list[tuple[SpreadRule, int]],
 ) -> Iterator[int]:
     """Yield the clusters that add a missing group, one for each combination of groups."""
-    full = [
-        (r, bits)
-        for r, bits in zip(rules, covered, strict=True)
-        if 0 < r.max_groups <= bits.bit_count()
-    ]
+    pairs = zip(rules, covered, strict=True)
+    full = [(rule, bits) for rule, bits in pairs if 0 < rule.max_groups <= bits.bit_count()]
     by_group = [rule.groups for rule in rules if not rule.constraint.by_cluster]
     tried = set()
     for helps in (all, any):  # first the clusters that help every rule that is short
@@ -285,9 +279,8 @@ def _covered_with(rules: Sequence[SpreadRule], covered: list[int], row: int) -> 
 
 
 def _within_maximum(rules: Sequence[SpreadRule], covered: list[int]) -> bool:
-    return not any(
-        0 < rule.max_groups < bits.bit_count() for rule, bits in zip(rules, covered, strict=True)
-    )
+    pairs = zip(rules, covered, strict=True)
+    return not any(0 < rule.max_groups < bits.bit_count() for rule, bits in pairs)
 
 
 def _group_bits(fleet: Fleet, spread: SpreadConstraint) -> list[int]:

@@ -206,9 +206,8 @@ def _spread_broken(binding: Binding, fleet: Fleet, rules: list[SpreadRule]) -> b
     if any(0 < rule.max_groups < rule.covered(rows).bit_count() for rule in rules):
         return True
     groups = sum(rule.min_groups for rule in rules if not rule.constraint.by_cluster)
-    enough = not divided or binding.spec.replicas >= max(
-        groups, *(rule.min_groups for rule in rules)
-    )
+    fewest = max(groups, *(rule.min_groups for rule in rules))
+    enough = not divided or binding.spec.replicas >= fewest
     return enough and unmet(rules, rows) is not None
 
 
