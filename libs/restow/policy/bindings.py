@@ -119,14 +119,10 @@ def with_defaults(placement: Placement) -> Placement:
 def _groups(placement: Placement, subject: Selectable) -> Tree:
     if not (terms := placement.workload_affinity):
         return {}
-    return {
-        field: f"{key}={subject.labels[key]}"
-        for field, term in (
-            ("affinityGroup", terms.affinity),
-            ("antiAffinityGroup", terms.anti_affinity),
-        )
-        if term and (key := term.group_by_label_key) in subject.labels
-    }
+    by_field = {"affinityGroup": terms.affinity, "antiAffinityGroup": terms.anti_affinity}
+    keys = {field: term.group_by_label_key for field, term in by_field.items() if term}
+    labels = subject.labels
+    return {field: f"{key}={labels[key]}" for field, key in keys.items() if key in labels}
 
 
 def _tree(view: msgspec.Struct) -> Any:

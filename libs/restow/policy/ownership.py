@@ -51,9 +51,8 @@ class PolicyClaim(NamedTuple):
 
 
 def read_claim(labels: Mapping[str, str], annotations: Mapping[str, str]) -> PolicyClaim | None:
-    if (name := annotations.get(POLICY_NAME)) and (
-        policy_namespace := annotations.get(POLICY_NAMESPACE)
-    ):
+    name, policy_namespace = annotations.get(POLICY_NAME), annotations.get(POLICY_NAMESPACE)
+    if name and policy_namespace:
         return PolicyClaim(Key(policy_namespace, name), labels.get(POLICY_ID, ""))
     if name := annotations.get(CLUSTER_POLICY_NAME):
         return PolicyClaim(Key("", name), labels.get(CLUSTER_POLICY_ID, ""))
@@ -65,11 +64,10 @@ def claim_marks(policy: Policy | None) -> dict[str, dict[str, str]]:
     if policy is None:
         return {"labels": {}, "annotations": {}}
     policy_namespace, name = policy.key
-    names = (
-        {POLICY_NAMESPACE: policy_namespace, POLICY_NAME: name}
-        if policy_namespace
-        else {CLUSTER_POLICY_NAME: name}
-    )
+    if policy_namespace:
+        names = {POLICY_NAMESPACE: policy_namespace, POLICY_NAME: name}
+    else:
+        names = {CLUSTER_POLICY_NAME: name}
     return {"labels": {policy.id_label: policy.id or "new"}, "annotations": names}
 
 

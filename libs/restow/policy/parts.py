@@ -185,10 +185,9 @@ def replicas_for(ledger: JobLedger, work: JobWork, part: Part, wanted: int, runn
     if work.indivisible and part.completions is None:
         return wanted
     share = work.shares.get(part.member)
-    at_work = (
-        each for each in ledger.parts if not (each.is_closed or each.state is PartState.LOST)
-    )
-    if share or (share == 0 and any(work.shares.get(each.member) for each in at_work)):
+    unfinished = (each for each in ledger.parts if not each.is_closed)
+    at_work = (each.member for each in unfinished if each.state is not PartState.LOST)
+    if share or (share == 0 and any(map(work.shares.get, at_work))):
         return share or 0
     return min(max(running, 1), wanted)
 

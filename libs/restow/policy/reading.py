@@ -20,10 +20,7 @@ GROUP = "policy.karmada.io"
 
 def read_policy(raw: Json, view: type[P]) -> P:
     """Decode a policy. If it is invalid, its `fault` says why."""
-    return _checked(decode(raw, view), raw)
-
-
-def _checked(policy: P, raw: Json) -> P:
+    policy = decode(raw, view)
     if isinstance(policy, Policy | OverridePolicy) and (cut := _oversized(policy)):
         return cast(P, cut)
     spec = {"spec": decode(raw, dict).get("spec")}

@@ -10,6 +10,7 @@ import msgspec
 from restow.kube.events import InvolvedObject as EventSubject
 from restow.kube.resources import Resource
 from restow.kube.wire import JsonWire
+from restow.model.errors import InputError
 from restow.model.meta import Key, Object, group_of
 from restow.model.view import Json, Tree, decode
 
@@ -89,9 +90,6 @@ class Stored(Generic[V]):
             tree["metadata"].pop("managedFields", None)
         return {"apiVersion": self.resource.api_version, "kind": self.resource.kind} | tree
 
-    def read(self, view: type[T]) -> T:
-        return decode(self._raw, view)
-
     @property
     def event_subject(self) -> EventSubject:
         return event_subject(self.resource.api_version, self.resource.kind, self.view)
@@ -106,6 +104,14 @@ def storing(resource: Resource, view: type[V]) -> JsonWire[Stored[V]]:
 
 def event_subject(api_version: str, kind: str, view: Object) -> EventSubject:
     return EventSubject(api_version, kind, *view.metadata.key, view.metadata.uid)
+
+
+def read_json(text: str, view: type[T]) -> T | None:
+    """Decode the JSON in an annotation or a ConfigMap. None if it is damaged."""
+    try:
+        return decode(text.encode(), view)
+    except InputError:
+        return None
 
 
 def body(tree: Tree) -> Tree:

@@ -83,6 +83,15 @@ async def new_record(hub: Hub, ctx: CopyContext, tree: Tree) -> Record:
     )
 
 
+def with_marks(tree: Tree, ctx: CopyContext, record: Record) -> Tree:
+    metadata = tree["metadata"]
+    labels = (metadata.get("labels") or {}) | {HUB_LABEL: record.hub, MANAGED_LABEL: "true"}
+    annotations = (metadata.get("annotations") or {}) | {RECORD: str(record)}
+    if generation := ctx.source.metadata.generation:
+        annotations[TEMPLATE_GENERATION] = str(generation)
+    return tree | {"metadata": metadata | {"labels": labels, "annotations": annotations}}
+
+
 async def dependencies_of(
     hub: Hub, ref: Ref, tree: Tree, binding: Binding
 ) -> tuple[DependencyRef, ...]:

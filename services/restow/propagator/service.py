@@ -67,7 +67,7 @@ async def run(api: Api, readiness: Readiness, options: Options) -> None:
                     binder.queue.run(binder.reconcile),
                     statuses.queue.run(statuses.reconcile),
                     clusters.queue.run(clusters.reconcile, _WORKERS),
-                    warnings.run(),
+                    warnings.queue.run(warnings.reconcile),
                     members.lead(),
                     _publish_gate(api, options.preemption),
                 ),

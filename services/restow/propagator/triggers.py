@@ -73,11 +73,8 @@ class Triggers:
             self.statuses.expect(ref)
             return
         is_claimed = hub.has_binding(ref) or read_claim({}, meta.annotations)
-        if (
-            is_claimed
-            or hub.policies.candidates(ref, meta.labels)
-            or meta.uid in hub.ledgers.overwritten
-        ):
+        may_be_bound = is_claimed or hub.policies.candidates(ref, meta.labels)
+        if may_be_bound or meta.uid in hub.ledgers.overwritten:
             self.binder.queue.add(ref, _priority(old))
             self.statuses.expect(ref)
         self._enqueue_copies(ref, _priority(old))
@@ -98,10 +95,8 @@ class Triggers:
             if old and new and _binding_state(old) == _binding_state(new):
                 if new.view.spec.graceful_eviction_tasks:
                     self.binder.queue.add(ref)
-                if (
-                    old.is_unschedulable != new.is_unschedulable
-                    or not new.view.status.aggregated_status
-                ):
+                has_entries = new.view.status.aggregated_status
+                if old.is_unschedulable != new.is_unschedulable or not has_entries:
                     self.statuses.reported(ref)
                 continue
             self.binder.queue.add(ref)
@@ -134,8 +129,7 @@ class Triggers:
             for ref in candidates_for(policy, self.hub.resources):
                 self._enqueue_copies(ref)
             if old is None or new is None:
-                name = policy.metadata.name
-                self._review(self.hub.policies_depending_on(name))
+                self._review(self.hub.policies_depending_on(policy.metadata.name))
 
     def _interpretation(self, target: ApiKind) -> None:
         for ref in self.hub.resources.find(Kind.of(*target)):

@@ -18,6 +18,7 @@ from restow.policy.overrides.splicing import MAX_CHARACTERS
 from restow.policy.selection import Closeness, Selectable, closeness
 
 MAX_RULES = 10_000
+_IDENTITY_CHANGED = "an override may not change the apiVersion, kind, namespace or name"
 
 
 class MatchedRule(NamedTuple):
@@ -30,9 +31,8 @@ def selecting(subject: Selectable, policies: Iterable[OverridePolicy]) -> list[O
     found = []
     for policy in policies:
         policy_namespace, selectors = policy.metadata.namespace, policy.spec.resource_selectors
-        everything = (
-            Closeness.KIND if policy_namespace in ("", subject.namespace) else Closeness.NONE
-        )
+        is_in_scope = policy_namespace in ("", subject.namespace)
+        everything = Closeness.KIND if is_in_scope else Closeness.NONE
         if close := closeness(selectors, policy_namespace, subject) if selectors else everything:
             found.append(((bool(policy_namespace), close, policy.metadata.name), policy))
     return [policy for _, policy in sorted(found, key=lambda entry: entry[0])]
@@ -70,11 +70,9 @@ def rules_for(policies: Sequence[OverridePolicy], cluster: Cluster) -> list[Matc
     for policy in policies:
         if policy.fault:
             raise InputError(f"{policy}: {policy.fault}")
-        rules += [
-            MatchedRule(policy, r.overriders)
-            for r in policy.rules
-            if r.target_cluster.matches(cluster)
-        ]
+        for rule in policy.rules:
+            if rule.target_cluster.matches(cluster):
+                rules.append(MatchedRule(policy, rule.overriders))
     return rules
 
 
@@ -86,7 +84,9 @@ def apply_rules(resource: bytes, rules: Sequence[MatchedRule], budget: WorkLimit
     for policy, overriders in rules:
         with blaming(policy):
             apply_overriders(tree, overriders, budget)
-            _check_identity(identity, tree)
+            # A change of identity would let a namespaced policy write anywhere.
+            if not isinstance(tree.get("metadata"), dict) or identity != _identity(tree):
+                raise InputError(_IDENTITY_CHANGED)
             if any(patch.path.startswith("/metadata") for patch in overriders.plaintext):
                 _check_metadata(tree, budget)
     with blaming(shorten(", ".join(dict.fromkeys(str(rule.policy) for rule in rules)), 200)):
@@ -97,12 +97,6 @@ def apply_rules(resource: bytes, rules: Sequence[MatchedRule], budget: WorkLimit
         if len(result) > max(MAX_CHARACTERS, len(resource)):
             raise InputError(f"the overrides make it larger than {MAX_CHARACTERS >> 20} MiB")
     return result
-
-
-def _check_identity(before: tuple[object, ...], after: Tree) -> None:
-    """Refuse a change of identity, which would let a namespaced policy write anywhere."""
-    if not isinstance(after.get("metadata"), dict) or before != _identity(after):
-        raise InputError("an override may not change the apiVersion, kind, namespace or name")
 
 
 def _check_metadata(tree: Tree, budget: WorkLimit) -> None:

@@ -109,20 +109,16 @@ class Draft:
         value = entry.value
         if isinstance(value, Edited):
             return value
+        node = self.parsed.resolved(value) if isinstance(value, TextNode) else None
         if isinstance(value, dict):
             edited, entries = Edited(True, []), [DraftEntry(*pair) for pair in value.items()]
         elif isinstance(value, list):
             edited, entries = Edited(False, []), [DraftEntry(None, item) for item in value]
-        elif (
-            isinstance(value, TextNode) and self.parsed.resolved(value).shape is not NodeKind.SCALAR
-        ):
-            node = self.parsed.resolved(value)
+        elif node and node.shape is not NodeKind.SCALAR:
             self._budget.spend(len(node.children) // (2 if node.shape is NodeKind.MAP else 1))
             origin = node if in_place and node is value else None
-            edited, entries = (
-                Edited(node.shape is NodeKind.MAP, [], origin, node.tag),
-                entries_of(node),
-            )
+            edited = Edited(node.shape is NodeKind.MAP, [], origin, node.tag)
+            entries = entries_of(node)
             if origin:
                 self.changed.add(id(origin))
         else:

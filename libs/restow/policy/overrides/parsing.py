@@ -114,9 +114,8 @@ def _json(text: str, budget: WorkLimit) -> TextNode:
             continue
         budget.spend(1)
         if word in ("[", "{"):
-            levels[-1].append(
-                TextNode(NodeKind.MAP if word == "{" else NodeKind.LIST, start, end, "", word)
-            )
+            shape = NodeKind.MAP if word == "{" else NodeKind.LIST
+            levels[-1].append(TextNode(shape, start, end, "", word))
             if len(levels) > MAX_DEPTH:
                 raise InputError(TOO_DEEP)
             levels.append([])
@@ -159,9 +158,8 @@ class _YamlParser:
             if (target := self._anchors.get(event.anchor)) is None:
                 cause = f"no anchor named {quoted(event.anchor)} ends earlier in this document"
                 raise InputError(f"line {event.start_mark.line + 1}: {cause}")
-            self._parsed.aliases.append(
-                alias := TextNode(NodeKind.ALIAS, start, end, target=target)
-            )
+            alias = TextNode(NodeKind.ALIAS, start, end, target=target)
+            self._parsed.aliases.append(alias)
             return alias
         if kind is not yaml.ScalarEvent:
             self._anchors.pop(event.anchor, None)

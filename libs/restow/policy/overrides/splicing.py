@@ -8,6 +8,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from itertools import pairwise
+from operator import attrgetter
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -31,6 +32,7 @@ _COLON = re.compile(r"[ \t]*+:")
 _JSON_COLON = re.compile(r"\s*+:")
 _DASH = re.compile(rf"(?:\s++|{COMMENT})*+-")
 _ENDS_BLOCK_SCALAR = re.compile(r"\r?\n(?: *+[^\s#]|\Z)")
+_start = attrgetter("start")
 
 
 class ValueWriter:
@@ -247,7 +249,3 @@ class _Splicer:
             return not following
         after = (self._text[p.start : p.stop] if isinstance(p, range) else p for p in following)
         return bool(_ENDS_BLOCK_SCALAR.match("".join(after)))
-
-
-def _start(stretch: TextNode | range) -> int:
-    return stretch.start

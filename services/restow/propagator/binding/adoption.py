@@ -101,14 +101,10 @@ def _is_being_purged(member: Member, binding: CachedBinding) -> bool:
 def _unknown_copy(member: Member, ref: Ref, uid: str, binding: CachedBinding | None) -> Copy | None:
     """The member's copy, if it runs without the binding's knowledge."""
     copy, cluster = adoptable_copy(member, ref, uid), member.hub.cluster(member.name)
-    if (
-        not (copy and cluster)
-        or copy.is_deleting
-        or (binding and not binding.details.source_digest)
-    ):
+    if not (copy and cluster) or copy.is_deleting:
         return None
-    record = copy.record
-    if record.is_dependency or not record.digest:
+    record, is_external = copy.record, binding and not binding.details.source_digest
+    if is_external or record.is_dependency or not record.digest:
         return None
     if binding is None:
         return copy

@@ -42,7 +42,8 @@ _KEPT_FOR_SUCCESSOR = 3600.0
 
 class Binder:
     def __init__(self, hub: Hub, members: Members) -> None:
-        self._hub, self._members, self._deleter = hub, members, _Deleter(hub, members)
+        self._hub, self._members = hub, members
+        self._orphaned_at: dict[Ref, float] = {}
         self.queue = QueuesByKind("bindings")
         self.evictor = Evictor(hub, members, self.queue)
 
@@ -58,13 +59,11 @@ class Binder:
                 await self.evictor.reconcile(ref, item, binding)
         elif binding and not (item and _belongs_to(binding, item)):
             self.evictor.forget(ref)
-            if delay := await self._deleter.delete(ref, binding, is_replaced=item is not None):
+            if delay := await self._delete(ref, binding, is_replaced=item is not None):
                 self.queue.add_after(ref, delay)
         elif item:
-            self._deleter.forget(ref)
-            if (
-                binding and binding.details.owner_was_removed
-            ):  # our view of the resource may be behind
+            self._orphaned_at.pop(ref, None)
+            if binding and binding.details.owner_was_removed:  # the cached resource may be behind
                 await hub.resources.confirm_living(ref, item.metadata.uid)
             if binding is None and not hub.initial_sync.check_done(ref, self.queue):
                 return
@@ -72,7 +71,7 @@ class Binder:
             if binding := await self._bind(ref, item, owner, binding):
                 await self.evictor.reconcile(ref, item, binding)
         else:
-            self._deleter.forget(ref)
+            self._orphaned_at.pop(ref, None)
             self.evictor.forget(ref)
 
     def _is_external(self, ref: Ref, item: Item | None, binding: CachedBinding) -> bool:
@@ -142,32 +141,12 @@ class Binder:
                 raise RestowError(f"the binding {key} cannot be read: {error}")
             binding["metadata"]["name"] = binding_name(subject, taken=key in cache)
         if not is_same:
-            meta = item.metadata
             binding["metadata"]["annotations"][SOURCE] = content
-            binding["spec"]["resource"] |= {
-                "uid": meta.uid,
-                "resourceVersion": meta.resource_version,
-            }
+            resource, meta = binding["spec"]["resource"], item.metadata
+            resource.update(uid=meta.uid, resourceVersion=meta.resource_version)
         return binding
 
-
-def missing_overrides(hub: Hub, policy: Policy) -> list[str]:
-    return [
-        name
-        for name in policy.spec.dependent_overrides
-        if not any(hub.overrides.get(Key(home, name)) for home in (policy.metadata.namespace, ""))
-    ]
-
-
-class _Deleter:
-    def __init__(self, hub: Hub, members: Members) -> None:
-        self._hub, self._members = hub, members
-        self._orphaned_at: dict[Ref, float] = {}
-
-    def forget(self, ref: Ref) -> None:
-        self._orphaned_at.pop(ref, None)
-
-    async def delete(self, ref: Ref, binding: CachedBinding, is_replaced: bool) -> float | None:
+    async def _delete(self, ref: Ref, binding: CachedBinding, is_replaced: bool) -> float | None:
         """Delete the binding, or return the seconds after which to try again."""
         hub, details, uid = self._hub, binding.details, binding.view.spec.resource.uid
         members = binding.members
@@ -193,6 +172,14 @@ class _Deleter:
         clusters = filter(None, map(self._hub.cluster, members))
         is_recent = time.monotonic() - since < _KEPT_FOR_SUCCESSOR
         return is_recent and not any(cluster.deleting for cluster in clusters)
+
+
+def missing_overrides(hub: Hub, policy: Policy) -> list[str]:
+    return [
+        name
+        for name in policy.spec.dependent_overrides
+        if not any(hub.overrides.get(Key(home, name)) for home in (policy.metadata.namespace, ""))
+    ]
 
 
 async def _claim(
@@ -222,8 +209,8 @@ async def _claim(
 
 def _require_visible(hub: Hub, lost: PolicyClaim) -> None:
     """Never take a resource from a policy whose present state is unknown."""
-    watch = hub.policies.caches[bool(lost.policy.namespace)].watch
-    if hub.policies.is_malformed(lost.policy) or not watch.live:
+    cache = hub.policies.caches[bool(lost.policy.namespace)]
+    if lost.policy in cache.malformed or not cache.watch.live:
         raise StaleError(f"the present state of {lost} is unknown")
 
 
@@ -258,10 +245,8 @@ def _source_digest(binding: Tree, item: Item) -> str | None:
 
 def _belongs_to(binding: CachedBinding, item: Item) -> bool:
     """Whether this is the resource's own binding, or one that --cascade=orphan left for it."""
-    return (
-        binding.is_of(item.metadata.uid)
-        or binding.view.spec.resource.uid in binding.details.orphaned
-    )
+    is_left_over = binding.view.spec.resource.uid in binding.details.orphaned
+    return binding.is_of(item.metadata.uid) or is_left_over
 
 
 def _with_owner(binding: Tree, item: Item | None) -> Tree:

@@ -2,6 +2,7 @@
 
 import math
 import time
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -78,11 +79,9 @@ class Evictor:
         return replicas is not None and not replicas.count
 
     async def _is_idle(self, name: str, binding: CachedBinding) -> bool:
-        member = self._members.connected.get(name)
+        hub, member = self._hub, self._members.connected.get(name)
         copy = member.copy(binding.ref) if member and member.reachable else None
-        return copy is not None and not await available_in(
-            self._hub, binding.view, copy.item.tree()
-        )
+        return copy is not None and not await available_in(hub, binding.view, copy.item.tree())
 
     async def _blocker(
         self, item: Item, binding: Binding, traits: Traits, tainted: list[str]
@@ -109,14 +108,11 @@ class Evictor:
         return found.message if found else ""
 
     def _record_events(self, ref: Ref, item: Item, eviction: Eviction, why_not: str) -> None:
-        def record(reason: str, message: str, warning: bool = False) -> None:
-            self._hub.events.record(item.event_subject, reason, message, warning=warning)
-
+        record = partial(self._hub.events.record, item.event_subject)
         for name, taint in eviction.start.items():
             EVICTIONS.labels(name).inc()
-            record(
-                "EvictWorkloadFromClusterSucceed", f"Leaving {name}, which has the taint {taint}"
-            )
+            message = f"Leaving {name}, which has the taint {taint}"
+            record("EvictWorkloadFromClusterSucceed", message)
         for name in eviction.undo:
             record("EvictionUndone", f"Staying in {name}, whose taint has gone")
         last_warning = self._last_warning.pop(ref, "")

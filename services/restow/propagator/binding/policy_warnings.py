@@ -40,16 +40,13 @@ class PolicyWarnings:
 
     def __init__(self, hub: Hub) -> None:
         self._hub = hub
-        self._queue = WorkQueue[_Name]("policy warnings")
+        self.queue = WorkQueue[_Name]("policy warnings")
         self._spec_warnings: dict[str, set[_Warning]] = {}
         self._missing_warnings: dict[str, set[_Warning]] = {}
         self._repeat_at: dict[str, float] = {}
         self._not_before: dict[_Name, float] = {}
         self._clusters: dict[str, Cluster] = {}
         hub.clusters.subscribe(self._cluster_changed)
-
-    async def run(self) -> None:
-        await self._queue.run(self._review)
 
     def changed(self, old: AnyPolicy | None, new: AnyPolicy | None) -> None:
         if old and not (new and new.metadata.uid == old.metadata.uid):
@@ -60,7 +57,7 @@ class PolicyWarnings:
         if isinstance(new, Policy | OverridePolicy):
             if new is not old:
                 self._not_before[_name(new)] = time.monotonic() + _GRACE
-            self._queue.add_after(_name(new), _GRACE)
+            self.queue.add_after(_name(new), _GRACE)
 
     def _cluster_changed(self, old: Stored[Cluster] | None, new: Stored[Cluster] | None) -> None:
         if new:
@@ -68,11 +65,11 @@ class PolicyWarnings:
         elif old:
             del self._clusters[old.metadata.name]
             for policy in (*self._hub.policies, *self._hub.overrides):
-                self._queue.add_after(_name(policy), _GRACE)
+                self.queue.add_after(_name(policy), _GRACE)
 
-    async def _review(self, name: _Name) -> None:
+    async def reconcile(self, name: _Name) -> None:
         if (wait := self._not_before.get(name, 0) - time.monotonic()) > 0:
-            self._queue.add_after(name, wait)
+            self.queue.add_after(name, wait)
             return
         self._not_before.pop(name, None)
         policies = self._hub.overrides if name.is_override else self._hub.policies
@@ -85,20 +82,18 @@ class PolicyWarnings:
         self._warn_of_spec(policy)
         if self._repeat_at.setdefault(uid, now + _RECHECK) <= now:
             self._repeat_at[uid] = now + _RECHECK
-            for event in self._spec_warnings.get(uid, set()) | (
-                missing & self._missing_warnings.get(uid, set())
-            ):
+            still_missing = missing & self._missing_warnings.get(uid, set())
+            for event in self._spec_warnings.get(uid, set()) | still_missing:
                 self._record(policy, event)
         for event in sorted(self._missing_warnings.get(uid, set()) - missing):
             cleared = _Warning("Resolved", f"This no longer holds: {event.message}")
             self._record(policy, cleared, warning=False)
         self._warn(policy, self._missing_warnings, missing)
-        self._queue.add_after(name, _RECHECK_WARNED if missing else _RECHECK)
+        self.queue.add_after(name, _RECHECK_WARNED if missing else _RECHECK)
 
     def _warn_of_spec(self, policy: AnyPolicy) -> None:
-        self._warn(
-            policy, self._spec_warnings, set(islice(self._check_spec(policy), _MAX_WARNINGS))
-        )
+        found = set(islice(self._check_spec(policy), _MAX_WARNINGS))
+        self._warn(policy, self._spec_warnings, found)
 
     def _warn(
         self, policy: AnyPolicy, recorded: dict[str, set[_Warning]], now: set[_Warning]
@@ -158,9 +153,8 @@ class PolicyWarnings:
         """Whether the selector matches anything. None if another warning says why it cannot."""
         resources, selector = self._hub.resources, policy.spec.resource_selectors[index]
         namespace = policy.metadata.namespace or selector.namespace
-        if self._unselectable(policy, index) or stays_on_hub(
-            selector.api_version, selector.kind, namespace
-        ):
+        is_hubs_own = stays_on_hub(selector.api_version, selector.kind, namespace)
+        if is_hubs_own or self._unselectable(policy, index):
             return None
         resources.want(kind := Kind.of(selector.api_version, selector.kind))
         if not resources.synced(kind):

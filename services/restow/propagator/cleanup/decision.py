@@ -84,7 +84,7 @@ async def handle_deleted_resource(
     if preserve or removal.PINNED in copy.item.metadata.annotations:
         await removal.release(member, ref, copy)
     else:
-        await _delete(member, ref, copy, orphan=keeps_pods)
+        await removal.delete(member, ref, copy, orphan=keeps_pods)
 
 
 async def reason_to_keep(member: Member, ctx: CopyContext) -> Keep | None:
@@ -125,23 +125,13 @@ async def handle_lost_share(member: Member, ctx: CopyContext, copy: Copy) -> str
         await removal.release(member, ref, copy)
     else:
         await removal.detach_claims(member, ref, copy)
-        await _delete(member, ref, copy, wait_for_pods=ctx.is_purged)
+        await removal.delete(member, ref, copy, wait_for_pods=ctx.is_purged)
     return ""
 
 
 async def delete_for_next_part(member: Member, ref: Ref, copy: Copy) -> None:
     """Make way for the next part. `policy.parts.next_step` says when one is due."""
-    await _delete(member, ref, copy)
-
-
-async def _delete(
-    member: Member, ref: Ref, copy: Copy, *, orphan: bool = False, wait_for_pods: bool = False
-) -> None:
-    """A namespace or a CRD that holds somebody else's objects is released instead."""
-    if ref.kind in removal.CONTAINERS and await removal.holds_foreign_objects(member, ref, copy):
-        await removal.release(member, ref, copy)
-    else:
-        await removal.delete(member, ref, copy, orphan=orphan, wait_for_pods=wait_for_pods)
+    await removal.delete(member, ref, copy)
 
 
 def _is_preserved(member: Member, ref: Ref, binding: CachedBinding | None, copy: Copy) -> bool:
@@ -205,7 +195,7 @@ async def _may_be_used_unseen(member: Member, ctx: CopyContext, copy: Copy) -> b
 
 async def _has_user(hub: Hub, kind: Kind, ctx: CopyContext, copy: Copy) -> bool:
     hub.resources.want(kind)
-    if kind in hub.resources.caches and not hub.resources.synced(kind):
+    if hub.resources.is_pending(kind):
         return True
     if any(sibling.kind == kind for sibling in _siblings(hub, ctx)):
         return True
@@ -225,9 +215,8 @@ def _siblings(hub: Hub, ctx: CopyContext) -> Iterable[Ref]:
     """The workloads that this object stays with, such as the Deployments behind a Service."""
     binding, resource = ctx.binding, ctx.source.resource
     traits = hub.interpreter.kind_traits(ApiKind(resource.api_version, resource.kind))
-    return (
-        hub.workloads_beside(binding) if binding and follows_workloads(binding.view, traits) else ()
-    )
+    if binding and follows_workloads(binding.view, traits):
+        yield from hub.workloads_beside(binding)
 
 
 def _is_workload(ctx: CopyContext) -> bool:

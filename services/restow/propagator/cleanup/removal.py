@@ -23,7 +23,7 @@ PINNED = "restow.dev/pinned"
 """On a dependency of pods that were left running: it is released, never deleted."""
 
 _CRD = Kind("apiextensions.k8s.io", "CustomResourceDefinition")
-CONTAINERS = (NAMESPACE, _CRD)
+_CONTAINERS = (NAMESPACE, _CRD)
 """Deleting an object of these kinds deletes every object in it."""
 _IN_EVERY_NAMESPACE = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
 
@@ -31,7 +31,11 @@ _IN_EVERY_NAMESPACE = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-c
 async def delete(
     member: Member, ref: Ref, copy: Copy, *, orphan: bool = False, wait_for_pods: bool = False
 ) -> None:
-    item, is_container = copy.item, ref.kind in CONTAINERS
+    """A namespace or a CRD that holds somebody else's objects is released instead."""
+    item, is_container = copy.item, ref.kind in _CONTAINERS
+    if is_container and await _holds_foreign_objects(member, ref, copy):
+        await release(member, ref, copy)
+        return
     # In the foreground, the pods and claims would go while an operator's finalizer needs them.
     # A purge needs the foreground all the same: it waits for the pods by watching the copy.
     awaits_operator = item.metadata.finalizers and not wait_for_pods
@@ -60,7 +64,7 @@ async def release(member: Member, ref: Ref, copy: Copy, *, permanently: bool = T
 async def pin_dependencies(member: Member, workload: Copy) -> None:
     pin = {"metadata": {"annotations": {PINNED: "true"}}}
     for dep in workload.record.dependencies:
-        if not member.copies.synced(dep.kind) and dep.kind in member.copies.caches:
+        if member.copies.is_pending(dep.kind):
             raise StaleError(f"the member's {dep.kind} copies are not listed yet")
         for ref in list(member.copies.find(dep.kind, dep.namespace, dep.name, dep.selector)):
             if copy := member.copy(ref):
@@ -85,7 +89,7 @@ async def detach_claims(member: Member, ref: Ref, owner: Copy) -> None:
             await member.api.patch(CLAIMS, claim.key, patch, type="strategic-merge")
 
 
-async def holds_foreign_objects(member: Member, ref: Ref, copy: Copy) -> bool:
+async def _holds_foreign_objects(member: Member, ref: Ref, copy: Copy) -> bool:
     """Whether a namespace or CRD holds others' objects. Raises StaleError while it holds ours."""
     api = member.api
     has_ours, namespace = False, ref.key.name if ref.kind == NAMESPACE else ""

@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from functools import partial
 
 import structlog
 
@@ -59,7 +58,7 @@ class Members:
     def are_all_listed(self, ref: Ref) -> bool:
         """Whether no member can have a copy that we do not see."""
         return all(
-            (member := self.connected.get(name)) and member.has_listed(ref.kind)
+            (member := self.connected.get(name)) and not member.copies.is_pending(ref.kind)
             for name, health in self.health.items()
             if health.reason != UNUSABLE
         )
@@ -121,7 +120,6 @@ class Members:
             member, summary = Member(name, api, self._hub, self), Summary(api)
             if cluster := self._hub.cluster(name):
                 member.sent_kinds.follow(cluster)
-            member.on_strays = partial(self.on_health, name)
             self.connected[name] = member
             try:
                 async with running(

@@ -68,12 +68,8 @@ class ClusterController:
             condition = False, "Leaving", blocker
         elif member is None:
             condition = True, "CopiesLeft", "copies may be left in it: the hub cannot connect to it"
-        elif list_errors := ", ".join(sorted(map(str, member.list_errors))):
-            condition = (
-                True,
-                "CopiesLeft",
-                f"copies may be left in it: it cannot list {list_errors}",
-            )
+        elif unlisted := ", ".join(sorted(map(str, member.list_errors))):
+            condition = True, "CopiesLeft", f"copies may be left in it: it cannot list {unlisted}"
         elif member.strays:
             condition = True, "CopiesLeft", f"the hub has no record of {_named(member.strays)}"
         else:

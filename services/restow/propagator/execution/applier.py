@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from http import HTTPStatus
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from restow.interpreter.builtin.apps import TEMPLATE_GENERATION
 from restow.interpreter.fields import copied
 from restow.kube.api import FIELD_MANAGER
 from restow.kube.errors import ApiError, ConflictError, NotFoundError
@@ -16,28 +15,13 @@ from restow.model.errors import RestowError
 from restow.model.meta import Key, Object
 from restow.model.view import Tree
 from restow.propagator.execution.authorship import hub_owned_fields
-from restow.propagator.execution.managed_fields import (
-    FieldSet,
-    Managers,
-    children,
-    has_drifted,
-    has_parts,
-    rebuilt,
-    without_member_fields,
-)
+from restow.propagator.execution.managed_fields import Managers
 from restow.propagator.informers.hub import Hub
 from restow.propagator.informers.member import CopyContext, Member
-from restow.propagator.informers.record import (
-    HUB_LABEL,
-    MANAGED_LABEL,
-    RECORD,
-    Record,
-    any_record_of,
-    record_of,
-)
+from restow.propagator.informers.record import HUB_LABEL, Record, any_record_of, record_of
 from restow.propagator.metrics import MEMBER_WRITES
 from restow.propagator.objects import NAMESPACE, Item, Ref, storing
-from restow.propagator.rendering import new_record, render
+from restow.propagator.rendering import new_record, render, with_marks
 from restow.runtime.queue import StaleError
 
 _UNKNOWN = re.compile(r" \.(\S+): field not declared in schema")
@@ -62,7 +46,6 @@ class DesiredCopy:
 
 
 class _Update(NamedTuple):
-    observed: Tree
     managers: Managers
     whole: Tree
     """The desired tree, with the fields that the member retains."""
@@ -105,8 +88,8 @@ class Applier:
         if not copy or not copy.record.says_the_same(desired.record):
             return False
         if self._checked.get(ref) != (versions := _versions(self._hub, desired.ctx, copy.item)):
-            update = await self._plan(desired, copy.item, copy.record)
-            if has_drifted(update.sent, update.observed, update.managers):
+            update = await self._plan(desired, copy.item, copy.record, was_replaced=False)
+            if update.managers.has_drifted(update.sent):
                 return False
             self._checked[ref] = versions
         return True
@@ -128,15 +111,14 @@ class Applier:
         previous = record_of(self._hub.identity, ref, existing.metadata)
         if previous is None and not (desired.overwrite or self._has_lost_its_record(ref, existing)):
             self._refused.add(ref)
-            raise RestowError(
-                _OTHER_HUBS if any_record_of(ref, existing.metadata) else _MEMBERS_OWN
-            )
+            is_copy = any_record_of(ref, existing.metadata)
+            raise RestowError(_OTHER_HUBS if is_copy else _MEMBERS_OWN)
         is_repair = previous is not None and previous.says_the_same(desired.record)
         # A controller in the member may be changing it back each time.
         if is_repair and time.monotonic() < self._next_repair.get(ref, 0):
             raise StaleError(f"{ref} was repaired a moment ago")
         try:
-            written = await self._rewrite(desired, existing, previous)
+            written = await self._rewrite(desired, existing, previous, was_replaced=False)
         except NotFoundError:
             raise StaleError(f"{ref} was deleted in the member just now") from None
         if is_repair:
@@ -152,12 +134,7 @@ class Applier:
         return is_labelled and any(entry.get("manager") == FIELD_MANAGER for entry in entries)
 
     async def _plan(
-        self,
-        desired: DesiredCopy,
-        existing: Item,
-        previous: Record | None,
-        *,
-        was_replaced: bool = False,
+        self, desired: DesiredCopy, existing: Item, previous: Record | None, *, was_replaced: bool
     ) -> _Update:
         observed = existing.tree(managed_fields=True)
         shown = observed | {"metadata": dict(observed["metadata"])}
@@ -169,21 +146,15 @@ class Applier:
         written = hub_owned.removed_from(desired.tree)
         retained = written if whole == desired.tree else hub_owned.removed_from(whole)
         managers = Managers(observed, written, previous, was_replaced=was_replaced)
-        sent = without_member_fields(retained, written, observed, managers)
-        return _Update(observed, managers, whole, retained, sent)
+        return _Update(managers, whole, retained, managers.without_member_fields(retained, written))
 
     async def _rewrite(
-        self,
-        desired: DesiredCopy,
-        existing: Item,
-        previous: Record | None,
-        *,
-        was_replaced: bool = False,
+        self, desired: DesiredCopy, existing: Item, previous: Record | None, *, was_replaced: bool
     ) -> _Written:
         """One request, unless fields must first be taken over, or the result is invalid."""
         api, resource = self._member.api, existing.resource
         update = await self._plan(desired, existing, previous, was_replaced=was_replaced)
-        sent, managers = _with_marks(update.sent, desired), update.managers
+        sent, managers = with_marks(update.sent, desired.ctx, desired.record), update.managers
         if entries := managers.after_takeover(sent, update.whole):
             patch, meta = {"metadata": {"managedFields": entries}}, existing.metadata
             raw = await api.patch(resource, meta.key, patch, version=meta.resource_version)
@@ -194,8 +165,8 @@ class Applier:
             return _Written(await api.apply(resource, sent))
         except ApiError as error:
             if _is_schema_error(error):
-                tree = _merged(sent, existing.tree(), managers.ours, managers.all_managed)
-                return _Written(await api.replace(resource, tree), _unknown_fields(error))
+                tree = managers.as_if_applied(sent, existing.tree())
+                return _Written(await api.replace(resource, tree), _UNKNOWN.findall(str(error)))
             if was_replaced or error.code != HTTPStatus.UNPROCESSABLE_ENTITY:
                 raise
             existing = await self._replace_conflicts(existing, update.retained, error)
@@ -233,15 +204,14 @@ class Applier:
 
     async def _write_new(self, desired: DesiredCopy) -> _Written:
         api, resource = self._member.api, desired.ctx.source.resource
-        tree = _with_marks(
-            (await hub_owned_fields(self._hub, desired.ctx)).removed_from(desired.tree), desired
-        )
+        hub_owned = await hub_owned_fields(self._hub, desired.ctx)
+        tree = with_marks(hub_owned.removed_from(desired.tree), desired.ctx, desired.record)
         try:
             return _Written(await api.apply_new(resource, tree))
         except ApiError as error:
             if not _is_schema_error(error):
                 raise
-            return _Written(await api.create(resource, tree), _unknown_fields(error))
+            return _Written(await api.create(resource, tree), _UNKNOWN.findall(str(error)))
 
     async def _create_namespace(self, inside: CopyContext) -> None:
         ref = Ref(NAMESPACE, Key("", inside.ref.key.namespace))
@@ -267,38 +237,9 @@ def _versions(hub: Hub, ctx: CopyContext, copy: Item) -> tuple[object, ...]:
     return source.resource_version, meta.uid, meta.resource_version
 
 
-def _with_marks(tree: Tree, desired: DesiredCopy) -> Tree:
-    metadata = tree["metadata"]
-    labels = (metadata.get("labels") or {}) | {HUB_LABEL: desired.record.hub, MANAGED_LABEL: "true"}
-    annotations = (metadata.get("annotations") or {}) | {RECORD: str(desired.record)}
-    if generation := desired.ctx.source.metadata.generation:
-        annotations[TEMPLATE_GENERATION] = str(generation)
-    return tree | {"metadata": metadata | {"labels": labels, "annotations": annotations}}
-
-
 def _is_schema_error(error: ApiError) -> bool:
     """Apply refuses an unknown field or a repeated list key, as in `env`. An update does not."""
     return "failed to create typed patch object" in str(error)
-
-
-def _unknown_fields(error: ApiError) -> list[str]:
-    return _UNKNOWN.findall(str(error))
-
-
-def _merged(sent: Any, observed: Any, ours: FieldSet, all_managed: FieldSet) -> Any:
-    """Emulate an apply: the fields of `sent`, and those of `observed` that are not ours."""
-    parts = children(sent, all_managed)
-    if not (
-        has_parts(all_managed) and type(sent) is type(observed) and isinstance(sent, dict | list)
-    ):
-        return sent
-    found, sending = dict(children(observed, all_managed)), dict(parts)
-    result = [
-        (step, _merged(child, found.get(step), ours.get(step, {}), all_managed.get(step, {})))
-        for step, child in parts
-    ]
-    theirs = [it for it in found.items() if it[0] not in sending and it[0] not in ours]
-    return rebuilt(sent, result + theirs)
 
 
 def _with_conflicts_replaced(observed: Tree, wanted: Tree, error: ApiError) -> Tree | None:

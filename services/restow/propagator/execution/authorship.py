@@ -108,10 +108,9 @@ def without(tree: Any, original: Any, fields: FieldSet) -> Any:
     return rebuilt(tree, kept)
 
 
-class _Search:
-    def __init__(self, is_injected: bool) -> None:
-        self._is_injected = is_injected
-        """Whether each cluster's own controller fills in the resource's CA bundles."""
+class _Search(NamedTuple):
+    is_injected: bool
+    """Whether each cluster's own controller fills in the resource's CA bundles."""
 
     def below(
         self, value: Any, owned: FieldSet, applied: FieldSet, manifest: Any, defaults: Schema
@@ -127,7 +126,7 @@ class _Search:
             is_stated = step in applied or (step in stated and (is_nested or stated[step] == child))
             is_hubs = (
                 default is Sent.NEVER
-                or (step == "f:caBundle" and self._is_injected)
+                or (step == "f:caBundle" and self.is_injected)
                 or not (is_stated or is_whole or step in owned or _is_untracked(child))
                 or (not is_stated and default is not None and child == default)
             )

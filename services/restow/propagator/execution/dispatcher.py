@@ -38,9 +38,8 @@ class Dispatcher:
         """The resourceVersion of each copy at its last report, to skip the echo of our writes."""
 
     async def run(self) -> None:
-        async with running(
-            self._terminating.queue.run(self._terminating.reconcile, _DELETION_WORKERS)
-        ):
+        deletions = self._terminating.queue.run(self._terminating.reconcile, _DELETION_WORKERS)
+        async with running(deletions):
             await self._member.queue.run(self.reconcile)
 
     async def reconcile(self, ref: Ref) -> None:
@@ -147,9 +146,8 @@ class Dispatcher:
         hub, uid = self._hub, ctx.source.metadata.uid
         await hub.resources.confirm_living(ctx.ref, uid)  # our cache may predate a restore
         record = replace(copy.record, uid=uid, checkpoint=await hub.history.checkpoint(uid))
-        await self._member.patch_copy(
-            ctx.ref, copy, {"metadata": {"annotations": {RECORD: str(record)}}}
-        )
+        patch = {"metadata": {"annotations": {RECORD: str(record)}}}
+        await self._member.patch_copy(ctx.ref, copy, patch)
         return dataclasses.replace(ctx, copy=self._member.copy(ctx.ref))
 
     async def _report(self, ctx: CopyContext, problem: str) -> None:

@@ -80,17 +80,11 @@ class JobTracker:
             raise StaleError("the copy has changed")
         ledger = advance(initial, work, member.name, copies, last)
         step = next_step(ledger, work, member.name, copies.get(member.name))
-        is_starting = step is CopyAction.REPLACE or (
-            step is CopyAction.SEND and member.name not in copies
-        )
+        has_copy = member.name in copies
+        is_starting = step is CopyAction.REPLACE or (step is CopyAction.SEND and not has_copy)
         if is_starting and ambiguous:
             return JobDecision(False, _OTHER_HUBS_COPY.format(", ".join(ambiguous)))
-        if (
-            step is CopyAction.HOLD
-            and member.name in copies
-            and not ctx.copy
-            and binding.details.overwrite
-        ):
+        if step is CopyAction.HOLD and has_copy and not ctx.copy and binding.details.overwrite:
             step = CopyAction.SEND  # to take another hub's copy over, so that it follows a deletion
         if ledger != initial or (before is None and (ledger.parts or ledger.finished)):
             await hub.ledgers.store(ref, ctx.source, ledger)

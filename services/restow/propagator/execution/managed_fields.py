@@ -17,6 +17,7 @@ from restow.propagator.informers.record import RECORD, Record
 from restow.propagator.objects import body
 
 _METADATA = "f:metadata"
+_NOT_BODY = (_METADATA, "f:status")
 _EMPTY_BUNDLES = ("", "Cg==")  # the second is a line break, which scaffolded charts have
 _DATA = ("f:data", "f:binaryData")
 FieldSet: TypeAlias = dict[str, "FieldSet"]
@@ -50,6 +51,42 @@ class Managers:
         self.is_exact = self._applied is not None and not self._predecessors
         """Whether `ours` is exactly what we last sent, less what others have changed since."""
 
+    def has_drifted(self, sent: Tree) -> bool:
+        """Whether somebody has changed or removed a field that we send, and so taken it from us.
+
+        A value that the member's admission rewrote is no drift: it would only be rewritten again.
+        """
+        return self._differs(sent, self._observed, self.ours, self.all_managed or None)
+
+    def _differs(
+        self, wanted: Any, there: Any, ours: FieldSet | None, all_managed: FieldSet | None
+    ) -> bool:
+        if wanted == there or wanted is None or (wanted == [] and not there):
+            return False
+        if all_managed and has_parts(all_managed) and isinstance(wanted, dict | list):
+            found = dict(children(there, all_managed))
+            return any(
+                self._differs(child, found.get(step), (ours or {}).get(step), all_managed.get(step))
+                for step, child in dict(children(wanted, all_managed)).items()
+            )
+        if self.is_exact:
+            return ours is None
+        return (ours is None and all_managed is not None) or not contains(there, wanted)
+
+    def without_member_fields(self, retained: Tree, written: Tree) -> Tree:
+        """Remove from `retained` the fields that the member keeps without our sending them.
+
+        These are the values that the interpreter retained, and placeholders that the member filled.
+        """
+        if retained is written and not self.is_shared:
+            return retained
+        result: Tree = _less_members(retained, written, self._observed, self.ours, self.all_managed)
+        return result
+
+    def as_if_applied(self, sent: Tree, existing: Tree) -> Any:
+        """Emulate an apply: the fields of `sent`, and those of `existing` that are not ours."""
+        return _merged(sent, existing, self.ours, self.all_managed)
+
     def after_takeover(self, sent: Tree, whole: Tree) -> list[Tree] | None:
         """The managedFields that the object needs before `sent` is applied, or None if it has them.
 
@@ -65,9 +102,7 @@ class Managers:
         for entry in (it for it in self._entries if it is not self._applied):
             fields = _fields(entry)
             if entry in self._predecessors:
-                fields = {
-                    step: below for step, below in fields.items() if step not in _body(fields)
-                }
+                fields = {step: below for step, below in fields.items() if step in _NOT_BODY}
             rest = difference(fields, dropped)
             is_needed |= rest != fields
             if rest:
@@ -101,64 +136,38 @@ class Managers:
                 yield entry
 
 
-def has_drifted(sent: Tree, observed: Tree, managers: Managers) -> bool:
-    """Whether somebody has changed or removed a field that we send, and so taken it from us.
-
-    A value that the member's admission rewrote is no drift: it would only be rewritten again.
-    """
-
-    def differs(
-        wanted: Any, there: Any, ours: FieldSet | None, all_managed: FieldSet | None
-    ) -> bool:
-        if wanted == there or wanted is None or (wanted == [] and not there):
-            return False
-        if all_managed and has_parts(all_managed) and isinstance(wanted, dict | list):
-            found = dict(children(there, all_managed))
-            return any(
-                differs(child, found.get(step), (ours or {}).get(step), all_managed.get(step))
-                for step, child in dict(children(wanted, all_managed)).items()
-            )
-        if managers.is_exact:
-            return ours is None
-        return (ours is None and all_managed is not None) or not contains(there, wanted)
-
-    return differs(sent, observed, managers.ours, managers.all_managed or None)
+def _less_members(
+    value: Any, own: Any, there: Any, ours: FieldSet, all_managed: FieldSet, at: str = ""
+) -> Any:
+    if not (has_parts(all_managed) and (parts := children(value, all_managed))):
+        return value
+    in_own, found = dict(children(own, all_managed)), dict(children(there, all_managed))
+    kept = []
+    for step, child in parts:
+        if step not in ours and step in found:
+            is_copied = step not in in_own and child == found[step]
+            if is_copied or (found[step] and is_placeholder(at, step, child)):
+                continue
+        if isinstance(child, dict | list) and step in in_own:
+            below = ours.get(step, {}), all_managed.get(step, {})
+            kept.append((step, _less_members(child, in_own[step], found.get(step), *below, step)))
+        else:
+            kept.append((step, child))
+    return rebuilt(value, kept)
 
 
-def without_member_fields(
-    retained: Tree, written: Tree, observed: Tree, managers: Managers
-) -> Tree:
-    """Remove from `retained` the fields that the member owns and keeps without our sending them.
-
-    These are the values that the interpreter retained, and placeholders that the member filled in.
-    """
-
-    def less(
-        value: Any, own: Any, there: Any, ours: FieldSet, all_managed: FieldSet, at: str
-    ) -> Any:
-        if not (has_parts(all_managed) and (parts := children(value, all_managed))):
-            return value
-        in_own, found, kept = (
-            dict(children(own, all_managed)),
-            dict(children(there, all_managed)),
-            [],
-        )
-        for step, child in parts:
-            if step not in ours and step in found:
-                is_copied = step not in in_own and child == found[step]
-                if is_copied or (found[step] and is_placeholder(at, step, child)):
-                    continue
-            if isinstance(child, dict | list) and step in in_own:
-                below = ours.get(step, {}), all_managed.get(step, {})
-                kept.append((step, less(child, in_own[step], found.get(step), *below, step)))
-            else:
-                kept.append((step, child))
-        return rebuilt(value, kept)
-
-    if retained is written and not managers.is_shared:
-        return retained
-    result: Tree = less(retained, written, observed, managers.ours, managers.all_managed, "")
-    return result
+def _merged(sent: Any, observed: Any, ours: FieldSet, all_managed: FieldSet) -> Any:
+    parts = children(sent, all_managed)
+    is_same_shape = type(sent) is type(observed) and isinstance(sent, dict | list)
+    if not (is_same_shape and has_parts(all_managed)):
+        return sent
+    found, sending = dict(children(observed, all_managed)), dict(parts)
+    result = [
+        (step, _merged(child, found.get(step), ours.get(step, {}), all_managed.get(step, {})))
+        for step, child in parts
+    ]
+    theirs = [it for it in found.items() if it[0] not in sending and it[0] not in ours]
+    return rebuilt(sent, result + theirs)
 
 
 def contains(whole: Any, part: Any) -> bool:
@@ -264,7 +273,7 @@ def _has_record(fields: FieldSet) -> bool:
 
 
 def _body(fields: FieldSet) -> FieldSet:
-    return {step: below for step, below in fields.items() if step not in (_METADATA, "f:status")}
+    return {step: below for step, below in fields.items() if step not in _NOT_BODY}
 
 
 def _recorded(record: Record) -> FieldSet:

@@ -22,9 +22,9 @@ from restow.kube.listing import Scope, field_equals
 from restow.kube.resources import CONFIG_MAPS
 from restow.kube.wire import JsonWire
 from restow.model.cluster import SYSTEM_NAMESPACE
-from restow.model.errors import InputError
 from restow.model.meta import Key, Meta, Object
 from restow.model.view import Json, decode
+from restow.propagator.objects import read_json
 from restow.runtime.queue import StaleError
 
 HISTORY = Key(SYSTEM_NAMESPACE, "restow-history")
@@ -120,8 +120,5 @@ def has_lost_checkpoints(old: Timelines | None, new: Timelines | None) -> bool:
 def _read(raw: Json) -> Timelines:
     """A damaged history reads as empty, so that no copy is deleted because of it."""
     stored = decode(raw, _ConfigMap)
-    try:
-        numbers = decode(stored.data.get("timelines", "{}").encode(), dict[str, int])
-    except InputError:
-        numbers = {}
-    return Timelines(stored.metadata, numbers)
+    numbers = read_json(stored.data.get("timelines", "{}"), dict[str, int])
+    return Timelines(stored.metadata, numbers or {})

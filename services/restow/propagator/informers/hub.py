@@ -34,7 +34,7 @@ from restow.model.override import OverridePolicy
 from restow.model.pause import NO_PAUSE, PAUSE_KEY, Pause, PauseRecord
 from restow.model.policy import Policy, TaintPolicy
 from restow.model.state import Shares
-from restow.model.view import Tree, View
+from restow.model.view import Tree, View, decode
 from restow.policy.adoption import ADOPTED, read_adopted
 from restow.policy.ownership import Preemption, unmarked
 from restow.policy.shares import may_shrink
@@ -125,7 +125,7 @@ class CachedBinding(Stored[Binding]):
 
     @cached_property
     def details(self) -> BindingDetails:
-        binding = self.read(_Binding)
+        binding = decode(self._raw, _Binding)
         meta = binding.metadata
         owner = meta.annotations.get(OWNER, "")
         return BindingDetails(

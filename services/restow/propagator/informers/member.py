@@ -60,7 +60,6 @@ class Copy(NamedTuple):
 class Member:
     def __init__(self, name: str, api: Api, hub: Hub, peers: "Peers") -> None:
         self.name, self.api, self.hub, self.peers = name, api, hub, peers
-        self._on_report = peers.on_report
         self.reachable = False
         self.probed = asyncio.Event()
         self.queue = MemberQueue(f"member {name}")
@@ -74,7 +73,6 @@ class Member:
         self._failing_since: dict[Kind, float] = {}
         self.strays: set[Ref] = set()
         """The copies whose resource the hub neither has nor has deleted."""
-        self.on_strays: Callable[[], None] = lambda: None
         self.copies = Kinds(api, Scope(labels=HUB_LABEL))
         """The copies that any hub made, since a rebuilt hub has a new identity."""
         self.copies.on_change = self._copy_changed
@@ -101,17 +99,13 @@ class Member:
     def mark_stray(self, ref: Ref, is_stray: bool) -> None:
         if is_stray != (ref in self.strays):
             self.strays ^= {ref}
-            self.on_strays()
+            self.peers.on_health(self.name)
 
     def check_listed(self, kind: Kind, waiting: Ref) -> bool:
         """Whether the kind has been listed. If not, `waiting` is queued again when it is."""
         if not self.copies.synced(kind):
             self.copies.park(kind, self.queue, waiting)
         return self.copies.synced(kind)
-
-    def has_listed(self, kind: Kind) -> bool:
-        """Whether all copies of the kind have been seen, even if the member is now down."""
-        return self.copies.synced(kind) or kind not in self.copies.caches
 
     def update_list_errors(self, patience: float) -> None:
         """Call this after each probe. An error counts once it has lasted `patience` seconds."""
@@ -125,7 +119,7 @@ class Member:
         if changed := self.list_errors.keys() ^ before.keys():
             for ref in {*self.hub.bound_to(self.name), *self.reports}:
                 if ref.kind in changed:
-                    self._on_report(ref)
+                    self.peers.on_report(ref)
 
     def require_deps(
         self, workload: Ref, deps: tuple[DependencyRef, ...], options: DependencyOptions = _DEFAULTS
@@ -150,7 +144,7 @@ class Member:
             else:
                 self.reports[ref] = report
             self._update_location(ref)
-            self._on_report(ref)
+            self.peers.on_report(ref)
 
     def enqueue_all(self) -> None:
         parts = self.hub.ledgers.open_parts.get(self.name, ())
@@ -162,10 +156,8 @@ class Member:
             self.hub.locations.put(ref, self.name, is_in=False)
 
     def _update_location(self, ref: Ref) -> None:
-        is_here = (
-            ref in self.reports or ref in self.required_deps or self.copies.get(ref) is not None
-        )
-        self.hub.locations.put(ref, self.name, is_here)
+        is_here = ref in self.reports or ref in self.required_deps or self.copies.get(ref)
+        self.hub.locations.put(ref, self.name, bool(is_here))
 
     def _enqueue_deps(self, deps: Iterable[DependencyRef]) -> None:
         for dep in deps:
@@ -193,6 +185,7 @@ class Peers(Protocol):
     """All members, for a decision in one of them that depends on the others."""
 
     connected: dict[str, Member]
+    on_health: Callable[[str], None]
     on_report: Callable[[Ref], None]
 
     def involved_with(self, ref: Ref) -> list[Member]: ...

@@ -53,9 +53,6 @@ class Policies(Generic[P]):
     def get(self, key: Key) -> P | None:
         return self.caches[bool(key.namespace)].get(key)
 
-    def is_malformed(self, key: Key) -> bool:
-        return key in self.caches[bool(key.namespace)].malformed
-
     def subscribe(self, handler: Callable[[P | None, P | None], object]) -> None:
         for cache in self.caches:
             cache.subscribe(handler)

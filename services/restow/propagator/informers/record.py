@@ -9,13 +9,12 @@ from functools import lru_cache
 import msgspec
 from msgspec.structs import replace
 
-from restow.model.errors import InputError
 from restow.model.meta import Key, Meta
-from restow.model.view import View, decode
+from restow.model.view import View
 from restow.policy.adoption import Origin
 from restow.propagator.informers.dependencies import DependencyRef
 from restow.propagator.informers.history import Checkpoint
-from restow.propagator.objects import Ref
+from restow.propagator.objects import Ref, read_json
 
 HUB_LABEL = "restow.dev/hub"
 MANAGED_LABEL = "karmada.io/managed"
@@ -70,7 +69,4 @@ def any_record_of(ref: Ref, meta: Meta) -> Record | None:
 
 @lru_cache(maxsize=4096)
 def _read(text: str) -> Record | None:
-    try:
-        return decode(text.encode(), Record)
-    except InputError:
-        return None
+    return read_json(text, Record)

@@ -61,6 +61,10 @@ class Kinds:
     def synced(self, kind: Kind) -> bool:
         return kind in self.caches and self.caches[kind].watch.synced.is_set()
 
+    def is_pending(self, kind: Kind) -> bool:
+        """Whether the kind is watched and has never been listed, so that objects may be unseen."""
+        return kind in self.caches and not self.synced(kind)
+
     def park(self, kind: Kind, queue: QueuesByKind, ref: Ref) -> None:
         """Queue `ref` again once the kind has been listed."""
         self._parked[kind].add((queue, ref))
@@ -135,7 +139,7 @@ class Resources(Kinds):
     def check_synced(self, ref: Ref, queue: QueuesByKind) -> bool:
         """Whether `get` is reliable for `ref`. Otherwise `ref` is queued again once it is."""
         self.want(ref.kind)
-        if ref.kind in self.caches and not self.synced(ref.kind):
+        if self.is_pending(ref.kind):
             self.park(ref.kind, queue, ref)
             return False
         return ref.kind not in self.caches or ref.key not in self.caches[ref.kind].malformed
@@ -153,10 +157,8 @@ class Resources(Kinds):
 
     def subject(self, ref: Ref, item: Item) -> Selectable:
         meta, aliases = item.metadata, self.versions.get(ref.kind, ())
-        api_version = item.resource.api_version
-        return Selectable(
-            api_version, ref.kind.name, *ref.key, meta.labels, meta.annotations, aliases
-        )
+        api_version, kind = item.resource.api_version, ref.kind.name
+        return Selectable(api_version, kind, *ref.key, meta.labels, meta.annotations, aliases)
 
     def has_status(self, kind: Kind) -> bool:
         """Only with a status subresource is the generation sure to rise with the spec."""

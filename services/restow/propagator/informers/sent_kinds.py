@@ -14,12 +14,11 @@ from restow.kube.api import Api
 from restow.kube.errors import ApiError, KubeError
 from restow.kube.resources import CLUSTERS, NAMESPACES, Resource
 from restow.model.cluster import MEMBER_NAMESPACE, Cluster
-from restow.model.errors import InputError
 from restow.model.meta import Key, Object
 from restow.model.view import Tree, decode
 from restow.propagator.informers.hub import Hub
 from restow.propagator.informers.resources import Kinds
-from restow.propagator.objects import Kind
+from restow.propagator.objects import Kind, read_json
 from restow.runtime.backoff import Backoff
 
 SENT_KINDS = "restow.dev/kinds"
@@ -79,9 +78,8 @@ class SentKinds:
 
     async def _read_annotations(self) -> dict[str, str] | None:
         try:
-            return decode(
-                await self._api.get(NAMESPACES, _RESTOW_NAMESPACE), Object
-            ).metadata.annotations
+            raw = await self._api.get(NAMESPACES, _RESTOW_NAMESPACE)
+            return decode(raw, Object).metadata.annotations
         except KubeError as error:
             return {} if isinstance(error, ApiError) and error.code in _NO_ACCESS else None
 
@@ -120,7 +118,4 @@ def _patch(key: str, kinds: list[Resource]) -> Tree:
 
 
 def _read(text: str) -> list[Resource]:
-    try:
-        return decode(text.encode(), _List).kinds
-    except InputError:
-        return []
+    return (read_json(text, _List) or _List()).kinds

@@ -173,15 +173,28 @@ class StatusController:
         left_in: Collection[str] = (),
         is_finished: bool = False,
     ) -> None:
-        """`needed` are the members that must be ready for FullyApplied to be True."""
-        old = tree.get("status", {})
-        status = _with_conditions(
-            old | {"aggregatedStatus": list(entries.values())},
-            binding.view,
-            not_ready=[name for name in needed if not self._is_ready(name)],
-            left_in=left_in,
-            is_finished=is_finished,
-        )
+        """Write the entries, with the FullyApplied and Healthy conditions.
+
+        `needed` are the members that must be ready for FullyApplied to be True. `left_in` are
+        NotReady members whose copy should stop.
+        """
+        view, old, problems = binding.view, tree.get("status", {}), []
+        not_ready = [name for name in needed if not self._is_ready(name)]
+        for name, entry in entries.items():
+            if problem := _problem(name, entry, view, name in not_ready):
+                problems.append(problem)
+        for name in left_in:
+            message = f"{name}: the member is not ready, and its old copy may still run"
+            problems.append((NOT_READY, message))
+        is_scaled_to_zero = not view.spec.replicas and is_scheduled(view)
+        is_unplaced = not (binding.shares or is_finished or is_scaled_to_zero)
+        if is_unplaced:
+            problems.append(("NotScheduled", "no member has a share"))
+        reason = problems[0][0] if problems else "FullyAppliedSuccess"
+        message = "; ".join(text for _, text in problems) or "Every member has its copy"
+        status, now = old | {"aggregatedStatus": list(entries.values())}, time.time()
+        status = with_condition(status, "FullyApplied", not problems, reason, message, now)
+        status = with_condition(status, "Healthy", *_health(entries, view, is_unplaced), now)
         if status != old:
             await self._hub.replace_binding(binding, tree | {"status": status}, "status")
 
@@ -198,55 +211,29 @@ class StatusController:
 
 def _has_nothing_to_show(resource: Tree, entries: list[Tree]) -> bool:
     """Whether the copies are so new that no controller in a member has seen one yet."""
-    return (
-        not resource.get("status")
-        and bool(entries)
-        and all(
-            entry["applied"]
-            and entry.get("status", {}).keys() <= _WRITTEN_BY_US
-            and entry["health"] == _HEALTH[False]
-            for entry in entries
-        )
+    if resource.get("status") or not entries:
+        return False
+    return all(
+        entry["applied"]
+        and entry.get("status", {}).keys() <= _WRITTEN_BY_US
+        and entry["health"] == _HEALTH[False]
+        for entry in entries
     )
 
 
-def _with_conditions(
-    status: Tree,
-    binding: Binding,
-    not_ready: Collection[str],
-    left_in: Collection[str],
-    is_finished: bool,
-) -> Tree:
-    """Add FullyApplied and Healthy. `left_in` are NotReady members whose copy should stop."""
-    now = time.time()
-    entries = {entry["clusterName"]: entry for entry in status["aggregatedStatus"]}
-    is_scaled_to_zero = not binding.spec.replicas and is_scheduled(binding)
-    is_unplaced = not (binding.shares or is_finished or is_scaled_to_zero)
-    problems = [
-        problem
-        for name, entry in entries.items()
-        if (problem := _problem(name, entry, binding, name in not_ready))
-    ]
-    for name in left_in:
-        problems.append(
-            (NOT_READY, f"{name}: the member is not ready, and its old copy may still run")
-        )
-    if is_unplaced:
-        problems.append(("NotScheduled", "no member has a share"))
-    reason = problems[0][0] if problems else "FullyAppliedSuccess"
-    message = "; ".join(text for _, text in problems) or "Every member has its copy"
-    status = with_condition(status, "FullyApplied", not problems, reason, message, now)
-
+def _health(
+    entries: Mapping[str, Tree], binding: Binding, is_unplaced: bool
+) -> tuple[bool | None, str, str]:
+    """The status, reason and message of the Healthy condition."""
     leaving = {task.from_cluster for task in binding.spec.graceful_eviction_tasks}
     health = {name: it.get("health") for name, it in entries.items() if name not in leaving}
     if unhealthy := ", ".join(name for name, it in health.items() if it == "Unhealthy"):
-        message = f"Not healthy in {unhealthy}"
-        return with_condition(status, "Healthy", False, "Unhealthy", message, now)
-    unknown = ", ".join(name for name, it in health.items() if it != "Healthy")
-    if unknown or (is_unplaced and not health):
-        message = f"Its health in {unknown} is not known" if unknown else "No member has a share"
-        return with_condition(status, "Healthy", None, "HealthUnknown", message, now)
-    return with_condition(status, "Healthy", True, "Healthy", "Every copy is healthy", now)
+        return False, "Unhealthy", f"Not healthy in {unhealthy}"
+    if unknown := ", ".join(name for name, it in health.items() if it != "Healthy"):
+        return None, "HealthUnknown", f"Its health in {unknown} is not known"
+    if is_unplaced and not health:
+        return None, "HealthUnknown", "No member has a share"
+    return True, "Healthy", "Every copy is healthy"
 
 
 def _problem(name: str, entry: Tree, binding: Binding, is_down: bool) -> tuple[str, str] | None:

@@ -67,18 +67,13 @@ class DependencyStatus:
             if why := member.list_errors.get(dep.kind):
                 problems.append(f"its dependency {dep.ref}: the member cannot list it: {why}")
                 continue
-            if any(
-                dep.kind in it.caches and not it.synced(dep.kind)
-                for it in (resources, member.copies)
-            ):
+            if resources.is_pending(dep.kind) or member.copies.is_pending(dep.kind):
                 return None
             found = resources.find(dep.kind, dep.namespace, dep.name, dep.selector)
             living = sorted(ref for ref in found if resources.living(ref))
-            problems += [
-                f"its dependency {ref}: {why}"
-                for ref in living
-                if (why := _problem_of(member, ref))
-            ]
+            for ref in living:
+                if why := _problem_of(member, ref):
+                    problems.append(f"its dependency {ref}: {why}")
             is_wanted = dep.name and not living and await self._is_required(dep, copy)
             if is_wanted and not await self._member_provides(member, dep.ref):
                 problems.append(f"its dependency {dep.ref}: it is not on the hub or in the member")

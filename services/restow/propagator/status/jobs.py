@@ -62,11 +62,8 @@ class JobStatus:
         part = self.ledger.latest(name)
         status = (part and part.status) or entry.get("status") or before.get("status")
         if any(each.member == name for each in self.lost):
-            lost = {
-                "applied": False,
-                "appliedMessage": self._lost_message(name),
-                "health": "Unknown",
-            }
+            message = self._lost_message(name)
+            lost = {"applied": False, "appliedMessage": message, "health": "Unknown"}
             return {"clusterName": name} | lost | ({"status": unready(status)} if status else {})
         done = {"clusterName": name, "applied": True, "health": "Healthy"}
         if part and part.state is PartState.FINISHED and status:
@@ -110,9 +107,8 @@ class JobStatus:
                 return None  # it finished before it had a ledger, or the status was too large
             summand = {"clusterName": part.member, "applied": True} | pick(entry, "health")
             entries_to_aggregate.append(summand | ({"status": status} if status else {}))
-        if carried and (
-            first := next((each for each in entries_to_aggregate if "status" in each), None)
-        ):
+        first = next((each for each in entries_to_aggregate if "status" in each), None)
+        if carried and first:
             succeeded = carried + (count_at(first, "status.succeeded") or 0)
             first["status"] = first["status"] | {"succeeded": succeeded}
         if unassigned(self.ledger, self.work):
