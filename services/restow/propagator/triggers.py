@@ -12,7 +12,7 @@ from restow.model.policy import Policy
 from restow.policy.ownership import read_claim
 from restow.propagator.binding.binder import Binder
 from restow.propagator.binding.policy_warnings import PolicyWarnings
-from restow.propagator.cleanup.garbage_collection import ORPHAN
+from restow.propagator.cleanup.removal import ORPHAN
 from restow.propagator.cluster.connections import Members
 from restow.propagator.cluster.controller import ClusterController
 from restow.propagator.informers.history import Timelines, has_lost_checkpoints

@@ -12,7 +12,7 @@ from restow.propagator.binding.adoption import awaits_adoption
 from restow.propagator.cleanup import decision
 from restow.propagator.cleanup.availability import available_toward_share, count_available
 from restow.propagator.cleanup.decision import Keep, SourceState
-from restow.propagator.cleanup.garbage_collection import TerminatingCopies
+from restow.propagator.cleanup.removal import TerminatingCopies
 from restow.propagator.execution.applier import Applier
 from restow.propagator.execution.jobs import JobTracker
 from restow.propagator.execution.sender import Sender, wait_for_old_cron_job

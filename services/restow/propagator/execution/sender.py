@@ -12,7 +12,7 @@ from restow.policy.adoption import origin_in
 from restow.policy.eviction import eviction_time
 from restow.policy.shares import is_suspended
 from restow.propagator.cleanup.availability import UNREPLACED, replicas_that_stay
-from restow.propagator.cleanup.garbage_collection import TerminatingCopies
+from restow.propagator.cleanup.removal import TerminatingCopies
 from restow.propagator.execution.applier import Applier, DesiredCopy
 from restow.propagator.execution.jobs import fit_to_part
 from restow.propagator.informers.dependencies import DependencyRef
