@@ -50,6 +50,7 @@ _UNCHECKED = {"fieldValidation": "Ignore"}
 _NO_SUCH_VERSION = str(2**63 - 1)
 
 PatchType = Literal["merge", "json", "strategic-merge"]
+Query = Mapping[str, str] | None
 
 _CONNECT_TIMEOUT = 10.0
 _TRIES = 10
@@ -107,18 +108,14 @@ class Api:
         except NotFoundError:
             return None
 
-    async def create(
-        self, resource: Resource, tree: Tree, *, query: Mapping[str, str] | None = None
-    ) -> bytes:
+    async def create(self, resource: Resource, tree: Tree, *, query: Query = None) -> bytes:
         path = resource.collection(_key(tree).namespace)
-        return await self.request(
-            "POST", path, query={**_UNCHECKED, **(query or {})}, body=_typed(resource, tree)
-        )
+        return await self._write("POST", path, _typed(resource, tree), query)
 
     async def replace(self, resource: Resource, tree: Tree, subresource: str = "") -> bytes:
         """Write a whole object. Never pass a view: the fields that it omits would be erased."""
         path = resource.path(*_key(tree), subresource)
-        return await self.request("PUT", path, query=_UNCHECKED, body=_typed(resource, tree))
+        return await self._write("PUT", path, _typed(resource, tree))
 
     async def patch(
         self,
@@ -129,20 +126,15 @@ class Api:
         version: str = "",
         subresource: str = "",
         type: PatchType = "merge",
-        query: Mapping[str, str] | None = None,
+        query: Query = None,
     ) -> bytes:
         """With `version`, raise ConflictError unless the object is still at that version."""
         if version and type == "json":
             patch = [*patch, {"op": "add", "path": "/metadata/resourceVersion", "value": version}]
         elif version:
             patch = {**patch, "metadata": {**patch.get("metadata", {}), "resourceVersion": version}}
-        return await self.request(
-            "PATCH",
-            resource.path(*key, subresource),
-            query={**_UNCHECKED, **(query or {})},
-            body=msgspec.json.encode(patch),
-            content_type=f"application/{type}-patch+json",
-        )
+        path, body = resource.path(*key, subresource), msgspec.json.encode(patch)
+        return await self._write("PATCH", path, body, query, f"application/{type}-patch+json")
 
     async def apply(
         self, resource: Resource, tree: Tree, *, manager: str = FIELD_MANAGER, subresource: str = ""
@@ -154,13 +146,9 @@ class Api:
         body = _typed(resource, tree)
         if not body.isascii() or b"\x7f" in body:
             body = _NOT_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", body.decode()).encode()
-        return await self.request(
-            "PATCH",
-            resource.path(*_key(tree), subresource),
-            query={**_UNCHECKED, "fieldManager": manager, "force": "true"},
-            body=body,
-            content_type="application/apply-patch+yaml",
-        )
+        path = resource.path(*_key(tree), subresource)
+        query = {"fieldManager": manager, "force": "true"}
+        return await self._write("PATCH", path, body, query, "application/apply-patch+yaml")
 
     async def apply_new(self, resource: Resource, tree: Tree) -> bytes:
         """Create by server-side apply, or raise ConflictError if the object exists.
@@ -192,12 +180,18 @@ class Api:
             return False
         return True
 
+    async def _write(
+        self, method: str, path: str, body: bytes, query: Query = None, content_type: str = JSON
+    ) -> bytes:
+        query = {**_UNCHECKED, **(query or {})}
+        return await self.request(method, path, query=query, body=body, content_type=content_type)
+
     async def request(
         self,
         method: str,
         path: str,
         *,
-        query: Mapping[str, str] | None = None,
+        query: Query = None,
         body: bytes | None = None,
         content_type: str = JSON,
         accept: str = JSON,
@@ -223,7 +217,7 @@ class Api:
         self,
         method: str,
         path: str,
-        query: Mapping[str, str] | None = None,
+        query: Query = None,
         headers: Mapping[str, str] | None = None,
         body: bytes | None = None,
         timeout: float = 70,

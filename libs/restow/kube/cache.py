@@ -12,24 +12,17 @@ from restow.kube.api import Api
 from restow.kube.listing import EVERYTHING, Scope
 from restow.kube.resources import Resource
 from restow.kube.watch import Watch, is_later
-from restow.kube.wire import JsonWire, Malformed, views
+from restow.kube.wire import Identity, JsonWire, Malformed, views
 from restow.model.errors import InputError
-from restow.model.meta import Key, Object
+from restow.model.meta import Key, Meta, Object
 from restow.runtime.tasks import forever, running
 
 log = structlog.get_logger()
 
 
-class _Meta(Protocol):
-    @property
-    def key(self) -> Key: ...
-    @property
-    def resource_version(self) -> str: ...
-
-
 class Cacheable(Protocol):
     @property
-    def metadata(self) -> _Meta: ...
+    def metadata(self) -> Meta | Identity: ...
 
 
 T = TypeVar("T", bound=Cacheable)

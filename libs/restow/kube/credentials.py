@@ -214,18 +214,14 @@ async def _run_exec_plugin(plugin: _Exec, server: Server, authority: bytes) -> _
     request = {"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec}
     env = os.environ | {variable.name: variable.value for variable in plugin.env}
     env["KUBERNETES_EXEC_INFO"] = msgspec.json.encode(request).decode()
+    stdin = None if interactive else DEVNULL
     try:
         process = await asyncio.create_subprocess_exec(
-            plugin.command,
-            *plugin.args,
-            env=env,
-            stdin=None if interactive else DEVNULL,
-            stdout=PIPE,
+            plugin.command, *plugin.args, env=env, stdin=stdin, stdout=PIPE
         )
     except FileNotFoundError:
-        raise CredentialsError(
-            f"{plugin.command} is not installed. {plugin.install_hint}"
-        ) from None
+        message = f"{plugin.command} is not installed. {plugin.install_hint}"
+        raise CredentialsError(message) from None
     try:
         output, _ = await process.communicate()
     finally:

@@ -10,18 +10,15 @@ import structlog
 from restow.kube.api import JSON, Api
 from restow.kube.errors import KubeError
 from restow.kube.resources import Resource
+from restow.kube.wire import Identity
 from restow.model.meta import group_of
 from restow.model.view import View, decode
 
 log = structlog.get_logger()
 
-_ACCEPT = (
-    ",".join(
-        f"{JSON};g=apidiscovery.k8s.io;v={version};as=APIGroupDiscoveryList"
-        for version in ("v2", "v2beta1")
-    )
-    + f",{JSON}"
-)  # with plain JSON an older server still answers, so the error can say what it lacks
+_AGGREGATED = f"{JSON};g=apidiscovery.k8s.io;v={{}};as=APIGroupDiscoveryList"
+_ACCEPT = ",".join([_AGGREGATED.format("v2"), _AGGREGATED.format("v2beta1"), JSON])
+"""With plain JSON an older server still answers, so the error can say what it lacks."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,12 +119,8 @@ class _Version(View):
     freshness: str = ""
 
 
-class _Name(View):
-    name: str = ""
-
-
 class _Group(View):
-    metadata: _Name = _Name()
+    metadata: Identity = Identity()
     versions: tuple[_Version, ...] = ()
 
 
@@ -136,10 +129,8 @@ class _Groups(_Kind):
 
 
 async def discover(api: Api) -> Discovery:
-    bodies = await asyncio.gather(
-        *(api.request("GET", p, accept=_ACCEPT) for p in ("/api", "/apis"))
-    )
-    answers = [decode(body, _Groups) for body in bodies]
+    requests = (api.request("GET", path, accept=_ACCEPT) for path in ("/api", "/apis"))
+    answers = [decode(body, _Groups) for body in await asyncio.gather(*requests)]
     if any(answer.kind != "APIGroupDiscoveryList" for answer in answers):
         raise KubeError(
             f"{api.address} has no aggregated discovery; it needs Kubernetes 1.27 or later"

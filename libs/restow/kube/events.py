@@ -98,21 +98,19 @@ class Recorder:
         subject = event.subject
         key = Key(subject.namespace or "default", f"{subject.kind.lower()}.{uuid.uuid4().hex}")
         fields = ("apiVersion", "kind", "namespace", "name", "uid")
-        await self._api.create(
-            EVENTS,
-            {
-                "metadata": key._asdict(),
-                "involvedObject": dict(zip(fields, subject, strict=True)),
-                "type": event.type,
-                "reason": event.reason,
-                "message": event.message,
-                "count": count,
-                "firstTimestamp": at,
-                "lastTimestamp": at,
-                "source": {"component": self._component},
-                "reportingComponent": self._component,
-            },
-        )
+        tree = {
+            "metadata": key._asdict(),
+            "involvedObject": dict(zip(fields, subject, strict=True)),
+            "type": event.type,
+            "reason": event.reason,
+            "message": event.message,
+            "count": count,
+            "firstTimestamp": at,
+            "lastTimestamp": at,
+            "source": {"component": self._component},
+            "reportingComponent": self._component,
+        }
+        await self._api.create(EVENTS, tree)
         self._written[event] = key, count
         if len(self._written) > MAX_WAITING:
             self._written.popitem(last=False)

@@ -153,12 +153,9 @@ def _from_pod() -> Connection:
     namespace = "default"
     with suppress(OSError):
         namespace = (_POD_ACCOUNT / "namespace").read_text().strip()
-    return Connection(
-        Server(address, certificate_authority=str(_POD_ACCOUNT / "ca.crt")),
-        User(token_file=str(_POD_ACCOUNT / "token")),
-        namespace,
-        "the pod's service account",
-    )
+    server = Server(address, certificate_authority=str(_POD_ACCOUNT / "ca.crt"))
+    user = User(token_file=str(_POD_ACCOUNT / "token"))
+    return Connection(server, user, namespace, "the pod's service account")
 
 
 def _read(path: Path) -> _File:

@@ -114,18 +114,10 @@ def _field(buffer: bytearray, at: int) -> tuple[int, int] | None:
 @cache
 def _reader(field: Any) -> tuple[str, Callable[[Any], Any]]:
     kind = field.message_type.name if field.message_type else ""
-    read: Callable[[Any], Any]
-    if kind == "Label":
-        read = _labels
-    elif kind == "Amount":
-        read = _amounts
-    elif kind == "Time":
-        read = _time
-    elif kind:
-        read = _trees if field.is_repeated else tree_of
-    else:
-        read = list if field.is_repeated else _scalar
-    return field.name, read
+    if not kind:
+        return field.name, list if field.is_repeated else _scalar
+    special: dict[str, Callable[[Any], Any]] = {"Label": _labels, "Amount": _amounts, "Time": _time}
+    return field.name, special.get(kind, _trees if field.is_repeated else tree_of)
 
 
 def _labels(entries: Any) -> Tree:

@@ -57,10 +57,19 @@ class Wire(Protocol[T]):
         """Take the whole events off the buffer's front. An error event is raised."""
 
 
-class _Meta(View):
+class Identity(View):
+    """The part of `metadata` that names an object and its version."""
+
     name: str = ""
     namespace: str = ""
     resource_version: str = ""
+
+    @property
+    def key(self) -> Key:
+        return Key(self.namespace, self.name)
+
+
+class _Meta(Identity):
     next: str = msgspec.field(default="", name="continue")
 
 
@@ -108,23 +117,20 @@ class JsonWire(Generic[T]):
         try:
             return self.read(raw)
         except InputError as error:
-            return _malformed(raw, str(error))
+            return Malformed(_head(raw).key, str(error))
 
     def _framed(self, body: bytes, frame: type[V]) -> tuple[V, Callable[[Json], T | Malformed]]:
         """A list or an event, and how to read its objects, even if one is too deep to skip."""
 
         def unless_cut(raw: Json) -> T | Malformed:
-            return _malformed(raw, "nested too deeply") if _CUT in bytes(raw) else self.item(raw)
+            if _CUT in bytes(raw):
+                return Malformed(_head(raw).key, "nested too deeply")
+            return self.item(raw)
 
         try:
             return decode(body, frame), self.item
         except InputError:
             return decode(_shallow(body), frame), unless_cut
-
-
-def _malformed(raw: Json, cause: str) -> Malformed:
-    meta = _head(raw)
-    return Malformed(Key(meta.namespace, meta.name), cause)
 
 
 def _head(raw: Json) -> _Meta:
