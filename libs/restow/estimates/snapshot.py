@@ -9,8 +9,8 @@ from collections.abc import AsyncGenerator, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
+from msgspec import json, structs
 
 from restow.capacity.request import Estimate, EstimateRequest
 from restow.estimates.assumed import AssumedReplicas
@@ -82,11 +82,8 @@ class CapacitySnapshot:
                 answers = self._reusable_answers(item)
                 # Ignore workload affinity: its peers may be placed before it is decided.
                 info = replace(item.info, together=None, apart=frozenset())
-                wanted = (
-                    askable
-                    & ~answers.answered
-                    & eligible_in_any_group(item.binding, self.fleet, info)
-                )
+                eligible = eligible_in_any_group(item.binding, self.fleet, info)
+                wanted = askable & eligible & ~answers.answered
                 entry = item, answers, _identity(item.workload.default_request, item)
                 for name in self.fleet.names_of(np.flatnonzero(wanted)):
                     asked.setdefault(name, []).append(entry)
@@ -181,12 +178,8 @@ class CapacitySnapshot:
         binding, room = item.binding, self._summaries.room(self.fleet, item.binding)
         for name, variant in item.workload.variants.items():
             if variant.requirements and name == variant.clusters[0]:
-                spec = msgspec.structs.replace(
-                    binding.spec, replica_requirements=variant.requirements
-                )
-                theirs = self._summaries.room(
-                    self.fleet, msgspec.structs.replace(binding, spec=spec)
-                )
+                spec = structs.replace(binding.spec, replica_requirements=variant.requirements)
+                theirs = self._summaries.room(self.fleet, structs.replace(binding, spec=spec))
                 room = np.where(self.fleet.named(variant.clusters), theirs, room)
         return room
 
@@ -245,5 +238,5 @@ def _identity(request: WorkloadRequest, item: SchedulingInput) -> bytes:
     """Equal for requests that get the same answer. The owner matters only once it has pods."""
     is_placed = bool(item.binding.spec.clusters)
     if isinstance(request, EstimateRequest) and not (is_placed or request.claim_templates):
-        return msgspec.json.encode(msgspec.structs.replace(request, owner=None))
-    return msgspec.json.encode(request)
+        return json.encode(structs.replace(request, owner=None))
+    return json.encode(request)

@@ -93,9 +93,8 @@ class LiveEstimators:
             answers = await self._timed(link, requests, assumed)
         else:
             # The call continues in the background, to learn when the estimator is quick again.
-            trial = self._trials[cluster] = asyncio.create_task(
-                self._timed(link, requests, assumed)
-            )
+            trial = asyncio.create_task(self._timed(link, requests, assumed))
+            self._trials[cluster] = trial
             trial.add_done_callback(lambda _: self._trials.pop(cluster))
             await asyncio.wait([trial], timeout=_WAIT_FOR_SLOW)
             answers = trial.result() if trial.done() else CallError("its estimator is slow")

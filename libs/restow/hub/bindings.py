@@ -14,7 +14,7 @@ from restow.kube.listing import Scope
 from restow.kube.resources import BINDINGS, CLUSTER_BINDINGS, Resource
 from restow.kube.wire import JsonWire
 from restow.model.binding import Binding
-from restow.model.meta import Key
+from restow.model.meta import Key, group_of
 from restow.model.view import Json, Tree, decode
 
 _ECHO_TIMEOUT = 0.25
@@ -42,14 +42,17 @@ class Bindings:
         """Why the binding's newest version cannot be read, if it cannot."""
         return self._cache(key).malformed.get(key)
 
-    def of_workload(self, kind: str, namespace: str, name: str) -> list[Binding]:
-        """The workload's bindings. There are several only if API groups share a kind's name."""
+    def of_workload(
+        self, kind: str, namespace: str, name: str, group: str | None = None
+    ) -> list[Binding]:
+        """The workload's bindings. Without a `group`, those of each API group with that kind."""
         usual = Key(namespace, _usual_name(kind, name))
         keys = {usual, *self._oddly_named[not namespace].get((kind, namespace, name), ())}
         return [
             binding
             for binding in map(self.get, sorted(keys))
             if binding and (binding.spec.resource.kind, binding.spec.resource.name) == (kind, name)
+            if group is None or group_of(binding.spec.resource.api_version) == group
         ]
 
     def subscribe(self, handler: Callable[[Binding | None, Binding | None], object]) -> None:
@@ -58,14 +61,11 @@ class Bindings:
 
     async def patch(self, binding: Binding, patch: Tree, subresource: str = "") -> Binding:
         """Raises ConflictError if the binding has changed on the hub since this version."""
+        key, version = binding.key, binding.metadata.resource_version
         written = await self._api.patch(
-            resource_of(binding.key),
-            binding.key,
-            patch,
-            version=binding.metadata.resource_version,
-            subresource=subresource,
+            resource_of(key), key, patch, version=version, subresource=subresource
         )
-        return self._cache(binding.key).observe(written)
+        return self._cache(key).observe(written)
 
     async def echo(self, written: Binding) -> None:
         """Wait briefly for the watch event of our write, before patching the binding again.

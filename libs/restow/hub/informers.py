@@ -29,7 +29,7 @@ from restow.model.errors import RestowError
 from restow.model.meta import Key, Object
 from restow.model.pause import NO_PAUSE, PAUSE_KEY, PauseRecord
 from restow.model.settings import NO_SETTINGS, Settings, read_settings
-from restow.runtime.clock import PassiveClock, wall_clock
+from restow.runtime.clock import Clock, wall_clock
 from restow.runtime.tasks import running
 from restow.scheduling.binding_info import BindingInfo, SchedulerOptions
 from restow.scheduling.fleet import Fleet
@@ -50,7 +50,7 @@ async def watching_hub(
     patient: bool = True,
     all_workloads: bool = True,
     namespace: str = "",
-    clock: PassiveClock = wall_clock,
+    clock: Clock = wall_clock,
 ) -> AsyncIterator["Hub"]:
     """Start the informers, and enter once they are filled.
 
@@ -59,7 +59,9 @@ async def watching_hub(
     `all_workloads`, each workload is read on demand instead of watched. With a `namespace`, the
     bindings and reservations of other namespaces are missing.
     """
-    async with following(api) if patient else _interpreter_or_fail(api) as interpreter:
+    if not patient:
+        await _check_is_hub(api)
+    async with following(api) as interpreter:
         hub = Hub(api, interpreter, options, namespace, clock)
         needed: list[Cache[Any]] = [hub.clusters, hub.bindings.namespaced]
         others: list[Cache[Any]] = [hub.bindings.cluster_scoped, hub.pauses]
@@ -88,7 +90,7 @@ class Hub:
         interpreter: Interpreter,
         options: SchedulerOptions,
         namespace: str,
-        clock: PassiveClock = wall_clock,
+        clock: Clock = wall_clock,
     ) -> None:
         self.clock = clock
         self.api, self.interpreter, self.options = api, interpreter, options
@@ -132,11 +134,8 @@ class Hub:
             binding, workload, self.interpreter, settings, self.pause, self.options
         )
         info = self.reservations.with_peers(binding, info)
-        if (
-            binding.spec.clusters
-            and follows_workloads(binding, info.traits)
-            and cause(binding, self.fleet, info)
-        ):
+        may_be_anchored = binding.spec.clusters and follows_workloads(binding, info.traits)
+        if may_be_anchored and cause(binding, self.fleet, info):
             return replace(info, anchors=self._anchors.of(binding))
         return info
 
@@ -150,9 +149,7 @@ class Hub:
     async def scheduling_input(
         self, binding: Binding, *, progress: bool = False
     ) -> SchedulingInput:
-        """With `progress` it also reads how far work that runs to completion has come."""
-        read = self.workloads.get_with_progress if progress else self.workloads.get
-        workload = await read(binding, self.fleet)
+        workload = await self.workloads.get(binding, self.fleet, progress)
         return SchedulingInput(binding, workload, self.info(binding, workload))
 
     async def run(self) -> None:
@@ -233,8 +230,7 @@ def reshaped(old: Cluster | None, new: Cluster | None) -> bool:
     return not (old and new and Fleet([old]).same_shape(Fleet([new])))
 
 
-@asynccontextmanager
-async def _interpreter_or_fail(api: Api) -> AsyncIterator[Interpreter]:
+async def _check_is_hub(api: Api) -> None:
     try:
         await api.request("GET", CLUSTERS.collection(), query={"limit": "1"})
     except NotFoundError:
@@ -242,5 +238,3 @@ async def _interpreter_or_fail(api: Api) -> AsyncIterator[Interpreter]:
             f"{api.address} is not a hub: it serves no {CLUSTERS}. "
             "Give the hub's --kubeconfig, or run `restow install`."
         ) from None
-    async with following(api) as interpreter:
-        yield interpreter

@@ -111,22 +111,16 @@ class Reservations:
             self.on_room()
 
     def _derive(self, key: Key, binding: Binding | None, now: float) -> None:
-        counts, due = self._pending(binding, now) if binding else ({}, 0.0)
+        counts, due = dict[str, int](), 0.0
+        is_placed_workload = binding and binding.spec.clusters and binding.is_workload
+        if binding and is_placed_workload and not binding.metadata.deletion_timestamp:
+            counts, due = pending(binding, self._traits(binding), now, self._ttl)
         self.put(key, binding, counts)
         if not counts:
             self._due.pop(key, None)
         elif due != self._due.get(key):
             self._due[key] = due
             heapq.heappush(self._expiries, (due, key))
-
-    def _pending(self, binding: Binding, now: float) -> tuple[Shares, float]:
-        if (
-            binding.spec.clusters
-            and binding.is_workload
-            and not binding.metadata.deletion_timestamp
-        ):
-            return pending(binding, self._traits(binding), now, self._ttl)
-        return {}, 0
 
 
 def growth(binding: Binding, shares: Shares) -> Shares:

@@ -33,7 +33,7 @@ from restow.kube.cache import Cache, CachesByKind
 from restow.kube.discovery import CachedDiscovery
 from restow.kube.errors import ApiError, KubeError
 from restow.kube.resources import CLUSTER_OVERRIDE_POLICIES, OVERRIDE_POLICIES, Resource
-from restow.kube.wire import JsonWire
+from restow.kube.wire import Identity, JsonWire
 from restow.model.binding import Binding
 from restow.model.errors import InputError, RestowError
 from restow.model.meta import Key
@@ -106,13 +106,9 @@ class Workloads:
     async def soon(
         self, binding: Binding, fleet: Fleet, then: Callable[[], object], *, progress: bool = False
     ) -> Workload | None:
-        """The workload, or None if it is slow to read. Then ask again after `then` is called.
-
-        With `progress` it also reads how far work that runs to completion has come.
-        """
+        """As `get`, but None if it is slow to read. Then ask again after `then` is called."""
         version = binding.metadata.uid, binding.metadata.generation, progress
-        read = self.get_with_progress if progress else self.get
-        task = self._late.get(version) or self._start(read(binding, fleet))
+        task = self._late.get(version) or self._start(self.get(binding, fleet, progress))
         kind = binding.spec.resource.kind
         if version not in self._late:
             # A script runs one call at a time, so do not wait behind a read that is late.
@@ -138,8 +134,11 @@ class Workloads:
         task.add_done_callback(ended)
         return task
 
-    async def get_with_progress(self, binding: Binding, fleet: Fleet) -> Workload:
-        workload = await self.get(binding, fleet)
+    async def get(self, binding: Binding, fleet: Fleet, progress: bool) -> Workload:
+        """With `progress` it also reads how far work that runs to completion has come."""
+        workload = await self._cached(binding, fleet)
+        if not progress:
+            return workload
         if not (workload.traits or kind_traits(self._interpreter, binding)).runs_to_completion:
             return workload
         # The caches drop most of each status, so both objects are read from the hub.
@@ -153,7 +152,7 @@ class Workloads:
         raw = await self._api.find(resource_of(binding.key), binding.key) if reported else None
         return await with_progress(self._interpreter, workload, tree, raw)
 
-    async def get(self, binding: Binding, fleet: Fleet) -> Workload:
+    async def _cached(self, binding: Binding, fleet: Fleet) -> Workload:
         if not needs_resource(self._interpreter, binding):
             return Workload()
         try:
@@ -185,17 +184,7 @@ class Workloads:
         return await workload_of(binding, tree, self._interpreter, fleet, chosen)
 
 
-class _Identity(View):
-    name: str = ""
-    namespace: str = ""
-    resource_version: str = ""
-
-    @property
-    def key(self) -> Key:
-        return Key(self.namespace, self.name)
-
-
-class _Meta(_Identity):
+class _Meta(Identity):
     uid: str = ""
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
@@ -204,7 +193,7 @@ class _Meta(_Identity):
 class _Packed(View):
     """A workload as compressed JSON, which saves memory since few are in use at a time."""
 
-    metadata: _Identity
+    metadata: Identity
     content: bytes
 
 
@@ -305,7 +294,7 @@ def _pack(resource: Resource, raw: Json) -> _Packed:
     lasting = msgspec.structs.replace(meta, resource_version="")
     tree = fields | {"apiVersion": resource.api_version, "kind": resource.kind, "metadata": lasting}
     content = zlib.compress(msgspec.json.encode(tree, order="sorted"), 1)
-    return _Packed(_Identity(meta.name, meta.namespace, meta.resource_version), content)
+    return _Packed(Identity(meta.name, meta.namespace, meta.resource_version), content)
 
 
 def _unwritten_version(binding: Binding) -> str:

@@ -111,11 +111,10 @@ def binding_info_of(
     if workload.min_ready_seconds:
         # No new replica can be available sooner, so that time is no lack of progress.
         options = replace(options, move_timeout=options.move_timeout + workload.min_ready_seconds)
-    volumes, retains = workload.volumes, workload.retains_replicas
     return BindingInfo(
         settings,
-        volumes,
-        retains,
+        workload.volumes,
+        workload.retains_replicas,
         pause,
         options=options,
         traits=traits,
@@ -202,9 +201,8 @@ async def with_progress(
     finished, progress = False, {}
     with suppress(InterpretError):
         finished = await interpreter.progress(tree) is Progress.FINISHED
-    for member in (
-        decode(binding_json, _BindingReports).status.aggregated_status if binding_json else ()
-    ):
+    reports = decode(binding_json, _BindingReports) if binding_json else _BindingReports()
+    for member in reports.status.aggregated_status:
         if member.status is not None:
             with suppress(InterpretError):
                 copy = tree | {"status": member.status}

@@ -1,6 +1,7 @@
-"""Rate limiters: exponential backoff after failures, and a token bucket."""
+"""Rate limiters: exponential backoff after failures, a token bucket and a sliding window."""
 
 import random
+from collections import deque
 from dataclasses import dataclass
 
 
@@ -19,6 +20,26 @@ class TokenBucket:
         wait = self.wait(now)
         self._full_at = max(self._full_at, now) + 1 / self.per_second
         return wait
+
+
+class SlidingWindow:
+    """A limit for any 60 seconds. A token bucket would allow twice the limit at first."""
+
+    def __init__(self, per_minute: int) -> None:
+        self.per_minute = per_minute
+        self._times: deque[float] = deque(maxlen=per_minute)
+
+    def free_at(self) -> float:
+        full = self.per_minute and len(self._times) == self.per_minute
+        return self._times[0] + 60 if full else 0
+
+    def count(self, at: float) -> None:
+        self._times.append(at)
+
+    def refund(self, at: float) -> None:
+        """Take back an action that was counted, but then failed."""
+        if at in self._times:
+            self._times.remove(at)
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,12 +14,10 @@ class Clock:
 
     __call__ = staticmethod(time.time)
     monotonic = staticmethod(time.monotonic)
+    sleep = staticmethod(asyncio.sleep)
 
     def call_later(self, delay: float, call: Callable[..., object], *args: Any) -> asyncio.Handle:
         return asyncio.get_running_loop().call_later(delay, call, *args)
-
-    async def sleep(self, seconds: float) -> None:
-        await asyncio.sleep(seconds)
 
 
 wall_clock = Clock()

@@ -25,11 +25,10 @@ def configure_logs(format: Literal["text", "json"] = "text", verbosity: int = 0)
         structlog.processors.TimeStamper(fmt="iso", utc=True),
         structlog.processors.format_exc_info,
     ]
+    level = next((level for least, level in _LEVELS if verbosity >= least), logging.ERROR)
     structlog.configure(
         processors=[*steps, render],
-        wrapper_class=structlog.make_filtering_bound_logger(
-            next((level for least, level in _LEVELS if verbosity >= least), logging.ERROR)
-        ),
+        wrapper_class=structlog.make_filtering_bound_logger(level),
         logger_factory=lambda *_: structlog.WriteLogger(sys.stderr),
     )
     libraries = logging.StreamHandler()

@@ -80,16 +80,11 @@ async def _serving(
         return web.Response(text="ok")
 
     sites: dict[Address, tuple[str, list[web.RouteDef]]] = {}
-    for address, flag, routes in (
-        (metrics_at, "--metrics-bind-address", [web.get("/metrics", metrics)]),
-        (
-            health_at,
-            "--health-probe-bind-address",
-            [web.get("/healthz", healthz), web.get("/readyz", readyz)],
-        ),
-    ):
-        if address:
-            sites.setdefault(address, (flag, []))[1].extend(routes)
+    if metrics_at:
+        sites[metrics_at] = "--metrics-bind-address", [web.get("/metrics", metrics)]
+    if health_at:
+        _, routes = sites.setdefault(health_at, ("--health-probe-bind-address", []))
+        routes += web.get("/healthz", healthz), web.get("/readyz", readyz)
 
     async with AsyncExitStack() as stack:
         for address, (flag, routes) in sites.items():

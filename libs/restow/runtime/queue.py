@@ -8,6 +8,7 @@ import asyncio
 import heapq
 import itertools
 import types
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Generator, Hashable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -154,11 +155,8 @@ class WorkQueue(Generic[K]):
                 try:
                     while True:
                         self._filled.clear()
-                        delay = (
-                            _next_throttle_end(clock.monotonic())
-                            if _THROTTLED and self._waiting
-                            else None
-                        )
+                        is_throttled = _THROTTLED and self._waiting
+                        delay = _next_throttle_end(clock.monotonic()) if is_throttled else None
                         while (key := next_key()) is not None:
                             tasks.add(task := group.create_task(work(key)))
                             task.add_done_callback(tasks.discard)
@@ -194,7 +192,7 @@ class _FairQueue(Generic[K]):
     def __init__(self) -> None:
         self._arrival = itertools.count()
         self._entries: dict[K, tuple[int, int, K]] = {}
-        self._namespaces: dict[str, _NamespaceQueue[K]] = {}
+        self._namespaces: dict[str, _NamespaceQueue[K]] = defaultdict(_NamespaceQueue)
         self._order: list[tuple[int, int, str]] = []
 
     def __len__(self) -> int:
@@ -205,9 +203,7 @@ class _FairQueue(Generic[K]):
         if (old := self._entries.get(key)) and old[0] <= -priority:
             return False
         namespace = _namespace_of(key)
-        queue = self._namespaces.get(namespace) or self._namespaces.setdefault(
-            namespace, _NamespaceQueue()
-        )
+        queue = self._namespaces[namespace]
         entry = self._entries[key] = -priority, next(self._arrival), key
         heapq.heappush(queue.heap, entry)
         if queue.place is None or -priority < queue.place[0]:

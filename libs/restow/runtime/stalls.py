@@ -4,9 +4,9 @@ import asyncio
 import gc
 import threading
 import time
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine
 from concurrent.futures import Future
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from typing import Any
 
 from restow.runtime.tasks import forever, running
@@ -32,9 +32,8 @@ async def collect_garbage_on_a_timer() -> None:
         await asyncio.sleep(interval)
         started = time.process_time()
         gc.collect()
-        interval = max(
-            _SHORTEST_GC_INTERVAL, _GC_INTERVAL_PER_SECOND_OF_WORK * (time.process_time() - started)
-        )
+        worked = time.process_time() - started
+        interval = max(_SHORTEST_GC_INTERVAL, _GC_INTERVAL_PER_SECOND_OF_WORK * worked)
 
 
 @asynccontextmanager
@@ -46,33 +45,22 @@ async def in_own_thread(
     `work` gets a function that says whether this loop hangs. If it fails, so does the block.
     """
     loop, entered = asyncio.get_running_loop(), asyncio.Event()
+    last_beat = time.monotonic()
 
-    async def stay(hangs: Callable[[], bool]) -> None:
-        async with work(hangs):
+    async def beat() -> None:
+        nonlocal last_beat
+        while True:
+            await asyncio.sleep(_BEAT_EVERY)
+            last_beat = time.monotonic()
+
+    async def stay() -> None:
+        async with work(lambda: time.monotonic() - last_beat > HANGS_AFTER):
             loop.call_soon_threadsafe(entered.set)
             await forever()
 
-    with _heartbeat() as hangs:
-        async with running(_run_in_thread(lambda: stay(hangs))):
-            await entered.wait()
-            yield
-
-
-@contextmanager
-def _heartbeat() -> Iterator[Callable[[], bool]]:
-    """Yields a function with which any thread can ask whether the running loop hangs."""
-    loop, last = asyncio.get_running_loop(), time.monotonic()
-    timer: asyncio.TimerHandle
-
-    def beat() -> None:
-        nonlocal last, timer
-        last, timer = time.monotonic(), loop.call_later(_BEAT_EVERY, beat)
-
-    timer = loop.call_later(_BEAT_EVERY, beat)
-    try:
-        yield lambda: time.monotonic() - last > HANGS_AFTER
-    finally:
-        timer.cancel()
+    async with running(beat(), _run_in_thread(stay)):
+        await entered.wait()
+        yield
 
 
 async def _run_in_thread(main: Callable[[], Coroutine[Any, Any, None]]) -> None:

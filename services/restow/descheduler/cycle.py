@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from restow.descheduler.options import Options
-from restow.descheduler.rate_limit import RateLimiter
 from restow.descheduler.recorder import StuckRecorder, describe
 from restow.descheduler.reports import PolledReports, StreamedReports
 from restow.descheduling.failback import decide_failback, wants_failback
@@ -37,7 +36,7 @@ from restow.model.binding import Binding
 from restow.model.meta import Key
 from restow.model.state import Shares
 from restow.rpc.pool import Pool
-from restow.runtime.clock import Clock
+from restow.runtime.backoff import SlidingWindow
 from restow.runtime.queue import WorkQueue
 from restow.scheduling.context import context_of
 from restow.scheduling.fleet import Fleet
@@ -80,24 +79,21 @@ class Candidate:
 
 
 class Cycle:
-    def __init__(
-        self, hub: Hub, pool: Pool, recorder: StuckRecorder, options: Options, clock: Clock
-    ) -> None:
-        self.hub, self.recorder, self.options, self.clock = hub, recorder, options, clock
-        self.keys = WorkQueue[Key]("descheduler", clock=clock)
+    def __init__(self, hub: Hub, pool: Pool, recorder: StuckRecorder, options: Options) -> None:
+        self.hub, self.recorder, self.options, self.clock = hub, recorder, options, hub.clock
+        self.keys = WorkQueue[Key]("descheduler", clock=hub.clock)
         self.estimator_client = EstimatorClient(hub, pool)
         self.reports = StreamedReports(hub.bindings, self.keys.add)
-        self.polls = PolledReports(pool, clock)
+        self.polls = PolledReports(pool, hub.clock)
         self.assumed = AssumedMoves()
-        self._rate_limiter = RateLimiter(options.moves_per_minute)
+        self._rate_limiter = SlidingWindow(options.moves_per_minute)
         self._failback_room_since: dict[Key, float] = {}
 
     async def run(self, keys: Sequence[Key]) -> list[Candidate]:
         # 1. Keep the bindings that have stuck replicas, want a failback, or have an open gap.
         candidates = list(filter(None, await asyncio.gather(*map(self._prepare, keys))))
-        if asking := [
-            one for one in candidates if one.due or one.wants_failback or one.inherited_gap
-        ]:
+        asking = [one for one in candidates if one.due or one.wants_failback or one.inherited_gap]
+        if asking:
             # 2. Ask the estimators for room, less what our earlier moves will use.
             snapshot = await self.estimator_client.snapshot(())
             recent_moves = self.assumed.add_to(snapshot.assumed, self.clock())
@@ -190,9 +186,8 @@ class Cycle:
             candidate.patch = take_out(binding, fleet, room, info, findings, threshold, now)
             if candidate.patch is None and recent_moves:
                 # The scheduler may have reserved their room too, so it may be counted twice.
-                candidate.conclude(
-                    StuckState.WAITING, "earlier moves are being placed", now + _SOON
-                )
+                why = "earlier moves are being placed"
+                candidate.conclude(StuckState.WAITING, why, now + _SOON)
             elif candidate.patch is None:
                 candidate.wants_room = True
                 candidate.findings = [without_room(binding, found, now) for found in findings]

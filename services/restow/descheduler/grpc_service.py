@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import grpc
@@ -134,9 +135,7 @@ def _entry(workload: WorkloadKey, found: Finding) -> StuckEntry:
 def served(recorder: StuckRecorder, pool: Pool, hub: Hub) -> GrpcService:
     servicer = _Servicer(recorder, pool, hub)
     name = pb.DESCRIPTOR.services_by_name["Descheduler"].full_name
-    return GrpcService(
-        name, lambda server: stubs.add_DeschedulerServicer_to_server(servicer, server)
-    )
+    return GrpcService(name, partial(stubs.add_DeschedulerServicer_to_server, servicer))
 
 
 class _Servicer(stubs.DeschedulerServicer):

@@ -15,7 +15,6 @@ from restow.model.cluster import Cluster
 from restow.model.meta import Key
 from restow.rpc.client import Dialect
 from restow.rpc.pool import Pool, PoolSettings
-from restow.runtime.clock import Clock, wall_clock
 from restow.runtime.tasks import running
 
 _BATCH = 64
@@ -25,18 +24,13 @@ _WHILE_HUB_IS_LOST = 0.5
 
 class DeschedulingQueue:
     def __init__(
-        self,
-        hub: Hub,
-        estimators: PoolSettings,
-        recorder: StuckRecorder,
-        options: Options,
-        clock: Clock = wall_clock,
+        self, hub: Hub, estimators: PoolSettings, recorder: StuckRecorder, options: Options
     ) -> None:
         self.pool = Pool(
             hub.api, estimators, on_room=self._room_changed, on_stuck=self._stuck_changed
         )
-        self._cycle = Cycle(hub, self.pool, recorder, options, clock)
-        self._hub, self._clock, self._queue = hub, clock, self._cycle.keys
+        self._cycle = Cycle(hub, self.pool, recorder, options)
+        self._hub, self._clock, self._queue = hub, hub.clock, self._cycle.keys
         self._want_room: set[Key] = set()
         self._room_appeared, self._poll_now = asyncio.Event(), asyncio.Event()
         self._seconds_worked = 0.0
@@ -49,9 +43,8 @@ class DeschedulingQueue:
         self._add_if_relevant(binding.key for binding in self._hub.bindings)
 
     async def run(self) -> None:
-        async with running(
-            self._cycle.estimator_client.run(), self._retry_for_room(), self._poll()
-        ):
+        estimator_client = self._cycle.estimator_client
+        async with running(estimator_client.run(), self._retry_for_room(), self._poll()):
             while True:
                 await self._run_batch(await self._queue.take(_BATCH))
                 await asyncio.sleep(0)

@@ -71,9 +71,8 @@ class StuckRecorder:
         for found in findings:
             if found.stays:
                 text = f"Left {_stuck_text(found, found.report.count)}, because {found.why}."
-                self.skipped(
-                    binding, (found.cluster, found.verdict), text + _member_message(found), now
-                )
+                text += _member_message(found)
+                self.skipped(binding, (found.cluster, found.verdict), text, now)
 
     def remove(self, key: Key) -> None:
         self._entries.pop(key, None)
@@ -122,9 +121,8 @@ class StuckGauge(Collector):
     recorder: StuckRecorder
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        counts = collections.Counter(
-            {(name, str(StuckState.WAITING)): 0 for name in self.clusters()}
-        )
+        zeros = {(name, str(StuckState.WAITING)): 0 for name in self.clusters()}
+        counts = collections.Counter(zeros)
         for _, found in self.recorder.findings():
             counts[found.cluster, str(found.verdict)] += found.report.count
         family = GaugeMetricFamily(

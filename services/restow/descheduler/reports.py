@@ -87,9 +87,8 @@ class PolledReports:
         self._wanted: set[Key] = set()
 
     def needed(self, clusters: Iterable[str]) -> bool:
-        return any(
-            link and link.dialect is Dialect.KARMADA for link in map(self._pool.get, clusters)
-        )
+        links = filter(None, map(self._pool.get, clusters))
+        return any(link.dialect is Dialect.KARMADA for link in links)
 
     def want(self, binding: Binding) -> bool:
         """Have the next `refresh` poll for the binding, if a member lacks ready replicas."""

@@ -1,6 +1,5 @@
 """Read a live hub, its estimators and its members for a command. Nothing here writes."""
 
-import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -27,8 +26,9 @@ from restow.model.view import Tree, decode
 from restow.planner.source import HubState
 from restow.policy.reading import read_policy
 from restow.rpc.pool import Pool, PoolSettings
-from restow.runtime.tasks import running
+from restow.runtime.tasks import each, running
 
+POLICY_WIRE = JsonWire(partial(read_policy, view=Policy))
 _MEMBERS_AT_ONCE = 8
 
 
@@ -59,9 +59,7 @@ async def read_hub_state(hub: Hub) -> HubState:
     api, policies = hub.api, []
     for resource in (POLICIES, CLUSTER_POLICIES):
         with suppress(NotFoundError):
-            policies += await list_objects(
-                api, resource, JsonWire(partial(read_policy, view=Policy))
-            )
+            policies += await list_objects(api, resource, POLICY_WIRE)
     resources = HubResources(api, await discover(api))
     overrides = [policy for cache in hub.workloads.overrides for policy in cache]
     return HubState(
@@ -94,7 +92,6 @@ async def read_members(
     A member is reached by its entry in `kubeconfigs`, else by the context of its name in the entry
     "", else with the credentials that the hub stores for it.
     """
-    slots = asyncio.Semaphore(_MEMBERS_AT_ONCE)
     files = {file: Kubeconfig(Path(file)) for file in set(kubeconfigs.values())}
 
     async def open_api(cluster: Cluster) -> Api:
@@ -106,17 +103,15 @@ async def read_members(
 
     async def read(cluster: Cluster) -> Inventory | RestowError:
         try:
-            async with slots, await open_api(cluster) as api:
+            async with await open_api(cluster) as api:
                 member = Member(api, Inventory())
                 await member.load()
                 return member.inventory
-        except InputError as error:
-            if cluster.name in kubeconfigs:
-                raise
-            return error
         except RestowError as error:
+            if isinstance(error, InputError) and cluster.name in kubeconfigs:
+                raise
             return error
 
     clusters = [cluster for cluster in hub.fleet.clusters if cluster.name not in skip]
-    found = await asyncio.gather(*map(read, clusters))
+    found = await each(clusters, read, _MEMBERS_AT_ONCE)
     return {cluster.name: one for cluster, one in zip(clusters, found, strict=True)}

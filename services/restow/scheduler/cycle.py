@@ -14,7 +14,6 @@ from restow.hub.workloads import SchedulingInput, Workload
 from restow.migration.decide import decide, refused
 from restow.model.binding import Binding
 from restow.model.meta import Key
-from restow.runtime.clock import Clock
 from restow.scheduler.queue import SchedulingQueue, same_but_for_status
 from restow.scheduler.writer import Writer
 from restow.scheduling import triggers
@@ -34,7 +33,6 @@ class Cycle:
     estimator_client: EstimatorClient
     queue: SchedulingQueue
     writer: Writer
-    clock: Clock
 
     async def run(self) -> None:
         ask_limit = BATCH
@@ -42,7 +40,7 @@ class Cycle:
             # 1. Take a batch, once the writer has nearly caught up.
             await self.writer.wait_for_short_backlog()
             keys = await self.queue.take(BATCH)
-            started = self.clock.monotonic()
+            started = self.hub.clock.monotonic()
             # 2. Keep the bindings that need a decision, and read their workloads.
             pending = deque(filter(None, await asyncio.gather(*map(self._prepare, keys))))
             while pending:
@@ -66,7 +64,7 @@ class Cycle:
                 return None
             info, fleet = self._input(binding, Workload()).info, self.hub.fleet
             if not (triggers.cause(binding, fleet, info) or self.queue.follows_progress(binding)):
-                decision = decide(binding, fleet, Room(fleet.column({})), info, self.clock())
+                decision = decide(binding, fleet, Room(fleet.column({})), info, self.hub.clock())
                 self.writer.submit_status(binding, decision)
                 return None
             if workload := await self.hub.workloads.soon(
@@ -86,9 +84,8 @@ class Cycle:
             binding = newest
         try:
             item = self._input(binding, item.workload)
-            found = self._unreadable_cluster(item, snapshot) or outcome(
-                item, snapshot, self.clock()
-            )
+            refusal = self._unreadable_cluster(item, snapshot)
+            found = refusal or outcome(item, snapshot, self.hub.clock())
             added = growth(binding, found.decision.shares)
             snapshot.assumed.add(item.workload, able_to_start(binding, found.decision.state, added))
             self.writer.submit(found, started)

@@ -1,7 +1,6 @@
 """What `restow explain` shows: a workload's binding and policy, and a decision by cluster."""
 
 from dataclasses import dataclass
-from functools import partial
 
 from restow.estimates.client import EstimatorClient
 from restow.estimates.snapshot import outcome
@@ -12,16 +11,14 @@ from restow.kube.errors import ApiError
 from restow.kube.hub_config import preemption_enabled
 from restow.kube.listing import Scope, list_objects
 from restow.kube.resources import CLUSTER_POLICIES, POLICIES, Resource
-from restow.kube.wire import JsonWire
 from restow.model.binding import Binding
 from restow.model.errors import InputError, RestowError
 from restow.model.meta import Key, group_of
-from restow.model.policy import Policy
 from restow.model.text import quoted
 from restow.model.view import decode
+from restow.planner.live_hub import POLICY_WIRE
 from restow.planner.problems import Inspector, Problem
 from restow.policy.ownership import Ownership, Preemption, decide_owner
-from restow.policy.reading import read_policy
 from restow.policy.selection import Selectable
 from restow.rpc.v1 import scheduler_pb2 as pb
 from restow.scheduler.recorder import DecisionRecord, record_of
@@ -50,12 +47,8 @@ async def find(hub: Hub, workload: str, namespace: str) -> Found:
         raise InputError(f"the hub serves no kind {quoted(kind)}")
     for resource in resources:
         key = Key(namespace if resource.namespaced else "", name)
-        own = (
-            binding
-            for binding in hub.bindings.of_workload(resource.kind, *key)
-            if group_of(binding.spec.resource.api_version) == group_of(resource.api_version)
-        )
-        binding, ownership = next(own, None), await _ownership(hub.api, resource, key)
+        own = hub.bindings.of_workload(resource.kind, *key, group_of(resource.api_version))
+        binding, ownership = next(iter(own), None), await _ownership(hub.api, resource, key)
         if binding or ownership:
             problems = await Inspector(hub).problems([binding]) if binding else {}
             return Found(resource, key, binding, ownership, next(iter(problems.values()), []))
@@ -125,12 +118,11 @@ def _add_room(cluster: pb.ClusterVerdict, record: DecisionRecord) -> None:
 
 
 async def _ownership(api: Api, resource: Resource, key: Key) -> Ownership | None:
-    wire = JsonWire(partial(read_policy, view=Policy))
     try:
         subject = Selectable.of(decode(await api.get(resource, key), dict))
-        policies = await list_objects(api, CLUSTER_POLICIES, wire)
+        policies = await list_objects(api, CLUSTER_POLICIES, POLICY_WIRE)
         if key.namespace:
-            policies += await list_objects(api, POLICIES, wire, Scope(key.namespace))
+            policies += await list_objects(api, POLICIES, POLICY_WIRE, Scope(key.namespace))
     except ApiError:
         return None
     return decide_owner(subject, policies, Preemption(bool(await preemption_enabled(api))))

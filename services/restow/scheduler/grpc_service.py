@@ -50,12 +50,8 @@ class SchedulerService(SchedulerServicer):
             await context.abort(grpc.StatusCode.INVALID_ARGUMENT, "workload: needs kind and name")
         if not self.is_leader:
             await context.abort(grpc.StatusCode.UNAVAILABLE, "this is a standby; ask the leader")
-        found = [
-            binding
-            for binding in self.hub.bindings.of_workload(asked.kind, asked.namespace, asked.name)
-            if not asked.api_version
-            or group_of(asked.api_version) == group_of(binding.spec.resource.api_version)
-        ]
+        group = group_of(asked.api_version) if asked.api_version else None
+        found = self.hub.bindings.of_workload(asked.kind, asked.namespace, asked.name, group)
         if not found:
             named = quoted(f"{asked.kind} {Key(asked.namespace, asked.name)}")
             await context.abort(grpc.StatusCode.NOT_FOUND, f"there is no binding of {named}")
@@ -108,9 +104,8 @@ class SchedulerClient:
     timeout: float
 
     async def decisions(self, of: WorkloadReference) -> list[pb.Decision]:
-        request = pb.ExplainRequest(
-            workload=WorkloadKey(of.api_version, of.kind, *of.key).message()
-        )
+        workload = WorkloadKey(of.api_version, of.kind, *of.key)
+        request = pb.ExplainRequest(workload=workload.message())
         async with self._calling() as stub:
             return list((await stub.Explain(request, timeout=self.timeout)).decisions)
 

@@ -76,11 +76,9 @@ class DecisionRecord:
         clusters = len(self.fleet) * _BYTES_PER_CLUSTER
         return _BYTES_PER_RECORD + clusters + estimates * _BYTES_PER_ESTIMATE
 
-    def repeats(self, other: "DecisionRecord") -> bool:
-        """Whether both decided the same for the same generation, whatever the room was."""
-        return self._essentials() == other._essentials()
-
-    def _essentials(self) -> object:
+    @property
+    def essentials(self) -> object:
+        """Equal for records that decided the same for one generation, whatever the room was."""
         binding, decision = self.binding, self.decision
         start = binding.metadata.uid, binding.metadata.generation
         return start, decision.reason, decision.shares, decision.hold, decision.events
@@ -155,7 +153,7 @@ class History:
     def add(self, record: DecisionRecord) -> bool:
         """Returns False if the record only repeats the binding's last one, which it replaces."""
         old = self._records.pop(record.binding.key, [])
-        repeats = bool(old) and record.repeats(old[0])
+        repeats = bool(old) and record.essentials == old[0].essentials
         new = self._records[record.binding.key] = [record, *old[repeats:]][:PER_BINDING]
         self._free += _size(old) - _size(new)
         while self._free < 0 and len(self._records) > 1:

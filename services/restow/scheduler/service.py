@@ -72,8 +72,6 @@ async def run(api: Api, readiness: Readiness, config: Config, clock: Clock = wal
         await stack.enter_async_context(leading(api, None if config.dry_run else config.election))
         service.is_leader = True
         recorder = Recorder(api, config.name)
-        writer = Writer(
-            hub, queue, DecisionRecorder(recorder, history, clock), clock, config.dry_run
-        )
+        writer = Writer(hub, queue, DecisionRecorder(recorder, history, clock), config.dry_run)
         async with running(queue.run(), writer.run(), recorder.run()):
-            await Cycle(hub, estimator_client, queue, writer, clock).run()
+            await Cycle(hub, estimator_client, queue, writer).run()

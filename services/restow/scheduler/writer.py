@@ -15,7 +15,6 @@ from restow.model.binding import Binding
 from restow.model.errors import RestowError
 from restow.model.meta import Key
 from restow.model.view import Tree
-from restow.runtime.clock import Clock
 from restow.runtime.queue import StaleError
 from restow.scheduler.queue import SchedulingQueue
 from restow.scheduler.recorder import DecisionRecord, DecisionRecorder, record_of
@@ -32,15 +31,10 @@ _Job = tuple[Key, Callable[[], Awaitable[Binding]]]
 
 class Writer:
     def __init__(
-        self,
-        hub: Hub,
-        queue: SchedulingQueue,
-        recorder: DecisionRecorder,
-        clock: Clock,
-        dry_run: bool,
+        self, hub: Hub, queue: SchedulingQueue, recorder: DecisionRecorder, dry_run: bool
     ) -> None:
         self._hub, self._queue, self._recorder = hub, queue, recorder
-        self._clock, self._dry_run = clock, dry_run
+        self._clock, self._dry_run = hub.clock, dry_run
         self._jobs = asyncio.Queue[_Job]()
         self._job_taken = asyncio.Event()
         self._reworded: set[tuple[Key, int]] = set()
