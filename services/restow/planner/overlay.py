@@ -253,9 +253,8 @@ class Overlay:
     async def _find(self, reference: WorkloadReference) -> Tree | None:
         if manifest := self.given.get(identity_of(reference)):
             return self.tree(manifest)
-        return await self.source.resources.find(
-            reference.api_version, reference.kind, reference.key
-        )
+        resources = self.source.resources
+        return await resources.find(reference.api_version, reference.kind, reference.key)
 
     async def _find_overridden(self, reference: WorkloadReference) -> Tree | None:
         """Find a resource only to check its overrides. A failure is a warning, not an error."""

@@ -1,13 +1,12 @@
 """`restow plan`: forecasts where each resource in a user's files would be placed."""
 
-from collections.abc import AsyncGenerator, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from restow.estimates.snapshot import CapacitySnapshot, Outcome, in_turn, outcome, reads_room
 from restow.estimates.sources import Estimators
 from restow.hub.reservations import Reservations, able_to_start, growth
-from restow.hub.workloads import SchedulingInput
 from restow.manifests.files import Manifest
 from restow.migration.decision import PLACED
 from restow.migration.patches import applied
@@ -86,23 +85,26 @@ async def forecast(
     proposer = Proposer(overlay := Overlay(source, manifests, namespace, gate, bad), bad)
     proposals = await (proposer.proposals() if manifests else proposer.with_shares_in(without))
     inputs = [one.input for one in proposals if not isinstance(one.input, InputError)]
-    outcomes = _decide_all(
-        inputs, fleet, source.reservations, estimators, now, independent=independent
-    )
+    reservations = source.reservations.fork()
+    snapshot = CapacitySnapshot(fleet, reservations.summaries, estimators)
+    turns = in_turn(inputs, snapshot)
     forecasts, by_summary = [], fleet.named(())
     for key, item, note, tree in proposals:
         if isinstance(item, InputError):
             forecasts.append(Forecast(key, Reason.SCHEDULER_ERROR, {}, {}, str(item), True))
             continue
-        outcome = await anext(outcomes)
-        problems, present = await _problems(outcome, tree, overlay)
-        forecasts.append(
-            _forecast_of(outcome, note)._replace(problems=problems, present_problems=present)
-        )
-        if (eligibility := outcome.decision.eligibility) and reads_room(item):
-            answers, rows = outcome.snapshot.answers(item), eligibility.eligible
+        await anext(turns)
+        item = item._replace(info=reservations.with_peers(item.binding, item.info))
+        found = outcome(item, snapshot, now)
+        problems, present = await _problems(found, tree, overlay)
+        planned = _forecast_of(found, note)
+        forecasts.append(planned._replace(problems=problems, present_problems=present))
+        if (eligibility := found.decision.eligibility) and reads_room(item):
+            answers, rows = snapshot.answers(item), eligibility.eligible
             by_summary |= rows & ~answers.answered if answers else rows
-    await outcomes.aclose()
+        if not independent:
+            _use_up_room(found, reservations, now)
+    await turns.aclose()
     return Plan(forecasts, proposer.warnings, fleet.names_of(by_summary.nonzero()[0]))
 
 
@@ -149,28 +151,13 @@ def _forecast_of(outcome: Outcome, note: str) -> Forecast:
     return Forecast(binding.key, reason, binding.shares, target, " ".join(filter(None, remarks)))
 
 
-async def _decide_all(
-    inputs: Sequence[SchedulingInput],
-    fleet: Fleet,
-    reservations: Reservations,
-    estimators: Estimators,
-    now: float,
-    *,
-    independent: bool = False,
-) -> AsyncGenerator[Outcome, None]:
-    """Decide the inputs in order. Each uses up the room of its target, unless `independent`."""
-    reservations = reservations.fork()
-    snapshot = CapacitySnapshot(fleet, reservations.summaries, estimators)
-    async for given in in_turn(inputs, snapshot):
-        binding = given.binding
-        item = given._replace(info=reservations.with_peers(binding, given.info))
-        yield (found := outcome(item, snapshot, now))
-        if not independent:
-            more = growth(binding, target := found.decision.target)
-            more = dict(able_to_start(binding, found.decision.state, more))
-            snapshot.assumed.add(item.workload, more)
-            held = reservations.reserved(binding.key)
-            for name, count in held[1].items() if held else ():
-                more[name] = more.get(name, 0) + count
-            placed = applied(binding, replace(found.decision, shares=target), now)
-            reservations.put(binding.key, placed, more)
+def _use_up_room(outcome: Outcome, reservations: Reservations, now: float) -> None:
+    """Count the decision's target as placed, for the forecasts that follow."""
+    (binding, workload, _), decision = outcome.input, outcome.decision
+    more = dict(able_to_start(binding, decision.state, growth(binding, decision.target)))
+    outcome.snapshot.assumed.add(workload, more)
+    held = reservations.reserved(binding.key)
+    for name, count in held[1].items() if held else ():
+        more[name] = more.get(name, 0) + count
+    placed = applied(binding, replace(decision, shares=decision.target), now)
+    reservations.put(binding.key, placed, more)

@@ -98,9 +98,6 @@ class _Inspected(NamedTuple):
     at: float
     problems: list[Problem]
 
-    def holds(self, stamp: object) -> bool:
-        return stamp == self.stamp and time.monotonic() < self.at + _FRESH_FOR
-
 
 class Inspector:
     """Finds the problems of a live hub's bindings, and reads a resource only where it adds any."""
@@ -120,13 +117,13 @@ class Inspector:
         versions = hash(tuple(policy.metadata.resource_version for policy in policies))
         problems, due = dict[Key, list[Problem]](), dict[ApiKind, list[Binding]]()
         for binding in bindings:
-            found = problems[binding.key] = reported(
-                binding, fleet, kind_traits(hub.interpreter, binding)
-            )
+            found = reported(binding, fleet, kind_traits(hub.interpreter, binding))
+            problems[binding.key] = found
             if not self._needs_resource(binding, found, overrides):
                 continue
             known = self._found.get(binding.key)
-            if known and known.holds((binding.metadata.resource_version, versions)):
+            stamp = binding.metadata.resource_version, versions
+            if known and known.stamp == stamp and time.monotonic() < known.at + _FRESH_FOR:
                 found += known.problems
             else:
                 due.setdefault(target_of(binding), []).append(binding)
@@ -147,9 +144,8 @@ class Inspector:
     ) -> bool:
         resource = binding.spec.resource
         # Restow's propagator reports a failed override in the binding. Karmada does not.
-        may_fail = self._hub.fleet.run_by_karmada or any(
-            one.reason is ProblemReason.NOT_APPLIED for one in found
-        )
+        not_applied = any(one.reason is ProblemReason.NOT_APPLIED for one in found)
+        may_fail = not_applied or self._hub.fleet.run_by_karmada
         return not binding.metadata.deletion_timestamp and bool(
             _unhealthy(found)
             or self._may_be_unsized(binding)
@@ -200,13 +196,10 @@ class Inspector:
             return [_problem(ProblemReason.NOT_CHECKED, "", f"the resource cannot be read: {tree}")]
         hub, policies = self._hub, overrides.selecting(Selectable.of(tree))
         rolling = mixed_revisions(binding, kind_traits(hub.interpreter, binding))
-        return [
-            *(by_conditions(tree, unhealthy, rolling) if (unhealthy := _unhealthy(found)) else ()),
-            *await failing_overrides(
-                tree, policies, hub.fleet, {*binding.shares, *statuses(binding)}
-            ),
-            *await unsized(tree, hub.interpreter),
-        ]
+        unhealthy, clusters = _unhealthy(found), {*binding.shares, *statuses(binding)}
+        more = by_conditions(tree, unhealthy, rolling) if unhealthy else []
+        more += await failing_overrides(tree, policies, hub.fleet, clusters)
+        return more + await unsized(tree, hub.interpreter)
 
 
 def _unhealthy(problems: Iterable[Problem]) -> list[Problem]:
@@ -224,14 +217,12 @@ def reported(binding: Binding, fleet: Fleet, traits: Traits) -> list[Problem]:
         elif not _has_finished(binding, name):
             found += lost
     # Karmada's binding of a dependency has no shares, and neither has the lost part of a Job.
-    others = (one for name, one in members.items() if name not in shares and one.failed_to_apply)
-    found += (
-        _problem(ProblemReason.NOT_APPLIED, one.cluster_name, one.applied_message) for one in others
-    )
+    for name, one in members.items():
+        if name not in shares and one.failed_to_apply:
+            found.append(_problem(ProblemReason.NOT_APPLIED, one.cluster_name, one.applied_message))
     applied = find_condition(binding.status.conditions, "FullyApplied")
-    is_explained = any(
-        one.reason in (ProblemReason.UNREACHABLE, ProblemReason.NOT_APPLIED) for one in found
-    )
+    causes = ProblemReason.UNREACHABLE, ProblemReason.NOT_APPLIED
+    is_explained = any(one.reason in causes for one in found)
     if shares and applied and applied.status == "False" and not is_explained:
         found.append(_problem(ProblemReason.NOT_APPLIED, "", applied.message or applied.reason))
     if binding.has_lost_its_policy:
@@ -266,16 +257,11 @@ def why_not_ready(cluster: Cluster) -> str:
 def _in_member(
     binding: Binding, name: str, share: int, member: MemberStatus | None, traits: Traits
 ) -> Iterator[Problem]:
-    if (
-        member is None
-        or member.applied_message
-        or not (member.applied or member.health == "Healthy")
-    ):
-        yield _problem(
-            ProblemReason.NOT_APPLIED, name, (member and member.applied_message) or PENDING
-        )
     if member is None:
+        yield _problem(ProblemReason.NOT_APPLIED, name, PENDING)
         return
+    if member.applied_message or not (member.applied or member.health == "Healthy"):
+        yield _problem(ProblemReason.NOT_APPLIED, name, member.applied_message or PENDING)
     is_counted = binding.has_replicas and not traits.runs_to_completion
     available = available_replicas(member, traits) if is_counted else None
     # Work that has finished, or is suspended, may rightly say that it is not Ready.

@@ -1,6 +1,5 @@
 """Finds the bindings that a user's files would create or change, as inputs for a plan."""
 
-import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator, Collection
 from typing import NamedTuple
@@ -27,6 +26,7 @@ from restow.policy import support
 from restow.policy.bindings import bind, binding_name
 from restow.policy.ownership import Ownership
 from restow.policy.selection import Selectable, stays_on_hub
+from restow.runtime.tasks import each
 
 _READ_AT_ONCE = 32
 """Each workload of a live hub takes a request."""
@@ -52,9 +52,8 @@ class Proposer:
         given, policies = self._overlay.given, self._overlay.given_policies
         found, unplanned = list[Proposal](), Counter[str]()
         bindings = {key: self._binding(one) for key, one in given.items() if is_binding(one)}
-        self._done |= {
-            identity_of(b.spec.resource) for b in bindings.values() if isinstance(b, Binding)
-        }
+        readable = (one for one in bindings.values() if isinstance(one, Binding))
+        self._done |= {identity_of(one.spec.resource) for one in readable}
         for identity, manifest in given.items():
             head = self._overlay.head(manifest)
             if isinstance(binding := bindings.get(identity), InputError):
@@ -64,9 +63,8 @@ class Proposer:
             elif policy := policies.get(identity):
                 if not policy.fault:
                     with reporting(self._bad), blaming(manifest):
-                        self.warnings += [
-                            f"{policy}: {why}" for why in await self._policy_warnings(policy)
-                        ]
+                        warnings = await self._policy_warnings(policy)
+                        self.warnings += (f"{policy}: {why}" for why in warnings)
                         if isinstance(policy, Policy):
                             found += [one async for one in self._of_policy(policy)]
             elif stays_on_hub(head.api_version, head.kind, head.namespace):
@@ -88,12 +86,7 @@ class Proposer:
             for one in self._overlay.source.bindings
             if one.spec.placement and not one.shares.keys().isdisjoint(clusters)
         )
-        found: list[Proposal] = []
-        for start in range(0, len(there), _READ_AT_ONCE):
-            found += await asyncio.gather(
-                *map(self._of_binding, there[start : start + _READ_AT_ONCE])
-            )
-        return found
+        return await each(there, self._of_binding, _READ_AT_ONCE)
 
     async def _of_binding(
         self, binding: Binding, tree: Tree | None = None, note: str = ""
@@ -155,9 +148,8 @@ class Proposer:
         for index, selector in enumerate(policy.spec.resource_selectors):
             kind = selector.api_version, selector.kind
             finds = await overlay.finds(scope, selector)
-            why = support.unselectable(
-                policy, index, resources.serves(*kind), resources.namespaced(*kind)
-            )
+            served, namespaced = resources.serves(*kind), resources.namespaced(*kind)
+            why = support.unselectable(policy, index, served, namespaced)
             warnings += [why] if why and not finds else []
             is_said = why or stays_on_hub(*kind, scope or selector.namespace)
             found.append(None if is_said and not finds else finds)

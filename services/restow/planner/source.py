@@ -59,8 +59,8 @@ class HubState:
     bindings: Iterable[Binding]
     policies: list[Policy]
     overrides: list[OverridePolicy]
-    pause: Pause
-    preemption: bool | None
+    pause: Pause = NO_PAUSE
+    preemption: bool | None = None
     """Whether the hub lets policies preempt each other. None if that is not known."""
     options: SchedulerOptions = field(default_factory=SchedulerOptions)
 
@@ -117,15 +117,7 @@ def saved_hub(paths: Sequence[str], interpreter: Interpreter, now: float, bad: O
             overrides.append(policy)
     resources = SavedResources(manifests, interpreter)
     return HubState(
-        fleet,
-        reservations,
-        interpreter,
-        resources,
-        bindings.values(),
-        policies,
-        overrides,
-        NO_PAUSE,
-        None,
+        fleet, reservations, interpreter, resources, bindings.values(), policies, overrides
     )
 
 

@@ -98,7 +98,8 @@ async def overview(
         if one.key in problems
     ]
     troubled.sort(key=lambda one: (one.problems[0].rank, one.namespace, one.name, one.kind))
-    waiting, moving = _oldest_first(waiting), _oldest_first(moving)
+    for states in (waiting, moving):
+        states.sort(key=lambda one: (one.since or 0, one.namespace, one.name))
     return Overview(clusters, len(bindings), waiting, moving, troubled, pauses)
 
 
@@ -127,9 +128,8 @@ def _cluster(
 
 def _waiting(binding: Binding) -> BindingState | None:
     spec, meta, condition = binding.spec, binding.metadata, binding.scheduled
-    if spec.placement is None or meta.deletion_timestamp:
-        return None
-    if condition and condition.status == "True":
+    is_scheduled = condition and condition.status == "True"
+    if is_scheduled or spec.placement is None or meta.deletion_timestamp:
         return None
     if condition:
         reason, message, since = condition.reason, condition.message, condition.last_transition_time
@@ -156,7 +156,3 @@ def _state(
     return BindingState(
         *named, binding.spec.replicas, binding.shares, target, reason, since, message
     )
-
-
-def _oldest_first(states: list[BindingState]) -> list[BindingState]:
-    return sorted(states, key=lambda one: (one.since or 0, one.namespace, one.name))
