@@ -10,10 +10,9 @@ from msgspec.structs import replace
 from restow.capacity.pods.resources import pairs
 from restow.capacity.rules.node_affinity import with_labels
 from restow.capacity.store.nodes import NodeTable
-from restow.model.errors import InputError
+from restow.model.errors import InputError, quoted
 from restow.model.meta import Meta
 from restow.model.node import HOSTNAME, Node, NodeStatus
-from restow.model.text import quoted
 from restow.model.view import View
 
 MOST_NODES = 50_000

@@ -15,9 +15,9 @@ from restow.interpreter.health import (
 )
 from restow.interpreter.schemas import Schema
 from restow.model.binding import Binding
+from restow.model.errors import shorten
 from restow.model.meta import timestamp
 from restow.model.placement import Strategy
-from restow.model.text import shorten
 from restow.model.view import Tree
 
 NO_REPORT = "it has not reported yet"

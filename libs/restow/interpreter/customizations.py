@@ -10,8 +10,8 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 from restow.interpreter.operations import ApiKind, Operation
+from restow.model.errors import quoted
 from restow.model.meta import Object
-from restow.model.text import quoted
 from restow.model.traits import Traits
 from restow.model.view import View
 

@@ -4,8 +4,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from restow.model.errors import InputError
-from restow.model.text import quoted
+from restow.model.errors import InputError, quoted
 from restow.model.view import Tree
 
 T = TypeVar("T")

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from typing import Any
 
 from restow.interpreter.fields import entries, read
-from restow.model.text import shorten
+from restow.model.errors import shorten
 from restow.model.view import Tree
 
 # Types are known by their endings, such as that of HeadPodReady.

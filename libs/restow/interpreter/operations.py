@@ -3,9 +3,8 @@
 from enum import StrEnum
 from typing import NamedTuple
 
-from restow.model.errors import InputError, RestowError
+from restow.model.errors import InputError, RestowError, quoted
 from restow.model.selectors import LabelSelector
-from restow.model.text import quoted
 from restow.model.view import Tree, View
 
 

@@ -8,9 +8,8 @@ from restow.interpreter.customizations import SCRIPTS, Customization
 from restow.interpreter.lua.modules import self_contained
 from restow.interpreter.operations import ApiKind
 from restow.manifests.files import read_manifests
-from restow.model.errors import InputError
+from restow.model.errors import InputError, quoted
 from restow.model.meta import group_of
-from restow.model.text import quoted
 from restow.model.view import Tree
 
 CATALOG = Path(__file__).parent / "catalog"

@@ -7,9 +7,8 @@ from restow.interpreter.fields import mapping
 from restow.interpreter.lua.protocol import POD_TEMPLATE
 from restow.interpreter.operations import Component, Dependency, Replicas
 from restow.interpreter.pods import MAX_REPLICAS, describe
-from restow.model.errors import InputError, blaming
+from restow.model.errors import InputError, blaming, quoted
 from restow.model.quantity import amounts
-from restow.model.text import quoted
 from restow.model.traits import Progress
 from restow.model.view import Tree, View, convert
 

@@ -33,9 +33,8 @@ from restow.kube.errors import (
 )
 from restow.kube.kubeconfig import Connection, User, load_connection
 from restow.kube.resources import Resource
-from restow.model.errors import InputError
+from restow.model.errors import InputError, shorten
 from restow.model.meta import Key
-from restow.model.text import shorten
 from restow.model.view import Tree, decode
 from restow.runtime.address import is_loopback
 from restow.runtime.backoff import TokenBucket

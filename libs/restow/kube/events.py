@@ -13,9 +13,8 @@ from prometheus_client import Counter
 from restow.kube.api import Api
 from restow.kube.errors import KubeError, NotFoundError
 from restow.kube.resources import EVENTS
-from restow.model.errors import InputError
+from restow.model.errors import InputError, shorten
 from restow.model.meta import Key, timestamp
-from restow.model.text import shorten
 
 log = structlog.get_logger()
 

@@ -12,8 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from restow.manifests.files import read_documents
-from restow.model.errors import InputError, blaming
-from restow.model.text import quoted, shorten
+from restow.model.errors import InputError, blaming, quoted, shorten
 from restow.model.view import decode
 
 _POD_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from urllib.parse import quote
 
-from restow.model.errors import InputError
+from restow.model.errors import InputError, quoted
 from restow.model.meta import group_of
-from restow.model.text import quoted
 
 
 @dataclass(frozen=True, slots=True)

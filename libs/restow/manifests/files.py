@@ -18,9 +18,8 @@ from typing import Any, TypeVar
 import msgspec
 
 from restow.manifests.yaml_reader import YamlReader
-from restow.model.errors import InputError, OnError, blaming, refuse, reporting
+from restow.model.errors import InputError, OnError, blaming, quoted, refuse, reporting
 from restow.model.meta import Key, group_of
-from restow.model.text import quoted
 from restow.model.view import TOO_DEEP, Json, Tree, View, decode, decode_tree
 
 T = TypeVar("T")

@@ -6,8 +6,7 @@ from typing import Any
 
 from msgspec import inspect
 
-from restow.model.errors import InputError
-from restow.model.text import quoted
+from restow.model.errors import InputError, quoted
 
 _MAX_COMPARED_LENGTH = 64
 

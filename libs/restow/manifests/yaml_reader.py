@@ -15,8 +15,7 @@ from typing import Any
 import yaml
 from yaml import MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
 
-from restow.model.errors import InputError
-from restow.model.text import quoted
+from restow.model.errors import InputError, quoted
 from restow.model.view import MAX_DEPTH, TOO_DEEP, Tree, number
 
 MAX_ALIASED = 5_000_000

@@ -13,9 +13,8 @@ from restow.capacity.node_pools import MOST_NODES, NodePool
 from restow.manifests.files import Manifest, each_manifest, read_documents, source_of
 from restow.manifests.unknown_fields import unknown_fields
 from restow.model.admission import MutatingWebhookConfiguration
-from restow.model.errors import InputError, blaming
+from restow.model.errors import InputError, blaming, quoted
 from restow.model.meta import group_of
-from restow.model.text import quoted
 from restow.model.view import View, decode
 
 MARKER = {"apiVersion": "restow.dev/v1", "kind": "Snapshot"}

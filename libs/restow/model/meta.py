@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from restow.model.text import shorten
+from restow.model.errors import shorten
 from restow.model.view import Tree, View
 
 MAX_MESSAGE = 1024

@@ -3,10 +3,9 @@
 from enum import StrEnum
 
 from restow.model.cluster import Cluster
-from restow.model.errors import InputError
+from restow.model.errors import InputError, quoted
 from restow.model.selectors import LabelSelector, Requirement
 from restow.model.taints import Toleration
-from restow.model.text import quoted
 from restow.model.view import View
 
 SPREAD_FIELDS = ("cluster", "region", "zone", "provider")

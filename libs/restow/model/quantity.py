@@ -6,8 +6,7 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import TypeAlias
 
-from restow.model.errors import InputError
-from restow.model.text import quoted
+from restow.model.errors import InputError, quoted
 
 Quantity: TypeAlias = str | int | float
 ResourceList: TypeAlias = dict[str, Quantity]

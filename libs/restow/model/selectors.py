@@ -3,8 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from restow.model.errors import InputError
-from restow.model.text import quoted
+from restow.model.errors import InputError, quoted
 from restow.model.view import View
 
 _OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")

@@ -8,8 +8,7 @@ from itertools import islice
 from typing import TypeVar
 
 from restow.model.duration import parse_duration
-from restow.model.errors import InputError
-from restow.model.text import quoted
+from restow.model.errors import InputError, quoted
 
 T = TypeVar("T")
 

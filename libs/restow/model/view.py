@@ -7,8 +7,7 @@ from typing import Any, TypeAlias, TypeVar, dataclass_transform
 
 import msgspec
 
-from restow.model.errors import InputError
-from restow.model.text import quoted
+from restow.model.errors import InputError, quoted
 
 T = TypeVar("T")
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import grpc
 
-from restow.model.errors import InputError
-from restow.model.text import quoted, shorten
+from restow.model.errors import InputError, quoted, shorten
 from restow.rpc.limits import MAX_INT32, MAX_MESSAGE_BYTES
 from restow.rpc.tls import TlsFiles
 from restow.runtime.address import Address

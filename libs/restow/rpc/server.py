@@ -13,8 +13,7 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc  # type: ignore[i
 from grpc_reflection.v1alpha import reflection  # type: ignore[import-untyped]
 
 from restow.kube.errors import ApiError, KubeError, NotFoundError
-from restow.model.errors import InputError, RestowError
-from restow.model.text import shorten
+from restow.model.errors import InputError, RestowError, shorten
 from restow.rpc.limits import MAX_BATCH, MAX_CONCURRENT_CALLS, MAX_MESSAGE_BYTES
 from restow.rpc.tls import TlsFiles, server_credentials
 from restow.runtime.address import Address

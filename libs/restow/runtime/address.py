@@ -3,8 +3,7 @@
 import ipaddress
 from typing import NamedTuple
 
-from restow.model.errors import InputError
-from restow.model.text import quoted
+from restow.model.errors import InputError, quoted
 
 
 class Address(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Literal
 import structlog
 from structlog.typing import EventDict, Processor, WrappedLogger
 
-from restow.model.text import printable
+from restow.model.errors import printable
 
 _DEBUG_FROM = 5  # Karmada's manifests pass --v=4
 _LEVELS = ((_DEBUG_FROM, logging.DEBUG), (0, logging.INFO), (-1, logging.WARNING))

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from restow.model.binding import Binding
 from restow.model.cluster import Cluster
+from restow.model.errors import shorten
 from restow.model.placement import AffinityGroup, ClusterAffinity, Placement, SpreadConstraint
 from restow.model.taints import Taint, untolerated
-from restow.model.text import shorten
 from restow.scheduling.binding_info import BindingInfo
 from restow.scheduling.fleet import Column, Fleet, Mask
 

@@ -7,8 +7,7 @@ import numpy as np
 
 from restow.model.binding import Binding
 from restow.model.cluster import Cluster
-from restow.model.errors import InputError
-from restow.model.text import printable, shorten
+from restow.model.errors import InputError, printable, shorten
 from restow.scheduling.filters import FILTERS, Eligibility, placement_of
 from restow.scheduling.fleet import Fleet
 from restow.scheduling.room import Room, scarcest

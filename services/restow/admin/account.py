@@ -20,9 +20,8 @@ from restow.kube.api import Api
 from restow.kube.errors import ApiError
 from restow.kube.resources import SECRETS, SERVICE_ACCOUNTS
 from restow.model.cluster import MEMBER_NAMESPACE
-from restow.model.errors import InputError, RestowError
+from restow.model.errors import InputError, RestowError, quoted
 from restow.model.meta import Key, Object
-from restow.model.text import quoted
 from restow.model.view import Tree, decode
 
 _LIFETIME = 20 * 365 * 86400

@@ -6,18 +6,7 @@ from restow.admin.schemas import bindings, clusters, customizations, policies
 from restow.admin.schemas.parts import record, text
 from restow.admin.strictness import guards, opened
 from restow.interpreter.hub import CUSTOMIZATIONS
-from restow.kube.resources import (
-    BINDINGS,
-    CLUSTER_BINDINGS,
-    CLUSTER_OVERRIDE_POLICIES,
-    CLUSTER_POLICIES,
-    CLUSTERS,
-    CRDS,
-    OVERRIDE_POLICIES,
-    POLICIES,
-    TAINT_POLICIES,
-    Resource,
-)
+from restow.kube import resources
 from restow.model.meta import group_of
 from restow.model.view import Tree
 
@@ -26,7 +15,7 @@ OURS = {"app.kubernetes.io/managed-by": "restow"}
 
 @dataclass(frozen=True, slots=True)
 class HubApi:
-    resource: Resource
+    resource: resources.Resource
     spec: Tree
     status: Tree | None = None
     short_name: str = ""
@@ -35,7 +24,7 @@ class HubApi:
 
     def manifests(self, *, guarded: bool) -> list[Tree]:
         """With `guarded`, a policy's misspelt fields are refused whatever client sends them."""
-        if not (guarded and self.resource.api_version == POLICIES.api_version):
+        if not (guarded and self.resource.api_version == resources.POLICIES.api_version):
             return [self._definition(self.spec)]
         return [*guards(self.resource, self.spec, OURS), self._definition(opened(self.spec))]
 
@@ -63,8 +52,8 @@ class HubApi:
             "schema": {"openAPIV3Schema": schema},
         }
         return {
-            "apiVersion": CRDS.api_version,
-            "kind": CRDS.kind,
+            "apiVersion": resources.CRDS.api_version,
+            "kind": resources.CRDS.kind,
             "metadata": {"name": str(resource), "labels": OURS},
             "spec": {
                 "group": group_of(resource.api_version),
@@ -100,13 +89,13 @@ _CLUSTER_COLUMNS = {
 _TARGET_COLUMNS = {"Target-Version": ".spec.target.apiVersion", "Target-Kind": ".spec.target.kind"}
 
 HUB_APIS = (
-    HubApi(CLUSTERS, clusters.SPEC, clusters.STATUS, "", _CLUSTER_COLUMNS),
-    HubApi(BINDINGS, bindings.SPEC, bindings.STATUS, "rb", _BINDING_COLUMNS),
-    HubApi(CLUSTER_BINDINGS, bindings.SPEC, bindings.STATUS, "crb", _BINDING_COLUMNS),
-    HubApi(POLICIES, policies.PROPAGATION, None, "pp", _POLICY_COLUMNS),
-    HubApi(CLUSTER_POLICIES, policies.CLUSTER_PROPAGATION, None, "cpp", _POLICY_COLUMNS),
-    HubApi(OVERRIDE_POLICIES, policies.OVERRIDE, None, "op"),
-    HubApi(CLUSTER_OVERRIDE_POLICIES, policies.OVERRIDE, None, "cop"),
-    HubApi(TAINT_POLICIES, policies.TAINTING),
+    HubApi(resources.CLUSTERS, clusters.SPEC, clusters.STATUS, "", _CLUSTER_COLUMNS),
+    HubApi(resources.BINDINGS, bindings.SPEC, bindings.STATUS, "rb", _BINDING_COLUMNS),
+    HubApi(resources.CLUSTER_BINDINGS, bindings.SPEC, bindings.STATUS, "crb", _BINDING_COLUMNS),
+    HubApi(resources.POLICIES, policies.PROPAGATION, None, "pp", _POLICY_COLUMNS),
+    HubApi(resources.CLUSTER_POLICIES, policies.CLUSTER_PROPAGATION, None, "cpp", _POLICY_COLUMNS),
+    HubApi(resources.OVERRIDE_POLICIES, policies.OVERRIDE, None, "op"),
+    HubApi(resources.CLUSTER_OVERRIDE_POLICIES, policies.OVERRIDE, None, "cop"),
+    HubApi(resources.TAINT_POLICIES, policies.TAINTING),
     HubApi(CUSTOMIZATIONS, customizations.SPEC, None, "ric", _TARGET_COLUMNS),
 )

@@ -16,9 +16,8 @@ from restow.kube.listing import list_objects
 from restow.kube.resources import BINDINGS, CLUSTER_BINDINGS, CLUSTERS, NAMESPACES, SECRETS
 from restow.model.binding import Binding
 from restow.model.cluster import ESTIMATOR_ANNOTATION, Cluster, SecretReference
-from restow.model.errors import InputError, RestowError
+from restow.model.errors import InputError, RestowError, quoted, shorten
 from restow.model.meta import Key, Object, find_condition
-from restow.model.text import quoted, shorten
 from restow.model.view import decode
 
 SECRET_NAMESPACE = "karmada-cluster"

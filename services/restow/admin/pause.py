@@ -16,10 +16,9 @@ from restow.kube.cache import watching
 from restow.kube.errors import ApiError, ConflictError
 from restow.kube.resources import CLUSTERS, CONFIG_MAPS, NAMESPACES
 from restow.model.binding import Binding
-from restow.model.errors import InputError, RestowError
+from restow.model.errors import InputError, RestowError, quoted, shorten
 from restow.model.meta import Key, timestamp
 from restow.model.pause import PAUSE_KEY, PauseNote, PauseRecord, PauseScope, write_note
-from restow.model.text import quoted, shorten
 from restow.model.view import decode
 from restow.runtime.tasks import each
 

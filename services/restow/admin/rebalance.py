@@ -14,10 +14,9 @@ from restow.kube.listing import Scope, list_objects
 from restow.kube.resources import BINDINGS, CLUSTER_BINDINGS
 from restow.kube.wire import metadata_only
 from restow.model.binding import Binding
-from restow.model.errors import InputError, RestowError
+from restow.model.errors import InputError, RestowError, quoted
 from restow.model.meta import Key, Object, group_of, timestamp
 from restow.model.pause import PauseScope
-from restow.model.text import quoted
 from restow.runtime.tasks import each as for_each
 
 

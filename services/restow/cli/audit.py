@@ -6,15 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from restow.cli.flags import (
-    DEFAULT_KUBE,
-    KubeFlags,
-    MemberSnapshots,
-    Name,
-    Namespace,
-    by_member,
-    read_member_snapshots,
-)
+from restow.cli import flags
 from restow.cli.output import Output, print_error, print_json, print_table, say, warn
 from restow.model.binding import DEFAULT_SCHEDULER
 from restow.model.errors import RestowError
@@ -25,13 +17,13 @@ if TYPE_CHECKING:
 
 async def audit(
     *,
-    hub: KubeFlags = DEFAULT_KUBE,
+    hub: flags.KubeFlags = flags.DEFAULT_KUBE,
     member_kubeconfig: Annotated[
         tuple[str, ...], Parameter(show_default=False, metavar="[NAME=]FILE")
     ] = (),
-    member_snapshot: MemberSnapshots = (),
-    namespace: Namespace = None,
-    scheduler_name: Name = DEFAULT_SCHEDULER,
+    member_snapshot: flags.MemberSnapshots = (),
+    namespace: flags.Namespace = None,
+    scheduler_name: flags.Name = DEFAULT_SCHEDULER,
     output: Output = "table",
 ) -> int:
     """List the bindings whose replicas do not fit where they are, and what Restow would do.
@@ -55,8 +47,8 @@ async def audit(
 
     async with hub.connect() as api, watching_hub(api, patient=False) as live:
         fleet = live.fleet
-        kubeconfigs = by_member("--member-kubeconfig", member_kubeconfig, fleet.index)
-        members = read_member_snapshots(member_snapshot, fleet.index)
+        kubeconfigs = flags.by_member("--member-kubeconfig", member_kubeconfig, fleet.index)
+        members = flags.read_member_snapshots(member_snapshot, fleet.index)
         if unsaved := len(fleet) - len(members):
             warn(f"Members to read: {unsaved}")
         read = await read_members(live, kubeconfigs, skip=members)

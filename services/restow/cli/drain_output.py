@@ -11,8 +11,8 @@ from restow.cli.output import print_json, print_table, say, table, warn
 from restow.drain.options import Options
 from restow.drain.progress import DrainEvent, DrainReport, PodReport, Progress
 from restow.model.duration import format_duration
+from restow.model.errors import printable
 from restow.model.meta import timestamp
-from restow.model.text import printable
 from restow.runtime.tasks import running
 
 _FRAME = 0.25

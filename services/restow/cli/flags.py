@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Group, Parameter, Token
 
 from restow.model.duration import format_duration, parse_duration
-from restow.model.errors import InputError
-from restow.model.text import quoted
+from restow.model.errors import InputError, quoted
 
 if TYPE_CHECKING:
     from restow.capacity.inventory import Inventory

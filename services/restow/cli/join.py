@@ -8,8 +8,7 @@ from cyclopts import Parameter
 
 from restow.cli.flags import DEFAULT_KUBE, Address, Duration, File, KubeFlags, Name, OptionalName
 from restow.cli.output import print_warning, say
-from restow.model.errors import InputError, blaming
-from restow.model.text import quoted
+from restow.model.errors import InputError, blaming, quoted
 
 
 async def join(

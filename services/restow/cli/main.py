@@ -17,8 +17,7 @@ from cyclopts import (
 
 from restow.cli.help import PlainHelp
 from restow.cli.output import print_error, warn
-from restow.model.errors import InputError, RestowError
-from restow.model.text import quoted
+from restow.model.errors import InputError, RestowError, quoted
 
 _COMMANDS = {
     "Try it": {

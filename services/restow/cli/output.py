@@ -7,8 +7,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from restow.model.errors import RestowError
-from restow.model.text import printable
+from restow.model.errors import RestowError, printable
 
 Output = Annotated[
     Literal["table", "json"],

@@ -6,14 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from restow.cli.flags import (
-    DEFAULT_KUBE,
-    Files,
-    KubeFlags,
-    MemberSnapshots,
-    Namespace,
-    read_member_snapshots,
-)
+from restow.cli import flags
 from restow.cli.grpc_flags import EstimatorFlags
 from restow.cli.output import BadInput, Output, print_json, print_table, print_warning, say, warn
 from restow.model.errors import InputError
@@ -27,15 +20,15 @@ _ESTIMATORS = EstimatorFlags()
 
 async def plan(
     *,
-    files: Files | None = None,
+    files: flags.Files | None = None,
     snapshot: Annotated[tuple[str, ...], Parameter(show_default=False, metavar="FILE")] = (),
-    member_snapshot: MemberSnapshots = (),
+    member_snapshot: flags.MemberSnapshots = (),
     without: Annotated[tuple[str, ...], Parameter(show_default=False, metavar="CLUSTER")] = (),
     independent: bool = False,
-    namespace: Namespace = None,
+    namespace: flags.Namespace = None,
     preemption: bool | None = None,
     output: Output = "table",
-    hub: KubeFlags = DEFAULT_KUBE,
+    hub: flags.KubeFlags = flags.DEFAULT_KUBE,
     enable_scheduler_estimator: bool = True,
     estimators: EstimatorFlags = _ESTIMATORS,
 ) -> int:
@@ -67,7 +60,7 @@ async def plan(
 
     if not (files or without):
         raise InputError("give the bindings, workloads or policies to plan with -f FILE")
-    if snapshot and hub != DEFAULT_KUBE:
+    if snapshot and hub != flags.DEFAULT_KUBE:
         raise InputError("give only one of --snapshot and --kubeconfig")
     manifests, now = read_manifests(files or (), bad := BadInput()), time.time()
     if files and not manifests:
@@ -94,7 +87,8 @@ async def plan(
         found = await forecast(
             manifests,
             source,
-            asked or OfflineEstimators(read_member_snapshots(member_snapshot, source.fleet.index)),
+            asked
+            or OfflineEstimators(flags.read_member_snapshots(member_snapshot, source.fleet.index)),
             now,
             namespace=namespace or "default",
             without=without,

@@ -9,8 +9,7 @@ from restow.cli.flags import Duration, Name
 from restow.cli.grpc_flags import EstimatorFlags, ListenFlags
 from restow.cli.service_flags import IgnoredValue, LeaderFlags, ServiceFlags
 from restow.model.binding import DEFAULT_SCHEDULER
-from restow.model.errors import InputError
-from restow.model.text import quoted
+from restow.model.errors import InputError, quoted
 from restow.runtime.backoff import Backoff
 from restow.scheduling.binding_info import SchedulerOptions
 

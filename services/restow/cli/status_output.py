@@ -8,8 +8,8 @@ import msgspec
 from restow.cli.output import Output, print_json, say, table
 from restow.cli.stuck_output import age, stuck_lines, workload_name
 from restow.descheduler.grpc_service import StuckList
+from restow.model.errors import shorten
 from restow.model.quantity import format_amount
-from restow.model.text import shorten
 from restow.planner.status import ClusterState, Overview
 from restow.scheduling.messages import listed, shares_text
 

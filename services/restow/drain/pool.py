@@ -17,9 +17,8 @@ from restow.kube.errors import NotFoundError, blaming_selector
 from restow.kube.events import InvolvedObject, Recorder
 from restow.kube.listing import Scope, list_objects
 from restow.kube.resources import NODES, PODS
-from restow.model.errors import InputError
+from restow.model.errors import InputError, quoted
 from restow.model.meta import Key
-from restow.model.text import quoted
 from restow.model.view import decode
 from restow.runtime.tasks import each, running
 

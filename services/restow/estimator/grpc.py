@@ -13,8 +13,7 @@ from prometheus_client import Counter, Histogram
 from restow.capacity.request import Component
 from restow.estimator.state import State
 from restow.kube.errors import ApiError, UnreachableError
-from restow.model.errors import InputError, RestowError, blaming
-from restow.model.text import shorten
+from restow.model.errors import InputError, RestowError, blaming, shorten
 from restow.rpc.karmada import messages_pb2 as karmada
 from restow.rpc.karmada import requests
 from restow.rpc.karmada.requests import NO_ANSWER, NO_ANSWER_CAUSE

@@ -16,7 +16,7 @@ from restow.estimator.reservations import ReservationStore
 from restow.estimator.stuck.tracker import StuckTracker
 from restow.kube.api import Api
 from restow.member.live import Member
-from restow.model.text import quoted
+from restow.model.errors import quoted
 from restow.rpc.messages import Ask
 from restow.rpc.server import RefusalError
 from restow.runtime.tasks import running

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from restow.model.errors import quoted
 from restow.model.meta import Meta, Object
-from restow.model.text import quoted
 from restow.model.view import View
 
 TENANT = "restow.dev/tenant"

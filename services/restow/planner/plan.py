@@ -10,10 +10,9 @@ from restow.hub.reservations import Reservations, able_to_start, growth
 from restow.manifests.files import Manifest
 from restow.migration.decision import PLACED
 from restow.migration.patches import applied
-from restow.model.errors import InputError, OnError, refuse
+from restow.model.errors import InputError, OnError, quoted, refuse
 from restow.model.meta import Key
 from restow.model.state import Shares
-from restow.model.text import quoted
 from restow.model.view import Tree
 from restow.planner.overlay import Overlay, identity_of
 from restow.planner.problems import (

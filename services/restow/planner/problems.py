@@ -19,10 +19,9 @@ from restow.kube.discovery import discover
 from restow.kube.errors import KubeError
 from restow.model.binding import PENDING, Binding, MemberStatus, WorkloadReference
 from restow.model.cluster import Cluster
-from restow.model.errors import InputError, RestowError
+from restow.model.errors import InputError, RestowError, shorten
 from restow.model.meta import Condition, Key, find_condition, group_of
 from restow.model.override import OverridePolicy
-from restow.model.text import shorten
 from restow.model.traits import Progress, Traits
 from restow.model.view import Tree, View, convert
 from restow.planner.live_hub import HubResources

@@ -11,8 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from restow.model.errors import InputError, RestowError
-from restow.model.text import quoted
+from restow.model.errors import InputError, RestowError, quoted
 from restow.sandbox.fleet import start_fleet
 from restow.sandbox.processes import RESTOW, until
 from restow.sandbox.programs import ensure_programs

@@ -12,9 +12,8 @@ from restow.kube.hub_config import preemption_enabled
 from restow.kube.listing import Scope, list_objects
 from restow.kube.resources import CLUSTER_POLICIES, POLICIES, Resource
 from restow.model.binding import Binding
-from restow.model.errors import InputError, RestowError
+from restow.model.errors import InputError, RestowError, quoted
 from restow.model.meta import Key, group_of
-from restow.model.text import quoted
 from restow.model.view import decode
 from restow.planner.live_hub import POLICY_WIRE
 from restow.planner.problems import Inspector, Problem

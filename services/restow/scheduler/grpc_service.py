@@ -12,9 +12,8 @@ from restow.estimates.client import EstimatorClient
 from restow.hub.informers import Hub
 from restow.manifests.files import Manifest
 from restow.model.binding import WorkloadReference
-from restow.model.errors import InputError, RestowError, blaming
+from restow.model.errors import InputError, RestowError, blaming, quoted
 from restow.model.meta import Key, Object, group_of
-from restow.model.text import quoted
 from restow.model.view import decode
 from restow.planner.live_hub import read_hub_state
 from restow.planner.plan import forecast

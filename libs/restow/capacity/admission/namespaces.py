@@ -5,9 +5,9 @@ from msgspec.structs import replace
 from restow.capacity.admission import pod_security
 from restow.capacity.request import EstimateRequest, Inexactness, Reason
 from restow.capacity.store.objects import NODE_SELECTORS
+from restow.model.errors import shorten
 from restow.model.meta import Meta
 from restow.model.pod import PodSpec
-from restow.model.text import shorten
 
 _ENFORCED = "pod-security.kubernetes.io/enforce"
 

@@ -24,8 +24,8 @@ from restow.model.admission import (
     WebhookRule,
 )
 from restow.model.affinity import NodeAffinity
+from restow.model.errors import shorten
 from restow.model.pod import PodSpec
-from restow.model.text import shorten
 
 KINDS = {
     (MutatingWebhookConfiguration, ""),

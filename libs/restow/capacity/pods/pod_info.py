@@ -19,11 +19,10 @@ from restow.capacity.pods.records import PodRecord, Shape, claims_of
 from restow.capacity.request import EstimateRequest, Inexactness, Reason
 from restow.capacity.store.objects import ObjectTable
 from restow.model.affinity import NodeSelector
-from restow.model.errors import InputError
+from restow.model.errors import InputError, quoted
 from restow.model.pod import PodSpec
 from restow.model.storage import Claim
 from restow.model.taints import Toleration
-from restow.model.text import quoted
 
 JOB_NAME_LABELS = ("batch.kubernetes.io/job-name", "job-name")
 _OF_A_JOB = ("batch.kubernetes.io/controller-uid", "controller-uid")

@@ -3,7 +3,7 @@
 from restow.capacity.cycle_state import CycleState
 from restow.capacity.pods.records import ANY_ADDRESS, HostPort
 from restow.capacity.store.pods import By
-from restow.model.text import shorten
+from restow.model.errors import shorten
 
 
 def apply(state: CycleState) -> None:

@@ -10,8 +10,7 @@ from restow.interpreter.customizations import API_VERSION, FIELDS, Customization
 from restow.interpreter.lua.runner import Runner
 from restow.interpreter.predefined import FILE
 from restow.manifests.files import Manifest
-from restow.model.errors import InputError
-from restow.model.text import quoted
+from restow.model.errors import InputError, quoted
 
 _NAME = re.compile(r"(?=.{1,253}$)[a-z0-9]([a-z0-9.-]*[a-z0-9])?")
 

@@ -17,7 +17,7 @@ from restow.interpreter.builtin.kind import BuiltIn, Statuses, sums, with_counts
 from restow.interpreter.fields import drop, entries, find, mapping, omit, pick, read, write
 from restow.interpreter.health import LONGEST_MESSAGE
 from restow.interpreter.operations import Dependency, Replicas
-from restow.model.text import shorten
+from restow.model.errors import shorten
 from restow.model.view import Tree
 from restow.policy.unready import NOT_READY
 

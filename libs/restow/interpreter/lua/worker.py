@@ -23,8 +23,7 @@ from restow.interpreter.lua.protocol import (
     ScriptRequest,
 )
 from restow.interpreter.operations import Operation
-from restow.model.errors import InputError
-from restow.model.text import shorten
+from restow.model.errors import InputError, shorten
 from restow.model.view import Tree
 
 # The sandbox stops a loop itself, and can name the line. It cannot stop a pattern match.

@@ -7,10 +7,9 @@ from typing import NamedTuple
 import msgspec
 
 from restow.model.cluster import Cluster
-from restow.model.errors import InputError, blaming
+from restow.model.errors import InputError, blaming, shorten
 from restow.model.meta import Key, Meta
 from restow.model.override import OverridePolicy, Overriders
-from restow.model.text import shorten
 from restow.model.view import TOO_DEEP, Tree, decode
 from restow.policy.overrides.budget import WorkLimit
 from restow.policy.overrides.overriders import OpenDocument, apply_overriders

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import UNSET
 
-from restow.model.errors import InputError, blaming
+from restow.model.errors import InputError, blaming, quoted
 from restow.model.override import (
     EntriesOverrider,
     FieldOverrider,
@@ -16,7 +16,6 @@ from restow.model.override import (
     PlaintextOverrider,
     WordsOverrider,
 )
-from restow.model.text import quoted
 from restow.model.view import Tree
 from restow.policy.overrides.budget import WorkLimit
 from restow.policy.overrides.editing import Draft

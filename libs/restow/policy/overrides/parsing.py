@@ -11,8 +11,7 @@ from typing import Any
 import msgspec
 import yaml
 
-from restow.model.errors import InputError
-from restow.model.text import quoted
+from restow.model.errors import InputError, quoted
 from restow.model.view import MAX_DEPTH, TOO_DEEP
 from restow.policy.overrides.budget import MAX_STEPS, WorkLimit
 

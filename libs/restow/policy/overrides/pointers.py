@@ -4,9 +4,8 @@ from typing import Any
 
 from msgspec import UNSET
 
-from restow.model.errors import InputError
+from restow.model.errors import InputError, quoted
 from restow.model.override import Operator
-from restow.model.text import quoted
 from restow.model.view import MAX_DEPTH, TOO_DEEP
 
 

@@ -19,10 +19,10 @@ from restow.kube.listing import Scope
 from restow.kube.resources import EVENTS
 from restow.kube.watch import Watch
 from restow.kube.wire import views
+from restow.model.errors import shorten
 from restow.model.meta import Condition, Key, find_condition
 from restow.model.pod import Pod
 from restow.model.stuck import StuckCause
-from restow.model.text import shorten
 from restow.runtime.clock import PassiveClock
 
 MAX_MESSAGE = 600

@@ -10,9 +10,8 @@ from restow.kube.api import Api
 from restow.kube.discovery import CachedDiscovery
 from restow.kube.errors import ApiError, NotFoundError, Status
 from restow.kube.resources import DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS, Resource
-from restow.model.errors import InputError
+from restow.model.errors import InputError, quoted
 from restow.model.meta import Key, Meta
-from restow.model.text import quoted
 from restow.model.view import decode
 
 _BUILT_IN = {

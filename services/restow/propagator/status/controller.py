@@ -4,8 +4,8 @@ import time
 from collections.abc import Collection, Mapping
 
 from restow.model.binding import PENDING, Binding
+from restow.model.errors import shorten
 from restow.model.meta import MAX_MESSAGE, with_condition
-from restow.model.text import shorten
 from restow.model.traits import NO_TRAITS
 from restow.model.view import Tree
 from restow.policy.shares import is_scheduled
