@@ -10,9 +10,8 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from restow.model.cluster import SYSTEM_NAMESPACE
-from restow.model.errors import InputError
 from restow.model.meta import Key, Object
-from restow.model.view import View, decode
+from restow.model.view import View, read_json
 
 PAUSE_KEY = Key(SYSTEM_NAMESPACE, "restow-pause")
 VERSION = 1
@@ -85,7 +84,4 @@ def _scope(entry: str) -> PauseScope | None:
 
 
 def _note(text: str) -> PauseNote:
-    try:
-        return decode(text.encode(), PauseNote)
-    except InputError:
-        return PauseNote(reason=text)
+    return read_json(text, PauseNote) or PauseNote(reason=text)

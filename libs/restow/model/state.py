@@ -10,9 +10,8 @@ from typing import Annotated, TypeAlias
 
 import msgspec
 
-from restow.model.errors import InputError
 from restow.model.traits import Progress
-from restow.model.view import View, decode
+from restow.model.view import View, read_json
 
 STATE_ANNOTATION = "restow.dev/state"
 VERSION = 1
@@ -156,10 +155,7 @@ NO_STATE = State(VERSION)
 @lru_cache(maxsize=512)  # a decision reads it many times; nobody may change the result
 def read_state(text: str) -> State:
     """A damaged annotation reads as empty: the shares and the status are enough to go on."""
-    try:
-        return decode(text.encode(), State) if text else NO_STATE
-    except InputError:
-        return NO_STATE
+    return read_json(text, State) or NO_STATE
 
 
 def write_state(state: State) -> str:

@@ -58,6 +58,14 @@ def convert(tree: Any, view: type[T]) -> T:
     return decode(msgspec.json.encode(tree), view)
 
 
+def read_json(text: str, view: type[T]) -> T | None:
+    """Decode the JSON in an annotation or a ConfigMap. None if it is empty or damaged."""
+    try:
+        return decode(text.encode(), view) if text else None
+    except InputError:
+        return None
+
+
 def decode_tree(raw: Json) -> Any:
     """Decode a whole document. One that is too deep for recursive code is refused."""
     try:

@@ -7,10 +7,9 @@ import msgspec
 from msgspec.structs import replace
 
 from restow.model.binding import APPLIED_PLACEMENT
-from restow.model.errors import InputError
 from restow.model.meta import Meta
 from restow.model.state import STATE_ANNOTATION, Change, read_state, write_state
-from restow.model.view import Tree, View, decode
+from restow.model.view import Tree, View, read_json
 
 ADOPTED = "restow.dev/adopted"
 """On a binding: for each member, the origin of the copy that it took over there."""
@@ -60,10 +59,7 @@ def is_known(origin: Origin, binding: Meta, cluster: Meta) -> bool:
 
 def read_adopted(text: str) -> dict[str, str]:
     """A damaged annotation reads as empty, which at worst adopts the same copies again."""
-    try:
-        return decode(text.encode(), dict[str, str]) if text else {}
-    except InputError:
-        return {}
+    return read_json(text, dict[str, str]) or {}
 
 
 def adopt(binding: Tree, found: Mapping[str, Running], empty: Collection[str], now: float) -> Tree:

@@ -13,10 +13,9 @@ from functools import lru_cache
 import msgspec
 from msgspec.structs import replace
 
-from restow.model.errors import InputError
 from restow.model.state import Count, Shares
 from restow.model.traits import Progress
-from restow.model.view import Tree, View, decode
+from restow.model.view import Tree, View, read_json
 from restow.policy.shares import completions_of
 
 PARTS = "restow.dev/parts"
@@ -278,10 +277,7 @@ def write_ledger(ledger: JobLedger) -> str:
 
 @lru_cache(maxsize=64)  # every member's dispatcher reads each revision
 def _decoded(text: str) -> JobLedger | None:
-    try:
-        return decode(text.encode(), JobLedger)
-    except InputError:
-        return None
+    return read_json(text, JobLedger)
 
 
 def _with_copy(ledger: JobLedger, work: JobWork, member: str, copy: SeenCopy) -> JobLedger:

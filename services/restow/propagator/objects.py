@@ -10,13 +10,11 @@ import msgspec
 from restow.kube.events import InvolvedObject as EventSubject
 from restow.kube.resources import Resource
 from restow.kube.wire import JsonWire
-from restow.model.errors import InputError
 from restow.model.meta import Key, Object, group_of
 from restow.model.view import Json, Tree, decode
 
 K = TypeVar("K", bound=Hashable)
 M = TypeVar("M", bound=Hashable)
-T = TypeVar("T")
 V = TypeVar("V", bound=Object, covariant=True)
 
 _ENVELOPE = ("apiVersion", "kind", "metadata", "status")
@@ -104,14 +102,6 @@ def storing(resource: Resource, view: type[V]) -> JsonWire[Stored[V]]:
 
 def event_subject(api_version: str, kind: str, view: Object) -> EventSubject:
     return EventSubject(api_version, kind, *view.metadata.key, view.metadata.uid)
-
-
-def read_json(text: str, view: type[T]) -> T | None:
-    """Decode the JSON in an annotation or a ConfigMap. None if it is damaged."""
-    try:
-        return decode(text.encode(), view)
-    except InputError:
-        return None
 
 
 def body(tree: Tree) -> Tree:

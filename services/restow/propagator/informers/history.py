@@ -23,8 +23,7 @@ from restow.kube.resources import CONFIG_MAPS
 from restow.kube.wire import JsonWire
 from restow.model.cluster import SYSTEM_NAMESPACE
 from restow.model.meta import Key, Meta, Object
-from restow.model.view import Json, decode
-from restow.propagator.objects import read_json
+from restow.model.view import Json, decode, read_json
 from restow.runtime.queue import StaleError
 
 HISTORY = Key(SYSTEM_NAMESPACE, "restow-history")

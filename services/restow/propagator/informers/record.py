@@ -10,11 +10,11 @@ import msgspec
 from msgspec.structs import replace
 
 from restow.model.meta import Key, Meta
-from restow.model.view import View
+from restow.model.view import View, read_json
 from restow.policy.adoption import Origin
 from restow.propagator.informers.dependencies import DependencyRef
 from restow.propagator.informers.history import Checkpoint
-from restow.propagator.objects import Ref, read_json
+from restow.propagator.objects import Ref
 
 HUB_LABEL = "restow.dev/hub"
 MANAGED_LABEL = "karmada.io/managed"

@@ -15,10 +15,10 @@ from restow.kube.errors import ApiError, KubeError
 from restow.kube.resources import CLUSTERS, NAMESPACES, Resource
 from restow.model.cluster import MEMBER_NAMESPACE, Cluster
 from restow.model.meta import Key, Object
-from restow.model.view import Tree, decode
+from restow.model.view import Tree, decode, read_json
 from restow.propagator.informers.hub import Hub
 from restow.propagator.informers.resources import Kinds
-from restow.propagator.objects import Kind, read_json
+from restow.propagator.objects import Kind
 from restow.runtime.backoff import Backoff
 
 SENT_KINDS = "restow.dev/kinds"
