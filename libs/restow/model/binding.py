@@ -244,10 +244,6 @@ class Binding(Object):
         force_setattr(self, "kind", intern(self.kind))
 
     @property
-    def key(self) -> Key:
-        return self.metadata.key
-
-    @property
     def shares(self) -> Shares:
         return {cluster.name: cluster.replicas for cluster in self.spec.clusters}
 

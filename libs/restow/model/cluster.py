@@ -2,7 +2,7 @@
 
 from msgspec import field
 
-from restow.model.meta import Condition, Object, find_condition
+from restow.model.meta import Condition, NamespacedName, Object, find_condition
 from restow.model.quantity import Quantity, ResourceList
 from restow.model.sharing import share
 from restow.model.taints import Taint
@@ -12,11 +12,6 @@ CLUSTER_API_VERSION = "cluster.karmada.io/v1alpha1"
 ESTIMATOR_ANNOTATION = "restow.dev/estimator"
 MEMBER_NAMESPACE = "restow-system"
 SYSTEM_NAMESPACE = "karmada-system"
-
-
-class SecretReference(View):
-    namespace: str = ""
-    name: str = ""
 
 
 class ModelRange(View):
@@ -35,7 +30,7 @@ class ClusterSpec(View):
     id: str = ""
     sync_mode: str = ""
     api_endpoint: str = ""
-    secret_ref: SecretReference | None = None
+    secret_ref: NamespacedName | None = None
     insecure_skip_tls_verification: bool = field(default=False, name="insecureSkipTLSVerification")
     proxy_url: str = field(default="", name="proxyURL")
     provider: str = ""

@@ -26,6 +26,11 @@ class Key(NamedTuple):
         return f"{self.namespace}/{self.name}" if self.namespace else self.name
 
 
+class NamespacedName(View):
+    namespace: str = ""
+    name: str = ""
+
+
 class OwnerReference(View):
     api_version: str = ""
     kind: str = ""
@@ -62,6 +67,10 @@ class Object(View):
     api_version: str = ""
     kind: str = ""
     metadata: Meta = Meta()
+
+    @property
+    def key(self) -> Key:
+        return self.metadata.key
 
 
 class Condition(View):

@@ -1,7 +1,7 @@
 """Propagation and taint policies. The views have every field, so that typos can be detected."""
 
 from restow.model.binding import CLUSTER_POLICY_ID, POLICY_ID, SuspendedClusters
-from restow.model.meta import Key, Object
+from restow.model.meta import Object
 from restow.model.placement import ClusterAffinity, Placement
 from restow.model.selectors import LabelSelector
 from restow.model.taints import Taint
@@ -21,10 +21,6 @@ class AnyPolicy(Object):
 
     fault: str = ""
     """Why the policy is invalid and must not be acted on, if it is. Set by `policy.reading`."""
-
-    @property
-    def key(self) -> Key:
-        return self.metadata.key
 
     def __str__(self) -> str:
         return f"{self.kind} {self.key}"

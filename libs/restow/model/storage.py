@@ -1,7 +1,7 @@
 """Claims, volumes, storage classes and what CSI drivers say about nodes."""
 
 from restow.model.affinity import NodeSelector
-from restow.model.meta import Object
+from restow.model.meta import NamespacedName, Object
 from restow.model.quantity import ResourceList
 from restow.model.selectors import LabelSelector
 from restow.model.view import View
@@ -68,11 +68,6 @@ class CsiSource(View):
     volume_handle: str = ""
 
 
-class ClaimReference(View):
-    namespace: str = ""
-    name: str = ""
-
-
 class VolumeAffinity(View):
     required: NodeSelector | None = None
 
@@ -80,7 +75,7 @@ class VolumeAffinity(View):
 class PersistentVolumeSpec(Disks):
     access_modes: tuple[str, ...] = ()
     capacity: ResourceList = {}
-    claim_ref: ClaimReference | None = None
+    claim_ref: NamespacedName | None = None
     csi: CsiSource | None = None
     node_affinity: VolumeAffinity = VolumeAffinity()
     storage_class_name: str = ""

@@ -15,9 +15,9 @@ from restow.kube.hub_config import MEMBER_FINALIZER, member_connection
 from restow.kube.listing import list_objects
 from restow.kube.resources import BINDINGS, CLUSTER_BINDINGS, CLUSTERS, NAMESPACES, SECRETS
 from restow.model.binding import Binding
-from restow.model.cluster import ESTIMATOR_ANNOTATION, Cluster, SecretReference
+from restow.model.cluster import ESTIMATOR_ANNOTATION, Cluster
 from restow.model.errors import InputError, RestowError, quoted, shorten
-from restow.model.meta import Key, Object, find_condition
+from restow.model.meta import Key, NamespacedName, Object, find_condition
 from restow.model.view import decode
 
 SECRET_NAMESPACE = "karmada-cluster"
@@ -103,7 +103,7 @@ async def unjoin(hub: Api, member: Api | None, name: str, wait: float, force: bo
         raise RestowError(await _why_it_stays(hub, name))
     news = "" if force else await _remaining_in(hub, name)
     warnings = [*filter(None, [news]), *await _revoke(hub, member, cluster)]
-    if cluster.spec.secret_ref == SecretReference(SECRET_NAMESPACE, name):
+    if cluster.spec.secret_ref == NamespacedName(SECRET_NAMESPACE, name):
         await hub.delete(SECRETS, Key(SECRET_NAMESPACE, name))
     await _change_finalizers(hub, key, lambda now: now - {_UNJOINING, MEMBER_FINALIZER})
     return warnings

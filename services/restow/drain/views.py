@@ -2,7 +2,8 @@
 
 from restow.kube.resources import Resource
 from restow.model.meta import Condition, Object, find_condition, is_true
-from restow.model.pod import PodState
+from restow.model.node import NodeSpec
+from restow.model.pod import Named, PodState
 from restow.model.selectors import LabelSelector
 from restow.model.storage import PersistentVolumeSpec
 from restow.model.view import Tree, View
@@ -38,17 +39,9 @@ class Pod(PodState):
         return [source["claimName"] for source in sources if source]
 
 
-class NodeSpec(View):
-    unschedulable: bool = False
-
-
-class AttachedVolume(View):
-    name: str = ""
-
-
 class NodeStatus(View):
     conditions: tuple[Condition, ...] = ()
-    volumes_attached: tuple[AttachedVolume, ...] = ()
+    volumes_attached: tuple[Named, ...] = ()
     volumes_in_use: tuple[str, ...] = ()
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from msgspec import field
 
 from restow.fairness.tenants import ACCOUNT_PREFIX, Named
-from restow.model.meta import Object
+from restow.model.meta import NamespacedName, Object
 from restow.model.view import View
 
 
@@ -32,16 +32,11 @@ class ApiRequest:
         return groups
 
 
-class _Account(View):
-    namespace: str = ""
-    name: str = ""
-
-
 class FlowSubject(View):
     kind: str = ""
     user: Named = Named()
     group: Named = Named()
-    service_account: _Account = _Account()
+    service_account: NamespacedName = NamespacedName()
 
     def __str__(self) -> str:
         account = f"{self.service_account.namespace}/{self.service_account.name}"

@@ -11,7 +11,9 @@ from restow.kube.cache import Cache, watching
 from restow.kube.errors import ConflictError, NotFoundError
 from restow.kube.resources import CLAIMS, VOLUMES, Resource
 from restow.model.meta import Key, Object
-from restow.model.view import Tree, View
+from restow.model.quantity import ResourceList
+from restow.model.storage import ClaimSpec, Phase
+from restow.model.view import Tree
 from restow.runtime.queue import WorkQueue
 from restow.runtime.tasks import running
 
@@ -24,22 +26,12 @@ _ASKED_OF = "volume.kubernetes.io/storage-provisioner"
 _PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
 
 
-class _Resources(View):
-    requests: dict[str, str] = {}
-
-
-class _Spec(View):
-    access_modes: tuple[str, ...] = ()
-    resources: _Resources = _Resources()
-    storage_class_name: str = ""
-    volume_mode: str = "Filesystem"
-    volume_name: str = ""
+class _Spec(ClaimSpec):
     persistent_volume_reclaim_policy: str = ""
 
 
-class _Status(View):
-    phase: str = ""
-    capacity: dict[str, str] = {}
+class _Status(Phase):
+    capacity: ResourceList = {}
 
 
 class _ClaimOrVolume(Object):
@@ -98,9 +90,9 @@ class Provisioner:
                 patch = {"status": {"capacity": size}}
                 await self._api.patch(CLAIMS, key, patch, subresource="status")
 
-    def _volume_for(self, claim: _ClaimOrVolume, size: dict[str, str]) -> Tree:
-        name = f"pvc-{claim.metadata.uid}"
-        storage_class = self._classes.get(Key("", claim.spec.storage_class_name)) or _Class()
+    def _volume_for(self, claim: _ClaimOrVolume, size: ResourceList) -> Tree:
+        name, class_name = f"pvc-{claim.metadata.uid}", claim.spec.storage_class_name or ""
+        storage_class = self._classes.get(Key("", class_name)) or _Class()
         return {
             "metadata": {"name": name, "annotations": {_PROVISIONED_BY: DRIVER}},
             "spec": {
@@ -109,7 +101,7 @@ class Provisioner:
                 "claimRef": claim.metadata.key._asdict() | {"uid": claim.metadata.uid},
                 "csi": {"driver": DRIVER, "volumeHandle": name},
                 "persistentVolumeReclaimPolicy": storage_class.reclaim_policy,
-                "storageClassName": claim.spec.storage_class_name,
+                "storageClassName": class_name,
                 "volumeMode": claim.spec.volume_mode,
             },
         }

@@ -32,7 +32,7 @@ from restow.model.errors import InputError
 from restow.model.meta import Key, Object
 from restow.model.override import OverridePolicy
 from restow.model.pause import NO_PAUSE, PAUSE_KEY, Pause, PauseRecord
-from restow.model.policy import Policy, TaintPolicy
+from restow.model.policy import Failover, Policy, TaintPolicy
 from restow.model.state import Shares
 from restow.model.view import Tree, View, decode
 from restow.policy.adoption import ADOPTED, read_adopted
@@ -68,16 +68,8 @@ class BindingDetails(NamedTuple):
     purges_directly: bool
 
 
-class _ClusterFailover(View):
-    purge_mode: str = ""
-
-
-class _Failover(View):
-    cluster: _ClusterFailover = _ClusterFailover()
-
-
 class _Spec(View):
-    failover: _Failover = _Failover()
+    failover: Failover = Failover()
     propagate_deps: bool = False
     conflict_resolution: str = ""
     preserve_resources_on_deletion: bool = False
@@ -126,7 +118,7 @@ class CachedBinding(Stored[Binding]):
     @cached_property
     def details(self) -> BindingDetails:
         binding = decode(self._raw, _Binding)
-        meta = binding.metadata
+        meta, failover = binding.metadata, binding.spec.failover.cluster
         owner = meta.annotations.get(OWNER, "")
         return BindingDetails(
             meta.annotations.get(SOURCE, ""),
@@ -137,7 +129,7 @@ class CachedBinding(Stored[Binding]):
             bool(owner) and all(each.uid != owner for each in meta.owner_references),
             tuple(filter(None, meta.annotations.get(ORPHANED, "").split(","))),
             read_adopted(meta.annotations.get(ADOPTED, "")),
-            binding.spec.failover.cluster.purge_mode == "Directly",
+            failover is not None and failover.purge_mode == "Directly",
         )
 
     def is_of(self, uid: str) -> bool:
