@@ -30,14 +30,10 @@ async def run(
     _RESERVATIONS.set_function(lambda: len(state.reservations))
     _RESERVED_REPLICAS.set_function(lambda: state.reservations.reserved_replicas)
     _STUCK_WORKLOADS.set_function(lambda: len(state.stuck.reports))
-    karmada = GrpcService(
-        service_pb2.DESCRIPTOR.services_by_name["Estimator"].full_name,
-        partial(service_pb2_grpc.add_EstimatorServicer_to_server, KarmadaService(state)),  # type: ignore[arg-type]
-    )
-    restow = GrpcService(
-        estimator_pb2.DESCRIPTOR.services_by_name["Estimator"].full_name,
-        partial(estimator_pb2_grpc.add_EstimatorServicer_to_server, RestowService(state)),  # type: ignore[arg-type]
-    )
+    add = partial(service_pb2_grpc.add_EstimatorServicer_to_server, KarmadaService(state))  # type: ignore[arg-type]
+    karmada = GrpcService(service_pb2.DESCRIPTOR.services_by_name["Estimator"].full_name, add)
+    add = partial(estimator_pb2_grpc.add_EstimatorServicer_to_server, RestowService(state))  # type: ignore[arg-type]
+    restow = GrpcService(estimator_pb2.DESCRIPTOR.services_by_name["Estimator"].full_name, add)
     async with serving(listener, karmada, restow, healthy=state.in_step):
         readiness.require("the member's objects", state.in_step)
         await state.run()

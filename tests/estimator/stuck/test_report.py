@@ -3,7 +3,6 @@ from datetime import UTC, datetime
 import pytest
 
 from restow.estimator.stuck.detection import UnschedulablePods
-from restow.estimator.stuck.inspection import slot_of
 from restow.estimator.stuck.report import (
     LivePod,
     RefusedPods,
@@ -106,7 +105,7 @@ def test_replicas_refused_later_are_dated_later(missing, expected):
     ],
 )
 def test_a_slot_counts_the_ordinals_in_use_below_it(name, spec, slot):
-    assert slot_of(name, convert({"spec": spec}, Controller)) == slot
+    assert convert({"spec": spec}, Controller).slot_of(name) == slot
 
 
 def waiting_pod(view, reason, transition):

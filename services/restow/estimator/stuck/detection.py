@@ -6,13 +6,7 @@ from typing import NamedTuple
 
 from restow.estimator.stuck.owners import controller_of
 from restow.estimator.stuck.report import StuckSince
-from restow.estimator.stuck.views import (
-    FailedCreate,
-    OwnedPod,
-    Reference,
-    is_quota_error,
-    latest_possible,
-)
+from restow.estimator.stuck.views import FailedCreate, OwnedPod, Reference
 from restow.kube.api import Api
 from restow.kube.cache import Cache
 from restow.kube.listing import Scope
@@ -26,6 +20,7 @@ from restow.model.stuck import StuckCause
 from restow.runtime.clock import PassiveClock
 
 MAX_MESSAGE = 600
+_QUOTA_WORDS = ("exceeded quota", "failed quota", "insufficient quota")
 
 
 class _PendingPod(NamedTuple):
@@ -97,6 +92,15 @@ class FailedCreates:
 
     def in_namespace(self, namespace: str) -> dict[Reference, FailedCreate]:
         return self.of(each for each in self._about if each.namespace == namespace)
+
+
+def is_quota_error(message: str) -> bool:
+    return any(words in message for words in _QUOTA_WORDS)
+
+
+def latest_possible(time: datetime | None, seen_at: float) -> float:
+    """Kubernetes cuts times to whole seconds, so the moment may be up to a second later."""
+    return min(seen_at, time.timestamp() + 1) if time else seen_at
 
 
 def _not_scheduled(pod: Pod | OwnedPod) -> Condition | None:

@@ -5,18 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
 
+from restow.estimator.stuck.detection import is_quota_error, latest_possible
 from restow.estimator.stuck.owners import Owners, controller_of
 from restow.estimator.stuck.report import LivePod, RefusedPods, StuckSince, WorkloadPods, carry_over
-from restow.estimator.stuck.views import (
-    Controller,
-    FailedCreate,
-    OwnedPod,
-    Reference,
-    count,
-    is_quota_error,
-    latest_possible,
-    seconds,
-)
+from restow.estimator.stuck.views import Controller, FailedCreate, OwnedPod, Reference, seconds
 from restow.kube.api import Api
 from restow.kube.errors import NotFoundError
 from restow.kube.listing import Scope, pages
@@ -26,7 +18,6 @@ from restow.model.errors import InputError
 from restow.model.stuck import StuckCause
 from restow.runtime.clock import PassiveClock
 
-_BEYOND = 2**31 - 2
 _LABEL_TEXT = re.compile(r"[A-Za-z0-9][-A-Za-z0-9_./]*")
 _PODS = views(OwnedPod)
 _KEEP_A_CONDITION = ("ReplicaSet", "ReplicationController")
@@ -105,7 +96,7 @@ class Inspector:
         return found
 
     def _live_pod(self, pod: OwnedPod, controller: Controller) -> LivePod:
-        slot = slot_of(pod.metadata.name, controller) if controller.ordered else 0
+        slot = controller.slot_of(pod.metadata.name) if controller.ordered else 0
         return LivePod(_revision(pod), pod.placed, self.why_stuck(pod), slot)
 
     def _refused(
@@ -145,30 +136,3 @@ def _newest_revision(controller: Controller, pods: list[OwnedPod]) -> str:
 def _named(controller_uid: str, revision: str | None) -> str:
     # A label may hold the whole name of a ControllerRevision, or only its hash.
     return f"{controller_uid}/{(revision or '').rpartition('-')[2]}"
-
-
-def slot_of(pod_name: str, owner: Controller) -> int:
-    """Returns a pod's position in a StatefulSet, where n replicas keep positions 0 to n - 1.
-
-    OpenKruise's reserved ordinals are skipped. A pod without an ordinal comes after all others.
-    """
-    suffix = pod_name.rpartition("-")[2]
-    if not suffix.isdecimal():
-        return _BEYOND
-    ordinal, ordinals = int(suffix), owner.spec.ordinals
-    start = (count(ordinals.get("start")) if isinstance(ordinals, dict) else 0) or 0
-    reserved = owner.spec.reserve_ordinals
-    skipped, end = 0, start
-    for first, last in sorted(map(_span, reserved if isinstance(reserved, list) else ())):
-        first, last = max(first, end), min(last + 1, ordinal)
-        if first < last:
-            skipped, end = skipped + last - first, last
-    return min(max(ordinal - start - skipped, 0), _BEYOND)
-
-
-def _span(entry: object) -> tuple[int, int]:
-    """Parses a reserved ordinal such as 3, or a range such as "3-5"."""
-    first, _, last = str(entry)[:24].partition("-")
-    if first.isdecimal() and (last or first).isdecimal():
-        return int(first), int(last or first)
-    return 0, -1

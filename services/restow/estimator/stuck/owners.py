@@ -9,7 +9,7 @@ from restow.estimator.stuck.views import Controller, Reference
 from restow.kube.api import Api
 from restow.kube.discovery import CachedDiscovery
 from restow.kube.errors import ApiError, NotFoundError, Status
-from restow.kube.resources import DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS, Resource
+from restow.kube.resources import DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS
 from restow.model.errors import InputError, quoted
 from restow.model.meta import Key, Meta
 from restow.model.view import decode
@@ -38,7 +38,9 @@ class Owners:
 
     async def read(self, reference: Reference) -> Controller:
         """Raises NotFoundError if the object is gone, or another object has taken its name."""
-        resource = await self._resource(reference)
+        kind = reference.api_version, reference.kind
+        if not (resource := _BUILT_IN.get(kind) or await self._discovery.find(kind)):
+            raise InputError(f"this cluster serves no kind {quoted(kind[1])} in {quoted(kind[0])}")
         raw = await self._api.get(resource, Key(reference.namespace, reference.name))
         found = decode(raw, Controller)
         uid = found.metadata.uid
@@ -84,9 +86,3 @@ class Owners:
             if error.code == 403:  # Another workload's kind, since this one's were readable.
                 return False
             raise
-
-    async def _resource(self, reference: Reference) -> Resource:
-        kind = reference.api_version, reference.kind
-        if resource := _BUILT_IN.get(kind) or await self._discovery.find(kind):
-            return resource
-        raise InputError(f"this cluster serves no kind {quoted(kind[1])} in {quoted(kind[0])}")

@@ -14,8 +14,8 @@ from restow.model.view import View, convert
 
 _KINDS = Tiers()
 """The built-in kinds and the catalog. An estimator does not see the hub's customizations."""
+_BEYOND = 2**31 - 2
 _REVISION_ANNOTATIONS = ("deployment.kubernetes.io/revision", "rollout.argoproj.io/revision")
-_QUOTA_WORDS = ("exceeded quota", "failed quota", "insufficient quota")
 
 
 class Reference(View, order=True):
@@ -125,6 +125,24 @@ class Controller(Object):
         found = find_condition(conditions, "ReplicaFailure")
         return found if found and found.status == "True" else None
 
+    def slot_of(self, pod_name: str) -> int:
+        """Returns a pod's position in a StatefulSet, where n replicas keep positions 0 to n - 1.
+
+        OpenKruise's reserved ordinals are skipped. A pod without an ordinal comes after all others.
+        """
+        suffix = pod_name.rpartition("-")[2]
+        if not suffix.isdecimal():
+            return _BEYOND
+        ordinal, ordinals = int(suffix), self.spec.ordinals
+        start = (count(ordinals.get("start")) if isinstance(ordinals, dict) else 0) or 0
+        reserved = self.spec.reserve_ordinals
+        skipped, end = 0, start
+        for first, last in sorted(map(_span, reserved if isinstance(reserved, list) else ())):
+            first, last = max(first, end), min(last + 1, ordinal)
+            if first < last:
+                skipped, end = skipped + last - first, last
+        return min(max(ordinal - start - skipped, 0), _BEYOND)
+
 
 class FailedCreate(Object):
     """The event that a controller leaves when the API server refuses its pod."""
@@ -138,10 +156,6 @@ class FailedCreate(Object):
         return seconds(self.last_timestamp or self.metadata.creation_timestamp)
 
 
-def is_quota_error(message: str) -> bool:
-    return any(words in message for words in _QUOTA_WORDS)
-
-
 def count(value: object) -> int | None:
     return value if type(value) is int and 0 <= value < 2**31 else None
 
@@ -150,6 +164,9 @@ def seconds(time: datetime | None) -> float:
     return time.timestamp() if time else 0
 
 
-def latest_possible(time: datetime | None, seen_at: float) -> float:
-    """Kubernetes cuts times to whole seconds, so the moment may be up to a second later."""
-    return min(seen_at, time.timestamp() + 1) if time else seen_at
+def _span(entry: object) -> tuple[int, int]:
+    """Parses a reserved ordinal such as 3, or a range such as "3-5"."""
+    first, _, last = str(entry)[:24].partition("-")
+    if first.isdecimal() and (last or first).isdecimal():
+        return int(first), int(last or first)
+    return 0, -1
