@@ -83,10 +83,7 @@ def _saved(kind: Kind, found: Object | Malformed) -> Object:
         deletion_timestamp=meta.deletion_timestamp,
     )
     if isinstance(found, Pod):
-        conditions = [
-            Condition(each.type, each.status, each.reason)
-            for each in found.status.conditions
-            if each.type == "PodResizePending"
-        ]
+        resizes = [each for each in found.status.conditions if each.type == "PodResizePending"]
+        conditions = [Condition(each.type, each.status, each.reason) for each in resizes]
         found = replace(found, status=replace(found.status, conditions=tuple(conditions)))
     return replace(found, api_version=kind.api_version, kind=kind.kind, metadata=kept)

@@ -86,14 +86,10 @@ class Client:
                 call.cancel()
 
     async def unschedulable(self, workload: WorkloadKey, threshold: float) -> int:
-        api_version, kind, namespace, name = workload
-        request = karmada.UnschedulableReplicasRequest(
-            cluster=self._cluster,
-            resource=karmada.ObjectReference(
-                apiVersion=api_version, kind=kind, namespace=namespace, name=name
-            ),
-            unschedulableThreshold=min(int(threshold * 1e9), 2**63 - 1),
-        )
+        request = karmada.UnschedulableReplicasRequest(cluster=self._cluster)
+        named = request.resource
+        named.apiVersion, named.kind, named.namespace, named.name = workload
+        request.unschedulableThreshold = min(int(threshold * 1e9), 2**63 - 1)
         async with self._karmada_slots:
             call = self._karmada.GetUnschedulableReplicas(request, timeout=self._timeout)
             return await _answered((await call).unschedulableReplicas, call)

@@ -50,11 +50,7 @@ class Caller:
     source: str = ""
     on_room: Callable[[str], object] | None = None
     on_stuck: Callable[[str], object] | None = None
-    retries: dict[Backoff, TokenBucket] = field(
-        default_factory=lambda: {
-            each: TokenBucket(20, 20) for each in (_KNOWN_ADDRESS, _GUESSED_ADDRESS)
-        }
-    )
+    retries: dict[Backoff, TokenBucket] = field(default_factory=dict)
     """Limits the reconnects of all links together: a thousand dead ones would use a whole CPU."""
 
 
@@ -89,10 +85,9 @@ class Link:
         with self._calling() as client:
             if self.dialect is Dialect.KARMADA:
                 return await client.ask_karmada(asks, [*self.outbox.unready(), *assumed])
-            after = pb.Mark(session=self._session, sequence=self.outbox.sequence)
-            return await client.ask_restow(
-                asks, reasons, assumed, after if self._caller.source else None
-            )
+            mark = pb.Mark(session=self._session, sequence=self.outbox.sequence)
+            after = mark if self._caller.source else None
+            return await client.ask_restow(asks, reasons, assumed, after)
 
     async def unschedulable(self, workload: WorkloadKey, threshold: float) -> int:
         """Karmada's GetUnschedulableReplicas. Raises CallError, also for an unknown workload."""
@@ -115,7 +110,8 @@ class Link:
                 backoff = _GUESSED_ADDRESS if guessed and not self.address else _KNOWN_ADDRESS
                 pause = backoff.delay(failures)
                 if failures > _QUICK_TRIES:
-                    pause = max(pause, self._caller.retries[backoff].take(loop.time()))
+                    bucket = self._caller.retries.setdefault(backoff, TokenBucket(20, 20))
+                    pause = max(pause, bucket.take(loop.time()))
                 # An estimator that connects but does not answer must not cost a timeout a cycle.
                 if self._timeouts:
                     pause = max(pause, _AFTER_TIMEOUTS.delay(self._timeouts))
@@ -147,9 +143,8 @@ class Link:
 
     async def _follow(self, channel: grpc.aio.Channel, client: Client, address: Address) -> None:
         caller = self._caller
-        request = pb.WatchRequest(
-            cluster=self.cluster, stuck=bool(caller.on_stuck), room=bool(caller.on_room)
-        )
+        stuck, room = bool(caller.on_stuck), bool(caller.on_room)
+        request = pb.WatchRequest(cluster=self.cluster, stuck=stuck, room=room)
         updates = aiter(client.restow.Watch(request))
         try:
             async with asyncio.timeout(caller.timeout):
@@ -177,9 +172,8 @@ class Link:
             self._apply_update(update)
 
     async def _reserve(self, client: Client) -> None:
-        first = pb.ReserveRequest(
-            cluster=self.cluster, source=self._caller.source, mark=pb.Mark(session=self._session)
-        )
+        mark = pb.Mark(session=self._session)
+        first = pb.ReserveRequest(cluster=self.cluster, source=self._caller.source, mark=mark)
         try:
             await client.restow.Reserve(self.outbox.stream(first))
         finally:

@@ -59,7 +59,6 @@ class Naming:
             return Location(tuple(Address(host, self.port) for host in hosts), service is None)
         for each in service.spec.ports:
             if each.port == self.port and isinstance(each.target_port, int):
-                return Location(
-                    (Address(service.spec.external_name, each.target_port or each.port),)
-                )
+                address = Address(service.spec.external_name, each.target_port or each.port)
+                return Location((address,))
         raise InputError(f"Service {key} has no port {self.port} with a number as its targetPort")

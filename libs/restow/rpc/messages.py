@@ -146,9 +146,8 @@ def read_report(message: stuck_pb2.StuckWorkload) -> StuckReport:
         for each in message.stuck
         if each.cause in tuple(StuckCause) and each.count > 0
     )
-    return StuckReport(
-        stuck=tuple(stuck), **{name: getattr(message, name) for name in _REPORT_FIELDS}
-    )
+    fields = {name: getattr(message, name) for name in _REPORT_FIELDS}
+    return StuckReport(stuck=tuple(stuck), **fields)
 
 
 def batches(messages: Iterable[M]) -> Iterator[list[M]]:

@@ -131,10 +131,8 @@ def _read_affinity(claim: pb.NodeClaim) -> Affinity:
 
 def _read_tolerations(claim: pb.NodeClaim) -> tuple[Toleration, ...]:
     encoded = [_parsed("tolerationsBytes", core.Toleration, raw) for raw in claim.tolerationsBytes]
-    return tuple(
-        Toleration(each.key, each.operator, each.value, each.effect)
-        for each in encoded or claim.tolerations
-    )
+    messages = encoded or claim.tolerations
+    return tuple(Toleration(each.key, each.operator, each.value, each.effect) for each in messages)
 
 
 def _requirements(messages: Iterable[core.Requirement]) -> tuple[Requirement, ...]:
