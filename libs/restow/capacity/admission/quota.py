@@ -69,31 +69,6 @@ def usage_of(store: ClusterStore, pod: PodInfo) -> tuple[Scoped, Amounts]:
     return _scoped(pod.shape), usage
 
 
-class Headroom:
-    """What the quotas of a namespace have left for reserved pods."""
-
-    def __init__(self, store: ClusterStore, namespace: str) -> None:
-        self._left = [
-            (quota, _unused(store, quota, quota.spec.hard.keys() | quota.status.hard))
-            for quota in store.objects.named(ResourceQuota, namespace).values()
-        ]
-
-    def take(self, pod: PodInfo, scoped: Scoped, all_usage: Amounts, count: int) -> int:
-        """Charges as many of `count` pods as every quota allows, and returns that number."""
-        charges = []
-        for quota, left in self._left:
-            if usage := _charged(quota, scoped, all_usage):
-                for resource, amount in left.items():
-                    if each := usage.get(resource):
-                        count = min(count, max(amount, 0) // each)
-                        charges.append((left, resource, each))
-                    if not count or _unset_in(pod, resource):
-                        return 0
-        for left, resource, each in charges:
-            left[resource] -= each * count
-        return count
-
-
 class ReservedUsage:
     """The quota usage of reserved pods. It is summed lazily, only in namespaces with a quota."""
 
@@ -176,15 +151,32 @@ class ReservationQuota:
             namespace = self.stale.pop()
             if not (reserved := self._by_namespace.get(namespace)):
                 continue
-            headroom = Headroom(self._store, namespace)
+            headroom = []
+            for quota in self._store.objects.named(ResourceQuota, namespace).values():
+                names = quota.spec.hard.keys() | quota.status.hard
+                headroom.append((quota, _unused(self._store, quota, names)))
             for key, each in reserved.items():
-                allowed = 0
-                if not each.pod.refusal:
-                    each.usage = each.usage or usage_of(self._store, each.pod)
-                    allowed = headroom.take(each.pod, *each.usage, each.asked)
+                allowed = 0 if each.pod.refusal else self._take(each, headroom)
                 if allowed != each.allowed:
                     each.allowed = allowed
                     yield key, allowed
+
+    def _take(self, reserved: _Reservation, headroom: list[tuple[ResourceQuota, Amounts]]) -> int:
+        """Charges as many of the pods as every quota has room for, and returns that number."""
+        pod, count = reserved.pod, reserved.asked
+        scoped, all_usage = reserved.usage = reserved.usage or usage_of(self._store, pod)
+        charges = []
+        for quota, left in headroom:
+            if usage := _charged(quota, scoped, all_usage):
+                for resource, amount in left.items():
+                    if each := usage.get(resource):
+                        count = min(count, max(amount, 0) // each)
+                        charges.append((left, resource, each))
+                    if not count or _unset_in(pod, resource):
+                        return 0
+        for left, resource, each in charges:
+            left[resource] -= each * count
+        return count
 
 
 def _unused(store: ClusterStore, quota: ResourceQuota, names: Collection[str]) -> Amounts:

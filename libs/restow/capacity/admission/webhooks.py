@@ -104,12 +104,8 @@ def _webhooks(
     objects: ObjectTable, view: _Configuration, namespace: str, labels: Mapping[str, str]
 ) -> list[str]:
     def for_pods() -> list[Webhook]:
-        return [
-            webhook
-            for configuration in objects.ordered(view)
-            for webhook in configuration.webhooks
-            if any(map(_sees_new_pods, webhook.rules))
-        ]
+        webhooks = [webhook for each in objects.ordered(view) for webhook in each.webhooks]
+        return [webhook for webhook in webhooks if any(map(_sees_new_pods, webhook.rules))]
 
     hooks = objects.derived(view, "pods", for_pods)
     ns_labels = objects.namespace_labels(namespace) if hooks else {}
@@ -123,22 +119,16 @@ def _policies(objects: ObjectTable, namespace: str, labels: Mapping[str, str]) -
 
     def bindings() -> list[tuple[str, MatchResources]]:
         specs = [each.spec for each in objects.ordered(ValidatingAdmissionPolicyBinding)]
-        return [
-            (each.policy_name, each.match_resources)
-            for each in specs
-            if "Deny" in each.validation_actions and _covers(each.match_resources)
-        ]
+        denying = [each for each in specs if "Deny" in each.validation_actions]
+        covering = [each for each in denying if _covers(each.match_resources)]
+        return [(each.policy_name, each.match_resources) for each in covering]
 
     if not (known := objects.derived(ValidatingAdmissionPolicy, "pods", policies)):
         return []
     ns_labels = objects.namespace_labels(namespace)
-    return [
-        name
-        for name, match in objects.derived(ValidatingAdmissionPolicyBinding, "pods", bindings)
-        if name in known
-        and _selects(match, ns_labels, labels)
-        and _selects(known[name], ns_labels, labels)
-    ]
+    bound = objects.derived(ValidatingAdmissionPolicyBinding, "pods", bindings)
+    names = [name for name, match in bound if name in known and _selects(match, ns_labels, labels)]
+    return [name for name in names if _selects(known[name], ns_labels, labels)]
 
 
 def _covers(match: MatchResources) -> bool:

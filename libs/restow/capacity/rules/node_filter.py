@@ -73,7 +73,8 @@ def _tolerating(
     left = _Filter(nodes.present(planned))
     if name:
         left.keep(nodes.named([name]), "node-name", name, f"the pod names the node {name}")
-    left.keep(~_cordoned(nodes, tolerations), "cordon", "", "cordoned")
+    if untolerated([CORDON], list(tolerations)):
+        left.keep(~nodes.grouped(_CORDONED).where(bool), "cordon", "", "cordoned")
     tainted = _first_untolerated(nodes, tolerations)
     counts = np.bincount(tainted.ids[left.passed], minlength=tainted.size).tolist()
     for taint, number in nsmallest(
@@ -84,12 +85,6 @@ def _tolerating(
     tolerated = tainted.ids == 0
     left.keep(tolerated, "taint", "", "other taints are not tolerated")
     return left, tolerated
-
-
-def _cordoned(nodes: NodeTable, tolerations: Collection[Toleration]) -> Mask:
-    if not untolerated([CORDON], list(tolerations)):
-        return np.zeros(nodes.size, bool)
-    return nodes.grouped(_CORDONED).where(bool)
 
 
 def _first_untolerated(nodes: NodeTable, tolerations: Collection[Toleration]) -> Domains:

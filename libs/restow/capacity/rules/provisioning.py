@@ -179,9 +179,8 @@ def _provision(state: CycleState, storage_class: StorageClass, together: bool) -
     allowed = _allowed_by(state.store.nodes, storage_class)
     state.keep("storage-class", name, allowed, f"outside the topology of storage class {name}")
     keys = objects.derived(CsiNode, driver, lambda: _topology_keys(state.store, driver))
-    keys = keys or sorted(
-        {e.key for term in storage_class.allowed_topologies for e in term.match_label_expressions}
-    )
+    terms = storage_class.allowed_topologies
+    keys = keys or sorted({each.key for term in terms for each in term.match_label_expressions})
     if storage_class.volume_binding_mode != "WaitForFirstConsumer":
         # The volume is made before the pod is scheduled, in a zone that may have no room.
         state.colocate("storage-class", keys, allowed & state.present)
