@@ -14,7 +14,7 @@ from restow.model.binding import (
     Component,
     TargetCluster,
 )
-from restow.model.meta import Condition, timestamp
+from restow.model.meta import condition_tree, next_condition, timestamp
 from restow.model.state import STATE_ANNOTATION, write_state
 from restow.model.view import Tree
 from restow.scheduling.context import is_single_set
@@ -64,7 +64,7 @@ def status_patch(binding: Binding, decision: Decision, now: float) -> Tree | Non
         return None
     status: Tree = {}
     if new.conditions != old.conditions:
-        status["conditions"] = [_condition(one, now) for one in new.conditions]
+        status["conditions"] = [condition_tree(one, now) for one in new.conditions]
     if new.affinity_name != old.affinity_name:
         status["schedulerObservingAffinityName"] = new.affinity_name or None
     if new.scheduler_observed_generation != old.scheduler_observed_generation:
@@ -112,11 +112,9 @@ def _status(binding: Binding, decision: Decision, now: float) -> BindingStatus:
     if not is_schedulable(binding):
         return status
     success, moment = decision.reason is Reason.SUCCESS, datetime.fromtimestamp(int(now), UTC)
-    value = str(success)
-    since = old.last_transition_time if old and old.status == value else moment
-    new = Condition("Scheduled", value, decision.reason.value, decision.message, since)
+    new = next_condition(old, "Scheduled", success, decision.reason.value, decision.message, now)
     left_alone = decision.cause is None and not binding.state.scheduled_by_restow
-    if old and old.status == value and left_alone:
+    if old and old.status == new.status and left_alone:
         new = old  # Taking over from Karmada's scheduler must not rewrite every binding.
     conditions = tuple(new if one is old else one for one in status.conditions)
     status = replace(status, conditions=conditions if old else (*conditions, new))
@@ -130,14 +128,3 @@ def _status(binding: Binding, decision: Decision, now: float) -> BindingStatus:
     if overtaken or (decision.applied and status != binding.status):
         status = replace(status, last_scheduled_time=moment)
     return status
-
-
-def _condition(condition: Condition, now: float) -> Tree:
-    since = condition.last_transition_time
-    return {
-        "type": condition.type,
-        "status": condition.status,
-        "reason": condition.reason,
-        "message": condition.message,
-        "lastTransitionTime": timestamp(since.timestamp() if since else now),
-    }
