@@ -98,15 +98,10 @@ class Hold(StrEnum):
     message: str
 
     def __new__(cls, name: str, *row: Any) -> "Hold":
-        hold_on_eviction = str.__new__(cls, name)
-        hold_on_eviction._value_ = name
-        (
-            hold_on_eviction.applies,
-            hold_on_eviction.blocks,
-            hold_on_eviction.temporary,
-            hold_on_eviction.message,
-        ) = row
-        return hold_on_eviction
+        hold = str.__new__(cls, name)
+        hold._value_ = name
+        hold.applies, hold.blocks, hold.temporary, hold.message = row
+        return hold
 
 
 _OF_ANY_MOVE = tuple(Hold)
@@ -147,11 +142,6 @@ def hold_on_eviction(
 ) -> Hold | None:
     """What holds a failover or a descheduling in these clusters. STATEFUL holds neither."""
     return _first(_OF_A_REBALANCE, WantedMove(binding, info, clusters))
-
-
-def hold_on_edit(binding: Binding, info: BindingInfo, clusters: Collection[str]) -> Hold | None:
-    """What delays even a move that an edit of the policy demands."""
-    return _first(_OF_AN_EDIT, WantedMove(binding, info, clusters))
 
 
 def permanent_hold(binding: Binding, info: BindingInfo) -> Hold | None:

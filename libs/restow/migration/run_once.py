@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace as with_fields
 
-from restow.migration.blockers import Hold, hold_on_edit
+from restow.migration.blockers import Hold, hold_on_move
 from restow.migration.decision import PLACED, Decision
 from restow.migration.targets import allowed_clusters
 from restow.model.binding import Binding
@@ -103,7 +103,7 @@ def reconcile(context: SchedulingContext, unchanged: Decision, run: Run, group: 
     }
     present |= _rejoined(context, run)
     misplaced = sorted(present - allowed)
-    hold = hold_on_edit(binding, context.info, misplaced) if misplaced else None
+    hold = hold_on_move(binding, context.info, Cause.PLACEMENT, misplaced) if misplaced else None
     moving = [
         name
         for name in sorted(run.parts.keys() - (present & allowed))
@@ -185,10 +185,8 @@ def _may_move(context: SchedulingContext, run: Run, name: str) -> bool:
         if row is not None and fleet.deleting[row] and fleet.ready[row]:
             return True  # no operator has taken the copy up, so the unjoin would never end
     # Karmada deletes the copy in a cluster that has left the binding, once no eviction holds it.
-    evicting = any(
-        task.from_cluster == name for task in context.binding.spec.graceful_eviction_tasks
-    )
-    return name not in context.shares and not evicting and fleet.run_by_karmada
+    evicting = {task.from_cluster for task in context.binding.spec.graceful_eviction_tasks}
+    return name not in context.shares and name not in evicting and fleet.run_by_karmada
 
 
 def _is_resumed_without_room(context: SchedulingContext, run: Run) -> bool:
@@ -202,7 +200,7 @@ def _is_resumed_without_room(context: SchedulingContext, run: Run) -> bool:
     # Karmada resumes a copy without waiting for us. Only a gang is sure not to start in part.
     if fleet.run_by_karmada and not binding.spec.components:
         return False
-    if hold_on_edit(binding, info, run.parts):
+    if hold_on_move(binding, info, Cause.PLACEMENT, run.parts):
         return False
     short = fleet.column(counted(binding, context.shares)) > context.room.total
     return bool(short.any()) and all(_may_move(context, run, name) for name in run.parts)
