@@ -9,7 +9,6 @@ from restow.migration.blockers import permanent_hold
 from restow.migration.decision import PLACED, Decision
 from restow.migration.phases import Phase, phase_of, take_step
 from restow.migration.refill import fill_gaps
-from restow.migration.strategies import MigrationStrategy, choose_strategy
 from restow.migration.targets import choose_target, redivides, scale_down
 from restow.model.binding import Binding
 from restow.model.errors import InputError
@@ -63,11 +62,10 @@ def decide(binding: Binding, fleet: Fleet, room: Room, info: BindingInfo, now: f
     elif request is None:
         return unchanged
     else:
-        strategy = choose_strategy(binding, info.traits)
         if state.run:  # It is the record of an earlier resource with the same name.
             unchanged = unchanged.with_state(run=None)
-        decision = _reconcile(context, strategy, unchanged, request, group, user_asked)
-        if MigrationStrategy.RUN_ONCE in strategy:
+        decision = _reconcile(context, unchanged, request, group, user_asked)
+        if info.traits.runs_to_completion:
             decision = run_once.start(context, decision)
         elif adopted:
             decision = _await_reports(context, unchanged, decision)
@@ -89,12 +87,7 @@ def refused(binding: Binding, reason: Reason, message: str) -> Decision:
 
 
 def _reconcile(
-    context: SchedulingContext,
-    strategy: MigrationStrategy,
-    unchanged: Decision,
-    request: Request,
-    group: int,
-    user_asked: bool,
+    context: SchedulingContext, unchanged: Decision, request: Request, group: int, user_asked: bool
 ) -> Decision:
     """Places missing replicas that have a cluster waiting, and then takes a step to the target."""
     binding, info = context.binding, context.info
@@ -112,7 +105,7 @@ def _reconcile(
     if waiting:
         decision = volume_locality.wait_for_volumes(unchanged, waiting)
     else:
-        migration = choose_target(context, strategy, unchanged, request, group)
+        migration = choose_target(context, unchanged, request, group)
         decision = take_step(migration)
 
     decision = volume_locality.record_volumes(before_return, decision)

@@ -139,11 +139,11 @@ _HANDLERS: dict[Phase, Callable[[Migration], Decision]] = {
 
 def _without_target(migration: Migration, decision: Decision, move: Move, step: _Step) -> Decision:
     """Rolls back a move that has no target, unless only a new edit or a scale-up does not fit."""
-    context, strategy, request = migration.context, migration.strategy, Request(move.cause)
+    context, request = migration.context, Request(move.cause)
     if placement_changed(context.binding) and (earlier := as_applied(context.binding)):
         group = current_group(earlier, context.fleet, decision.state)
         context = replace(context, binding=earlier)
-        stepped = take_step(targets.choose_target(context, strategy, decision, request, group))
+        stepped = take_step(targets.choose_target(context, decision, request, group))
         return replace(stepped, reason=decision.reason, message=decision.message, applied=False)
     decision = replace(decision, target=move.target)
     divided, growth = is_divided(context.binding), context.replicas - sum(move.target.values())

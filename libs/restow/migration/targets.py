@@ -12,7 +12,7 @@ import numpy as np
 from restow.migration.blockers import permanent_hold
 from restow.migration.decision import PLACED, Decision
 from restow.migration.failback import failback_target
-from restow.migration.strategies import MigrationStrategy
+from restow.migration.strategies import MigrationStrategy, choose_strategy
 from restow.model.binding import Binding
 from restow.model.state import Cause, Move, Request, Shares, State
 from restow.scheduling.assignment import shrink_in_proportion
@@ -44,39 +44,31 @@ class Migration(NamedTuple):
 
 
 def choose_target(
-    context: SchedulingContext,
-    strategy: MigrationStrategy,
-    unchanged: Decision,
-    request: Request,
-    group: int,
+    context: SchedulingContext, unchanged: Decision, request: Request, group: int
 ) -> Migration:
     state = unchanged.state
-
-    def toward(context: SchedulingContext, unchanged: Decision, found: Target) -> Migration:
-        effective, proposed = _proposal(context, unchanged, request, found)
-        return Migration(context, strategy, effective, group, unchanged, proposed)
-
     if request.cause is Cause.FAILBACK and not state.move:
         if preferred := failback_target(context, group):
-            return toward(context, unchanged, preferred)
+            return _toward(context, unchanged, request, group, preferred)
         why = "The earlier affinity groups have no room any more."
     else:
         found = _best_target(_starting_point(context, state.move, request), state, request, group)
         if found.reason is Reason.SUCCESS or not (request.fresh or request.limits):
-            return toward(context, unchanged, found)._replace(spread_of=found)
+            return _toward(context, unchanged, request, group, found)._replace(spread_of=found)
         if request.limits:  # A scale-up that does not fit is no reason to leave replicas stuck.
             smaller = replace(context, replicas=min(sum(context.shares.values()), context.replicas))
             fitting = target(_starting_point(smaller, None, request), group)
             if fitting.reason is Reason.SUCCESS:
                 short = replace(found, shortfall=context.replicas - smaller.replicas)
-                return toward(smaller, _unschedulable(context, unchanged, short), fitting)
+                unchanged = _unschedulable(context, unchanged, short)
+                return _toward(smaller, unchanged, request, group, fitting)
         why = failure_message(context.binding, context.fleet, context.room, found)
 
     # The move was optional, so the shares are still right. Only what is mandatory goes on.
     mandatory = request.cause in (Cause.PLACEMENT, Cause.CLUSTER_DELETED)
     remaining = Request(request.cause if mandatory else Cause.SCALE)
     unchanged = unchanged.with_state(request=remaining if mandatory and state.request else None)
-    migration = choose_target(context, strategy, unchanged, remaining, group)
+    migration = choose_target(context, unchanged, remaining, group)
     return migration._replace(refused=(state.request, why))
 
 
@@ -215,9 +207,9 @@ def _with_spread_warning(context: SchedulingContext, decision: Decision, found: 
     )
 
 
-def _proposal(
-    context: SchedulingContext, unchanged: Decision, request: Request, found: Target
-) -> tuple[Request, Decision]:
+def _toward(
+    context: SchedulingContext, unchanged: Decision, request: Request, group: int, found: Target
+) -> Migration:
     staying: Shares = {}
     if found.shortfall and context.info.settings.partial and any(found.shares.values()):
         # With partial placement, replicas that find no new cluster stay where they run.
@@ -231,7 +223,8 @@ def _proposal(
     if decision.applied and request.cause is Cause.PLACEMENT and staying:
         # The shares will add up, so only a stored request shows that the edit is unfinished.
         decision = decision.with_state(request=Request(Cause.PLACEMENT))
-    return request, decision
+    strategy = choose_strategy(context.binding, context.info.traits)
+    return Migration(context, strategy, request, group, unchanged, decision)
 
 
 def _least_movement(
