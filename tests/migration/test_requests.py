@@ -3,9 +3,11 @@
 import pytest
 from msgspec.structs import replace
 
-from restow.migration.failback import failback_shares, is_displaced
+from restow.migration.failback import failback_target, is_displaced
 from restow.migration.refill import preview_refill
 from restow.model.state import STATE_ANNOTATION, Cause, Request, write_state
+from restow.scheduling.context import context_of
+from restow.scheduling.triggers import current_group
 from tests.scheduling.builders import (
     AGGREGATED,
     DYNAMIC,
@@ -97,9 +99,9 @@ def test_a_scale_up_that_does_not_fit_holds_up_no_move():
 def test_replicas_return_to_an_earlier_group_once_it_has_room(strategy):
     hub = Hub(binding_tree(4, strategy | groups("a", "b"), {"b": 4}), {"a": 1, "b": 8}, "g1")
     assert is_displaced(hub.binding, hub.fleet)
-    assert (
-        failback_shares(hub.binding, hub.fleet, room_of(hub.fleet, {"a": 3}), NO_INFO, NOW) is None
-    )
+    binding, room = hub.binding, room_of(hub.fleet, {"a": 3})
+    context = context_of(binding, hub.fleet, room, NO_INFO, binding.state, NOW)
+    assert failback_target(context, current_group(binding, hub.fleet, binding.state)) is None
     assert ask(hub, request=Request(Cause.FAILBACK)).settle() == {"b": 4}
     assert (hub.events, hub.binding.state.request) == (["MoveRefused"], None)
     hub.capacity["a"] = 9

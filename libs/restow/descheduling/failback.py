@@ -7,15 +7,16 @@ from msgspec.structs import replace as with_fields
 
 from restow.descheduling.stuck import DeschedulePatch, move_or_gap_open
 from restow.migration.blockers import Hold, hold_on_move
-from restow.migration.failback import failback_shares, is_displaced
+from restow.migration.failback import failback_target, is_displaced
 from restow.migration.rollback import retry_at
 from restow.model.binding import Binding
 from restow.model.duration import format_duration
 from restow.model.state import Cause, Request
 from restow.scheduling.binding_info import BindingInfo
+from restow.scheduling.context import context_of
 from restow.scheduling.fleet import Fleet
 from restow.scheduling.room import Room
-from restow.scheduling.triggers import is_schedulable
+from restow.scheduling.triggers import current_group, is_schedulable
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,8 +40,8 @@ def decide_failback(
 ) -> FailbackState:
     """Check the room once more for a binding that `wants_failback`, and ask if it is time."""
     after, state, shares = info.settings.failback_after, binding.state, binding.shares
-    target = failback_shares(binding, fleet, room, info, now)
-    if target is None:
+    context = context_of(binding, fleet, room, info, state, now)
+    if (found := failback_target(context, current_group(binding, fleet, state))) is None:
         ends = (until for until in state.cooldowns.values() if until > now)
         return FailbackState(wake_at=min(ends, default=math.inf))
     since = now if since is None else since
@@ -48,6 +49,7 @@ def decide_failback(
     next_check = now + min(max(after / 5, 1), 30)
     if now < since + after:
         return FailbackState(since, min(since + after, next_check))
+    target = found.shares
     touched = [name for name in shares | target if shares.get(name) != target.get(name)]
     hold = hold_on_move(binding, info, Cause.FAILBACK, touched)
     if hold or now < retry_at(state, info.options):

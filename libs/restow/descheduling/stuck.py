@@ -97,9 +97,8 @@ def judge(
         return replace(found, why=why, wake_at=due)
     later = (each.since + threshold for each in report.stuck)
     found = replace(found, wake_at=min((at for at in later if at > now), default=math.inf))
-    if reason := _rule_against_moving(binding, info, cluster, report) or _scheduler_is_busy(
-        binding
-    ):
+    reason = _rule_against_moving(binding, info, cluster, report) or _scheduler_is_busy(binding)
+    if reason:
         return replace(found, verdict=reason[0], why=reason[1])
     share = binding.shares.get(cluster, 0)
     if report.changing or report.asked < share:
@@ -113,9 +112,8 @@ def judge(
     # In a rollout any lower share costs more ready pods than it removes, so all of it must move.
     safe = 0 if report.rolling else max(keep, report.floor)
     if safe < share:
-        return replace(
-            found, verdict=StuckState.DUE, why="they are due to move", count=share - safe
-        )
+        why = "they are due to move"
+        return replace(found, verdict=StuckState.DUE, why=why, count=share - safe)
     if report.asked > share:
         return replace(found, verdict=StuckState.MOVING, why="their share has been lowered")
     if report.ordered:
@@ -255,9 +253,8 @@ def _rule_against_moving(
 
 def _scheduler_is_busy(binding: Binding) -> tuple[StuckState, str] | None:
     request = binding.state.request
-    if move_or_gap_open(binding) or (
-        request and request.cause not in (Cause.STUCK, Cause.FAILBACK)
-    ):
+    put_off = request and request.cause not in (Cause.STUCK, Cause.FAILBACK)
+    if move_or_gap_open(binding) or put_off:
         return StuckState.MOVING, "the scheduler is moving replicas of this workload"
     missing = binding.spec.replicas - sum(binding.shares.values())
     refused = binding.scheduled is not None and binding.scheduled.status == "False"

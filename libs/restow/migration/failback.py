@@ -5,9 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from restow.model.binding import Binding
-from restow.model.state import Shares
-from restow.scheduling.binding_info import BindingInfo
-from restow.scheduling.context import SchedulingContext, context_of, is_divided
+from restow.scheduling.context import SchedulingContext, is_divided
 from restow.scheduling.filters import eligibility, placement_of, tiers_of
 from restow.scheduling.fleet import Fleet
 from restow.scheduling.readiness import counted
@@ -25,15 +23,6 @@ def is_displaced(binding: Binding, fleet: Fleet) -> bool:
         return True
     tiers = tiers_of(binding, fleet, group_at(binding, 0))
     return bool((tiers[fleet.named(binding.shares)] > 0).any())
-
-
-def failback_shares(
-    binding: Binding, fleet: Fleet, room: Room, info: BindingInfo, now: float
-) -> Shares | None:
-    """The shares after a failback now, or None if no preferred cluster has room."""
-    context = context_of(binding, fleet, room, info, binding.state, now)
-    found = failback_target(context, current_group(binding, fleet, binding.state))
-    return found.shares if found else None
 
 
 def failback_target(context: SchedulingContext, current: int) -> Target | None:

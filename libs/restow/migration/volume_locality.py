@@ -64,9 +64,7 @@ def replicas_to_return(context: SchedulingContext, state: State) -> tuple[Shares
     empty = (*_needed_for_spread(context, unused, free), *free)
     first = take({name: 1 for name in empty if not context.shares.get(name)}, missing)
     others = {name: n - first.get(name, 0) for name, n in free.items()}
-    more = shrink_in_proportion(
-        fleet, others, others, min(missing - len(first), sum(others.values()))
-    )
+    more = shrink_in_proportion(fleet, others, others, missing - len(first))
     back = add({name: 1 for name in first if name in free}, more)
     left = {name: n - back.get(name, 0) for name, n in unused.items()}
     first_waiting = {name: 1 for name in first if name not in free}
