@@ -14,8 +14,7 @@ from restow.kube.listing import list_objects
 from restow.kube.resources import CLUSTER_POLICIES, CRDS, POLICIES
 from restow.manifests.files import read_manifests
 from restow.model.meta import Object
-from restow.model.override import OverrideSpec
-from restow.model.policy import PropagationSpec
+from restow.model.policy import OverrideSpec, PropagationSpec
 from restow.sandbox.processes import until
 from tests.policy.builders import BY_LABELS, BY_NAME, DEPLOYMENT, policy_tree
 

@@ -10,9 +10,9 @@ from restow.interpreter.interpreter import Interpreter
 from restow.model.binding import Binding
 from restow.model.cluster import Cluster
 from restow.model.node import Node
-from restow.model.override import OverridePolicy
+from restow.model.policy import OverridePolicy
 from restow.model.view import convert
-from restow.rpc.errors import CallError
+from restow.rpc.limits import CallError
 from restow.sandbox.kubelet import node_manifest
 from restow.scheduling.binding_info import BindingInfo
 from restow.scheduling.fleet import Fleet

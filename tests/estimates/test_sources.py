@@ -5,7 +5,7 @@ import pytest
 from restow.capacity.request import Estimate
 from restow.estimates.sources import LiveEstimators
 from restow.rpc.client import Dialect
-from restow.rpc.errors import CallError
+from restow.rpc.limits import CallError
 
 
 class Link:

@@ -9,7 +9,7 @@ from restow.interpreter.interpreter import Interpreter
 from restow.kube.discovery import discover
 from restow.model.cluster import Cluster
 from restow.model.errors import InputError
-from restow.model.override import OverridePolicy
+from restow.model.policy import OverridePolicy
 from restow.model.view import convert
 from restow.planner.overlay import as_stored
 from tests.policy.builders import override

@@ -9,8 +9,7 @@ import pytest
 from restow.hub import overrides as service
 from restow.model.cluster import Cluster
 from restow.model.errors import InputError
-from restow.model.override import OverridePolicy
-from restow.model.policy import Policy
+from restow.model.policy import OverridePolicy, Policy
 from restow.model.view import convert
 from restow.policy.overrides.apply import apply_rules, rules_for, selecting
 from restow.policy.overrides.budget import WorkLimit

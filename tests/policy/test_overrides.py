@@ -6,7 +6,7 @@ import yaml
 
 from restow.model.cluster import Cluster
 from restow.model.errors import InputError
-from restow.model.override import OverridePolicy
+from restow.model.policy import OverridePolicy
 from restow.model.view import convert
 from restow.policy.overrides.apply import selecting
 from restow.policy.selection import Selectable

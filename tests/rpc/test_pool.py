@@ -16,9 +16,8 @@ from restow.model.errors import InputError
 from restow.model.meta import Key
 from restow.rpc.channel import Dialer
 from restow.rpc.client import Dialect, estimate_at
-from restow.rpc.errors import CallError
 from restow.rpc.karmada import service_pb2_grpc
-from restow.rpc.limits import MAX_BATCH
+from restow.rpc.limits import MAX_BATCH, CallError
 from restow.rpc.link import Reservation
 from restow.rpc.locate import Naming
 from restow.rpc.pool import Pool, PoolSettings

@@ -22,7 +22,7 @@ from restow.model.errors import InputError, RestowError
 from restow.model.meta import Key
 from restow.model.placement import Strategy
 from restow.model.state import Cause
-from restow.rpc.errors import CallError
+from restow.rpc.limits import CallError
 from restow.runtime.clock import PassiveClock, wall_clock
 from restow.scheduling.filters import eligible_in_any_group, placement_of
 from restow.scheduling.fleet import Column, Fleet, Mask

@@ -14,7 +14,7 @@ from restow.capacity.request import Component, Estimate
 from restow.hub.workloads import WorkloadRequest
 from restow.member.offline import answer
 from restow.model.errors import InputError
-from restow.rpc.errors import CallError
+from restow.rpc.limits import CallError
 from restow.runtime.clock import PassiveClock
 
 if TYPE_CHECKING:  # a plan from files starts faster without gRPC

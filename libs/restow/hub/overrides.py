@@ -15,7 +15,7 @@ import msgspec
 
 from restow.model.cluster import Cluster
 from restow.model.errors import InputError
-from restow.model.override import OverridePolicy
+from restow.model.policy import OverridePolicy
 from restow.model.view import Tree, decode
 from restow.policy.overrides.apply import MatchedRule, apply_rules, rules_for
 from restow.policy.overrides.budget import SlowError, WorkLimit

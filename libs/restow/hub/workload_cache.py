@@ -37,7 +37,7 @@ from restow.kube.wire import Identity, JsonWire
 from restow.model.binding import Binding
 from restow.model.errors import InputError, RestowError
 from restow.model.meta import Key
-from restow.model.override import OverridePolicy
+from restow.model.policy import OverridePolicy
 from restow.model.view import Json, Tree, View, decode
 from restow.policy.overrides.apply import selecting
 from restow.policy.reading import read_policy

@@ -17,8 +17,8 @@ from restow.interpreter.pods import claim_templates
 from restow.member.workloads import request_of
 from restow.model.binding import RETAIN_REPLICAS, Binding, ReplicaRequirements
 from restow.model.errors import InputError, RestowError
-from restow.model.override import OverridePolicy
 from restow.model.pause import Pause
+from restow.model.policy import OverridePolicy
 from restow.model.settings import Settings
 from restow.model.traits import Progress, Traits
 from restow.model.view import Json, Tree, View, convert, decode

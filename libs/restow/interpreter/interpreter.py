@@ -43,6 +43,7 @@ from restow.model.binding import RETAIN_REPLICAS, Binding
 from restow.model.errors import InputError
 from restow.model.traits import Progress, Traits
 from restow.model.view import Tree
+from restow.policy.bindings import ReplicaDemand
 
 T = TypeVar("T")
 
@@ -194,6 +195,13 @@ class Interpreter:
             return (
                 await self._run(impl.scripts[0], results.components, tree) if impl.scripts else []
             )
+
+    async def demand(self, tree: Tree) -> ReplicaDemand:
+        """What goes into the binding. Several components are placed whole, with no replicas."""
+        components = await self.components(tree)
+        if len(components) <= 1 and (replicas := await self.replicas(tree)):
+            return ReplicaDemand(replicas.count, replicas.requirements)
+        return ReplicaDemand(components=tuple(each.in_binding() for each in components))
 
     async def revise(self, tree: Tree, count: int) -> Tree:
         with self._implementation(tree, Operation.REVISE) as impl:

@@ -1,4 +1,8 @@
-"""Propagation and taint policies. The views have every field, so that typos can be detected."""
+"""Propagation, taint and override policies, with every field so that typos can be detected."""
+
+from typing import Any, Literal
+
+from msgspec import UNSET
 
 from restow.model.binding import CLUSTER_POLICY_ID, POLICY_ID, SuspendedClusters
 from restow.model.meta import Object
@@ -6,6 +10,8 @@ from restow.model.placement import ClusterAffinity, Placement
 from restow.model.selectors import LabelSelector
 from restow.model.taints import Taint
 from restow.model.view import Tree, View
+
+Operator = Literal["add", "remove", "replace"]
 
 
 class ResourceSelector(View):
@@ -93,3 +99,78 @@ class TaintSpec(View):
 
 class TaintPolicy(AnyPolicy):
     spec: TaintSpec = TaintSpec()
+
+
+class ImagePredicate(View):
+    path: str
+
+
+class ImageOverrider(View):
+    component: Literal["Registry", "Repository", "Tag"]
+    operator: Operator
+    value: str = ""
+    predicate: ImagePredicate | None = None
+
+
+class WordsOverrider(View):
+    container_name: str
+    operator: Literal["add", "remove"]
+    value: tuple[str, ...] = ()
+
+
+class EntriesOverrider(View):
+    operator: Operator
+    value: dict[str, str] = {}
+
+
+class PlaintextOverrider(View):
+    path: str
+    operator: Operator
+    value: Any = UNSET
+
+
+class DocumentEdit(View):
+    sub_path: str
+    operator: Operator
+    value: Any = UNSET
+
+
+class FieldOverrider(View):
+    field_path: str
+    json: tuple[DocumentEdit, ...] = ()
+    yaml: tuple[DocumentEdit, ...] = ()
+
+
+class Overriders(View):
+    image_overrider: tuple[ImageOverrider, ...] = ()
+    command_overrider: tuple[WordsOverrider, ...] = ()
+    args_overrider: tuple[WordsOverrider, ...] = ()
+    labels_overrider: tuple[EntriesOverrider, ...] = ()
+    annotations_overrider: tuple[EntriesOverrider, ...] = ()
+    field_overrider: tuple[FieldOverrider, ...] = ()
+    plaintext: tuple[PlaintextOverrider, ...] = ()
+
+    @property
+    def changes(self) -> int:
+        within = sum(len(each.json) + len(each.yaml) for each in self.field_overrider)
+        return within + sum(len(getattr(self, name)) for name in self.__struct_fields__)
+
+
+class OverrideRule(View):
+    target_cluster: ClusterAffinity = ClusterAffinity()
+    overriders: Overriders = Overriders()
+
+
+class OverrideSpec(OverrideRule):
+    """In Karmada's older form, the spec has the fields of a single rule and no `overrideRules`."""
+
+    resource_selectors: tuple[ResourceSelector, ...] = ()
+    override_rules: tuple[OverrideRule, ...] = ()
+
+
+class OverridePolicy(AnyPolicy):
+    spec: OverrideSpec = OverrideSpec()
+
+    @property
+    def rules(self) -> tuple[OverrideRule, ...]:
+        return self.spec.override_rules or (self.spec,)

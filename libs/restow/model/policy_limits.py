@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Sequence
 
 from restow.model.errors import InputError
-from restow.model.override import OverridePolicy
 from restow.model.placement import ClusterAffinity, Placement
-from restow.model.policy import ResourceSelector
+from restow.model.policy import OverridePolicy, ResourceSelector
 from restow.model.selectors import LabelSelector, Requirement
 
 MAX_SELECTORS = 1_000

@@ -7,8 +7,7 @@ from msgspec.structs import replace
 
 from restow.manifests.unknown_fields import unknown_fields
 from restow.model.errors import InputError, blaming, quoted
-from restow.model.override import OverridePolicy, Overriders
-from restow.model.policy import AnyPolicy, Policy, ResourceSelector
+from restow.model.policy import AnyPolicy, OverridePolicy, Overriders, Policy, ResourceSelector
 from restow.model.policy_limits import MAX_SELECTORS, check_placement, check_rules, check_selectors
 from restow.model.view import Json, decode
 

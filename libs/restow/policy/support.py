@@ -6,8 +6,7 @@ from itertools import islice
 from restow.model.cluster import Cluster
 from restow.model.errors import quoted, shorten
 from restow.model.meta import Key
-from restow.model.override import OverridePolicy
-from restow.model.policy import Policy
+from restow.model.policy import OverridePolicy, Policy
 from restow.model.policy_limits import affinities_in
 from restow.model.settings import is_setting, read_settings
 from restow.policy.ownership import GATE, Preemption

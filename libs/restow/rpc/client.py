@@ -10,9 +10,9 @@ import grpc
 from restow.capacity.request import Component, Estimate, EstimateRequest, Inexactness
 from restow.model.errors import InputError
 from restow.rpc.channel import Dialer, describe
-from restow.rpc.errors import CallError
 from restow.rpc.karmada import messages_pb2 as karmada
 from restow.rpc.karmada import requests, service_pb2_grpc
+from restow.rpc.limits import CallError
 from restow.rpc.messages import (
     Answer,
     Ask,

@@ -1,4 +1,9 @@
-"""The limits that servers enforce and clients keep to."""
+"""The limits that servers enforce and clients keep to, and the error of a failed call.
+
+They stand apart so that offline commands need not load gRPC.
+"""
+
+from restow.model.errors import RestowError
 
 MAX_MESSAGE_BYTES = 16 * 2**20
 MAX_CONCURRENT_CALLS = 1024
@@ -15,3 +20,7 @@ HEARTBEAT = 5.0
 """The longest silence of a healthy Watch stream, in seconds."""
 
 MAX_INT32 = 2**31 - 1
+
+
+class CallError(RestowError):
+    """A call got no answer."""

@@ -16,8 +16,7 @@ from restow.model.errors import RestowError
 from restow.model.state import RESERVATION_TTL
 from restow.rpc.channel import Dialer, describe
 from restow.rpc.client import Client, Dialect
-from restow.rpc.errors import CallError
-from restow.rpc.limits import HEARTBEAT
+from restow.rpc.limits import HEARTBEAT, CallError
 from restow.rpc.messages import Answer, Ask, WorkloadKey, batches, component_messages
 from restow.rpc.v1 import estimator_pb2 as pb
 from restow.rpc.v1.stuck_pb2 import StuckWorkload

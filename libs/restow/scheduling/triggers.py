@@ -10,10 +10,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from restow.model.binding import APPLIED_PLACEMENT, Binding
-from restow.model.errors import InputError
 from restow.model.placement import AffinityGroup, Placement
 from restow.model.state import STATE_ANNOTATION, Cause, Request, State
-from restow.model.view import decode
+from restow.model.view import read_json
 from restow.scheduling.binding_info import BindingInfo
 from restow.scheduling.context import is_divided, is_whole
 from restow.scheduling.filters import FILTERS, eligibility, placement_of, tiers_of
@@ -224,7 +223,4 @@ def _group_named(placement: Placement, name: str) -> AffinityGroup | None:
 
 @lru_cache(maxsize=4096)
 def _decode_placement(text: str) -> Placement | None:
-    try:
-        return decode(text.encode(), Placement)
-    except InputError:
-        return None
+    return read_json(text, Placement)

@@ -35,7 +35,7 @@ async def status(
     from restow.descheduler.grpc_service import StuckList, Wanted
     from restow.planner.problems import Inspector
     from restow.planner.status import Overview, overview, sources
-    from restow.rpc.errors import CallError
+    from restow.rpc.limits import CallError
     from restow.runtime.logs import configure_logs
 
     configure_logs(verbosity=-2)  # the output itself says which estimators do not answer

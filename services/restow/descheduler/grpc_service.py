@@ -16,7 +16,7 @@ from restow.model.binding import Binding
 from restow.model.view import View
 from restow.rpc.channel import Dialer, describe
 from restow.rpc.client import Dialect
-from restow.rpc.errors import CallError
+from restow.rpc.limits import CallError
 from restow.rpc.messages import WorkloadKey
 from restow.rpc.pool import Pool
 from restow.rpc.server import GrpcService

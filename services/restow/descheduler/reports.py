@@ -11,7 +11,7 @@ from restow.model.binding import Binding, Counts
 from restow.model.meta import Key, group_of
 from restow.model.stuck import StuckReplicas, StuckReport
 from restow.rpc.client import Dialect
-from restow.rpc.errors import CallError
+from restow.rpc.limits import CallError
 from restow.rpc.link import Link
 from restow.rpc.messages import WorkloadKey, read_report
 from restow.rpc.pool import Pool

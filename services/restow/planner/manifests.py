@@ -11,8 +11,7 @@ from restow.manifests.unknown_fields import unknown_fields
 from restow.model.binding import BINDING_API_VERSION, BINDING_KINDS, Binding
 from restow.model.errors import InputError, blaming, quoted
 from restow.model.meta import Meta, group_of
-from restow.model.override import OverridePolicy
-from restow.model.policy import Policy, ResourceSelector
+from restow.model.policy import OverridePolicy, Policy, ResourceSelector
 from restow.model.view import Tree, View, convert, decode, decode_tree
 from restow.policy.reading import GROUP, read_policy
 from restow.policy.support import unreadable_settings

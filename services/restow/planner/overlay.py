@@ -28,8 +28,13 @@ from restow.manifests.files import Manifest
 from restow.model.binding import BINDING_API_VERSION, Binding, WorkloadReference
 from restow.model.errors import InputError, OnError, RestowError, quoted, reporting
 from restow.model.meta import Key, Object, group_of
-from restow.model.override import OverridePolicy, OverrideRule, PlaintextOverrider
-from restow.model.policy import Policy, ResourceSelector
+from restow.model.policy import (
+    OverridePolicy,
+    OverrideRule,
+    PlaintextOverrider,
+    Policy,
+    ResourceSelector,
+)
 from restow.model.settings import NO_SETTINGS, read_settings
 from restow.model.view import Tree
 from restow.planner.manifests import check_kind, fault_of, in_namespace, policy_in

@@ -21,7 +21,7 @@ from restow.model.binding import PENDING, Binding, MemberStatus, WorkloadReferen
 from restow.model.cluster import Cluster
 from restow.model.errors import InputError, RestowError, shorten
 from restow.model.meta import Condition, Key, find_condition, group_of
-from restow.model.override import OverridePolicy
+from restow.model.policy import OverridePolicy
 from restow.model.traits import Progress, Traits
 from restow.model.view import Tree, View, convert
 from restow.planner.live_hub import HubResources

@@ -8,15 +8,13 @@ import msgspec
 
 from restow.hub.workloads import SchedulingInput
 from restow.interpreter.customizations import KIND as CUSTOMIZATION
-from restow.interpreter.demand import demand_of
 from restow.interpreter.operations import ApiKind, InterpretError, Operation, Tier
 from restow.manifests.files import Manifest
 from restow.member.workloads import estimate_request_of
 from restow.model.binding import Binding
 from restow.model.errors import InputError, OnError, blaming, reporting
 from restow.model.meta import Key, Object
-from restow.model.override import OverridePolicy
-from restow.model.policy import Policy
+from restow.model.policy import OverridePolicy, Policy
 from restow.model.view import Tree, convert, decode
 from restow.planner.manifests import binding_in, check_binding, is_binding
 from restow.planner.overlay import Identity, Overlay, identity_of
@@ -192,7 +190,7 @@ class Proposer:
         if owner.spec.activation_preference == "Lazy" and not edited:
             note += " The policy is Lazy: this happens when the resource next changes."
         try:
-            needs = await demand_of(self._overlay.source.interpreter, tree)
+            needs = await self._overlay.source.interpreter.demand(tree)
         except InterpretError as error:
             raise InputError(str(error)) from None
         existing = decode(msgspec.json.encode(bound), dict) if bound else None

@@ -14,9 +14,8 @@ from restow.model.binding import Binding
 from restow.model.cluster import CLUSTER_API_VERSION, Cluster
 from restow.model.errors import InputError, OnError, blaming, reporting
 from restow.model.meta import Key, group_of
-from restow.model.override import OverridePolicy
 from restow.model.pause import NO_PAUSE, Pause
-from restow.model.policy import Policy
+from restow.model.policy import OverridePolicy, Policy
 from restow.model.quantity import amounts
 from restow.model.view import Tree
 from restow.planner.manifests import is_binding, policy_in

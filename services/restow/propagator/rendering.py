@@ -6,8 +6,8 @@ from restow.interpreter.builtin.kinds import strip
 from restow.interpreter.fields import count_at, find, write
 from restow.interpreter.operations import ApiKind, Operation
 from restow.model.binding import Binding
-from restow.model.override import OverridePolicy
 from restow.model.placement import Strategy
+from restow.model.policy import OverridePolicy
 from restow.model.view import Tree
 from restow.policy.overrides.apply import selecting
 from restow.policy.ownership import MARKS

@@ -7,8 +7,7 @@ from msgspec.structs import replace
 
 from restow.interpreter.operations import ApiKind
 from restow.model.cluster import Cluster
-from restow.model.override import OverridePolicy
-from restow.model.policy import Policy
+from restow.model.policy import OverridePolicy, Policy
 from restow.policy.ownership import read_claim
 from restow.propagator.binding.binder import Binder
 from restow.propagator.binding.policy_warnings import PolicyWarnings

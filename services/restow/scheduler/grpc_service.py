@@ -19,7 +19,7 @@ from restow.planner.live_hub import read_hub_state
 from restow.planner.plan import forecast
 from restow.planner.status import sources
 from restow.rpc.channel import Dialer, describe
-from restow.rpc.errors import CallError
+from restow.rpc.limits import CallError
 from restow.rpc.messages import WorkloadKey
 from restow.rpc.server import Context, RefusalError, abort, check_batch
 from restow.rpc.v1 import scheduler_pb2 as pb

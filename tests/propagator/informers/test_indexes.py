@@ -7,7 +7,7 @@ from msgspec.json import encode
 from restow.kube.listing import EVERYTHING
 from restow.kube.resources import CLUSTER_OVERRIDE_POLICIES, DEPLOYMENTS, OVERRIDE_POLICIES
 from restow.model.meta import Key, Object
-from restow.model.override import OverridePolicy
+from restow.model.policy import OverridePolicy
 from restow.model.view import convert
 from restow.policy.overrides.apply import selecting
 from restow.policy.selection import Selectable

@@ -9,7 +9,7 @@ import msgspec
 from restow.model.cluster import Cluster
 from restow.model.errors import InputError, blaming, shorten
 from restow.model.meta import Key, Meta
-from restow.model.override import OverridePolicy, Overriders
+from restow.model.policy import OverridePolicy, Overriders
 from restow.model.view import TOO_DEEP, Tree, decode
 from restow.policy.overrides.budget import WorkLimit
 from restow.policy.overrides.overriders import OpenDocument, apply_overriders

@@ -7,7 +7,7 @@ from msgspec import UNSET
 
 from restow.manifests.yaml_reader import key_of
 from restow.model.errors import InputError
-from restow.model.override import Operator
+from restow.model.policy import Operator
 from restow.model.view import MAX_DEPTH, TOO_DEEP
 from restow.policy.overrides.budget import WorkLimit
 from restow.policy.overrides.parsing import NodeKind, Parsed, TextNode

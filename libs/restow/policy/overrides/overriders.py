@@ -8,7 +8,7 @@ import msgspec
 from msgspec import UNSET
 
 from restow.model.errors import InputError, blaming, quoted
-from restow.model.override import (
+from restow.model.policy import (
     EntriesOverrider,
     FieldOverrider,
     ImageOverrider,

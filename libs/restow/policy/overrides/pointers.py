@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import UNSET
 
 from restow.model.errors import InputError, quoted
-from restow.model.override import Operator
+from restow.model.policy import Operator
 from restow.model.view import MAX_DEPTH, TOO_DEEP
 
 

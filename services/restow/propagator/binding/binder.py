@@ -7,7 +7,6 @@ the resource was deleted, even if no propagator was running at the time.
 
 import time
 
-from restow.interpreter.demand import demand_of
 from restow.interpreter.operations import InterpretError
 from restow.model.binding import MANAGED_BY, SOURCE, Binding
 from restow.model.errors import InputError, RestowError
@@ -128,7 +127,7 @@ class Binder:
     async def _desired(self, ref: Ref, item: Item, owner: Policy, existing: Tree | None) -> Tree:
         hub = self._hub
         subject, content = hub.resources.subject(ref, item), hub.content(item)
-        demand = await demand_of(hub.interpreter, item.tree())
+        demand = await hub.interpreter.demand(item.tree())
         is_same = existing is not None and _source_digest(existing, item) == content
         if existing and is_same and owner.spec.activation_preference == "Lazy":
             return with_claim(with_demand(existing, subject, demand), owner)

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from restow.model.cluster import Cluster
 from restow.model.meta import Key
-from restow.model.override import OverridePolicy
-from restow.model.policy import AnyPolicy, Policy
+from restow.model.policy import AnyPolicy, OverridePolicy, Policy
 from restow.policy import support
 from restow.policy.selection import stays_on_hub
 from restow.propagator.binding.binder import missing_overrides

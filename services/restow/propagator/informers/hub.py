@@ -30,9 +30,8 @@ from restow.model.binding import SOURCE, Binding
 from restow.model.cluster import Cluster
 from restow.model.errors import InputError
 from restow.model.meta import Key, Object
-from restow.model.override import OverridePolicy
 from restow.model.pause import NO_PAUSE, PAUSE_KEY, Pause, PauseRecord
-from restow.model.policy import Failover, Policy, TaintPolicy
+from restow.model.policy import Failover, OverridePolicy, Policy, TaintPolicy
 from restow.model.state import Shares
 from restow.model.view import Tree, View, decode
 from restow.policy.adoption import ADOPTED, read_adopted

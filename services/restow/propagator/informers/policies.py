@@ -8,8 +8,7 @@ from restow.kube.cache import Cache
 from restow.kube.resources import Resource
 from restow.kube.wire import JsonWire
 from restow.model.meta import Key
-from restow.model.override import OverridePolicy
-from restow.model.policy import AnyPolicy, Policy
+from restow.model.policy import AnyPolicy, OverridePolicy, Policy
 from restow.model.selectors import LabelSelector
 from restow.policy.reading import read_policy
 from restow.propagator.informers.resources import Kinds
