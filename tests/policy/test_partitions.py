@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from restow.policy.partitions import partitions_of
+from restow.policy.shares import partitions_of
 
 
 def partitions(shares, replicas, partition, current=None):

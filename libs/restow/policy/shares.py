@@ -1,9 +1,8 @@
-"""When the propagator may act on a binding's shares, and how far it may shrink a copy.
+"""What a share means for a member's copy: when it is sent, how far it shrinks, and its partition.
 
-The scheduler lowers a share only once the replacement is available.
-
-But shares also change by a restore, an eviction or a manual edit, so the propagator checks again
-with `replicas_to_keep` and `is_replaced` before it shrinks or removes a copy.
+The scheduler lowers a share only once the replacement is available. But shares also change by a
+restore, an eviction or a manual edit, so the propagator checks again with `replicas_to_keep` and
+`is_replaced` before it shrinks or removes a copy.
 """
 
 from collections.abc import Mapping
@@ -64,3 +63,33 @@ def is_replaced(needed: int, member: str, shares: Shares, available: Mapping[str
     """
     others = [available.get(name, 0) for name in shares if name != member]
     return not (available.get(member) and others) or sum(others) >= needed
+
+
+def partitions_of(shares: Shares, replicas: int, partition: object, current: Shares) -> Shares:
+    """Divide the replicas that a rollout keeps at the old revision. Empty if it keeps none.
+
+    Members keep their `current` partitions as far as the sum allows, so that scaling updates no
+    running pod. Beyond that they are updated in the reverse order of their names. A move's extra
+    replicas add no canary, since an update is not undone.
+    """
+    if not (held := _held_back(partition, replicas)):
+        return {}
+    total = sum(shares.values())
+    left = total - max(min(replicas, total) - held, 0)
+    own = dict.fromkeys(sorted(shares), 0)
+    for limits in (current, shares):
+        for name in own:
+            more = min(min(limits.get(name, 0), shares[name]) - own[name], left)
+            own[name], left = own[name] + more, left - more
+    return own
+
+
+def _held_back(partition: object, replicas: int) -> int:
+    """As in Kruise, a percentage is rounded up, but one under 100% lets one replica be updated."""
+    if type(partition) is int:
+        return max(partition, 0)
+    digits = partition.removesuffix("%") if isinstance(partition, str) else ""
+    if digits == partition or not digits.isdecimal() or len(digits) > 9:
+        return 0
+    held = -(-replicas * int(digits) // 100)
+    return held - 1 if held == replicas > 1 and int(digits) < 100 else held

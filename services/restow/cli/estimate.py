@@ -1,13 +1,15 @@
-"""restow estimate"""
+"""restow estimate, and restow snapshot, which saves a member for it"""
 
+import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
 from restow.cli.flags import DEFAULT_KUBE, Address, File, Files, KubeFlags, Name, Namespace
 from restow.cli.grpc_flags import DialFlags
-from restow.cli.output import BadInput, Output, print_json, print_table, print_warning, say
+from restow.cli.output import BadInput, Output, print_json, print_table, print_warning, say, warn
 from restow.model.errors import InputError, blaming
 
 if TYPE_CHECKING:
@@ -132,3 +134,21 @@ def _show_one(workload: "FileWorkload", answer: "Estimate") -> None:
 def _row(reason: "Reason") -> Sequence[object]:
     allows = "-" if reason.limit is None else reason.limit
     return reason.rule, reason.nodes or "-", allows, "yes" if reason.binds else "-", reason.message
+
+
+async def snapshot(file: File = None, /, *, member: KubeFlags = DEFAULT_KUBE) -> None:
+    """Save what an estimate needs from a cluster. It holds no Secrets and no environment values.
+
+    Parameters
+    ----------
+    file
+        Where to save it. By default it is printed.
+    """
+    from restow.member.capture import replacing, write_snapshot
+
+    async with member.connect() as api:
+        with replacing(file) if file and str(file) != "-" else nullcontext(sys.stdout.buffer) as to:
+            counts = await write_snapshot(api, to)
+            to.flush()
+    nodes, pods = counts.pop("Node"), counts.pop("Pod")
+    warn(f"saved nodes: {nodes}, pods: {pods}, other objects: {sum(counts.values())}")

@@ -51,7 +51,7 @@ _COMMANDS = {
     },
     "Set up": {"completion": "Print the completion script for bash, zsh or fish."},
 }
-_MODULES = {"unjoin": "join", "resume": "pause"}
+_MODULES = {"unjoin": "join", "resume": "pause", "demo": "sandbox", "snapshot": "estimate"}
 """The commands that are not in a module of their own name."""
 # Charts and operators override a flag by repeating it, which Go's programs allow.
 _KARMADAS, _LAST_WINS = ("estimator", "scheduler", "descheduler"), Parameter(allow_repeating=True)

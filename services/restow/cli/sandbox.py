@@ -1,6 +1,8 @@
-"""restow sandbox up, down, disconnect and reconnect"""
+"""restow sandbox up, down, disconnect and reconnect, and restow demo"""
 
 import shlex
+import shutil
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +10,7 @@ from typing import Annotated
 from cyclopts import App, Parameter, validators
 
 from restow.cli.output import Output, print_json, print_table, say
+from restow.model.errors import RestowError
 
 sandbox = App(name="sandbox", help="Run a local hub and members to play with.")
 
@@ -127,3 +130,25 @@ def _describe(root: Path, members: Sequence[str], output: Output) -> None:
     say()
     say(f"Try:   {shlex.join([kubectl, '--kubeconfig', [*files.values()][-1], 'get', 'nodes'])}")
     say(f"Logs:  {root}")
+
+
+def demo() -> None:
+    """Watch stuck replicas move, on local clusters.
+
+    Starts a hub and two members from Kubernetes' own programs, runs Restow's services on them,
+    and breaks a node. Every number is read from the clusters. Exits 1 if the story ends badly.
+    """
+    import uvloop
+
+    from restow.cli.demo_output import play
+    from restow.runtime.tasks import until_signalled
+
+    folder = Path(tempfile.mkdtemp(prefix="restow-demo-"))
+    try:
+        finished = uvloop.run(until_signalled(play(folder)))
+    except RestowError as error:
+        shutil.rmtree(folder / "etcd", ignore_errors=True)
+        raise RestowError(f"{error}\nThe logs are in {folder}.") from None
+    shutil.rmtree(folder)
+    if not finished:
+        raise KeyboardInterrupt

@@ -11,9 +11,9 @@ from restow.model.policy import OverridePolicy
 from restow.model.view import Tree
 from restow.policy.overrides.apply import selecting
 from restow.policy.ownership import MARKS
-from restow.policy.partitions import partitions_of
 from restow.policy.parts import PARTS, RUN_AGAIN
 from restow.policy.selection import stays_on_hub
+from restow.policy.shares import partitions_of
 from restow.propagator.informers.dependencies import DependencyRef
 from restow.propagator.informers.hub import CachedBinding, Hub
 from restow.propagator.informers.member import CopyContext, Peers
