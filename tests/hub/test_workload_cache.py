@@ -2,6 +2,7 @@ import pytest
 
 from restow.hub.workload_cache import Templates, UnreadableError, unpack
 from restow.kube.api import Api
+from restow.kube.errors import UnreachableError
 from restow.kube.kubeconfig import load_connection
 from restow.kube.resources import DEPLOYMENTS
 from restow.model.binding import Binding
@@ -31,6 +32,15 @@ async def test_a_workload_that_cannot_be_looked_up_does_not_pass_for_absent(apis
         for kind in ("Deployment", "Deployment", "StatefulSet"):
             with pytest.raises(UnreadableError, match="cannot reach"):
                 await templates.packed(binding("default", "web", kind))
+
+
+async def test_a_read_that_takes_too_long_is_an_ordinary_failure(apiserver, monkeypatch):
+    monkeypatch.setattr("restow.hub.workload_cache._READ_TIMEOUT", 0)
+    templates = Templates(apiserver.api, lambda *_: None)
+    with pytest.raises(UnreachableError, match="did not answer"):
+        await templates.whole(binding("default", "web"))
+    with pytest.raises(UnreadableError, match="did not answer"):
+        await templates.packed(binding("default", "web"))
 
 
 async def test_a_workload_that_the_role_may_not_read_does_not_pass_for_absent(apiserver):

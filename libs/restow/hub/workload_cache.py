@@ -31,7 +31,7 @@ from restow.interpreter.operations import ApiKind
 from restow.kube.api import Api
 from restow.kube.cache import Cache, CachesByKind
 from restow.kube.discovery import CachedDiscovery
-from restow.kube.errors import ApiError, KubeError
+from restow.kube.errors import ApiError, KubeError, UnreachableError
 from restow.kube.resources import CLUSTER_OVERRIDE_POLICIES, OVERRIDE_POLICIES, Resource
 from restow.kube.wire import Identity, JsonWire
 from restow.model.binding import Binding
@@ -259,23 +259,28 @@ class Templates:
                 raise UnreadableError(failure)
             return None
         try:
-            raw = await asyncio.wait_for(self._api.find(resource, reference.key), _READ_TIMEOUT)
+            raw = await self._find(resource, reference.key)
             return _pack(resource, raw).content if raw else None
-        except (KubeError, InputError, TimeoutError) as error:
-            raise UnreadableError(str(error) or "the hub did not answer") from None
+        except (KubeError, InputError) as error:
+            raise UnreadableError(str(error)) from None
 
     async def whole(self, binding: Binding) -> Tree | None:
         """Read the workload from the hub, with its status. None if it is absent or forbidden."""
         if (resource := await self._discovery.find(target_of(binding))) is None:
             return None
         try:
-            finding = self._api.find(resource, binding.spec.resource.key)
-            raw = await asyncio.wait_for(finding, _READ_TIMEOUT)
+            raw = await self._find(resource, binding.spec.resource.key)
         except ApiError as error:
             if error.code != HTTPStatus.FORBIDDEN:
                 raise
             return None
         return decode(raw, dict) if raw else None
+
+    async def _find(self, resource: Resource, key: Key) -> bytes | None:
+        try:
+            return await asyncio.wait_for(self._api.find(resource, key), _READ_TIMEOUT)
+        except TimeoutError:
+            raise UnreachableError("the hub did not answer") from None
 
     def _workload_changed(self, target: ApiKind, old: _Packed | None, new: _Packed | None) -> None:
         if new and not (old and old.content == new.content):
