@@ -3,7 +3,14 @@ import pytest
 from restow.admin.membership import JoinOptions, join, unjoin
 from restow.admin.roles import CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES
 from restow.kube.listing import list_objects
-from restow.kube.resources import CLUSTERS, CONFIG_MAPS, DEPLOYMENTS, SECRETS, STATEFUL_SETS
+from restow.kube.resources import (
+    BINDINGS,
+    CLUSTERS,
+    CONFIG_MAPS,
+    DEPLOYMENTS,
+    SECRETS,
+    STATEFUL_SETS,
+)
 from restow.model.errors import RestowError
 from restow.model.meta import Key, Object
 from tests.policy.builders import deployment
@@ -83,6 +90,8 @@ async def test_a_kind_that_a_narrow_role_hides_keeps_only_what_it_may_use(stage)
 
     async with stage.propagator.down():
         await narrow(stage, "deployments", "configmaps")
+        no_entries = {"status": {"aggregatedStatus": None}}  # as before the first report
+        await stage.patch(BINDINGS, "db-statefulset", no_entries, subresource="status")
 
     await stage.schedule("unused-configmap", m1=0)
     await stage.gone(CONFIG_MAPS, "unused", "m3")

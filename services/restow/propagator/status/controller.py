@@ -97,7 +97,8 @@ class StatusController:
     def _awaits_reports(self, ref: Ref, binding: CachedBinding) -> bool:
         """Delay the first status, to write it once and not race with the scheduler's write."""
         members = [self._members.connected.get(name) for name in binding.shares]
-        silent = sum(bool(each and each.reachable and ref not in each.reports) for each in members)
+        able = (it for it in members if it and it.reachable and ref.kind not in it.list_errors)
+        silent = sum(ref not in it.reports for it in able)
         if silent == len(members):
             return True
         if silent or not (is_scheduled(binding.view) or binding.view.scheduled):
