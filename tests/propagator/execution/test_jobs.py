@@ -297,9 +297,15 @@ async def test_work_that_is_left_when_the_last_share_has_gone_is_placed_afresh(s
     old = await stage.patch(BINDINGS, BINDING, {"metadata": {"annotations": state}})
 
     await stage.schedule(BINDING)
+    await stage.patch(JOBS, "sum", {"metadata": {"finalizers": ["example.com/slow"]}}, "m1")
     await finish(stage, "m1")
-
+    await stage.wait(JOBS, "sum", "m1", lambda it: it["metadata"]["deletionTimestamp"])
+    await hub_status(stage, lambda status: status["succeeded"] == 4)
+    await stage.settle()
     uid = old["metadata"]["uid"]
+    assert (await stage.get(BINDINGS, BINDING))["metadata"]["uid"] == uid
+    await stage.patch(JOBS, "sum", {"metadata": {"finalizers": None}}, "m1")
+
     await stage.wait(BINDINGS, BINDING, holds=lambda it: it["metadata"]["uid"] != uid)
     await stage.schedule(BINDING, m2=2)
     await finish(stage, "m2")

@@ -166,7 +166,7 @@ class Member:
                 for ref in kinds.find(dep.kind, dep.namespace, dep.name, dep.selector):
                     self.queue.add(ref, URGENT + 1)  # ahead of the workloads that wait for it
 
-    def _copy_changed(self, ref: Ref, old: Item | None, _new: Item | None) -> None:
+    def _copy_changed(self, ref: Ref, old: Item | None, new: Item | None) -> None:
         copy = self.copy(ref)
         if copy:
             self.hub.resources.want(ref.kind)
@@ -175,6 +175,8 @@ class Member:
             return
         elif old is None:
             self.hub.on_unknown_copy(ref)
+        elif new is None:  # Its report was withdrawn earlier, when its deletion began.
+            self.peers.on_report(ref)
         deps, policy = (copy.record.dependencies, copy.record.policy) if copy else ((), None)
         self._enqueue_deps(self.deps_in_use.put(ref, deps, policy))
         self._update_location(ref)
