@@ -11,7 +11,7 @@ import msgspec
 
 from restow.cli.output import print_table
 from restow.migration.decide import decide
-from restow.migration.patches import spec_patch
+from restow.migration.decision import spec_patch
 from restow.model.binding import POLICY_ID, POLICY_NAME, POLICY_NAMESPACE, Binding
 from restow.model.meta import timestamp
 from restow.model.state import STATE_ANNOTATION, Change, State, write_state

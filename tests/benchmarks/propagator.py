@@ -14,7 +14,7 @@ import uvloop
 from restow.kube.cache import Cache, watching
 from restow.kube.listing import Scope, list_objects
 from restow.kube.resources import BINDINGS, DEPLOYMENTS, NAMESPACES, POLICIES
-from restow.migration.patches import UNTRACKED
+from restow.migration.decision import UNTRACKED
 from restow.model.binding import Binding
 from restow.model.meta import Key, is_true
 from restow.runtime.queue import WorkQueue

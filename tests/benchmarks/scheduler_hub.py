@@ -11,7 +11,7 @@ from restow.kube.listing import list_objects
 from restow.kube.resources import BINDINGS, CLUSTERS, CRDS, DEPLOYMENTS, EVENTS
 from restow.manifests.files import read_manifests
 from restow.migration.decide import decide
-from restow.migration.patches import spec_patch, status_patch
+from restow.migration.decision import spec_patch, status_patch
 from restow.model.binding import Binding
 from restow.model.cluster import Cluster
 from restow.model.meta import Key

@@ -287,7 +287,7 @@ async def test_a_role_needs_nodes_and_pods_and_other_kinds_only_for_exactness(sa
     claim = {"name": "data", "persistentVolumeClaim": {"claimName": "data"}}
     (mounting,) = await ask(served, question(volumes=[claim]))
     assert not mounting.exact
-    assert any("storageclasses" in doubt.message for doubt in mounting.inexactness)
+    assert any("storageclasses" in doubt.message for doubt in mounting.doubts)
     assert await served.process.stop() == 0
     await served.channel.close()
 

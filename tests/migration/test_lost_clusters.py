@@ -3,7 +3,7 @@
 import pytest
 
 from restow.migration.decide import refused
-from restow.migration.patches import status_patch
+from restow.migration.decision import status_patch
 from restow.model.pause import Pause
 from restow.scheduling.target import Reason
 from tests.scheduling.builders import (

@@ -3,7 +3,7 @@
 import pytest
 
 from restow.migration.decide import refused
-from restow.migration.patches import status_patch
+from restow.migration.decision import status_patch
 from restow.migration.refill import grow_in_place
 from restow.model.pause import NO_PAUSE, Pause
 from restow.model.state import State

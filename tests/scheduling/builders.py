@@ -7,7 +7,7 @@ import msgspec
 from restow.interpreter.interpreter import Interpreter
 from restow.interpreter.operations import ApiKind
 from restow.migration.decide import decide
-from restow.migration.patches import spec_patch, status_patch
+from restow.migration.decision import spec_patch, status_patch
 from restow.model.binding import APPLIED_PLACEMENT, POLICY_ID, Binding
 from restow.model.cluster import Cluster
 from restow.model.meta import timestamp

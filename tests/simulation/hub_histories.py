@@ -13,7 +13,7 @@ from itertools import count
 from random import Random
 
 from restow.migration.decide import decide
-from restow.migration.patches import spec_patch, status_patch
+from restow.migration.decision import spec_patch, status_patch
 from restow.model.binding import Binding
 from restow.model.cluster import Cluster
 from restow.model.meta import timestamp

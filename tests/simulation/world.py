@@ -11,7 +11,7 @@ from restow.descheduling.failback import decide_failback, wants_failback
 from restow.descheduling.stuck import StuckState, judge, take_out
 from restow.estimator.stuck.report import report
 from restow.migration.decide import decide
-from restow.migration.patches import applied
+from restow.migration.decision import applied
 from restow.model.binding import Binding, Counts, MemberStatus
 from restow.model.pause import NO_PAUSE
 from restow.model.settings import Settings

@@ -13,6 +13,5 @@ In go a binding, the fleet, the room in each cluster and the time. Out comes a `
     refill            Where do the replicas go that the descheduler took out?
     failback          Can replicas return to a preferred cluster?
     volume_locality   Where does a workload with volumes grow back?
-    decision          What does a decision hold?
-    patches           Which patches write a decision to the hub?
+    decision          What does a decision hold, and which patches write it?
 """

@@ -137,9 +137,7 @@ def hold_on_move(
     return _first(rows, WantedMove(binding, info, clusters, backing_off))
 
 
-def hold_on_eviction(
-    binding: Binding, info: BindingInfo, clusters: Collection[str] = ()
-) -> Hold | None:
+def hold_on_eviction(binding: Binding, info: BindingInfo, clusters: Collection[str]) -> Hold | None:
     """What holds a failover or a descheduling in these clusters. STATEFUL holds neither."""
     return _first(_OF_A_REBALANCE, WantedMove(binding, info, clusters))
 

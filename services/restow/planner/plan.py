@@ -8,8 +8,7 @@ from restow.estimates.snapshot import CapacitySnapshot, Outcome, in_turn, outcom
 from restow.estimates.sources import Estimators
 from restow.hub.reservations import Reservations, able_to_start, growth
 from restow.manifests.files import Manifest
-from restow.migration.decision import PLACED
-from restow.migration.patches import applied
+from restow.migration.decision import PLACED, applied
 from restow.model.errors import InputError, OnError, quoted, refuse
 from restow.model.meta import Key
 from restow.model.state import Shares

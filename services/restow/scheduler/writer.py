@@ -9,8 +9,7 @@ from restow.estimates.snapshot import Outcome
 from restow.hub.informers import Hub
 from restow.kube.errors import ApiError, ConflictError, NotFoundError
 from restow.migration.decide import refused
-from restow.migration.decision import Decision
-from restow.migration.patches import applied, spec_patch, status_patch
+from restow.migration.decision import Decision, applied, spec_patch, status_patch
 from restow.model.binding import Binding
 from restow.model.errors import RestowError
 from restow.model.meta import Key
