@@ -1,6 +1,8 @@
 """restow plan, from files."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 import yaml
@@ -38,6 +40,15 @@ def test_every_shared_case_gets_karmadas_answer(plan, shared):
                 assert (found["reason"], found["clusters"]) == ("Success", case["clusters"])
             else:
                 assert found["reason"] in ("NoClusterFit", "Unschedulable")
+
+
+def test_a_plan_from_files_loads_no_network_library(tmp_path):
+    (tmp_path / "hub.yaml").write_text(yaml.safe_dump_all(running({"a": 2})))
+    arguments = ["plan", "--without=a", f"--snapshot={tmp_path / 'hub.yaml'}"]
+    script = f"import sys; from restow.cli.main import main; main({arguments}); print(*sys.modules)"
+    output = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "restow.planner.plan" in output
+    assert {"aiohttp", "grpc"}.isdisjoint(output)
 
 
 def test_each_input_uses_up_room_unless_they_are_independent(plan):

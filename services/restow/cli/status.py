@@ -33,7 +33,7 @@ async def status(
 
     from restow.cli.status_output import show
     from restow.descheduler.grpc_service import StuckList, Wanted
-    from restow.planner.problems import Inspector
+    from restow.planner.live_hub import Inspector
     from restow.planner.status import Overview, overview, sources
     from restow.rpc.limits import CallError
     from restow.runtime.logs import configure_logs

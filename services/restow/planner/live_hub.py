@@ -1,35 +1,49 @@
 """Read a live hub, its estimators and its members for a command. Nothing here writes."""
 
-from collections.abc import AsyncIterator, Mapping
+import time
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from restow.capacity.inventory import Inventory
 from restow.estimates.client import EstimatorClient
 from restow.estimates.sources import Estimators
 from restow.hub.informers import Hub
+from restow.hub.workloads import kind_traits, target_of
+from restow.interpreter.operations import ApiKind, Operation, Tier
 from restow.kube.api import Api
 from restow.kube.discovery import Discovery, discover
-from restow.kube.errors import NotFoundError
+from restow.kube.errors import KubeError, NotFoundError
 from restow.kube.hub_config import member_connection, preemption_enabled
 from restow.kube.kubeconfig import Kubeconfig
 from restow.kube.listing import Scope, list_objects
 from restow.kube.resources import CLUSTER_POLICIES, POLICIES
 from restow.kube.wire import JsonWire
 from restow.member.live import Member
+from restow.model.binding import Binding, WorkloadReference
 from restow.model.cluster import Cluster
 from restow.model.errors import InputError, RestowError
-from restow.model.meta import Key
+from restow.model.meta import Key, group_of
 from restow.model.policy import Policy
 from restow.model.view import Tree, decode
+from restow.planner import problems
+from restow.planner.problems import Problem, ProblemReason, problem_in
 from restow.planner.source import HubState
+from restow.policy.overrides.apply import OverrideIndex
 from restow.policy.reading import read_policy
+from restow.policy.selection import Selectable
 from restow.rpc.pool import Pool, PoolSettings
 from restow.runtime.tasks import each, running
+from restow.scheduling.readiness import mixed_revisions, statuses
 
 POLICY_WIRE = JsonWire(partial(read_policy, view=Policy))
 _MEMBERS_AT_ONCE = 8
+_LISTED_FROM = 50
+"""With so many resources of one kind to read, a list costs less than a request for each."""
+_FRESH_FOR = 10.0
+"""A resource's conditions can change without its binding, so a watch reads it again after this."""
 
 
 class HubResources:
@@ -115,3 +129,117 @@ async def read_members(
     clusters = [cluster for cluster in hub.fleet.clusters if cluster.name not in skip]
     found = await each(clusters, read, _MEMBERS_AT_ONCE)
     return {cluster.name: one for cluster, one in zip(clusters, found, strict=True)}
+
+
+class _Inspected(NamedTuple):
+    stamp: object
+    at: float
+    problems: list[Problem]
+
+
+class Inspector:
+    """Finds the problems of a live hub's bindings, and reads a resource only where it adds any."""
+
+    def __init__(self, hub: Hub) -> None:
+        self._hub = hub
+        self._resources: HubResources | None = None
+        self._found: dict[Key, _Inspected] = {}
+
+    async def problems(self, bindings: Iterable[Binding]) -> dict[Key, list[Problem]]:
+        """The problems of each binding. Bindings without any are left out."""
+        hub, fleet = self._hub, self._hub.fleet
+        if self._resources is None:
+            self._resources = HubResources(hub.api, await discover(hub.api))
+        policies = [policy for cache in hub.workloads.overrides for policy in cache]
+        overrides = OverrideIndex(policies)
+        versions = hash(tuple(policy.metadata.resource_version for policy in policies))
+        by_key, due = dict[Key, list[Problem]](), dict[ApiKind, list[Binding]]()
+        for binding in bindings:
+            found = problems.reported(binding, fleet, kind_traits(hub.interpreter, binding))
+            by_key[binding.key] = found
+            if not self._needs_resource(binding, found, overrides):
+                continue
+            known = self._found.get(binding.key)
+            stamp = binding.metadata.resource_version, versions
+            if known and known.stamp == stamp and time.monotonic() < known.at + _FRESH_FOR:
+                found += known.problems
+            else:
+                due.setdefault(target_of(binding), []).append(binding)
+        if not all(self._resources.serves(*target) for target in due):
+            with suppress(KubeError):  # a kind may be newer than the watch
+                self._resources = HubResources(hub.api, await discover(hub.api))
+        for target, of_kind in due.items():
+            for binding, tree in zip(of_kind, await self._read(target, of_kind), strict=True):
+                more = await self._inspect(binding, tree, by_key[binding.key], overrides)
+                stamp = binding.metadata.resource_version, versions
+                self._found[binding.key] = _Inspected(stamp, time.monotonic(), more)
+                by_key[binding.key] += more
+        self._found = {key: entry for key, entry in self._found.items() if key in by_key}
+        return {key: problems.merged(found) for key, found in by_key.items() if found}
+
+    def _needs_resource(
+        self, binding: Binding, found: Sequence[Problem], overrides: OverrideIndex
+    ) -> bool:
+        resource = binding.spec.resource
+        # Restow's propagator reports a failed override in the binding. Karmada does not.
+        not_applied = any(one.reason is ProblemReason.NOT_APPLIED for one in found)
+        may_fail = not_applied or self._hub.fleet.run_by_karmada
+        return not binding.metadata.deletion_timestamp and bool(
+            _unhealthy(found)
+            or self._may_be_unsized(binding)
+            or (may_fail and overrides.near(resource.kind, *resource.key))
+        )
+
+    def _may_be_unsized(self, binding: Binding) -> bool:
+        spec, target = binding.spec, target_of(binding)
+        if spec.replica_requirements and spec.replica_requirements.resource_request:
+            return False
+        tier = self._hub.interpreter.tier(target, Operation.REPLICAS)
+        group = group_of(target.api_version)
+        is_stock = "." not in group or (group.endswith(".k8s.io") and tier is None)
+        return tier is not Tier.BUILT_IN and not is_stock
+
+    async def _read(
+        self, target: ApiKind, bindings: Sequence[Binding]
+    ) -> Sequence[Tree | RestowError | None]:
+        resources, wanted = self._resources, [binding.spec.resource for binding in bindings]
+        assert resources
+
+        async def read(reference: WorkloadReference) -> Tree | RestowError | None:
+            try:
+                return await resources.find(*target, reference.key)
+            except RestowError as error:
+                return error
+
+        if len(wanted) < _LISTED_FROM:
+            return await each(wanted, read)
+        namespaces = {reference.namespace for reference in wanted}
+        try:
+            listed = await resources.every(*target, min(namespaces) if len(namespaces) == 1 else "")
+        except RestowError as error:
+            return [error] * len(wanted)
+        by_key = {(t["metadata"].get("namespace", ""), t["metadata"]["name"]): t for t in listed}
+        return [by_key.get(reference.key) for reference in wanted]
+
+    async def _inspect(
+        self,
+        binding: Binding,
+        tree: Tree | RestowError | None,
+        found: Sequence[Problem],
+        overrides: OverrideIndex,
+    ) -> list[Problem]:
+        if tree is None:
+            return []
+        if isinstance(tree, RestowError):
+            message = f"the resource cannot be read: {tree}"
+            return [problem_in(ProblemReason.NOT_CHECKED, "", message)]
+        hub, policies = self._hub, overrides.selecting(Selectable.of(tree))
+        rolling = mixed_revisions(binding, kind_traits(hub.interpreter, binding))
+        unhealthy, clusters = _unhealthy(found), {*binding.shares, *statuses(binding)}
+        more = problems.by_conditions(tree, unhealthy, rolling) if unhealthy else []
+        more += await problems.failing_overrides(tree, policies, hub.fleet, clusters)
+        return more + await problems.unsized(tree, hub.interpreter)
+
+
+def _unhealthy(found: Iterable[Problem]) -> list[Problem]:
+    return [one for one in found if one.reason is ProblemReason.UNHEALTHY]

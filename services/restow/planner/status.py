@@ -10,7 +10,8 @@ from restow.model.cluster import Cluster, NodeSummary
 from restow.model.meta import find_condition
 from restow.model.state import Shares
 from restow.model.view import View
-from restow.planner.problems import Inspector, Problem, why_not_ready
+from restow.planner.live_hub import Inspector
+from restow.planner.problems import Problem, why_not_ready
 from restow.rpc.v1 import scheduler_pb2 as pb
 from restow.scheduling.room import free
 

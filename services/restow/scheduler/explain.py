@@ -15,8 +15,8 @@ from restow.model.binding import Binding
 from restow.model.errors import InputError, RestowError, quoted
 from restow.model.meta import Key, group_of
 from restow.model.view import decode
-from restow.planner.live_hub import POLICY_WIRE
-from restow.planner.problems import Inspector, Problem
+from restow.planner.live_hub import POLICY_WIRE, Inspector
+from restow.planner.problems import Problem
 from restow.policy.ownership import Ownership, Preemption, decide_owner
 from restow.policy.selection import Selectable
 from restow.rpc.v1 import scheduler_pb2 as pb
